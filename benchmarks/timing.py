@@ -1,0 +1,32 @@
+"""Clocks, memory and the lines that every suite prints."""
+
+import subprocess
+import sys
+import time
+
+
+def seconds(call, *, budget=1.0, warm=True):
+    """The best time of as many calls as fit in `budget` seconds, after one to warm up."""
+    if warm:
+        call()
+    times = []
+    while sum(times) < budget:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def peak_megabytes(code):
+    """The peak resident memory of a fresh interpreter that runs `code` (Linux)."""
+    probe = "\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    done = subprocess.run([sys.executable, "-c", code + probe], check=True, capture_output=True)
+    return int(done.stdout.split()[-1]) * 1024 / 1e6
+
+
+def duration(value):
+    return f"{value:.3g} s" if value >= 1 else f"{value * 1e3:.3g} ms"
+
+
+def show(work, figure, target=""):
+    print(f"{work:<58} {figure}" + (f"  [{target}]" if target else ""), flush=True)

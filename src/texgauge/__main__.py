@@ -1,0 +1,6 @@
+"""``python -m texgauge``."""
+
+from texgauge.cli.app import main
+
+if __name__ == "__main__":
+    main()

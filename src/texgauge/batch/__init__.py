@@ -1,0 +1,1 @@
+"""Many files to rows, through a `concurrent.futures.Executor`."""

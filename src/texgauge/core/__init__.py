@@ -1,0 +1,1 @@
+"""What every other part needs: argument checks, color, threads, progress and compilation."""

@@ -1,0 +1,17 @@
+"""The stated limits. Work past one is refused from a header or an argument, before it starts."""
+
+MAX_PIXELS = 1_000_000_000
+MAX_PAGES = 100_000
+MAX_M = 32
+MAX_BINS = 1 << 20
+MAX_LEVELS = 1 << 16
+MAX_SCALES = 256
+
+
+def check_pixels(rows: int, cols: int) -> None:
+    """Refuse an image of more than `MAX_PIXELS`."""
+    if rows * cols > MAX_PIXELS:
+        raise ValueError(
+            f"{rows:,} × {cols:,} pixels is past the limit of {MAX_PIXELS // 10**6:,} megapixels; "
+            "cut the image into tiles"
+        )

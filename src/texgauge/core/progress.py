@@ -1,0 +1,35 @@
+"""Tell a listener what share of a long computation is done."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+Listener = Callable[[float], None]
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def listening(listener: Listener | None) -> Iterator[Listener | None]:
+    """Send the enclosed work's progress, from 0 to 1, to `listener`; yields the one it replaces."""
+    outer = _listener.get()
+    token = _listener.set(listener)
+    try:
+        yield outer
+    finally:
+        _listener.reset(token)
+
+
+def report(share: float) -> None:
+    """Say that `share` of the current step is done."""
+    if listener := _listener.get():
+        listener(share)
+
+
+@contextmanager
+def step(index: int, count: int) -> Iterator[None]:
+    """Count the enclosed work as step `index` of `count` equal ones."""
+    outer = _listener.get()
+    with listening(outer and (lambda share: outer((index + share) / count))):
+        yield
+    report((index + 1) / count)

@@ -1,0 +1,14 @@
+"""Type names shared by the whole package."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+Seed: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
+PathName: TypeAlias = str | PathLike[str]
+Row: TypeAlias = dict[str, Any]

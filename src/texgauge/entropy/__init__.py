@@ -1,0 +1,1 @@
+"""Two-dimensional entropies: one file per measure."""

@@ -1,0 +1,1 @@
+"""Compiled counting loops: arrays in, counts out."""

@@ -1,0 +1,1 @@
+"""Images and masks in; tables and files out."""

@@ -1,0 +1,66 @@
+"""Self-contained pages: escaped templates, with figures and thumbnails embedded."""
+
+import base64
+import io
+from functools import cache
+from typing import Any
+
+import jinja2
+import matplotlib.image
+import numpy as np
+from matplotlib.figure import Figure
+
+from texgauge import __version__
+from texgauge.core.types import Array
+
+#: Colors that stay apart under the common color-vision deficiencies (Okabe and Ito).
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill a template from ``report/templates``; every value is escaped."""
+    return _templates().get_template(template).render(version=__version__, **values)
+
+
+def new_figure(width: float = 7, height: float = 3.5) -> Figure:
+    """A figure, in inches, that is independent of pyplot and of any screen."""
+    return Figure(figsize=(width, height), dpi=110, layout="constrained")
+
+
+def literal(text: object) -> str:
+    """Users' text as a figure label, where a pair of dollar signs would start a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def figure_uri(figure: Figure) -> str:
+    """A figure as a ``data:`` address."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", metadata={"Software": None})
+    return _data_uri(buffer, "png")
+
+
+def image_uri(image: Array, side: int = 160, kind: str = "png") -> str:
+    """A thumbnail as a ``data:`` address: gray stretched to its range, color as it is."""
+    stride = max(1, -(-max(image.shape[:2]) // side))
+    small = np.ma.masked_invalid(image[::stride, ::stride].astype(np.float64))
+    if image.ndim == 3:
+        full = np.iinfo(image.dtype).max if image.dtype.kind in "ui" else 1
+        small = np.clip(small.filled(0) / full, 0, 1)
+    buffer = io.BytesIO()
+    matplotlib.image.imsave(buffer, small, cmap="gray", format=kind)
+    return _data_uri(buffer, kind)
+
+
+def _data_uri(buffer: io.BytesIO, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("texgauge.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )

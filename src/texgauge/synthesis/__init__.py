@@ -1,0 +1,1 @@
+"""Textures whose parameters are known."""
