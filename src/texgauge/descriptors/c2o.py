@@ -1,0 +1,203 @@
+"""C2O and RC2O: the distribution of color differences (Chatoux et al. 2021)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from texgauge.core import threads
+from texgauge.core.checks import as_int, as_real
+from texgauge.core.color import ColorImage
+from texgauge.core.jit import kernel
+from texgauge.core.types import Array
+from texgauge.descriptors.divergences import gaussian_divergence
+from texgauge.descriptors.protocol import InSpace, as_stack, too_small
+
+_UPPER = np.triu_indices(3)
+_SYMMETRIC = np.array([[3, 4, 5], [4, 6, 7], [5, 7, 8]])  # where a signature keeps each entry
+_LANES = 256  # running sums per moment: without fastmath, only separate sums vectorize
+_BLOCK = 1 << 20
+
+
+@dataclass(frozen=True)
+class C2O(InSpace):
+    """Color contrast occurrence: the mean and covariance of ``I(x + v) − I(x)``.
+
+    The offsets v have the given `distances` (pixels) and `angles` (degrees, counterclockwise),
+    rounded to whole pixels. Those that round alike, such as the diagonals at distances 1 and 2,
+    count once; those that do not fit in the region are left out.
+
+    The signature averages the offsets. It has 9 numbers in the units of `space`: the mean, then
+    the covariance's upper triangle by rows.
+
+    >>> C2O().describe(np.full((8, 8), 0.5)).tolist()
+    [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
+    """
+
+    distances: Sequence[float] = (1, 3, 5, 7)
+    angles: Sequence[float] = (0, 45, 90, 135)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, low in (("distances", 1), ("angles", -math.inf)):
+            given = np.ravel(getattr(self, name)).tolist()
+            if not given:
+                raise ValueError(f"{name}=() gives no offset; pass at least one value")
+            object.__setattr__(self, name, tuple(as_real(value, name, low) for value in given))
+
+    @cached_property
+    def offsets(self) -> tuple[tuple[int, int], ...]:
+        """The distinct offsets as (rows down, columns right)."""
+        polar = [(d, math.radians(angle)) for d in self.distances for angle in self.angles]
+        exact = [(-d * math.sin(angle), d * math.cos(angle)) for d, angle in polar]
+        return tuple(dict.fromkeys((_nearest(down), _nearest(right)) for down, right in exact))
+
+    def signature(self, image: ColorImage) -> Array:
+        planes = image.planes(self.space, self.matrix)
+        sums = np.array(
+            [
+                image.once(
+                    ("difference sums", self.space, repr(self.matrix), offset),
+                    partial(_difference_sums, planes, image.inside, offset),
+                )
+                for offset in self.offsets
+            ]
+        )
+        sums = sums[sums[:, 9] > 0]
+        if not len(sums):
+            raise too_small(image, self.name, f"two pixels {min(self.distances):g} apart")
+        moments = sums[:, :9] / sums[:, 9:]
+        moments[:, 3:] -= moments[:, _UPPER[0]] * moments[:, _UPPER[1]]
+        return np.asarray(moments.mean(axis=0))
+
+    def divergence(self, a: ArrayLike, b: ArrayLike) -> Array:
+        """Symmetric Kullback-Leibler divergence of the Gaussians, ``(n, k)``, in nats.
+
+        The variances are raised by 10⁻⁶ in CIELAB and 10⁻¹⁰ in the linear spaces, which keeps it
+        finite for gray and flat images.
+        """
+        ridge = np.eye(3) * (1e-6 if self.space == "lab" else 1e-10)
+        first, second = as_stack(a, 9), as_stack(b, 9)
+        return gaussian_divergence(
+            first[:, :3], first[:, _SYMMETRIC] + ridge, second[:, :3], second[:, _SYMMETRIC] + ridge
+        )
+
+    def histogram(
+        self, image: ArrayLike, bins: int = 32, *, mask: ArrayLike | None = None
+    ) -> tuple[Array, list[Array]]:
+        """The 3-D histogram of the differences at all offsets, for plotting.
+
+        Returns counts ``(bins, bins, bins)`` and the edges along each channel, in the units of
+        `space`. The edges are centered on no difference, or for RC2O on the mean color.
+        """
+        bins = as_int(bins, "bins", 2, 256)
+        checked = ColorImage(image, mask)
+        self.signature(checked)  # refuses a region without pairs
+        planes = checked.planes(self.space, self.matrix)
+
+        def differences(offset: tuple[int, int]) -> Array:
+            here, there = _overlap(planes.shape[1:], offset)
+            found = planes[:, *there] - planes[:, *here]
+            if checked.inside is not None:
+                found = found[:, checked.inside[here] & checked.inside[there]]
+            return np.asarray(found.reshape(3, -1))
+
+        reach = np.max([abs(differences(v)).max(axis=1, initial=1e-6) for v in self.offsets], 0)
+        edges = [np.linspace(-end, end, bins + 1) for end in reach]
+        counts = sum(np.histogramdd(differences(v).T, edges)[0] for v in self.offsets)
+        shifted = [edge + at for edge, at in zip(edges, self._center(checked), strict=True)]
+        return np.asarray(counts, dtype=np.int64), shifted
+
+    def _center(self, image: ColorImage) -> Array:
+        return np.zeros(3)
+
+
+@dataclass(frozen=True)
+class RC2O(C2O):
+    """`C2O` with the image's mean color added to the mean difference, so that it sees color."""
+
+    def signature(self, image: ColorImage) -> Array:
+        moments = super().signature(image)
+        moments[:3] += self._center(image)
+        return moments
+
+    def _center(self, image: ColorImage) -> Array:
+        return image.mean(self.space, self.matrix)
+
+
+def _nearest(value: float) -> int:
+    """Round halves away from 0, after dropping the error of the sine."""
+    return int(math.copysign(math.floor(abs(value) + 0.5 + 1e-9), value))
+
+
+def _overlap(
+    shape: tuple[int, ...], offset: tuple[int, int]
+) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+    """Where x and x + offset lie, for all the pairs that fit."""
+    here, there = (
+        tuple(
+            slice(max(sign * shift, 0), max(side + min(sign * shift, 0), 0))
+            for side, shift in zip(shape, offset, strict=True)
+        )
+        for sign in (-1, 1)
+    )
+    return here, there
+
+
+def _difference_sums(planes: Array, inside: Array | None, offset: tuple[int, int]) -> Array:
+    """The sums of the 3 differences and of their 6 products, then the number of pairs."""
+    down, right = offset
+    rows, cols = planes.shape[1:]
+    total = np.zeros(10)
+    if abs(down) >= rows or abs(right) >= cols:
+        return total
+    first = max(-down, 0)
+    blocks = threads.spans(rows - abs(down), _BLOCK // cols)
+
+    def sum_rows(span: tuple[int, int]) -> Array:
+        return _sum_rows(planes, inside, down, right, first + span[0], first + span[1])
+
+    if len(blocks) == 1:
+        return sum_rows(blocks[0])
+    return sum(threads.map_blocks(sum_rows, blocks), total)
+
+
+@kernel
+def _sum_rows(
+    planes: Array, inside: Array | None, down: int, right: int, start: int, stop: int
+) -> Array:
+    lanes = np.zeros(9 * _LANES)
+    pairs = 0
+    # Unsigned indices spare Numba's test for negative ones, which would prevent vectorizing.
+    first, end = max(-right, 0), planes.shape[2] - max(right, 0)
+    for row in range(start, stop):
+        for col in range(first, end, _LANES):
+            for lane in range(min(_LANES, end - col)):
+                here, there = np.uint64(col + lane), np.uint64(col + right + lane)
+                x = planes[0, row + down, there] - planes[0, row, here]
+                y = planes[1, row + down, there] - planes[1, row, here]
+                z = planes[2, row + down, there] - planes[2, row, here]
+                if inside is None:
+                    pairs += 1
+                else:
+                    both = inside[row, here] & inside[row + down, there]
+                    x, y, z = x * both, y * both, z * both
+                    pairs += both
+                lanes[lane] += x
+                lanes[lane + _LANES] += y
+                lanes[lane + 2 * _LANES] += z
+                lanes[lane + 3 * _LANES] += x * x
+                lanes[lane + 4 * _LANES] += x * y
+                lanes[lane + 5 * _LANES] += x * z
+                lanes[lane + 6 * _LANES] += y * y
+                lanes[lane + 7 * _LANES] += y * z
+                lanes[lane + 8 * _LANES] += z * z
+    sums = np.zeros(10)
+    for lane in range(_LANES):
+        for moment in range(9):
+            sums[moment] += lanes[lane + moment * _LANES]
+    sums[9] = pairs
+    return sums

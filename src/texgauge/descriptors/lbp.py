@@ -1,0 +1,103 @@
+"""Local binary patterns in color, within and across channels (Chatoux et al. 2021)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from texgauge.core import threads
+from texgauge.core.color import ColorImage
+from texgauge.core.jit import kernel
+from texgauge.core.types import Array
+from texgauge.descriptors.divergences import histogram_divergence
+from texgauge.descriptors.protocol import InSpace, as_stack, too_small
+
+_BLOCK = 1 << 20
+
+
+@dataclass(frozen=True)
+class ColorLBP(InSpace):
+    """Histograms of the 256 patterns of eight neighbors, with a bit set where neighbor ≥ center.
+
+    The marginal form (CMA) has one histogram per channel. With `cross` (CCMA) there are nine:
+    histogram ``3·i + j`` takes the center from channel i and the neighbors from channel j. Bit 0
+    is the right neighbor, and the others follow counterclockwise. Values that differ only by
+    rounding (10⁻⁹ in CIELAB, 10⁻¹² in the linear spaces) are equal.
+
+    The signature holds each histogram's shares, after half a count is added to every bin.
+
+    >>> ColorLBP().counts(np.full((5, 5), 0.5))[:, 255].tolist()
+    [9, 9, 9]
+    """
+
+    cross: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.cross, bool | np.bool_):
+            raise TypeError(f"cross={self.cross!r} is not a truth value; pass True or False")
+
+    @property
+    def name(self) -> str:
+        return f"{'CCMA' if self.cross else 'CMA'} {self.space}"
+
+    def counts(self, image: ArrayLike, mask: ArrayLike | None = None) -> Array:
+        """How often each pattern occurs, as ``(3, 256)`` or ``(9, 256)`` integers."""
+        return self._counts(ColorImage(image, mask))
+
+    def signature(self, image: ColorImage) -> Array:
+        smoothed = self._counts(image) + 0.5
+        return np.asarray(smoothed / smoothed[0].sum()).ravel()
+
+    def divergence(self, a: ArrayLike, b: ArrayLike) -> Array:
+        """Symmetric Kullback-Leibler divergence summed over the histograms, ``(n, k)``, in nats."""
+        length = 256 * (9 if self.cross else 3)
+        return histogram_divergence(as_stack(a, length), as_stack(b, length))
+
+    def _counts(self, image: ColorImage) -> Array:
+        planes = image.planes(self.space, self.matrix)
+        rows, cols = planes.shape[1:]
+        pairs = [(i, j) for i in range(3) for j in range(3) if self.cross or i == j]
+        rounding = 1e-9 if self.space == "lab" else 1e-12
+
+        def count(span: tuple[int, int], counts: Array) -> None:
+            part = slice(span[0], span[1] + 2)
+            inside = None if image.inside is None else image.inside[part]
+            for (i, j), histogram in zip(pairs, counts, strict=True):
+                _count_patterns(planes[i, part], planes[j, part], inside, rounding, histogram)
+
+        blocks = threads.spans(rows - 2 if cols > 2 else 0, _BLOCK // cols)
+        parts = threads.accumulate(count, blocks, lambda: np.zeros((len(pairs), 256), np.int64))
+        counts: Array = np.sum(parts, axis=0)
+        if not counts.any():
+            raise too_small(image, self.name, "a 3 × 3 square")
+        return counts
+
+
+@kernel
+def _count_patterns(
+    centers: Array, neighbors: Array, inside: Array | None, rounding: float, counts: Array
+) -> None:
+    width = centers.shape[1] - 2
+    codes = np.empty(width, np.uint8)
+    for row in range(1, len(centers) - 1):
+        center = centers[row]
+        above, level, below = neighbors[row - 1], neighbors[row], neighbors[row + 1]
+        for col in range(width):
+            least = center[col + 1] - rounding
+            codes[col] = (
+                (level[col + 2] >= least)
+                | (above[col + 2] >= least) << 1
+                | (above[col + 1] >= least) << 2
+                | (above[col] >= least) << 3
+                | (level[col] >= least) << 4
+                | (below[col] >= least) << 5
+                | (below[col + 1] >= least) << 6
+                | (below[col + 2] >= least) << 7
+            )
+        for col in range(width):
+            whole = True
+            if inside is not None:
+                for near in range(row - 1, row + 2):
+                    whole &= inside[near, col] & inside[near, col + 1] & inside[near, col + 2]
+            counts[codes[col]] += whole

@@ -1,0 +1,92 @@
+"""What a descriptor is, and the base of the built-in ones."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from texgauge.core.color import ColorImage, mixing_matrix
+from texgauge.core.types import Array
+
+
+@runtime_checkable
+class Descriptor(Protocol):
+    """Any object with these two methods can be calibrated."""
+
+    def describe(self, image: Array, /) -> Array:
+        """The signature of an image: a 1-D float array."""
+
+    def divergence(self, a: Array, b: Array, /) -> Array:
+        """How far each of n signatures is from each of k, as ``(n, k)``; lower is more alike."""
+
+
+class BuiltIn(ABC):
+    """A descriptor that reads a `ColorImage`, so that several share its conversions.
+
+    Subclasses are frozen dataclasses: their ``repr`` states every setting.
+    """
+
+    @property
+    def name(self) -> str:
+        """The label in tables."""
+        return type(self).__name__
+
+    def describe(self, image: ArrayLike, mask: ArrayLike | None = None) -> Array:
+        """The signature, a 1-D float array, of a gray or sRGB image.
+
+        Integers span their type's range and floats 0 to 1. Pixels that are NaN, masked, or zero
+        in `mask` have no effect.
+        """
+        return self.signature(ColorImage(image, mask))
+
+    @abstractmethod
+    def signature(self, image: ColorImage) -> Array:
+        """`describe`, for an image that is already checked."""
+
+    @abstractmethod
+    def divergence(self, a: ArrayLike, b: ArrayLike) -> Array:
+        """Stacks of n and k signatures to ``(n, k)``; one signature counts as a stack of 1."""
+
+
+@dataclasses.dataclass(frozen=True)
+class InSpace(BuiltIn):
+    """A descriptor that works in ``lab``, ``ciergb`` or ``sensor``."""
+
+    space: str = "lab"
+    #: From XYZ to the camera's linear RGB, for ``sensor``.
+    matrix: ArrayLike | None = dataclasses.field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        mixing_matrix(self.space, self.matrix)
+        if self.matrix is not None:
+            rows = np.asarray(self.matrix, dtype=np.float64).tolist()
+            object.__setattr__(self, "matrix", tuple(map(tuple, rows)))
+
+    @property
+    def name(self) -> str:
+        return f"{type(self).__name__} {self.space}"
+
+
+def as_stack(signatures: ArrayLike, length: int) -> Array:
+    """Check signatures of `length` numbers, and return them as contiguous rows."""
+    stack = np.ascontiguousarray(np.atleast_2d(signatures), dtype=np.float64)
+    if stack.ndim != 2 or stack.shape[1] != length:
+        raise ValueError(
+            f"signatures of shape {np.shape(signatures)} are not this descriptor's; pass rows of "
+            f"{length} numbers from its describe"
+        )
+    if not np.isfinite(stack).all():
+        raise ValueError("a signature holds NaN or infinity; pass the results of describe")
+    return stack
+
+
+def too_small(image: ColorImage, name: str, needed: str) -> ValueError:
+    """The error for a region that holds nothing to measure."""
+    rows, cols = image.pixels.shape[:2]
+    count = rows * cols if image.inside is None else np.count_nonzero(image.inside)
+    return ValueError(
+        f"a region of {count} pixels in a {rows} × {cols} image is too small for {name}; "
+        f"use one that holds {needed}"
+    )

@@ -1,0 +1,101 @@
+"""Color fractals with a chosen mean, covariance and roughness (Chatoux et al. 2021)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from texgauge.core.checks import one_of
+from texgauge.core.color import from_lab
+from texgauge.core.types import Array, Seed, Shape
+from texgauge.synthesis.fractal import standard_fields
+
+SPREADS = ("ensemble", "image")
+
+
+def color_fbm(
+    shape: Shape,
+    hurst: float,
+    mean: ArrayLike,
+    covariance: ArrayLike,
+    *,
+    method: str = "exact",
+    spread: str = "ensemble",
+    rng: Seed = None,
+) -> Array:
+    """Fractional Brownian motion in CIELAB, as unclipped sRGB floats ``(rows, cols, 3)``.
+
+    Every image has the CIELAB `mean` exactly. With ``spread="ensemble"`` its 3 × 3 covariance is
+    `covariance` on average, and the process is true; with ``"image"`` it is so in every image.
+    `hurst` and `method` are as for `fbm`.
+
+    >>> from texgauge import to_lab
+    >>> image = color_fbm(64, 0.5, (50, 5, 10), np.diag([36, 9, 9]), spread="image", rng=0)
+    >>> to_lab(image).std(axis=(0, 1)).round(6).tolist()
+    [6.0, 3.0, 3.0]
+    """
+    mean, covariance = as_mean(mean), as_covariance(covariance)
+    one_of(spread, "spread", SPREADS)
+    return colored(standard_fields(3, shape, hurst, method, rng), mean, covariance, spread)
+
+
+def colored(fields: Array, mean: Array, covariance: Array, spread: str) -> Array:
+    """Mix three standard surfaces into an sRGB image."""
+    flat = fields.reshape(3, -1)
+    mixing = _power(covariance, 0.5)
+    if spread == "image":
+        if flat.shape[1] < 4:
+            raise ValueError(
+                f"shape={fields.shape[1:]} cannot hold a covariance; use 4 or more pixels, or "
+                "spread='ensemble'"
+            )
+        mixing = mixing @ _power(np.einsum("ip,jp->ij", flat, flat) / flat.shape[1], -0.5)
+    lab = np.einsum("ij,jp->ip", mixing, flat)  # not BLAS, whose threads would join a batch's
+    lab += mean[:, None]
+    return from_lab(lab.T).reshape(*fields.shape[1:], 3)
+
+
+def covariance_from(deviations: ArrayLike, correlations: ArrayLike = (0, 0, 0)) -> Array:
+    """A covariance from the deviations of L, a, b and the correlations of La, Lb, ab."""
+    sizes = as_numbers(deviations, "deviations", (3,), "those of L, a and b")
+    if (sizes < 0).any():
+        raise ValueError(f"deviations={sizes.tolist()} has a negative value; use 0 or more")
+    la, lb, ab = as_numbers(correlations, "correlations", (3,), "those of La, Lb and ab")
+    return as_covariance(np.outer(sizes, sizes) * [[1, la, lb], [la, 1, ab], [lb, ab, 1]])
+
+
+def as_mean(mean: ArrayLike) -> Array:
+    """Check a CIELAB color."""
+    color = as_numbers(mean, "mean", (3,), "L, a and b")
+    if not 0 <= color[0] <= 100:
+        raise ValueError(f"mean={color.tolist()} is not CIELAB; use an L from 0 to 100")
+    return color
+
+
+def as_covariance(covariance: ArrayLike) -> Array:
+    """Check a 3 × 3 covariance, which may be singular."""
+    matrix = as_numbers(covariance, "covariance", (3, 3), "a 3 × 3 matrix")
+    rounding = 1e-7 * np.abs(matrix).max()
+    if np.abs(matrix - matrix.T).max() > rounding or np.linalg.eigvalsh(matrix)[0] < -rounding:
+        raise ValueError(
+            f"covariance={matrix.tolist()} is not symmetric and positive semidefinite; use "
+            "variances of 0 or more, and weaker correlations"
+        )
+    return np.asarray((matrix + matrix.T) / 2)
+
+
+def as_numbers(value: ArrayLike, name: str, shape: tuple[int, ...], wanted: str) -> Array:
+    """Check an array of finite numbers; −1 in `shape` is any length but 0."""
+    try:
+        numbers = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        numbers = np.empty(0)
+    fits = numbers.ndim == len(shape) and all(
+        side in (-1, found) for side, found in zip(shape, numbers.shape, strict=True)
+    )
+    if not (fits and numbers.size and np.isfinite(numbers).all()):
+        raise ValueError(f"{name}={value!r} is unusable; give finite numbers: {wanted}")
+    return numbers
+
+
+def _power(matrix: Array, exponent: float) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray(vectors * np.maximum(values, 0) ** exponent @ vectors.T)
