@@ -15,3 +15,9 @@ def check_pixels(rows: int, cols: int) -> None:
             f"{rows:,} × {cols:,} pixels is past the limit of {MAX_PIXELS // 10**6:,} megapixels; "
             "cut the image into tiles"
         )
+
+
+def check_pages(pages: int) -> None:
+    """Refuse a file of more than `MAX_PAGES`."""
+    if pages > MAX_PAGES:
+        raise ValueError(f"{pages:,} pages is past the limit of {MAX_PAGES:,}; split the file")

@@ -1,0 +1,158 @@
+"""The batch engine: apply one task to many items, with bounded work in flight."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from itertools import islice
+from typing import Any, Generic, TypeVar
+
+from texgauge.batch.workers import Workers
+from texgauge.core import progress
+from texgauge.core.executors import as_executor
+from texgauge.core.threads import available, limited
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+#: Called with the number of items done, fractions included, and the number known so far.
+OnProgress = Callable[[float, int], None]
+
+#: Quick items travel in chunks of about this long: enough to hide the cost of sending them, and
+#: little to lose in an interruption.
+_CHUNK_SECONDS = 0.1
+_CHUNK_ITEMS = 256
+
+
+def run(
+    task: Callable[[Item], Result],
+    items: Sequence[Item],
+    executor: Any = None,
+    *,
+    threads: int | None = None,
+    crashed: Callable[[Item], Result] | None = None,
+    more: Callable[[Item, Result], Sequence[Item]] | None = None,
+    on_progress: OnProgress | None = None,
+) -> Generator[tuple[Item, Result], None, None]:
+    """Yield ``(item, task(item))`` as each finishes, in any order.
+
+    `executor` is a `concurrent.futures.Executor`, a Dask client, or `None` to work in this
+    process. An error that `task` raises ends the run. An item that kills its worker, also when it
+    runs alone, gets the result ``crashed(item)``. `more` names further items that a result reveals,
+    such as the pages of a stack. `threads` limits each task.
+    """
+    queue = _Queue(items, on_progress)
+    if executor is None:
+        finished = _here(task, queue, threads)
+    else:
+        finished = _elsewhere(task, queue, executor, threads, crashed)
+    try:
+        for item, result in finished:
+            queue.finish(more(item, result) if more else ())
+            yield item, result
+    finally:
+        finished.close()
+
+
+class _Queue(Generic[Item]):
+    """The items that wait, and the count of those that are done."""
+
+    def __init__(self, items: Sequence[Item], on_progress: OnProgress | None) -> None:
+        self._fresh, self._first = iter(items), deque[Item]()
+        self.done, self.total, self.waiting = 0, len(items), len(items)
+        self._on_progress = on_progress
+        self.report()
+
+    def take(self, count: int) -> list[Item]:
+        chunk = [self._first.popleft() for _ in range(min(count, len(self._first)))]
+        chunk += islice(self._fresh, count - len(chunk))
+        self.waiting -= len(chunk)
+        return chunk
+
+    def put_first(self, items: Sequence[Item]) -> None:
+        self._first.extendleft(reversed(items))
+        self.waiting += len(items)
+
+    def finish(self, revealed: Sequence[Item]) -> None:
+        self.put_first(revealed)
+        self.done += 1
+        self.total += len(revealed)
+        self.report()
+
+    def report(self, partly: float = 0.0) -> None:
+        if self._on_progress:
+            self._on_progress(self.done + partly, self.total)
+
+
+def _here(
+    task: Callable[[Item], Result], queue: _Queue[Item], threads: int | None
+) -> Generator[tuple[Item, Result], None, None]:
+    while chunk := queue.take(1):
+        with limited(threads), progress.listening(queue.report):
+            result = task(chunk[0])
+        yield chunk[0], result
+
+
+def _elsewhere(
+    task: Callable[[Item], Result],
+    queue: _Queue[Item],
+    given: Any,
+    threads: int | None,
+    crashed: Callable[[Item], Result] | None,
+) -> Generator[tuple[Item, Result], None, None]:
+    executor, width = as_executor(given)
+    own = executor if isinstance(executor, Workers) else None
+    flying: dict[Future[tuple[list[Result], float]], list[Item]] = {}
+    suspects: deque[Item] = deque()  # in flight when a worker died; each now runs alone
+    size = 1
+
+    def submit(chunk: list[Item]) -> None:
+        sharing = min(width, queue.total - queue.done)
+        limit = threads or (max(available() // sharing, 1) if own else 1)
+        flying[executor.submit(_run_chunk, task, chunk, limit)] = chunk
+
+    try:
+        while queue.waiting or flying or suspects:
+            alone = bool(suspects) and not flying
+            if alone:
+                submit([suspects.popleft()])
+            while queue.waiting and not suspects and not alone and len(flying) < 2 * width:
+                submit(queue.take(max(min(size, queue.waiting // (2 * width)), 1)))
+            while not (ready := wait(flying, 0.1, FIRST_COMPLETED).done):
+                queue.report(own.partly_done() if own else 0)
+            for future in ready:
+                chunk = flying.pop(future)
+                if not _worker_died(future.exception()):
+                    results, seconds = future.result()
+                    queue.put_first(chunk[len(results) :])
+                    size = min(int(_CHUNK_SECONDS * len(results) / (seconds + 1e-9)), _CHUNK_ITEMS)
+                    yield from zip(chunk, results, strict=False)
+                elif not alone:
+                    suspects.extend(chunk)
+                elif crashed:
+                    executor.submit(int).result()  # raises if workers cannot start at all
+                    yield chunk[0], crashed(chunk[0])
+                else:
+                    raise RuntimeError(f"a worker died on {chunk[0]!r}") from future.exception()
+    finally:
+        if not own:  # ours are stopped by whoever started them
+            for future in flying:
+                future.cancel()
+
+
+def _worker_died(error: BaseException | None) -> bool:
+    return isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"
+
+
+def _run_chunk(
+    task: Callable[[Item], Result], chunk: Iterable[Item], threads: int
+) -> tuple[list[Result], float]:
+    """Results for the start of the chunk; it is cut short if the items turn out slow."""
+    start, results = time.perf_counter(), []
+    with limited(threads):
+        for item in chunk:
+            results.append(task(item))
+            progress.report(0)
+            if time.perf_counter() - start > 2 * _CHUNK_SECONDS:
+                break
+    return results, time.perf_counter() - start

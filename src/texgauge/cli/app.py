@@ -1,0 +1,63 @@
+"""The ``texgauge`` command: finds the subcommand, and turns errors into exit statuses."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from texgauge import __version__
+
+#: Each is a module of this package with a Typer ``app``, imported only when it is asked for.
+COMMANDS = (
+    *("demo", "entropy", "map", "groups"),
+    *("synth", "calibrate", "compare", "search"),
+    *("learn", "check", "reproduce"),
+)
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"texgauge.cli.{cmd_name}")
+        command = typer.main.get_command(module.app)
+        command.name = cmd_name
+        return command
+
+
+app = typer.Typer(cls=_Commands, add_completion=False, no_args_is_help=True)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"texgauge {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Image texture as numbers: measure irregularity, calibrate descriptors, inspect surfaces."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exit with 0 when done, 1 if an input or a surface failed, 2 on wrong usage, 130 on Ctrl-C."""
+    try:
+        typer.main.get_command(app).main(arguments, prog_name="texgauge")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except (OSError, ValueError, MemoryError) as error:
+        from texgauge.io.images import UnreadableError
+
+        print(f"texgauge: {str(error) or 'not enough memory'}", file=sys.stderr)
+        usage = isinstance(error, ValueError | FileExistsError)
+        sys.exit(2 if usage and not isinstance(error, UnreadableError) else 1)

@@ -1,0 +1,103 @@
+"""Turn files, folders and globs into a list of images."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from natsort import natsort_keygen, ns
+
+from texgauge.core.types import PathName
+from texgauge.io.formats import SUFFIXES, reader_name
+
+_CLUTTER = ("thumbs.db", "dicomdir")
+natural = natsort_keygen(alg=ns.IGNORECASE)
+
+
+class Entry(NamedTuple):
+    """One file to work on."""
+
+    #: As the user would write it; tables show this.
+    name: str
+    #: Absolute, so that it means the same to a worker in another folder.
+    path: str
+    #: Below the folder or the fixed part of the glob that it came from.
+    relative: str
+
+
+class Found(NamedTuple):
+    entries: list[Entry]
+    passed_over: int
+
+
+def find_images(
+    paths: PathName | Iterable[PathName], *, exclude: Iterable[PathName | None] = ()
+) -> Found:
+    """List the images, each once: arguments in their order, and their contents in natural order.
+
+    In folders and globs, hidden files and files that are no images are passed over, and anything
+    in `exclude` is left out. A file named explicitly is always listed, even if it is missing.
+    """
+    given = [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    visited = {os.path.realpath(path) for path in exclude if path is not None}
+    excluded = {os.path.abspath(path) for path in exclude if path is not None}
+    entries: dict[str, Entry] = {}
+    passed_over = 0
+    for argument in given:
+        root, names = _expand(argument, visited)
+        for name in names:
+            path = os.path.abspath(name)
+            if name != argument and path in excluded:
+                continue
+            if name == argument or _is_image(name):
+                entry = Entry(os.path.normpath(name), path, os.path.relpath(name, root or "."))
+                entries.setdefault(path, entry)
+            else:
+                passed_over += 1
+    if not entries:
+        raise ValueError(f"found no images in {', '.join(given) or 'an empty list of paths'}")
+    return Found(list(entries.values()), passed_over)
+
+
+def _expand(argument: str, visited: set[str]) -> tuple[str, Iterable[str]]:
+    if os.path.isdir(argument):
+        return argument, _walk(argument, visited)
+    if not os.path.lexists(argument) and (matches := glob.glob(argument, recursive=True)):
+        root = argument
+        while glob.has_magic(root):
+            root = os.path.dirname(root)
+        matches.sort(key=lambda match: ([natural(part) for part in Path(match).parts], match))
+        return root, (name for match in matches for name in _contents(match, visited))
+    return os.path.dirname(argument), [argument]
+
+
+def _contents(path: str, visited: set[str]) -> Iterable[str]:
+    if not os.path.isdir(path):
+        return [path]
+    return () if os.path.realpath(path) in visited else _walk(path, visited)
+
+
+def _walk(folder: str, visited: set[str]) -> Iterator[str]:
+    visited.add(os.path.realpath(folder))  # links may form a loop
+    try:
+        names = sorted(os.listdir(folder), key=lambda name: (natural(name), name))
+    except OSError:
+        yield folder  # its row will name the cause
+        return
+    for name in names:
+        path = os.path.join(folder, name)
+        if not (name.startswith(".") and os.path.isdir(path)):
+            yield from _contents(path, visited)
+
+
+def _is_image(path: str) -> bool:
+    name = os.path.basename(path).lower()
+    if name.startswith(".") or name in _CLUTTER:
+        return False
+    if name.endswith(SUFFIXES) or os.path.isdir(path):
+        return True
+    try:
+        return os.path.isfile(path) and reader_name(Path(path)) is not None
+    except OSError:
+        return True  # its row will name the cause

@@ -1,0 +1,46 @@
+"""Write files whole or not at all, and never over one that exists unless told to."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from texgauge.core.types import PathName
+
+
+def check_free(*paths: PathName | None, overwrite: bool = False) -> None:
+    """Refuse, before the work starts, outputs that exist or that cannot be made."""
+    for path in (Path(path) for path in paths if path is not None):
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder; name a file")
+        if os.path.lexists(path) and not overwrite:
+            raise FileExistsError(f"{path} exists; choose another name, or pass --overwrite")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise ValueError(f"cannot write {path}: {folder} is not a writable folder")
+
+
+@contextmanager
+def atomic(path: PathName, *, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a hidden file, with the same ending, that becomes `path` if no error is raised."""
+    check_free(path, overwrite=overwrite)
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        check_free(path, overwrite=overwrite)
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: PathName, text: str, *, overwrite: bool = False) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic(path, overwrite=overwrite) as draft:
+        draft.write_bytes(text.encode(errors="backslashreplace"))
