@@ -28,8 +28,8 @@ D65 = np.array([0.95047, 1.0, 1.08883])
 
 _RELATIVE_XYZ = XYZ_FROM_SRGB / D65[:, None]
 _BLOCK = 1 << 14  # pixels converted at once, which stay in cache
-# Saturated colors reach far below 0, since the curve's slope there is 12.92; this is linear −1.
-_LOWEST, _HIGHEST = -12.92, 3.0
+# The curve's slope below 0 is 12.92, so Adobe RGB's green has a red of −5 and wider gamuts less.
+_LOWEST, _HIGHEST = -20.0, 3.0
 
 
 class ColorImage:

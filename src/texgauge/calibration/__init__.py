@@ -1,0 +1,1 @@
+"""What a descriptor can tell apart: scales, retrieval scores, resolution and robustness."""

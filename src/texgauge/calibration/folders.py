@@ -1,0 +1,80 @@
+"""A folder of photographs, one subfolder per class, in place of a scale."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from texgauge.calibration.samples import Collection, Sample
+from texgauge.calibration.scales import MAX_IMAGES
+from texgauge.core.types import Array, PathName
+from texgauge.io.color import read_color
+from texgauge.io.finding import find_images
+from texgauge.io.images import open_image
+from texgauge.io.recent import stamp
+
+
+@dataclass(frozen=True)
+class Photograph:
+    """One page of a file."""
+
+    name: str
+    path: str
+    page: int
+    #: Size and time, so that saved work on an older file is not reused.
+    stamp: tuple[int, int] | None
+
+    def load(self) -> Array:
+        return read_color(self.path, page=self.page)
+
+
+def folder_collection(folder: PathName) -> Collection:
+    """Every page of every image below `folder`; its class is the subfolder at the top."""
+    if not Path(folder).is_dir():
+        raise ValueError(f"folder={str(folder)!r} is not a folder; name one that exists")
+    classes: dict[str, list[Sample]] = {}
+    unreadable = []
+    for entry in find_images(folder).entries:
+        label, *below = Path(entry.relative).parts
+        if not below:
+            raise ValueError(f"{entry.name} has no class; move it into a subfolder of {folder}")
+        try:
+            with open_image(entry.path) as file:
+                pages = file.pages
+        except (OSError, ValueError) as error:
+            unreadable.append(str(error))
+            continue
+        for page in range(pages):
+            name = entry.name if pages == 1 else f"{entry.name}, page {page}"
+            classes.setdefault(label, []).append(
+                Photograph(name, entry.path, page, stamp(entry.path))
+            )
+    if unreadable:
+        raise unreadable_error(unreadable)
+    sizes = [len(members) for members in classes.values()]
+    if len(classes) < 2:
+        raise ValueError(f"{folder} holds one class; give it a subfolder for each of two or more")
+    if alone := [label for label, members in classes.items() if len(members) < 2]:
+        raise ValueError(
+            f"the class {alone[0]!r} in {folder} has one image, which could only find itself; "
+            "add another, or cut it into tiles"
+        )
+    if sum(sizes) > MAX_IMAGES:
+        raise ValueError(
+            f"{folder} holds {sum(sizes):,} images, past the limit of {MAX_IMAGES:,}; use fewer"
+        )
+    return Collection(
+        Path(folder).resolve().name,
+        [photograph for members in classes.values() for photograph in members],
+        np.repeat(np.arange(len(sizes)), sizes),
+        list(classes),
+        {"all": np.zeros(len(sizes), int)},
+    )
+
+
+def unreadable_error(messages: list[str]) -> OSError:
+    """One error for all the bad files: a score without them would be of another collection."""
+    listing = "".join(f"\n  {message}" for message in sorted(messages)[:20])
+    if len(messages) > 20:
+        listing += f"\n  and {len(messages) - 20:,} more"
+    return OSError(f"some images could not be read; mend or remove them:{listing}")

@@ -1,0 +1,214 @@
+"""The outcome of a calibration: scores, their intervals, and where the descriptor fails."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import scipy.special
+
+from texgauge.calibration.retrieval import Retrieval
+from texgauge.calibration.samples import RESAMPLING, Collection
+from texgauge.core.checks import one_of
+from texgauge.core.types import Array, Row
+
+Interval = tuple[float, float]
+#: For each repeat, each experiment's results.
+Repeats = Sequence[Mapping[str, Retrieval]]
+
+_RESAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class Score:
+    """One experiment, from 0 to 1. Intervals are 95 %, from resampling whole classes."""
+
+    #: Mean precision at the class size: MP@5 on the built-in scales.
+    precision: float
+    interval: Interval
+    chance: float
+    #: The precision of the six-number descriptor on the same images.
+    baseline: float
+    #: Mean average precision, and its own interval, chance and baseline.
+    map: float
+    map_interval: Interval
+    map_chance: float
+    map_baseline: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One precision less another, with a paired 95 % interval."""
+
+    value: float
+    interval: Interval
+
+    @property
+    def significant(self) -> bool:
+        """Whether the interval leaves out 0."""
+        return self.interval[0] > 0 or self.interval[1] < 0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration:
+    """What one descriptor can tell apart on one scale or folder."""
+
+    descriptor: str
+    #: The images of the first repeat.
+    collection: Collection
+    seed: int
+    results: Repeats
+    baseline: Repeats
+    chance: Repeats
+    #: C2O at one ``("distance", pixels)`` or ``("angle", degrees)``.
+    offsets: Mapping[tuple[str, float], Repeats] = field(default_factory=dict)
+    degraded: Mapping[str, Repeats] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        scores = ", ".join(f"{name} {self.precision(name):.1%}" for name in self.experiments)
+        return f"<Calibration of {self.descriptor} on {self.scale}: {scores}>"
+
+    @property
+    def scale(self) -> str:
+        """The name of the scale or folder."""
+        return self.collection.name
+
+    @property
+    def experiments(self) -> tuple[str, ...]:
+        """Those of ``mean``, ``covariance`` and ``hurst`` that vary, then ``all``."""
+        return tuple(self.collection.groups)
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names, in the order of `confusion`."""
+        return self.collection.classes
+
+    def precision(self, experiment: str = "all") -> float:
+        """The precision of `score`, without the work of an interval."""
+        return self._mean(self._table(self.results, experiment))
+
+    def score(self, experiment: str = "all") -> Score:
+        """Precision and mean average precision, beside chance and the baseline."""
+        figures: list[tuple[float, Interval, float, float]] = []
+        for kind in ("precision", "average_precision"):
+            own, chance, baseline = (
+                self._table(results, experiment, kind)
+                for results in (self.results, self.chance, self.baseline)
+            )
+            figures += [
+                (self._mean(own), self._interval(own), self._mean(chance), self._mean(baseline))
+            ]
+        return Score(*figures[0], *figures[1])
+
+    def difference(self, other: "Calibration", experiment: str = "all") -> Difference:
+        """This precision less that of `other`, which saw the same images.
+
+        With repeats, the interval is Student's over the draws of the scale. With one draw it
+        resamples classes, and cannot tell how much a new draw would move the difference.
+        """
+        ours, theirs = ((c.collection.samples, len(c.results)) for c in (self, other))
+        if ours != theirs:
+            raise ValueError(
+                f"{self.descriptor} and {other.descriptor} saw different images; calibrate both "
+                "with the same scale, rng and repeats"
+            )
+        gaps = self._table(self.results, experiment) - self._table(other.results, experiment)
+        value = self._mean(gaps)
+        if len(gaps) == 1:
+            return Difference(value, self._interval(gaps))
+        error = np.std([self._mean(gap[None]) for gap in gaps], ddof=1) / np.sqrt(len(gaps))
+        margin = float(scipy.special.stdtrit(len(gaps) - 1, 0.975) * error)
+        return Difference(value, (value - margin, value + margin))
+
+    def by_class(self, experiment: str = "all") -> dict[str, float]:
+        """The precision of each class's queries."""
+        means = self._table(self.results, experiment).mean(axis=0)
+        return dict(zip(self.classes, means.round(12).tolist(), strict=True))
+
+    def by_hurst(self, experiment: str = "all") -> dict[float, float]:
+        """The precision of the queries at each Hurst value."""
+        hurst = self.collection.hurst
+        if hurst is None:
+            raise ValueError(f"{self.scale} has no Hurst values; use by_class")
+        table = self._table(self.results, experiment)
+        return {float(h): round(float(table[:, hurst == h].mean()), 12) for h in np.unique(hurst)}
+
+    def by_distance(self, experiment: str = "all") -> dict[float, float]:
+        """The precision of C2O or RC2O at each single distance, over all of its angles."""
+        return self._by_offset("distance", experiment)
+
+    def by_angle(self, experiment: str = "all") -> dict[float, float]:
+        """The precision of C2O or RC2O at each single angle, over all of its distances."""
+        return self._by_offset("angle", experiment)
+
+    def confusion(self, experiment: str = "all") -> Array:
+        """``[i, j]``: the share of class j in the first results of class i, without the query."""
+        return np.asarray(self._table(self.results, experiment, "confusion").mean(axis=0))
+
+    def confused(self, experiment: str = "all", count: int = 10) -> list[tuple[str, str, float]]:
+        """The commonest mistakes, as (the query's class, the class found, its share)."""
+        shares = self.confusion(experiment).round(12)
+        np.fill_diagonal(shares, 0)
+        worst = np.unravel_index(
+            np.argsort(-shares, axis=None, kind="stable")[:count], shares.shape
+        )
+        pairs = [(i, j) for i, j in zip(*worst, strict=True) if shares[i, j] > 0]
+        return [(self.classes[i], self.classes[j], float(shares[i, j])) for i, j in pairs]
+
+    def robustness(self, experiment: str = "all") -> dict[str, Difference]:
+        """The change in precision when each query is degraded and the other images are not.
+
+        It is measured on the first repeat.
+        """
+        if not self.degraded:
+            raise ValueError("robustness was not measured; calibrate with robustness=True")
+        clean = self._table(self.results[:1], experiment)
+        gaps = {name: self._table(each, experiment) - clean for name, each in self.degraded.items()}
+        return {name: Difference(self._mean(g), self._interval(g)) for name, g in gaps.items()}
+
+    def rows(self) -> list[Row]:
+        """One table row per experiment."""
+        rows = []
+        for experiment in self.experiments:
+            row: Row = {
+                "descriptor": self.descriptor,
+                "scale": self.scale,
+                "experiment": experiment,
+            }
+            for key, value in vars(self.score(experiment)).items():
+                if key.endswith("interval"):
+                    prefix = key.removesuffix("interval") or "precision_"
+                    row[f"{prefix}low"], row[f"{prefix}high"] = value
+                else:
+                    row[key] = value
+            rows.append(row)
+        return rows
+
+    def _by_offset(self, kind: str, experiment: str) -> dict[float, float]:
+        if not self.offsets:
+            raise ValueError(
+                f"{self.descriptor} has no results by {kind}; calibrate C2O or RC2O with "
+                "by_offset=True"
+            )
+        return {
+            value: self._mean(self._table(results, experiment))
+            for (of, value), results in self.offsets.items()
+            if of == kind
+        }
+
+    def _table(self, results: Repeats, experiment: str, kind: str = "precision") -> Array:
+        """``(repeats, classes, ...)``."""
+        one_of(experiment, "experiment", self.experiments)
+        return np.array([getattr(repeat[experiment], kind) for repeat in results])
+
+    def _mean(self, table: Array) -> float:
+        # Rounded, so that a score which equals chance or 1 does not miss it by the last bit.
+        sizes = np.bincount(self.collection.labels)
+        return round(float(np.average(table.mean(axis=0), weights=sizes)), 12)
+
+    def _interval(self, table: Array) -> Interval:
+        sizes, means = np.bincount(self.collection.labels), table.mean(axis=0)
+        generator = np.random.default_rng((self.seed, RESAMPLING, 0, 0))
+        picks = generator.integers(len(sizes), size=(_RESAMPLES, len(sizes)))
+        draws = np.average(means[picks], axis=1, weights=sizes[picks])
+        low, high = np.quantile(draws, [0.025, 0.975]).round(12).tolist()
+        return low, high

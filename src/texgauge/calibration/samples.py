@@ -1,0 +1,89 @@
+"""Recipes for images. They are small and picklable, so each image is made where it is described."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from texgauge.core.color import quantize
+from texgauge.core.types import Array, Seed
+from texgauge.synthesis.color import colored
+from texgauge.synthesis.fractal import standard_fields
+
+# A seed is (the run's, one of these, the repeat, the image), so no two uses share numbers.
+TEXTURE, SCATTER, LADDER, ORDER, RESAMPLING, DEGRADATION = range(6)
+
+_last_fields = lru_cache(maxsize=1)(standard_fields)  # a ladder recolors one draw many times
+
+
+class Sample(Protocol):
+    """An image that can be loaded on demand; its ``repr`` changes whenever the image would."""
+
+    @property
+    def name(self) -> str:
+        """How errors refer to it."""
+
+    def load(self) -> Array:
+        """Gray or sRGB pixels."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The arguments of one `color_fbm` call."""
+
+    label: str
+    shape: tuple[int, int]
+    hurst: float
+    mean: tuple[float, ...]
+    covariance: tuple[tuple[float, ...], ...]
+    method: str
+    spread: str
+    rng: tuple[int, ...]
+    #: 8 to clip and round as an 8-bit file would.
+    bits: int | None = None
+
+    @property
+    def name(self) -> str:
+        mean = ", ".join(f"{value:.4g}" for value in self.mean)
+        return f"{self.label} (mean {mean}; hurst {self.hurst:g}; rng {list(self.rng)})"
+
+    def unclipped(self) -> Array:
+        """sRGB floats, with the colors outside the gamut."""
+        fields = _last_fields(3, self.shape, self.hurst, self.method, self.rng)
+        return colored(fields, np.array(self.mean), np.array(self.covariance), self.spread)
+
+    def load(self) -> Array:
+        return quantize(self.unclipped()) if self.bits else self.unclipped()
+
+
+@dataclass(frozen=True)
+class Collection:
+    """Images in classes, and the experiments that they allow."""
+
+    name: str
+    samples: list[Sample]
+    #: Each sample's index into `classes`.
+    labels: Array
+    classes: list[str]
+    #: For each experiment, a number per class; only classes with the same number compete.
+    groups: dict[str, Array]
+    #: Each class's Hurst value, where it is known.
+    hurst: Array | None = None
+
+
+def as_seed(rng: Seed) -> int:
+    """One integer that stands for `rng`; a generator advances."""
+    if isinstance(rng, int | np.integer) and rng >= 0:
+        return int(rng)
+    try:
+        return int(np.random.default_rng(rng).integers(1 << 63))
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"rng={rng!r} is not a seed; pass an integer from 0 up, or a NumPy generator"
+        ) from error
+
+
+def frozen(numbers: Array) -> Any:
+    """An array as nested tuples of floats."""
+    return tuple(numbers.tolist() if numbers.ndim == 1 else map(frozen, numbers))

@@ -1,0 +1,283 @@
+"""Scales: grids of reference textures over mean color, covariance and Hurst value."""
+
+import dataclasses
+import difflib
+import itertools
+import json
+import math
+import os
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from texgauge.calibration.samples import SCATTER, TEXTURE, Collection, Reference, as_seed, frozen
+from texgauge.core.checks import as_int, as_real, as_shape, one_of
+from texgauge.core.limits import check_pixels
+from texgauge.core.types import Array, PathName, Seed, Shape
+from texgauge.synthesis.color import SPREADS, as_covariance, as_mean, as_numbers, covariance_from
+from texgauge.synthesis.fractal import METHODS
+
+PARAMETERS = ("mean", "covariance", "hurst")
+#: Every image is compared with every other, so time grows as the square of this.
+MAX_IMAGES = 50_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Scale:
+    """Every combination of `means`, `covariances` and `hurst` is a class of `per_class` images.
+
+    `means` are CIELAB colors. `covariances` are 3 × 3 matrices in CIELAB, or one such list for
+    each mean. `size`, `method` and `spread` go to `color_fbm`. `scatter` draws each image's mean
+    around its class's, with these deviations of L, a and b (or one triple for each mean).
+    ``bits=8`` clips and rounds the images as a file would.
+
+    >>> len(Scale([(60, 5, 20), (61, 5, 20)], [np.diag([16, 4, 4])], [0.3, 0.5], size=64))
+    20
+    """
+
+    means: ArrayLike
+    covariances: ArrayLike
+    hurst: ArrayLike
+    _: dataclasses.KW_ONLY
+    size: Shape = 256
+    per_class: int = 5
+    method: str = "exact"
+    spread: str = "ensemble"
+    scatter: ArrayLike | None = None
+    bits: int | None = None
+    name: str = "custom"
+
+    def __post_init__(self) -> None:
+        means = _listed(self.means, "means", (3,), "a list of [L, a, b]")
+        covariances = _listed(self.covariances, "covariances", (3, 3), "3 × 3 matrices", len(means))
+        hurst = _listed(self.hurst, "hurst", (), "a list of values between 0 and 1")
+        for mean in means:
+            as_mean(mean)
+        for covariance in covariances.reshape(-1, 3, 3):
+            as_covariance(covariance)
+        for value in hurst:
+            as_real(value, "hurst", 0, 1, strict=True)
+        checked = {
+            "means": frozen(means),
+            "covariances": frozen(covariances),
+            "hurst": frozen(hurst),
+            "size": as_shape(self.size, "size"),
+            "per_class": as_int(self.per_class, "per_class", 2),
+            "method": one_of(self.method, "method", METHODS),
+            "spread": one_of(self.spread, "spread", SPREADS),
+            "scatter": None if self.scatter is None else frozen(_scatter(self.scatter, len(means))),
+            "name": str(self.name),
+        }
+        for key, value in checked.items():
+            object.__setattr__(self, key, value)
+        check_pixels(*checked["size"])
+        if self.bits not in (None, 8):
+            raise ValueError(f"bits={self.bits!r} is not supported; use 8, or leave it out")
+        if len(self) > MAX_IMAGES:
+            raise ValueError(
+                f"the scale has {len(self):,} images, past the limit of {MAX_IMAGES:,}; "
+                "use fewer values"
+            )
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        """The numbers of means, covariances and Hurst values."""
+        return np.shape(self.means)[0], np.shape(self.covariances)[-3], np.size(self.hurst)
+
+    def __len__(self) -> int:
+        return math.prod(self.grid) * self.per_class
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names, such as ``mean2-cov1-H0.3``."""
+        hurst = np.ravel(self.hurst).tolist()
+        return [f"mean{m + 1}-cov{c + 1}-H{hurst[h]:.12g}" for m, c, h in np.ndindex(self.grid)]
+
+    def references(self, rng: Seed = 0, repeat: int = 0) -> list[Reference]:
+        """The recipe of every image, class by class."""
+        seed, classes = as_seed(rng), self.classes
+        means, hurst = np.asarray(self.means), np.ravel(self.hurst).tolist()
+        covariances = np.broadcast_to(self.covariances, (*self.grid[:2], 3, 3))
+        scatter = np.broadcast_to(0 if self.scatter is None else self.scatter, means.shape)
+        shifts = np.random.default_rng((seed, SCATTER, repeat, 0)).standard_normal((len(self), 3))
+        cells = itertools.product(np.ndindex(self.grid), range(self.per_class))
+        return [
+            Reference(
+                f"{self.name}/{classes[index // self.per_class]}/{number + 1}",
+                as_shape(self.size, "size"),
+                hurst[h],
+                frozen(means[m] + scatter[m] * shifts[index]),
+                frozen(covariances[m, c]),
+                self.method,
+                self.spread,
+                (seed, TEXTURE, repeat, index),
+                self.bits,
+            )
+            for index, ((m, c, h), number) in enumerate(cells)
+        ]
+
+    def images(self, rng: Seed = 0) -> Iterator[tuple[str, Array]]:
+        """Each image's class and its sRGB floats, clipped to 0..1, as `calibrate` sees them."""
+        classes = self.classes
+        for index, reference in enumerate(self.references(rng)):
+            pixels = reference.load()
+            yield (
+                classes[index // self.per_class],
+                np.clip(pixels / (255 if self.bits else 1), 0, 1),
+            )
+
+    def collection(self, rng: Seed = 0, repeat: int = 0) -> Collection:
+        """The images with their classes; a parameter with one value has no experiment."""
+        cells = np.indices(self.grid).reshape(3, -1)
+        if cells.shape[1] < 2:
+            raise ValueError(
+                f"the scale {self.name!r} has one class, so there is nothing to tell apart; "
+                "give a second mean, covariance or hurst"
+            )
+        groups = {
+            parameter: np.unique(np.delete(cells, axis, 0), axis=1, return_inverse=True)[1].ravel()
+            for axis, parameter in enumerate(PARAMETERS)
+            if self.grid[axis] > 1
+        }
+        return Collection(
+            self.name,
+            list(self.references(rng, repeat)),
+            np.arange(len(self)) // self.per_class,
+            self.classes,
+            {**groups, "all": np.zeros_like(cells[0])},
+            np.ravel(self.hurst)[cells[2]],
+        )
+
+    @classmethod
+    def load(cls, path: PathName) -> "Scale":
+        """Read a scale from TOML, or from JSON if the name ends in ``.json``.
+
+        The keys are the arguments of `Scale`. In place of `covariances`, a file may list
+        `deviations` of L, a and b, with optional `correlations` of La, Lb and ab.
+        """
+        path = Path(path)
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+            is_json = path.suffix.lower() == ".json"
+            settings = json.loads(text, object_pairs_hook=_once) if is_json else tomllib.loads(text)
+            return cls(**{"name": path.stem, **_arguments(settings)})
+        except UnicodeDecodeError as error:
+            raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{path} is not a valid scale: {error}") from error
+
+
+def as_scale(scale: Scale | PathName) -> Scale:
+    """A scale from itself, a built-in name or a file."""
+    if isinstance(scale, Scale):
+        return scale
+    if not isinstance(scale, str | os.PathLike):
+        raise TypeError(f"scale={scale!r} is not a scale; pass a Scale, a name or a file")
+    if isinstance(scale, str) and scale in SCALES:
+        return SCALES[scale]
+    if not Path(scale).is_file():
+        raise ValueError(
+            f"scale={str(scale)!r} is unknown; choose from {', '.join(SCALES)}, or name a TOML or "
+            "JSON file that exists"
+        )
+    return Scale.load(scale)
+
+
+def _listed(value: Any, name: str, item: tuple[int, ...], wanted: str, means: int = 0) -> Array:
+    """Distinct items of one shape. A lone item is a list of one; `means` allows a list for each."""
+    depth, inner = 0, value
+    while (
+        isinstance(inner, list | tuple | range | np.ndarray) and np.iterable(inner) and len(inner)
+    ):
+        depth, inner = depth + 1, inner[0]
+    outer = {0: (), 2: (means or -2, -1)}.get(depth - len(item), (-1,))
+    numbers = as_numbers(value, name, (*outer, *item), wanted)
+    numbers = numbers if outer else numbers[None]
+    for listing in numbers.reshape(-1, *numbers.shape[-1 - len(item) :]):
+        if len(np.unique(listing, axis=0)) < len(listing):
+            raise ValueError(f"{name}={listing.tolist()} repeats a value; list each once")
+    return numbers
+
+
+def _scatter(value: Any, means: int) -> Array:
+    shape = (means, 3) if np.ndim(value) == 2 else (3,)
+    scatter = as_numbers(value, "scatter", shape, "deviations of L, a and b, or those of each mean")
+    if (scatter < 0).any():
+        raise ValueError(f"scatter={scatter.tolist()} has a negative value; use 0 or more")
+    return scatter
+
+
+def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    keys = [key for key, _ in pairs]
+    if repeated := [key for key in keys if keys.count(key) > 1]:
+        raise ValueError(f"the key {repeated[0]!r} appears twice; keep one")
+    return dict(pairs)
+
+
+def _arguments(settings: Any) -> dict[str, Any]:
+    """The arguments of `Scale`, from the keys of a file."""
+    known = [field.name for field in dataclasses.fields(Scale)] + ["deviations", "correlations"]
+    if not isinstance(settings, dict):
+        raise ValueError(f"it holds no keys; use {', '.join(known)}")
+    for key in settings:
+        if key not in known:
+            hint = ", ".join(difflib.get_close_matches(key.lower(), known, 1) or known)
+            raise ValueError(f"the key {key!r} is unknown; use {hint}")
+    if "covariances" in settings and settings.keys() & {"deviations", "correlations"}:
+        raise ValueError("it gives covariances and also deviations or correlations; keep one form")
+    if "deviations" in settings:
+        wanted = "a list of triples"
+        deviations = _listed(settings.pop("deviations"), "deviations", (3,), wanted)
+        correlations = settings.pop("correlations", (0, 0, 0))
+        shape = (len(deviations), 3) if np.ndim(correlations) == 2 else (3,)
+        correlations = as_numbers(correlations, "correlations", shape, "one triple, or one each")
+        settings["covariances"] = [
+            covariance_from(*pair).tolist()
+            for pair in zip(*np.broadcast_arrays(deviations, correlations), strict=True)
+        ]
+    for key in ("means", "covariances", "hurst"):
+        if key not in settings:
+            raise ValueError(f"it has no {key}; give means, hurst, and covariances or deviations")
+    return settings
+
+
+def _two_covariances(deviations: Array) -> list[Array]:
+    return [
+        covariance_from(deviations, (0.5, 0.3, 0.2)),
+        covariance_from(deviations * (1, 1.3, 1.3), (0, 0.3, -0.2)),
+    ]
+
+
+# Chatoux et al. (2021) give these means, their scatter and the Hurst values; the rest is ours.
+_MEANS = ((52.2, 5.6, -8.6), (35.1, 63.4, -9.4), (48.3, 0.2, 40.5), (31.4, 11.3, -13.0))
+_SCATTER = np.array([(1.8, 2.1, 0.7), (2.7, 2.2, 0.8), (6.4, 1.3, 3.0), (3.3, 3.7, 4.4)])
+_HURST = (0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_COVARIANCES = _two_covariances(np.array([6, 3, 3]))
+
+#: The center of the ``fine`` scale, where resolution is measured too.
+PLAIN_MEAN, PLAIN_COVARIANCE = frozen(np.array([50.0, 5, 10])), frozen(_COVARIANCES[0])
+
+SCALES = {
+    "paper": Scale(
+        _MEANS,
+        [_two_covariances(3 * scatter) for scatter in _SCATTER],
+        _HURST,
+        method="spectral",
+        spread="image",
+        scatter=_SCATTER,
+        bits=8,
+        name="paper",
+    ),
+    "clean": Scale((_MEANS[0], (50, 35, -9.4), *_MEANS[2:]), _COVARIANCES, _HURST, name="clean"),
+    "fine": Scale(
+        PLAIN_MEAN + 1.5 * np.eye(4, 3, -1),
+        [_COVARIANCES[0], 1.21 * _COVARIANCES[0]],
+        np.arange(400, 626, 25) / 1000,
+        size=64,
+        name="fine",
+    ),
+}
