@@ -26,6 +26,8 @@ BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
 }
 _ALIASES = {"lbp": "cma", "colorlbp": "cma", "color-lbp": "cma", "baseline": "six-numbers"}
 
+#: One of each kind, and the baseline.
+USUAL = ("multiscale", "c2o", "rc2o", "cma", "ccma-ciergb", "six-numbers")
 #: The nine pairs of descriptor and space in the calibration paper.
 PUBLISHED = (
     *("c2o", "c2o-ciergb", "c2o-sensor"),

@@ -1,0 +1,86 @@
+"""Several calibrations of the same descriptors, and their tables."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from texgauge.calibration.resolution import Resolution
+from texgauge.calibration.results import Calibration
+from texgauge.core.types import Row
+
+TABLES = ("scores", "differences", "breakdown", "confusions", "robustness", "resolution")
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The results of `calibrate_all` for each scale or folder, and of `resolution_all`."""
+
+    runs: Sequence[Mapping[str, Calibration]]
+    resolutions: Sequence[Resolution] = ()
+
+    def tables(self) -> dict[str, list[Row]]:
+        """The rows of each of `TABLES`; precisions are from 0 to 1."""
+        each = [calibration for run in self.runs for calibration in run.values()]
+        rows = (
+            [row for calibration in each for row in calibration.rows()],
+            [row for run in self.runs for row in differences(run)],
+            [row for calibration in each for row in _breakdown(calibration)],
+            [row for calibration in each for row in _confusions(calibration)],
+            [row for calibration in each for row in _robustness(calibration)],
+            [row for resolution in self.resolutions for row in resolution.rows()],
+        )
+        return dict(zip(TABLES, rows, strict=True))
+
+
+def differences(run: Mapping[str, Calibration]) -> Iterator[Row]:
+    """Every pair of descriptors in every experiment, the higher score first."""
+    for experiment in next(iter(run.values())).experiments:
+        ranked = sorted(run.values(), key=lambda c: -c.precision(experiment))
+        for higher, lower in itertools.combinations(ranked, 2):
+            found = higher.difference(lower, experiment)
+            yield {
+                **_about(higher, experiment),
+                "other": lower.descriptor,
+                "difference": found.value,
+                "low": found.interval[0],
+                "high": found.interval[1],
+                "significant": found.significant,
+                "repeats": len(higher.results),
+            }
+
+
+def _about(calibration: Calibration, experiment: str) -> Row:
+    return {
+        "descriptor": calibration.descriptor,
+        "scale": calibration.scale,
+        "experiment": experiment,
+    }
+
+
+def _breakdown(calibration: Calibration) -> Iterator[Row]:
+    parts = {
+        "class": calibration.by_class,
+        "hurst": calibration.collection.hurst is not None and calibration.by_hurst,
+        "distance": calibration.offsets and calibration.by_distance,
+        "angle": calibration.offsets and calibration.by_angle,
+    }
+    for experiment, (by, part) in itertools.product(calibration.experiments, parts.items()):
+        for value, precision in part(experiment).items() if callable(part) else ():
+            yield {**_about(calibration, experiment), "by": by, "at": value, "precision": precision}
+
+
+def _confusions(calibration: Calibration) -> Iterator[Row]:
+    for query, found, share in calibration.confused(count=5 * len(calibration.classes)):
+        yield {**_about(calibration, "all"), "class": query, "mistaken_for": found, "share": share}
+
+
+def _robustness(calibration: Calibration) -> Iterator[Row]:
+    for experiment in calibration.experiments if calibration.degraded else ():
+        for degradation, found in calibration.robustness(experiment).items():
+            yield {
+                **_about(calibration, experiment),
+                "degradation": degradation,
+                "change": found.value,
+                "low": found.interval[0],
+                "high": found.interval[1],
+            }

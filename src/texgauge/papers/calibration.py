@@ -1,0 +1,284 @@
+"""The experiments of *A way to Calibrate a Colour Texture Feature*, beside the published results.
+
+H. Chatoux, N. Richard, H. Jebali, F. Lecellier and C. Fernandez-Maloigne, 2021, hal-03124426.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from texgauge.calibration.protocol import calibrate_all
+from texgauge.calibration.results import Calibration
+from texgauge.calibration.samples import as_seed
+from texgauge.calibration.scales import SCALES, Scale
+from texgauge.calibration.survey import Survey
+from texgauge.core import progress
+from texgauge.core.color import ColorImage
+from texgauge.core.types import Array, Row, Seed
+from texgauge.descriptors.registry import PUBLISHED
+from texgauge.report import calibration as report
+from texgauge.report import calibration_figures as figures
+from texgauge.report.page import PALETTE, figure_uri, new_figure, render
+from texgauge.synthesis.fractal import METHODS, estimate_hurst, fbm
+
+Run = Mapping[str, Calibration]
+
+EXPERIMENTS = ("mean", "covariance", "hurst", "all")
+_C2O_RGB = ((97.2, 98.6), (90.2, 95.1), (71.4, 81.3), (70.2, 79.1))
+_RC2O_RGB = ((100, 100), (70.4, 82.9), (45.8, 55.7), (42.3, 50.4))
+#: The published MP@5 and MAP of each experiment, in per cent.
+SCORES = {
+    "C2O lab": ((97.3, 98.7), (86.9, 94.9), (73.9, 83.5), (72.3, 80.8)),
+    "C2O ciergb": _C2O_RGB,
+    "C2O sensor": _C2O_RGB,
+    "CMA lab": ((79.9, 88.9), (65.9, 79.8), (93.0, 95.9), (55.0, 67.1)),
+    "CMA sensor": ((69.2, 81.7), (63.5, 77.9), (96.0, 97.8), (43.3, 54.2)),
+    "CCMA ciergb": ((100, 100), (76.2, 86.4), (68.7, 79.0), (60.5, 70.2)),
+    "RC2O lab": ((100, 100), (68.7, 81.5), (47.0, 57.0), (42.9, 51.1)),
+    "RC2O ciergb": _RC2O_RGB,
+    "RC2O sensor": _RC2O_RGB,
+}
+#: The published error, as ΔE, of the images generated for each mean.
+MEAN_ERRORS = (2.8, 3.6, 7.2, 6.6)
+
+
+@dataclasses.dataclass(frozen=True)
+class Reproduction:
+    """Our results on the ``paper`` scale, and on ``clean``, which lacks its generator's bias."""
+
+    paper: Run
+    clean: Run
+    #: For each scale, the measured mean color of every image, as ``(4 means, images, 3)``.
+    means: Mapping[str, Array]
+    generators: list[Row]
+
+    def tables(self) -> dict[str, list[Row]]:
+        """``scores``, ``means``, ``generators``, ``findings`` and ``breakdown``, for CSV."""
+        return {
+            "scores": _scores(self.paper),
+            "means": _means(self.means),
+            "generators": self.generators,
+            "findings": findings(self.paper) + _rankings(self.paper, self.clean),
+            "breakdown": Survey([self.paper, self.clean]).tables()["breakdown"],
+        }
+
+    def page(self) -> str:
+        """One self-contained HTML page."""
+        tables = self.tables()
+        ours = [row for row in tables["scores"] if row["measure"] == "MP@5"]
+        return render(
+            "calibration_paper.html",
+            samples=report.samples(self.paper["C2O lab"]),
+            means=[{key: _text(cell) for key, cell in row.items()} for row in tables["means"]],
+            scatter=_scatter_figure(self.means["paper"]),
+            generators=[
+                {key: _text(c, "+.3f") for key, c in row.items()} for row in self.generators
+            ],
+            precision=_beside(tables["scores"], "MP@5"),
+            average_precision=_beside(tables["scores"], "MAP"),
+            agreement=_agreement_figure(ours),
+            median_gap=np.median([abs(row["difference"]) for row in ours]),
+            largest=sorted(ours, key=lambda row: -abs(row["difference"]))[:5],
+            by_offset=figures.by_offset(self.paper),
+            by_hurst=figures.by_hurst(self.paper),
+            findings=[
+                row | {"holds": "yes" if row["holds"] else "no"} for row in tables["findings"]
+            ],
+            paper=report.score_table(self.paper),
+            clean=report.score_table(self.clean),
+        )
+
+
+def reproduce(*, rng: Seed = 0, size: int = 256, executor: Executor | None = None) -> str:
+    """Run the paper's experiments and return the page; see `run`."""
+    return run(rng=rng, size=size, executor=executor).page()
+
+
+def run(*, rng: Seed = 0, size: int = 256, executor: Executor | None = None) -> Reproduction:
+    """Run the paper's nine descriptors on both scales, with images of `size` pixels a side."""
+    seed = as_seed(rng)
+    runs, means = {}, {}
+    for index, name in enumerate(("paper", "clean")):
+        scale = dataclasses.replace(SCALES[name], size=size)
+        with progress.step(2 * index, 4):
+            runs[name] = calibrate_all(
+                [*PUBLISHED, "six-numbers"], scale, rng=seed, by_offset=not index, executor=executor
+            )
+        with progress.step(2 * index + 1, 4):
+            means[name] = _measured_means(scale, seed)
+    return Reproduction(runs["paper"], runs["clean"], means, _generators(size, seed))
+
+
+def findings(paper: Run) -> list[Row]:
+    """Qualitative results to expect of the paper's nine descriptors, each tested on a run."""
+    c2o = paper["C2O lab"]
+    lbps = ("CMA lab", "CMA sensor", "CCMA ciergb")
+
+    def score(name: str, experiment: str) -> float:
+        return 100 * paper[name].precision(experiment)
+
+    def lead(name: str, others: tuple[str, ...], experiment: str) -> float:
+        return score(name, experiment) - max(score(other, experiment) for other in others)
+
+    leads = {
+        "CCMA beats CMA on mean": lead("CCMA ciergb", lbps[:2], "mean"),
+        "CMA lab beats CCMA and C2O on hurst": lead("CMA lab", (lbps[2], "C2O lab"), "hurst"),
+        "C2O lab beats every LBP on covariance": lead("C2O lab", lbps, "covariance"),
+        "C2O beats RC2O on covariance": lead("C2O lab", ("RC2O lab",), "covariance"),
+        "C2O beats RC2O on hurst": lead("C2O lab", ("RC2O lab",), "hurst"),
+        "C2O at distance 1 beats the average of distances on hurst": 100
+        * (c2o.by_distance("hurst")[1] - c2o.precision("hurst")),
+    }
+    on_mean = min(score(name, "mean") for name in paper if name.startswith("RC2O"))
+    spaces = max(abs(lead("C2O ciergb", ("C2O sensor",), e)) for e in EXPERIMENTS)
+    angles, distances = (
+        100 * np.ptp(list(by().values())) for by in (c2o.by_angle, c2o.by_distance)
+    )
+    by_hurst = c2o.by_hurst()
+    slope = 100 * np.polyfit(list(by_hurst), list(by_hurst.values()), 1)[0]
+    return [
+        _finding("RC2O is near 100 on mean", on_mean >= 99, f"at least {on_mean:.1f}"),
+        *(_finding(claim, gap > 0, f"{gap:+.1f} points") for claim, gap in leads.items()),
+        _finding(
+            "C2O is the same in both linear spaces", spaces <= 0.2, f"{spaces:.2f} points apart"
+        ),
+        _finding("C2O's angles differ by under 2 points", angles < 2, f"{angles:.1f} points apart"),
+        _finding(
+            "C2O is flat over distances, within 2 points",
+            distances < 2,
+            f"{distances:.1f} points apart",
+        ),
+        _finding(
+            "C2O's precision falls as H rises", slope < 0, f"{slope / 10:+.1f} points per 0.1"
+        ),
+    ]
+
+
+def _rankings(paper: Run, clean: Run) -> list[Row]:
+    rows = []
+    for each in (paper, clean):
+        c2o = each["C2O lab"]
+        best = max((each[name] for name in SCORES), key=Calibration.precision)
+        gap = 100 * c2o.difference(each["RC2O lab"]).value
+        ranks = f"{best.descriptor} leads, with {report.percent(best.precision())}"
+        rows += [
+            _finding(
+                f"C2O is best overall, on {c2o.scale}", best.descriptor.startswith("C2O"), ranks
+            ),
+            _finding(f"C2O beats RC2O overall, on {c2o.scale}", gap > 0, f"{gap:+.1f} points"),
+        ]
+    return rows
+
+
+def _finding(claim: str, holds: Any, measured: str) -> Row:
+    return {"finding": claim, "holds": bool(holds), "measured": measured}
+
+
+def _scores(paper: Run) -> list[Row]:
+    rows = []
+    for name, published in SCORES.items():
+        for experiment, pair in zip(EXPERIMENTS, published, strict=True):
+            score = paper[name].score(experiment)
+            ours = {
+                "MP@5": (score.precision, *score.interval),
+                "MAP": (score.map, *score.map_interval),
+            }
+            for (measure, shares), theirs in zip(ours.items(), pair, strict=True):
+                value, low, high = (round(100 * share, 10) for share in shares)
+                rows.append(
+                    {"descriptor": name, "experiment": experiment, "measure": measure}
+                    | {"published": float(theirs), "ours": value, "low": low, "high": high}
+                    | {"difference": round(value - theirs, 10)}
+                )
+    return rows
+
+
+def _beside(scores: list[Row], measure: str) -> list[Row]:
+    rows: dict[str, Row] = {name: {"descriptor": name} for name in SCORES}
+    for row in scores:
+        if row["measure"] == measure:
+            cell = "{published:.1f} → {ours:.1f} ({difference:+.1f})".format(**row)
+            rows[row["descriptor"]][row["experiment"]] = cell
+    return list(rows.values())
+
+
+def _measured_means(scale: Scale, seed: int) -> Array:
+    colors = []
+    for _, image in scale.images(seed):
+        colors.append(ColorImage(image).mean())
+        progress.report(len(colors) / len(scale))
+    return np.reshape(colors, (scale.grid[0], -1, 3))
+
+
+def _means(measured: Mapping[str, Array]) -> list[Row]:
+    """The paper's check of its generator: where the images' mean colors land."""
+
+    def row(number: int, source: str, mean: Array, deviations: Array, error: float) -> Row:
+        return (
+            {"mean": number + 1, "source": source}
+            | dict(zip("Lab", mean.tolist(), strict=True))
+            | dict(zip(("sd L", "sd a", "sd b"), deviations.tolist(), strict=True))
+            | {"error, ΔE": error}
+        )
+
+    rows, imitated = [], SCALES["paper"]
+    for number, error in enumerate(MEAN_ERRORS):
+        mean, scatter = (np.array(part)[number] for part in (imitated.means, imitated.scatter))
+        rows.append(row(number, "published", mean, scatter, error))
+        for name, colors in measured.items():
+            errors = np.linalg.norm(colors[number] - np.array(SCALES[name].means)[number], axis=1)
+            moments = colors[number].mean(axis=0), colors[number].std(axis=0)
+            rows.append(row(number, f"ours, {name}", *moments, float(errors.mean())))
+    return rows
+
+
+def _generators(size: int, seed: int, count: int = 12) -> list[Row]:
+    """The mean error of H for each method."""
+    generator = np.random.default_rng(seed)
+
+    def bias(method: str, hurst: float) -> float:
+        surfaces = (fbm(size, hurst, method=method, rng=generator) for _ in range(count))
+        return float(np.mean([estimate_hurst(surface) for surface in surfaces])) - hurst
+
+    return [
+        {"method": method} | {f"H = {hurst}": bias(method, hurst) for hurst in (0.01, 0.5, 0.9)}
+        for method in METHODS
+    ]
+
+
+def _text(cell: object, form: str = ".1f") -> object:
+    return format(cell, f"{form[:-3]}z{form[-3:]}") if isinstance(cell, float) else cell
+
+
+def _scatter_figure(colors: Array) -> str:
+    figure = new_figure(9.6, 3.6)
+    targets = np.array(SCALES["paper"].means)
+    for axes, (x, y) in zip(figure.subplots(1, 2), ((1, 2), (1, 0)), strict=True):
+        for number, cloud in enumerate(colors):
+            label = f"mean {number + 1}"
+            axes.scatter(cloud[:, x], cloud[:, y], 8, PALETTE[number], alpha=0.6, label=label)
+        axes.scatter(targets[:, x], targets[:, y], 90, "black", marker="+", label="published")
+        axes.set(xlabel="Lab"[x], ylabel="Lab"[y])
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    return figure_uri(figure)
+
+
+def _agreement_figure(scores: list[Row]) -> str:
+    figure = new_figure(9.6, 3.8)
+    panels = figure.subplots(1, len(EXPERIMENTS), sharey=True)
+    for axes, experiment in zip(panels, EXPERIMENTS, strict=True):
+        rows = [row for row in scores if row["experiment"] == experiment]
+        column = {key: [row[key] for row in rows] for key in rows[0]}
+        names = column["descriptor"]
+        axes.hlines(names, column["low"], column["high"], PALETTE[0])
+        axes.plot(column["ours"], names, "o", color=PALETTE[0], label="ours, with 95 % interval")
+        axes.plot(column["published"], names, "D", color=PALETTE[1], mfc="none", label="published")
+        axes.set(title=experiment, xlim=(20, 104), xlabel="MP@5, %")
+        axes.grid(axis="y", color="#e3e8ec")
+    axes.invert_yaxis()
+    handles = axes.get_legend_handles_labels()
+    figure.legend(*handles, loc="outside lower center", ncols=2, frameon=False)
+    return figure_uri(figure)
