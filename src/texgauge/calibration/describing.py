@@ -246,13 +246,13 @@ def _signature(name: str, descriptor: Any, image: ColorImage, label: str, form: 
             returned = descriptor.signature(image)
         else:
             returned = descriptor.describe(_delivered(image, form))
-        numbers = np.ma.asarray(returned)
+        numbers = np.asarray(returned)
     except Exception as error:
         raise _raised(name, label, error) from error
     if numbers.dtype.kind not in "buif" or numbers.size == 0:
         raise DescriptorError(f"{name} returned {returned!r:.60} for {label}; return real numbers")
-    signature = np.array(np.ma.filled(numbers.astype(np.float64), np.nan), ndmin=1)
-    if not np.isfinite(signature).all():
+    signature = np.array(numbers, np.float64, ndmin=1)
+    if np.ma.is_masked(returned) or not np.isfinite(signature).all():
         raise DescriptorError(f"{name} returned NaN or infinity for {label}; return finite numbers")
     return signature.ravel() if isinstance(descriptor, FunctionDescriptor) else signature
 

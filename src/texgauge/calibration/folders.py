@@ -64,7 +64,7 @@ def folder_collection(folder: PathName) -> Collection:
             f"{folder} holds {sum(sizes):,} images, past the limit of {MAX_IMAGES:,}; use fewer"
         )
     return Collection(
-        Path(folder).resolve().name,
+        f"{Path(folder).resolve().name}/",  # the slash keeps it apart from a scale of that name
         [photograph for members in classes.values() for photograph in members],
         np.repeat(np.arange(len(sizes)), sizes),
         list(classes),

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,14 +12,17 @@ from texgauge.core import threads
 from texgauge.core.checks import as_int, as_real
 from texgauge.core.color import ColorImage
 from texgauge.core.jit import kernel
+from texgauge.core.limits import MAX_PIXELS
 from texgauge.core.types import Array
 from texgauge.descriptors.divergences import gaussian_divergence
 from texgauge.descriptors.protocol import InSpace, as_stack, too_small
 
 _UPPER = np.triu_indices(3)
 _SYMMETRIC = np.array([[3, 4, 5], [4, 6, 7], [5, 7, 8]])  # where a signature keeps each entry
-_LANES = 256  # running sums per moment: without fastmath, only separate sums vectorize
-_BLOCK = 1 << 20
+# Running sums per moment, since without fastmath only separate sums vectorize. A power of two
+# would put the nine moments on the same cache sets.
+_LANES = 264
+_BLOCK = 1 << 16  # pixels, which stay in cache from one offset to the next
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,13 @@ class C2O(InSpace):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, low in (("distances", 1), ("angles", -math.inf)):
+        for name, low, high in (("distances", 1, MAX_PIXELS), ("angles", -360, 360)):
             given = np.ravel(getattr(self, name)).tolist()
             if not given:
                 raise ValueError(f"{name}=() gives no offset; pass at least one value")
-            object.__setattr__(self, name, tuple(as_real(value, name, low) for value in given))
+            object.__setattr__(
+                self, name, tuple(as_real(value, name, low, high) for value in given)
+            )
 
     @cached_property
     def offsets(self) -> tuple[tuple[int, int], ...]:
@@ -56,16 +61,13 @@ class C2O(InSpace):
         return tuple(dict.fromkeys((_nearest(down), _nearest(right)) for down, right in exact))
 
     def signature(self, image: ColorImage) -> Array:
-        planes = image.planes(self.space, self.matrix)
-        sums = np.array(
-            [
-                image.once(
-                    ("difference sums", self.space, repr(self.matrix), offset),
-                    partial(_difference_sums, planes, image.inside, offset),
-                )
-                for offset in self.offsets
-            ]
-        )
+        # Shared with RC2O, and with the same descriptor at fewer offsets.
+        known: dict[tuple[int, int], Array]
+        known = image.once(("difference sums", self.space, repr(self.matrix)), dict)
+        if missing := [offset for offset in self.offsets if offset not in known]:
+            found = _difference_sums(image.planes(self.space, self.matrix), image.inside, missing)
+            known.update(zip(missing, found, strict=True))
+        sums = np.array([known[offset] for offset in self.offsets])
         sums = sums[sums[:, 9] > 0]
         if not len(sums):
             raise too_small(image, self.name, f"two pixels {min(self.distances):g} apart")
@@ -147,22 +149,24 @@ def _overlap(
     return here, there
 
 
-def _difference_sums(planes: Array, inside: Array | None, offset: tuple[int, int]) -> Array:
-    """The sums of the 3 differences and of their 6 products, then the number of pairs."""
-    down, right = offset
+def _difference_sums(planes: Array, inside: Array | None, offsets: list[tuple[int, int]]) -> Array:
+    """For each offset, the sums of the 3 differences and their 6 products, then the pair count."""
     rows, cols = planes.shape[1:]
-    total = np.zeros(10)
-    if abs(down) >= rows or abs(right) >= cols:
-        return total
-    first = max(-down, 0)
-    blocks = threads.spans(rows - abs(down), _BLOCK // cols)
+    steps = np.array(offsets, np.int64)
+    blocks = threads.spans(rows, max(_BLOCK // cols, 16))
+    parts = threads.map_blocks(lambda span: _sum_offsets(planes, inside, steps, *span), blocks)
+    return sum(parts[1:], parts[0])
 
-    def sum_rows(span: tuple[int, int]) -> Array:
-        return _sum_rows(planes, inside, down, right, first + span[0], first + span[1])
 
-    if len(blocks) == 1:
-        return sum_rows(blocks[0])
-    return sum(threads.map_blocks(sum_rows, blocks), total)
+@kernel
+def _sum_offsets(
+    planes: Array, inside: Array | None, offsets: Array, start: int, stop: int
+) -> Array:
+    sums = np.zeros((len(offsets), 10))
+    for index, (down, right) in enumerate(offsets):
+        first, end = max(start, -down), min(stop, planes.shape[1] - down)
+        sums[index] = _sum_rows(planes, inside, down, right, first, end)
+    return sums
 
 
 @kernel
@@ -196,7 +200,7 @@ def _sum_rows(
                 lanes[lane + 7 * _LANES] += y * z
                 lanes[lane + 8 * _LANES] += z * z
     sums = np.zeros(10)
-    for lane in range(_LANES):
+    for lane in range(min(_LANES, end - first)):
         for moment in range(9):
             sums[moment] += lanes[lane + moment * _LANES]
     sums[9] = pairs

@@ -137,8 +137,13 @@ def findings(paper: Run) -> list[Row]:
     angles, distances = (
         100 * np.ptp(list(by().values())) for by in (c2o.by_angle, c2o.by_distance)
     )
-    by_hurst = c2o.by_hurst()
-    slope = 100 * np.polyfit(list(by_hurst), list(by_hurst.values()), 1)[0]
+
+    def falls(name: str, experiment: str) -> Row:
+        curve = paper[name].by_hurst(experiment)
+        slope = 10 * np.polyfit(list(curve), list(curve.values()), 1)[0]
+        claim = f"{name} falls as H rises, on {experiment}"
+        return _finding(claim, slope < 0, f"{slope:+.1f} points per 0.1")
+
     return [
         _finding("RC2O is near 100 on mean", on_mean >= 99, f"at least {on_mean:.1f}"),
         *(_finding(claim, gap > 0, f"{gap:+.1f} points") for claim, gap in leads.items()),
@@ -151,9 +156,7 @@ def findings(paper: Run) -> list[Row]:
             distances < 2,
             f"{distances:.1f} points apart",
         ),
-        _finding(
-            "C2O's precision falls as H rises", slope < 0, f"{slope / 10:+.1f} points per 0.1"
-        ),
+        *(falls(name, e) for name in ("C2O lab", "RC2O lab", "CMA lab") for e in ("hurst", "all")),
     ]
 
 
@@ -166,9 +169,13 @@ def _rankings(paper: Run, clean: Run) -> list[Row]:
         ranks = f"{best.descriptor} leads, with {report.percent(best.precision())}"
         rows += [
             _finding(
-                f"C2O is best overall, on {c2o.scale}", best.descriptor.startswith("C2O"), ranks
+                f"C2O is best overall, on the {c2o.scale} scale",
+                best.descriptor.startswith("C2O"),
+                ranks,
             ),
-            _finding(f"C2O beats RC2O overall, on {c2o.scale}", gap > 0, f"{gap:+.1f} points"),
+            _finding(
+                f"C2O beats RC2O overall, on the {c2o.scale} scale", gap > 0, f"{gap:+.1f} points"
+            ),
         ]
     return rows
 
@@ -200,7 +207,7 @@ def _beside(scores: list[Row], measure: str) -> list[Row]:
     rows: dict[str, Row] = {name: {"descriptor": name} for name in SCORES}
     for row in scores:
         if row["measure"] == measure:
-            cell = "{published:.1f} → {ours:.1f} ({difference:+.1f})".format(**row)
+            cell = "{published:.1f} → {ours:.1f} ({difference:+z.1f})".format(**row)
             rows[row["descriptor"]][row["experiment"]] = cell
     return list(rows.values())
 

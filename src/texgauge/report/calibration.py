@@ -102,8 +102,8 @@ def difference_table(run: Run) -> list[Row]:
         {
             "descriptor": row["descriptor"],
             "against": row["other"],
-            "points": f"{100 * row['difference']:+.1f}",
-            "95 % interval": f"{100 * row['low']:+.1f} to {100 * row['high']:+.1f}",
+            "points": f"{100 * row['difference']:+z.1f}",
+            "95 % interval": f"{100 * row['low']:+z.1f} to {100 * row['high']:+z.1f}",
             "verdict": "better" if row["significant"] else "no clear difference",
         }
         for row in pairs.values()
@@ -114,7 +114,7 @@ def robustness_table(run: Run) -> list[Row]:
     """The points of precision that each degradation costs, when everything varies."""
     return [
         {"descriptor": name}
-        | {change: f"{100 * found.value:+.1f}" for change, found in c.robustness().items()}
+        | {change: f"{100 * found.value:+z.1f}" for change, found in c.robustness().items()}
         for name, c in run.items()
         if c.degraded
     ]
@@ -144,7 +144,7 @@ def samples(calibration: Calibration) -> list[tuple[str, str]]:
 
 def percent(share: float) -> str:
     """A share in per cent, to one decimal."""
-    return f"{100 * share:.1f}"
+    return f"{round(100 * share, 10):.1f}"
 
 
 def _threshold(found: Threshold) -> str:

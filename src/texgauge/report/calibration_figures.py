@@ -125,7 +125,9 @@ def detection(resolutions: Sequence[Resolution]) -> str:
 
 def style(index: int) -> dict[str, Any]:
     """The color and marker of the descriptor at this place in a run."""
-    return {"color": PALETTE[index % len(PALETTE)], "marker": "os^Dv"[index % 5], "markersize": 4}
+    lap, color = divmod(index, len(PALETTE))
+    line = {"color": PALETTE[color], "linestyle": "--" if lap % 2 else "-"}
+    return {**line, "marker": "os^Dv"[index % 5], "markersize": 4}
 
 
 def _curve(axes: Axes, values: Mapping[float, float], index: int) -> None:
