@@ -167,7 +167,7 @@ def test_breakdowns_equal_separate_runs():
 
 
 def test_robustness_finds_each_weakness():
-    scale = tg.Scale([(50, 0, 0), (55, 0, 0)], np.diag([4, 1, 1]), [0.7, 0.9], size=64, per_class=4)
+    scale = tg.Scale([(50, 0, 0), (55, 0, 0)], np.diag([4, 1, 1]), [0.3, 0.9], size=64, per_class=4)
     found = calibrate_all([mean_color, "cma"], scale, robustness=True)
     color, patterns = found["mean_color"].robustness("mean"), found["CMA lab"].robustness("hurst")
     assert [name for name, cost in color.items() if cost.value] == ["exposure +⅓ stop"]
@@ -221,7 +221,7 @@ def on_one_image(bad):
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
-        (lambda: 1 / 0, "ZeroDivisionError"),
+        (lambda: 1 / 0, r"ZeroDivisionError.*test_protocol\.py, line"),
         (lambda: [np.nan, 1], "NaN"),
         (lambda: [np.inf, 1], "infinity"),
         (lambda: None, "returned None"),

@@ -8,7 +8,7 @@ from texgauge.calibration import retrieval
 
 
 def assert_equals_oracle(divergences, labels, groups):
-    found = retrieval.retrieve(divergences.__getitem__, labels, {"x": groups})["x"]
+    found = retrieval.retrieve(divergences.__getitem__, labels, {"x": groups}, confusion=True)["x"]
     expected = color_oracles.retrieval(divergences, labels, groups)
     for ours, theirs in zip(vars(found).values(), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-12)

@@ -59,6 +59,7 @@ class Checkpoint:
             np.savez(draft, *arrays)
 
     def __enter__(self) -> Self:
+        self._made = [parent for parent in self.folder.parents if not parent.exists()]
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire(blocking=False)
@@ -81,9 +82,10 @@ class Checkpoint:
             return
         self._drop()
         self._lock.release()
-        with contextlib.suppress(OSError):  # files that are not ours keep their folder
+        with contextlib.suppress(OSError):  # a folder that holds anything else stays
             Path(self._lock.lock_file).unlink(missing_ok=True)
-            self.folder.rmdir()
+            for folder in (self.folder, *self._made):
+                folder.rmdir()
 
     def _check_earlier(self) -> None:
         if not self._resume:

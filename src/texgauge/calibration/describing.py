@@ -4,31 +4,32 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from texgauge.batch import engine
 from texgauge.calibration.checkpoint import Checkpoint
-from texgauge.calibration.degradations import DEGRADATIONS
 from texgauge.calibration.folders import unreadable_error
-from texgauge.calibration.samples import DEGRADATION, Sample
+from texgauge.calibration.samples import Sample
+from texgauge.calibration.tasks import (
+    DescriptorError,
+    Outcome,
+    Task,
+    check_shape,
+    failure,
+    is_built_in,
+    run_task,
+)
 from texgauge.core import progress, threads
 from texgauge.core.checks import one_of
-from texgauge.core.color import ColorImage, quantize
 from texgauge.core.types import Array
 from texgauge.descriptors.function import FunctionDescriptor, Metric
-from texgauge.descriptors.protocol import BuiltIn, Descriptor
+from texgauge.descriptors.protocol import Descriptor
 from texgauge.descriptors.registry import as_descriptor, name_of
-from texgauge.io.images import UnreadableError
 
 INPUTS = ("float", "uint8", "lab")
-
-
-class DescriptorError(ValueError):
-    """A descriptor raised, or returned something that cannot be ranked."""
 
 
 class Describer:
@@ -81,7 +82,7 @@ class Describer:
         """For each descriptor, ``[0]`` stacks the samples' signatures, and ``[1 + i]`` those after
         degradation i."""
         tasks = [
-            _Task(start, tuple(samples[start:stop]), tuple(degradations), seed)
+            Task(start, tuple(samples[start:stop]), tuple(degradations), seed)
             for start, stop in threads.spans(len(samples), batch)
         ]
         stacks: dict[str, Array] = {}
@@ -92,7 +93,7 @@ class Describer:
                 shape = (part.shape[0], len(samples), *part.shape[2:])
                 if name not in stacks:
                     stacks[name] = np.empty(shape)
-                _check_shape(name, task.samples[0].name, shape[2:], stacks[name].shape[2:])
+                check_shape(name, task.samples[0].name, shape[2:], stacks[name].shape[2:])
                 stacks[name][:, task.start : task.start + len(task.samples)] = part
             progress.report(done / len(tasks))
         if unreadable:
@@ -114,7 +115,7 @@ class Describer:
         descriptor = self.descriptors[name]
 
         def compute(rows: Array) -> Array:
-            if _is_built_in(descriptor, "divergence"):
+            if is_built_in(descriptor, "divergence"):
                 return descriptor.divergence(rows, b)
             return np.asarray(descriptor.divergence(rows.copy(), b.copy()), dtype=np.float64)
 
@@ -125,8 +126,8 @@ class Describer:
                 try:
                     compute(a[row : row + 1])
                 except Exception as single:
-                    raise _raised(f"the divergence of {name}", sample.name, single) from single
-            raise _raised(f"the divergence of {name}", f"{len(a)} images", error) from error
+                    raise failure(f"the divergence of {name}", sample.name, single) from single
+            raise failure(f"the divergence of {name}", f"{len(a)} images", error) from error
         if found.shape != (len(a), len(b)):
             raise DescriptorError(
                 f"the divergence of {name} has shape {found.shape} for stacks of {len(a)} and "
@@ -140,46 +141,28 @@ class Describer:
             )
         return found
 
-    def _outcomes(self, tasks: list["_Task"]) -> Iterator[tuple["_Task", "_Outcome"]]:
+    def _outcomes(self, tasks: list[Task]) -> Iterator[tuple[Task, Outcome]]:
         """Every task with its result: first those that the checkpoint holds, then the others."""
         pending = []
         for task in tasks:
             saved = self.checkpoint and self.checkpoint.get(self._key(task))
             if saved:
-                yield task, _Outcome(saved, [])
+                yield task, Outcome(saved, [])
             else:
                 pending.append(task)
         sent: dict[str, Descriptor | str] = dict(self.descriptors)
         if self.executor is not None:
             sent |= self._importable
-        work = partial(_run, sent, self.input)
+        work = partial(run_task, sent, self.input)
         with closing(engine.run(work, pending, self.executor, crashed=_crashed)) as finished:
             for task, outcome in finished:
                 if self.checkpoint and not outcome.unreadable:
                     self.checkpoint.put(self._key(task), outcome.signatures)
                 yield task, outcome
 
-    def _key(self, task: "_Task") -> str:
-        settings = [d if _is_built_in(d, "describe") else n for n, d in self.descriptors.items()]
+    def _key(self, task: Task) -> str:
+        settings = [d if is_built_in(d, "describe") else n for n, d in self.descriptors.items()]
         return hashlib.sha256(ascii((settings, self.input, task)).encode()).hexdigest()
-
-
-@dataclass(frozen=True)
-class _Task:
-    start: int
-    samples: tuple[Sample, ...]
-    degradations: tuple[str, ...]
-    seed: int
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    #: Per descriptor, ``(1 + degradations, samples, ...)``; none if a sample was unreadable.
-    signatures: list[Array]
-    unreadable: list[str]
-
-
-_imported = lru_cache(maxsize=32)(as_descriptor)
 
 
 def _labels(descriptors: list[Descriptor]) -> list[str]:
@@ -190,95 +173,9 @@ def _labels(descriptors: list[Descriptor]) -> list[str]:
     return labels
 
 
-def _crashed(task: _Task) -> _Outcome:
+def _crashed(task: Task) -> Outcome:
     names = "; ".join(sample.name for sample in task.samples[:8])
     raise DescriptorError(f"a worker crashed or ran out of memory on one of these images: {names}")
-
-
-def _run(sent: Mapping[str, Descriptor | str], form: str, task: _Task) -> _Outcome:
-    descriptors = {name: _imported(d) if isinstance(d, str) else d for name, d in sent.items()}
-    found: dict[str, list[Array]] = {name: [] for name in descriptors}
-    unreadable = []
-    with progress.listening(None):
-        for index, sample in enumerate(task.samples, task.start):
-            try:
-                original = _as_captured(sample.load(), form)
-            except (OSError, ValueError) as error:
-                named = isinstance(error, OSError | UnreadableError)
-                unreadable.append(str(error) if named else f"{sample.name}: {error}")
-                continue
-            generator = np.random.default_rng((task.seed, DEGRADATION, 0, index))
-            for change in (None, *task.degradations):
-                image, label = original, sample.name
-                if change:
-                    image = _as_captured(DEGRADATIONS[change](original.srgb(), generator), form)
-                    label += f" after {change}"
-                for name, descriptor in descriptors.items():
-                    found[name].append(_signature(name, descriptor, image, label, form))
-                    _check_shape(name, label, found[name][-1].shape, found[name][0].shape)
-    if unreadable:
-        return _Outcome([], unreadable)
-    layout = (len(task.samples), 1 + len(task.degradations))
-    stacks = [np.reshape(rows, (*layout, *rows[0].shape)) for rows in found.values()]
-    return _Outcome([stack.swapaxes(0, 1) for stack in stacks], [])
-
-
-def _as_captured(pixels: Array, form: str) -> ColorImage:
-    """The image as a camera would give it: inside the gamut, and in 8 bits if asked."""
-    image = ColorImage(pixels)
-    if image.pixels.dtype == np.uint8 or (image.pixels.dtype.kind != "f" and form != "uint8"):
-        return image
-    clipped = np.clip(image.pixels if image.pixels.dtype.kind == "f" else image.srgb(), 0, 1)
-    return ColorImage(
-        quantize(np.nan_to_num(clipped)) if form == "uint8" else clipped, image.inside
-    )
-
-
-def _is_built_in(descriptor: object, method: str) -> bool:
-    """Whether this method is the package's own, and not a subclass's replacement."""
-    owner = getattr(getattr(descriptor, method), "__module__", None) or ""
-    return isinstance(descriptor, BuiltIn) and owner.startswith("texgauge.")
-
-
-def _signature(name: str, descriptor: Any, image: ColorImage, label: str, form: str) -> Array:
-    try:
-        if _is_built_in(descriptor, "describe"):
-            returned = descriptor.signature(image)
-        else:
-            returned = descriptor.describe(_delivered(image, form))
-        numbers = np.asarray(returned)
-    except Exception as error:
-        raise _raised(name, label, error) from error
-    if numbers.dtype.kind not in "buif" or numbers.size == 0:
-        raise DescriptorError(f"{name} returned {returned!r:.60} for {label}; return real numbers")
-    signature = np.array(numbers, np.float64, ndmin=1)
-    if np.ma.is_masked(returned) or not np.isfinite(signature).all():
-        raise DescriptorError(f"{name} returned NaN or infinity for {label}; return finite numbers")
-    return signature.ravel() if isinstance(descriptor, FunctionDescriptor) else signature
-
-
-def _delivered(image: ColorImage, form: str) -> Array:
-    """A copy that the descriptor may change; masked where the image has a region."""
-    if form == "uint8":
-        pixels = np.array(image.pixels, order="C")
-    else:
-        pixels = image.converted("lab") if form == "lab" else image.srgb()
-    if image.inside is None:
-        return pixels
-    pixels[~image.inside] = 0
-    return np.ma.masked_array(pixels, np.repeat(~image.inside[..., None], 3, axis=2))
-
-
-def _raised(who: str, label: str, error: Exception) -> DescriptorError:
-    return DescriptorError(f"{who} failed on the image {label}: {type(error).__name__}: {error}")
-
-
-def _check_shape(name: str, label: str, shape: tuple[int, ...], usual: tuple[int, ...]) -> None:
-    if shape != usual:
-        raise DescriptorError(
-            f"{name} returned a signature of shape {shape} for {label}, and of {usual} for other "
-            "images; return the same length for all"
-        )
 
 
 def _standardized(stacks: Array) -> Array:

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from texgauge.calibration.samples import Collection, Sample
-from texgauge.calibration.scales import MAX_IMAGES
+from texgauge.calibration.samples import Collection, Sample, check_size
 from texgauge.core.types import Array, PathName
 from texgauge.io.color import read_color
 from texgauge.io.finding import find_images
@@ -34,7 +33,9 @@ def folder_collection(folder: PathName) -> Collection:
         raise ValueError(f"folder={str(folder)!r} is not a folder; name one that exists")
     classes: dict[str, list[Sample]] = {}
     unreadable = []
-    for entry in find_images(folder).entries:
+    entries = find_images(folder).entries
+    check_size(str(folder), len(entries))
+    for entry in entries:
         label, *below = Path(entry.relative).parts
         if not below:
             raise ValueError(f"{entry.name} has no class; move it into a subfolder of {folder}")
@@ -59,10 +60,7 @@ def folder_collection(folder: PathName) -> Collection:
             f"the class {alone[0]!r} in {folder} has one image, which could only find itself; "
             "add another, or cut it into tiles"
         )
-    if sum(sizes) > MAX_IMAGES:
-        raise ValueError(
-            f"{folder} holds {sum(sizes):,} images, past the limit of {MAX_IMAGES:,}; use fewer"
-        )
+    check_size(str(folder), sum(sizes), len(sizes))
     return Collection(
         f"{Path(folder).resolve().name}/",  # the slash keeps it apart from a scale of that name
         [photograph for members in classes.values() for photograph in members],

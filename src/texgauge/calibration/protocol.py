@@ -28,7 +28,7 @@ _BASELINE = "the six-number baseline"
 
 
 def calibrate(
-    descriptor: Any, scale: Scale | PathName | None = None, **options: Any
+    descriptor: Any, scale: Scale | PathName | None = None, *, rng: Seed = 0, **options: Any
 ) -> Calibration:
     """Score one descriptor on a scale, ``"paper"`` by default; `options` are `calibrate_all`'s.
 
@@ -38,7 +38,7 @@ def calibrate(
     >>> calibrate(lambda image: image.mean(axis=(0, 1)), "fine").score("mean").precision
     1.0
     """
-    (calibration,) = calibrate_all([descriptor], scale, **options).values()
+    (calibration,) = calibrate_all([descriptor], scale, rng=rng, **options).values()
     return calibration
 
 
@@ -103,7 +103,7 @@ def calibrate_all(
             stacks = describer.signatures(images.samples, degradations=changes, seed=seed)
         with progress.listening(None):
             for name, (clean, *changed) in stacks.items():
-                results[name].append(_score(describer, name, clean, clean, images))
+                results[name].append(_score(describer, name, clean, clean, images, name in named))
                 for change, queries in zip(changes if name in named else (), changed, strict=False):
                     degraded[name][change] = [_score(describer, name, queries, clean, images)]
 
@@ -134,14 +134,19 @@ def _shuffled(images: Collection, seed: int, repeat: int) -> Collection:
 
 
 def _score(
-    describer: Describer, name: str, queries: Array, stack: Array, images: Collection
+    describer: Describer,
+    name: str,
+    queries: Array,
+    stack: Array,
+    images: Collection,
+    confusion: bool = False,
 ) -> dict[str, Retrieval]:
     def divergences(rows: slice) -> Array:
         return describer.divergences(
             name, queries[rows], stack, images.samples[rows], images.samples
         )
 
-    return retrieve(divergences, images.labels, images.groups)
+    return retrieve(divergences, images.labels, images.groups, confusion=confusion)
 
 
 def _single_offsets(descriptor: Descriptor) -> dict[tuple[str, float], Descriptor]:

@@ -12,7 +12,7 @@ import numpy as np
 from texgauge.core.threads import spans
 from texgauge.core.types import Array
 
-_BLOCK = 1 << 19  # divergences held at once
+_BLOCK = 1 << 20  # divergences held at once
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,16 @@ class Retrieval:
     precision: Array
     average_precision: Array
     #: ``[i, j]``: the share of class j in those results for class i, without the query itself.
+    #: Empty unless it was asked for.
     confusion: Array
 
 
 def retrieve(
-    divergences: Callable[[slice], Array], labels: Array, groups: Mapping[str, Array]
+    divergences: Callable[[slice], Array],
+    labels: Array,
+    groups: Mapping[str, Array],
+    *,
+    confusion: bool = False,
 ) -> dict[str, Retrieval]:
     """Run each experiment in `groups`, where all of its groups hold equally many images.
 
@@ -35,8 +40,9 @@ def retrieve(
     as its own first result.
     """
     sizes = np.bincount(labels)
+    side = len(sizes) if confusion else 0
     totals = {
-        name: Retrieval(np.zeros(len(sizes)), np.zeros(len(sizes)), np.zeros((len(sizes),) * 2))
+        name: Retrieval(np.zeros(len(sizes)), np.zeros(len(sizes)), np.zeros((side, side)))
         for name in groups
     }
     for start, stop in spans(len(labels), _BLOCK // len(labels)):
@@ -57,9 +63,10 @@ def _add(total: Retrieval, divergences: Array, rivals: Array, own: Array, sizes:
     depth = sizes[own]
     # The odds that an image is among the first `depth` results, of which the query is one.
     shown = np.clip((depth[:, None] - 1 - ahead) / tied, 0, 1)
-    query, place = np.nonzero(shown)
-    shares = shown[query, place] / (depth * (depth - 1))[query]
-    np.add.at(total.confusion, (own[query], rivals[query, place]), shares)
+    if total.confusion.size:
+        query, place = np.nonzero(shown)
+        shares = shown[query, place] / (depth * (depth - 1))[query]
+        np.add.at(total.confusion, (own[query], rivals[query, place]), shares)
 
     relevant = rivals == own[:, None]
     found = np.pad(np.cumsum(relevant, axis=1), ((0, 0), (1, 0)))

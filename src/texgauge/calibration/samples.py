@@ -14,6 +14,9 @@ from texgauge.synthesis.fractal import standard_fields
 # A seed is (the run's, one of these, the repeat, the image), so no two uses share numbers.
 TEXTURE, SCATTER, LADDER, ORDER, RESAMPLING, DEGRADATION = range(6)
 
+#: Every image is compared with every other, and confusions are kept for every pair of classes.
+MAX_IMAGES, MAX_CLASSES = 20_000, 4_000
+
 _last_fields = lru_cache(maxsize=1)(standard_fields)  # a ladder recolors one draw many times
 
 
@@ -70,6 +73,13 @@ class Collection:
     groups: dict[str, Array]
     #: Each class's Hurst value, where it is known.
     hurst: Array | None = None
+
+
+def check_size(what: str, images: int, classes: int = 0) -> None:
+    """Refuse a collection past the limits."""
+    for count, limit, unit in ((images, MAX_IMAGES, "images"), (classes, MAX_CLASSES, "classes")):
+        if count > limit:
+            raise ValueError(f"{what} has {count:,} {unit}, past the limit of {limit:,}; use fewer")
 
 
 def as_seed(rng: Seed) -> int:

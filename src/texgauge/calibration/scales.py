@@ -14,7 +14,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from texgauge.calibration.samples import SCATTER, TEXTURE, Collection, Reference, as_seed, frozen
+from texgauge.calibration.samples import (
+    SCATTER,
+    TEXTURE,
+    Collection,
+    Reference,
+    as_seed,
+    check_size,
+    frozen,
+)
 from texgauge.core.checks import as_int, as_real, as_shape, one_of
 from texgauge.core.limits import check_pixels
 from texgauge.core.types import Array, PathName, Seed, Shape
@@ -22,8 +30,6 @@ from texgauge.synthesis.color import SPREADS, as_covariance, as_mean, as_numbers
 from texgauge.synthesis.fractal import METHODS
 
 PARAMETERS = ("mean", "covariance", "hurst")
-#: Every image is compared with every other, so time grows as the square of this.
-MAX_IMAGES = 50_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,18 +76,15 @@ class Scale:
             "method": one_of(self.method, "method", METHODS),
             "spread": one_of(self.spread, "spread", SPREADS),
             "scatter": None if self.scatter is None else frozen(_scatter(self.scatter, len(means))),
-            "name": str(self.name),
         }
         for key, value in checked.items():
             object.__setattr__(self, key, value)
         check_pixels(*checked["size"])
         if self.bits not in (None, 8):
             raise ValueError(f"bits={self.bits!r} is not supported; use 8, or leave it out")
-        if len(self) > MAX_IMAGES:
-            raise ValueError(
-                f"the scale has {len(self):,} images, past the limit of {MAX_IMAGES:,}; "
-                "use fewer values"
-            )
+        if not (isinstance(self.name, str) and self.name):
+            raise ValueError(f"name={self.name!r} is unusable; give a word or two")
+        check_size(f"the scale {self.name!r}", len(self), math.prod(self.grid))
 
     @property
     def grid(self) -> tuple[int, int, int]:

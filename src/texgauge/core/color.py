@@ -53,6 +53,10 @@ class ColorImage:
             self._results[key] = compute()
         return cast(Value, self._results[key])
 
+    def forget(self) -> None:
+        """Free all that `once` has kept."""
+        self._results.clear()
+
     def planes(self, space: str = "lab", matrix: ArrayLike | None = None) -> Array:
         """The image in `space` as ``(3, rows, cols)`` floats, 0 outside the region.
 

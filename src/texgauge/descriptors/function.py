@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,8 +46,8 @@ class FunctionDescriptor:
     def name(self) -> str:
         return str(getattr(self.function, "__name__", type(self.function).__name__))
 
-    def describe(self, image: Array) -> Array:
-        return np.asarray(self.function(image))
+    def describe(self, image: Array) -> Any:
+        return self.function(image)
 
     def divergence(self, a: Array, b: Array) -> Array:
         return np.asarray(cdist(np.atleast_2d(a), np.atleast_2d(b), self.metric))

@@ -19,9 +19,10 @@ from texgauge.core import progress
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array, Row, Seed
 from texgauge.descriptors.registry import PUBLISHED
+from texgauge.papers.calibration_figures import agreement, mean_scatter
 from texgauge.report import calibration as report
 from texgauge.report import calibration_figures as figures
-from texgauge.report.page import PALETTE, figure_uri, new_figure, render
+from texgauge.report.page import render
 from texgauge.synthesis.fractal import METHODS, estimate_hurst, fbm
 
 Run = Mapping[str, Calibration]
@@ -73,13 +74,13 @@ class Reproduction:
             "calibration_paper.html",
             samples=report.samples(self.paper["C2O lab"]),
             means=[{key: _text(cell) for key, cell in row.items()} for row in tables["means"]],
-            scatter=_scatter_figure(self.means["paper"]),
+            scatter=mean_scatter(self.means["paper"]),
             generators=[
                 {key: _text(c, "+.3f") for key, c in row.items()} for row in self.generators
             ],
             precision=_beside(tables["scores"], "MP@5"),
             average_precision=_beside(tables["scores"], "MAP"),
-            agreement=_agreement_figure(ours),
+            agreement=agreement(ours),
             median_gap=np.median([abs(row["difference"]) for row in ours]),
             largest=sorted(ours, key=lambda row: -abs(row["difference"]))[:5],
             by_offset=figures.by_offset(self.paper),
@@ -258,34 +259,3 @@ def _generators(size: int, seed: int, count: int = 12) -> list[Row]:
 
 def _text(cell: object, form: str = ".1f") -> object:
     return format(cell, f"{form[:-3]}z{form[-3:]}") if isinstance(cell, float) else cell
-
-
-def _scatter_figure(colors: Array) -> str:
-    figure = new_figure(9.6, 3.6)
-    targets = np.array(SCALES["paper"].means)
-    for axes, (x, y) in zip(figure.subplots(1, 2), ((1, 2), (1, 0)), strict=True):
-        for number, cloud in enumerate(colors):
-            label = f"mean {number + 1}"
-            axes.scatter(cloud[:, x], cloud[:, y], 8, PALETTE[number], alpha=0.6, label=label)
-        axes.scatter(targets[:, x], targets[:, y], 90, "black", marker="+", label="published")
-        axes.set(xlabel="Lab"[x], ylabel="Lab"[y])
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
-    return figure_uri(figure)
-
-
-def _agreement_figure(scores: list[Row]) -> str:
-    figure = new_figure(9.6, 3.8)
-    panels = figure.subplots(1, len(EXPERIMENTS), sharey=True)
-    for axes, experiment in zip(panels, EXPERIMENTS, strict=True):
-        rows = [row for row in scores if row["experiment"] == experiment]
-        column = {key: [row[key] for row in rows] for key in rows[0]}
-        names = column["descriptor"]
-        axes.hlines(names, column["low"], column["high"], PALETTE[0])
-        axes.plot(column["ours"], names, "o", color=PALETTE[0], label="ours, with 95 % interval")
-        axes.plot(column["published"], names, "D", color=PALETTE[1], mfc="none", label="published")
-        axes.set(title=experiment, xlim=(20, 104), xlabel="MP@5, %")
-        axes.grid(axis="y", color="#e3e8ec")
-    axes.invert_yaxis()
-    handles = axes.get_legend_handles_labels()
-    figure.legend(*handles, loc="outside lower center", ncols=2, frameon=False)
-    return figure_uri(figure)
