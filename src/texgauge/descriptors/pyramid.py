@@ -1,0 +1,243 @@
+"""Sums over a pyramid of 2 × 2 means in CIELAB: all that `Multiscale` reads from the pixels.
+
+An image is worked through in tiles, so the memory needed does not grow with its size.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from texgauge.core import threads
+from texgauge.core.color import ColorImage
+from texgauge.core.jit import inline, kernel
+from texgauge.core.types import Array
+from texgauge.descriptors.lbp import _count_patterns
+
+LEVELS = 4
+#: The level and channel of each histogram of local binary patterns.
+PATTERNS = ((0, 0), (1, 0), (2, 0), (0, 1), (0, 2))
+
+_TILE = 496  # a multiple of the coarsest pixel
+_MARGIN = 2 << (LEVELS - 1)  # the rest of a 3 × 3 square of those
+_ROUNDING = 1e-9  # CIELAB values this close are equal
+_LANES = 264  # running sums per moment, since without fastmath only separate sums vectorize
+_SYMMETRIC = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
+# Where a level's sums are. Those from _COLOR on are taken of level 0 only, over single pixels.
+_DIAGONAL, _FIRST, _LAPLACIAN, _SQUARES, _COLOR, _PRODUCTS, _PIXELS = 6, 12, 14, 17, 18, 21, 27
+
+Box = tuple[slice, slice]
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Moments of a region in CIELAB. The first axis of all but the first three is the level.
+
+    Level j holds the means of blocks of 2ʲ × 2ʲ pixels, counted from the top left of the region's
+    bounding box. Its moments are means over the 3 × 3 squares that lie wholly inside the region,
+    and 0 if there is none. A second difference is ``I(x − v) − 2·I(x) + I(x + v)``.
+    """
+
+    pixels: int
+    #: The mean color ``(3,)`` and the covariance ``(3, 3)`` of the pixels.
+    mean: Array
+    covariance: Array
+    #: The number of squares.
+    squares: Array
+    #: ``(levels, 2, 3, 3)``: the second moments of the second differences of L, a and b, averaged
+    #: over the two axes, and over the two diagonals.
+    moments: Array
+    #: ``(levels, 4)``: the mean squared second difference of L at 0°, 45°, 90° and 135°.
+    directions: Array
+    #: ``(levels, 3)``: the means of x², |x| and x·|x|, where x is the four-neighbor Laplacian of L.
+    laplacian: Array
+    #: Counts of the 256 local binary patterns, for each entry of `PATTERNS`.
+    patterns: Array
+
+
+def statistics(image: ColorImage) -> Statistics:
+    """The statistics of the image's region. They do not depend on the number of threads."""
+    return image.once("pyramid", lambda: _statistics(image))
+
+
+def _statistics(image: ColorImage) -> Statistics:
+    tiles = _tiles(image)
+    patterns = np.zeros((len(PATTERNS), 256), np.int64)
+    sums = np.zeros((LEVELS, _PIXELS + 1))
+    for tile_sums, counts in threads.map_blocks(lambda tile: _sum_tile(image, *tile), tiles):
+        sums += tile_sums
+        patterns += counts
+    pixels = int(sums[0, _PIXELS])
+    color = sums[0] / max(pixels, 1)
+    mean = color[_COLOR:_PRODUCTS]
+    means = sums / np.maximum(sums[:, _SQUARES, None], 1)
+    first = means[:, _FIRST:_LAPLACIAN]
+    return Statistics(
+        pixels,
+        mean,
+        color[_PRODUCTS + _SYMMETRIC] - mean[:, None] * mean,
+        sums[:, _SQUARES].astype(np.int64),
+        means[:, [_SYMMETRIC, _DIAGONAL + _SYMMETRIC]] / 2,
+        np.hstack([first, np.maximum(means[:, [0, _DIAGONAL]] - first, 0)]),
+        means[:, _LAPLACIAN:_SQUARES],
+        patterns,
+    )
+
+
+def _tiles(image: ColorImage) -> list[tuple[Box, int]]:
+    """Each tile with its margin, and the side of the part that it answers for."""
+    bounds = [(0, side) for side in image.pixels.shape[:2]]
+    if image.inside is not None:
+        used = [np.flatnonzero(image.inside.any(axis=axis)) for axis in (1, 0)]
+        bounds = [(int(at[0]), int(at[-1]) + 1) if len(at) else (0, 0) for at in used]
+    longest = max(stop - start for start, stop in bounds)
+    side = _TILE if longest > _TILE + _MARGIN else _TILE + _MARGIN
+    rows, cols = (
+        [slice(at, min(at + side + _MARGIN, stop)) for at in range(start, stop, side)]
+        for start, stop in bounds
+    )
+    return [(box, side) for box in product(rows, cols)]
+
+
+class _Tile(ColorImage):
+    """A part of an image that is already checked."""
+
+    def __init__(self, image: ColorImage, box: Box) -> None:
+        self.pixels, self._results = image.pixels[box], {}
+        inside = None if image.inside is None else image.inside[box]
+        self.inside = None if inside is None or inside.all() else np.ascontiguousarray(inside)
+
+
+def _sum_tile(image: ColorImage, box: Box, side: int) -> tuple[Array, Array]:
+    """The sums over the pixels, and the squares, that start in the first `side` of the tile."""
+    sums, patterns = np.zeros((LEVELS, _PIXELS + 1)), np.zeros((len(PATTERNS), 256), np.int64)
+    tile = image if image.pixels[box].shape == image.pixels.shape else _Tile(image, box)
+    inside = tile.inside
+    if inside is not None and not inside.any():
+        return sums, patterns
+    planes = tile.planes("lab")
+    sums[0, _COLOR:_PIXELS] = _sum_colors(planes, side)
+    sums[0, _PIXELS] = (
+        planes[0, :side, :side].size if inside is None else inside[:side, :side].sum()
+    )
+    for level in range(LEVELS):
+        if level:
+            planes = _halved(planes)
+            inside = None if inside is None else _halved_region(inside)
+        if min(planes.shape[1:]) < 3:
+            break
+        reach = (side >> level) + 2
+        region = None if inside is None else np.ascontiguousarray(inside[:reach, :reach])
+        sums[level, :_COLOR] = _sum_squares(planes, region, reach)
+        for (at, channel), counts in zip(PATTERNS, patterns, strict=True):
+            if at == level:
+                plane = np.ascontiguousarray(planes[channel, :reach, :reach])
+                _count_patterns(plane, plane, region, _ROUNDING, counts)
+    return sums, patterns
+
+
+def _halved_region(inside: Array) -> Array:
+    rows = inside[:-1:2] & inside[1::2]
+    return np.asarray(rows[:, :-1:2] & rows[:, 1::2])
+
+
+@kernel
+def _halved(planes: Array) -> Array:
+    result = np.empty((3, planes.shape[1] // 2, planes.shape[2] // 2))
+    for channel in range(3):
+        for row in range(result.shape[1]):
+            above, below = planes[channel, 2 * row], planes[channel, 2 * row + 1]
+            for col in range(result.shape[2]):
+                # Summed along the diagonals, so that a turn or a mirror changes no bit.
+                falling = above[2 * col] + below[2 * col + 1]
+                result[channel, row, col] = (falling + (above[2 * col + 1] + below[2 * col])) / 4
+    return result
+
+
+@kernel
+def _totals(lanes: Array, used: int) -> Array:
+    sums = np.zeros(len(lanes) // _LANES)
+    for lane in range(min(used, _LANES)):
+        for moment in range(len(sums)):
+            sums[moment] += lanes[lane + moment * _LANES]
+    return sums
+
+
+@kernel
+def _sum_colors(planes: Array, side: int) -> Array:
+    """The sums of the channels and of their products; the planes are 0 outside the region."""
+    lanes = np.zeros(9 * _LANES)
+    width = min(side, planes.shape[2])
+    for row in range(min(side, planes.shape[1])):
+        for col in range(0, width, _LANES):
+            for lane in range(min(_LANES, width - col)):
+                at = np.uint64(col + lane)  # unsigned, or a test for negatives stops vectorizing
+                x, y, z = planes[0, row, at], planes[1, row, at], planes[2, row, at]
+                lanes[lane] += x
+                lanes[lane + _LANES] += y
+                lanes[lane + 2 * _LANES] += z
+                _add_products(lanes, lane + 3 * _LANES, x, y, z, 0.0, 0.0, 0.0)
+    return _totals(lanes, width)
+
+
+@kernel
+def _sum_squares(planes: Array, inside: Array | None, reach: int) -> Array:
+    """The sums over the 3 × 3 squares within the first `reach` rows and columns."""
+    lanes = np.zeros(_SQUARES * _LANES)
+    width, squares = min(reach, planes.shape[2]) - 2, 0
+    for row in range(min(reach, planes.shape[1]) - 2):
+        for col in range(0, width, _LANES):
+            for lane in range(min(_LANES, width - col)):
+                left, weight = col + lane, 1.0
+                if inside is None:
+                    squares += 1
+                else:
+                    whole = _three(inside, row, left) & _three(inside, row + 1, left)
+                    whole &= _three(inside, row + 2, left)
+                    squares += whole
+                    weight = whole * 1.0
+                x0, x45, x90, x135 = _bends(planes, 0, row, left, weight)
+                y0, y45, y90, y135 = _bends(planes, 1, row, left, weight)
+                z0, z45, z90, z135 = _bends(planes, 2, row, left, weight)
+                _add_products(lanes, lane, x0, y0, z0, x90, y90, z90)
+                _add_products(lanes, lane + _DIAGONAL * _LANES, x45, y45, z45, x135, y135, z135)
+                lanes[lane + _FIRST * _LANES] += x0 * x0
+                lanes[lane + (_FIRST + 1) * _LANES] += x45 * x45
+                laplacian = x0 + x90
+                lanes[lane + _LAPLACIAN * _LANES] += laplacian * laplacian
+                lanes[lane + (_LAPLACIAN + 1) * _LANES] += abs(laplacian)
+                lanes[lane + (_LAPLACIAN + 2) * _LANES] += laplacian * abs(laplacian)
+    return np.append(_totals(lanes, width), squares)
+
+
+@inline
+def _three(inside: Array, row: int, col: int) -> Any:
+    left, middle, right = np.uint64(col), np.uint64(col + 1), np.uint64(col + 2)
+    return inside[row, left] & inside[row, middle] & inside[row, right]
+
+
+@inline
+def _bends(planes: Array, channel: int, top: int, col: int, weight: float) -> Any:
+    """A square's second differences at 0°, 45°, 90° and 135°."""
+    left, middle, right = np.uint64(col), np.uint64(col + 1), np.uint64(col + 2)
+    twice = 2 * planes[channel, top + 1, middle]
+    return (
+        weight * (planes[channel, top + 1, left] + planes[channel, top + 1, right] - twice),
+        weight * (planes[channel, top + 2, left] + planes[channel, top, right] - twice),
+        weight * (planes[channel, top, middle] + planes[channel, top + 2, middle] - twice),
+        weight * (planes[channel, top, left] + planes[channel, top + 2, right] - twice),
+    )
+
+
+@inline
+def _add_products(
+    lanes: Array, at: int, x: float, y: float, z: float, u: float, v: float, w: float
+) -> None:
+    """Add the upper triangles of the outer products of (x, y, z) and of (u, v, w)."""
+    lanes[np.uint64(at)] += x * x + u * u
+    lanes[np.uint64(at + _LANES)] += x * y + u * v
+    lanes[np.uint64(at + 2 * _LANES)] += x * z + u * w
+    lanes[np.uint64(at + 3 * _LANES)] += y * y + v * v
+    lanes[np.uint64(at + 4 * _LANES)] += y * z + v * w
+    lanes[np.uint64(at + 5 * _LANES)] += z * z + w * w
