@@ -1,3 +1,5 @@
+from .batch.files import measure_files as measure_files
+from .batch.workers import Workers as Workers
 from .calibration.protocol import calibrate as calibrate
 from .calibration.scales import Scale as Scale
 from .core.color import to_lab as to_lab
@@ -6,11 +8,25 @@ from .descriptors.c2o import C2O as C2O
 from .descriptors.c2o import RC2O as RC2O
 from .descriptors.lbp import ColorLBP as ColorLBP
 from .descriptors.multiscale import Multiscale as Multiscale
+from .entropy.base import Result as Result
+from .entropy.base import UndefinedEntropyWarning as UndefinedEntropyWarning
+from .entropy.dispersion import dispersion_entropy as dispersion_entropy
+from .entropy.distribution import distribution_entropy as distribution_entropy
+from .entropy.espinosa import espinosa_entropy as espinosa_entropy
+from .entropy.fuzzy import fuzzy_entropy as fuzzy_entropy
+from .entropy.maps import entropy_map as entropy_map
+from .entropy.multiscale import multiscale_entropy as multiscale_entropy
+from .entropy.permutation import permutation_entropy as permutation_entropy
+from .entropy.sample import sample_entropy as sample_entropy
+from .entropy.table import measure as measure
+from .groups.comparison import compare_groups as compare_groups
 from .inspection.learning import learn as learn
 from .inspection.storage import load_reference as load_reference
 from .io.images import read_image as read_image
 from .synthesis.color import color_fbm as color_fbm
 from .synthesis.fractal import fbm as fbm
 from .synthesis.mix import mix2d as mix2d
+from .synthesis.noise import gaussian_noise as gaussian_noise
+from .synthesis.noise import salt_and_pepper as salt_and_pepper
 
 __version__: str

@@ -10,16 +10,8 @@ from texgauge.io.tables import Csv, JsonLines
 @pytest.fixture
 def tree(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in [
-        "10.png",
-        "2.PNG",
-        "sub/1.tif",
-        "[x].png",
-        ".hidden.png",
-        ".git/a.png",
-        "Thumbs.db",
-        "notes.txt",
-    ]:
+    images = ["10.png", "2.PNG", "sub/1.tif", "[x].png"]
+    for name in [*images, ".hidden.png", ".git/a.png", "Thumbs.db", "notes.txt"]:
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "in" / name).write_text("x")
     (tmp_path / "in" / "scan").write_bytes(b"II*\0")

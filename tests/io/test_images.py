@@ -202,7 +202,7 @@ def test_files_past_the_limits_are_refused_from_their_headers(tmp_path):
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
 
     header = chunk(b"IHDR" + struct.pack(">IIBBBBB", 90_000, 90_000, 8, 0, 0, 0, 0))
-    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT" + bytes(99)))
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT" + bytes(10**7)))
     tifffile.imwrite(tmp_path / "b.tif", shape=(90_000, 90_000), dtype="u1", bigtiff=True)
     np.lib.format.open_memmap(tmp_path / "c.npy", "w+", "u1", (200_000, 2, 2))
     code = """

@@ -84,6 +84,17 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator[Any]:
 
 
 @contextmanager
+def advising_resume(table: Path | None) -> Iterator[None]:
+    """If the enclosed run is interrupted or the disk fills up, say how to go on."""
+    try:
+        yield
+    except (KeyboardInterrupt, OSError) as error:
+        if table and table.exists() and not isinstance(error, FileExistsError):
+            say(f"Stopped. The finished rows are in {table}; add --resume to complete it.")
+        raise
+
+
+@contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float, int], None]]:
     """Yield ``update(done, total)``, which draws a bar with the time left on a terminal."""
     from rich import progress

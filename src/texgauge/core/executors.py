@@ -1,9 +1,19 @@
-"""Accept a `concurrent.futures.Executor` or a Dask client, without importing Dask."""
+"""Share work with a `concurrent.futures.Executor` or a Dask client, without importing Dask."""
 
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, as_completed
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
-from texgauge.core.threads import cores
+import numpy as np
+
+from texgauge.core import progress
+from texgauge.core.threads import accumulate, cores, limited
+from texgauge.core.types import Array
+
+_remote: ContextVar[tuple[Executor, int] | None] = ContextVar("executor", default=None)
 
 
 def as_executor(executor: Any) -> tuple[Executor, int]:
@@ -16,3 +26,57 @@ def as_executor(executor: Any) -> tuple[Executor, int]:
         f"executor={executor!r} cannot run tasks; "
         "pass a concurrent.futures.Executor or a distributed.Client"
     )
+
+
+@contextmanager
+def splitting(executor: Any) -> Iterator[None]:
+    """Spread each `sum_blocks` in the enclosed work over `executor`; `None` changes nothing."""
+    token = _remote.set(_remote.get() if executor is None else as_executor(executor))
+    try:
+        yield
+    finally:
+        _remote.reset(token)
+
+
+def sum_blocks(
+    work: Callable[[int, Array], object],
+    count: int,
+    shape: int | tuple[int, ...],
+    dtype: Any = np.int64,
+    *,
+    small: bool = False,
+) -> Array:
+    """The sum of what ``work(block, totals)`` adds to zeroed totals, for `count` blocks.
+
+    The blocks run on this process's threads, or on the executor that `splitting` set, to which
+    `work` is then pickled. Totals must be exact numbers, so that their order cannot matter. A
+    `small` job stays on this thread, since waking another would take longer.
+    """
+    part = partial(_sum_part, work, partial(np.zeros, shape, dtype))
+    if (remote := _remote.get()) is None or small or count < 2:
+        return part(range(count), 1 if small else None)
+    executor, width = remote
+    parts = min(count, 8 * width)
+    futures = [executor.submit(part, range(first, count, parts), 1) for first in range(parts)]
+    totals = np.zeros(shape, dtype)
+    try:
+        for done, future in enumerate(as_completed(futures), 1):
+            totals += future.result()
+            progress.report(done / parts)
+    finally:
+        for future in futures:
+            future.cancel()
+    return totals
+
+
+def _sum_part(
+    work: Callable[[int, Array], object],
+    start: Callable[[], Array],
+    blocks: range,
+    threads: int | None,
+) -> Array:
+    with limited(threads):
+        totals, *others = accumulate(work, blocks, start)
+    for other in others:
+        totals += other
+    return totals

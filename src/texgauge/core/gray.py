@@ -1,5 +1,7 @@
 """Color to gray."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -37,7 +39,7 @@ def to_gray(image: ArrayLike) -> Array:
             f"an image of shape {pixels.shape} is neither gray nor color; "
             "pass (rows, cols) or (rows, cols, 3)"
         )
-    hidden = None
+    hidden: Any = None
     if np.ma.isMaskedArray(image):
         hidden = np.ma.getmaskarray(image).any(axis=2)
     elif pixels.dtype.kind == "f" and np.isnan(pixels).any():

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -58,9 +58,13 @@ def accumulate(
     tickets = itertools.count()
     stop = False
 
+    def check(share: float) -> None:  # lets a long block end early by reporting its progress
+        if stop:
+            raise CancelledError
+
     def drain(reporting: bool) -> State:
         state = start()
-        with limited(1), progress.listening(None) as listener:
+        with limited(1), progress.listening(check) as listener:
             while not stop and (index := next(tickets)) < len(blocks):
                 work(blocks[index], state)
                 if reporting and listener:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 import pydicom
-from pydicom import pixels
+from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
+from pydicom.pixels.utils import pixel_array
 
 from texgauge.core.limits import check_pages, check_pixels
 from texgauge.core.types import Array
@@ -36,17 +37,17 @@ def _read(path: Path, data: Any, frame: int, frames: int) -> Picture:
     with _discreetly(f"its pixels ({encoding}) are cut short, damaged or have no decoder"):
         # Given the path, pydicom reads one frame instead of all of them.
         seekable = frames > 1 and data.preamble is not None and not syntax.is_deflated
-        values = pixels.pixel_array(path if seekable else data, index=frame)
+        values = pixel_array(path if seekable else data, index=frame)
         maximum = None
         if data.PhotometricInterpretation == "PALETTE COLOR":
-            values = pixels.apply_color_lut(values, data)[..., :3]
+            values = apply_color_lut(values, data)[..., :3]
         elif values.ndim == 3:
             maximum = 2**data.BitsStored - 1
         else:
             if data.PhotometricInterpretation == "MONOCHROME1":
                 values = (2**data.BitsStored - 1 if values.dtype.kind == "u" else -1) - values
             rescale = _group(data, frame, "PixelValueTransformationSequence")
-            values = pixels.apply_modality_lut(values, rescale)[..., None]
+            values = apply_modality_lut(values, rescale)[..., None]
         measures = _group(data, frame, "PixelMeasuresSequence")
         given = measures.get("PixelSpacing") or data.get("ImagerPixelSpacing")
         spacing = (float(given[0]), float(given[1])) if given else None

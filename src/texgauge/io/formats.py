@@ -8,8 +8,8 @@ _SIGNATURES = {
     "dicom": rb".{128}DICM",
     "tiff": rb"II[*+]\0|MM\0[*+]",
     "npy": rb"\x93NUMPY",
-    "photo": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM.{12}[\x0c-\x7c]\0\0\0|RIFF....WEBP|P[1-6fF]\s+[\d#]"
-    rb"|\0\0\0\x0c(jP  |JXL )|\xff\x4f\xff\x51|\xff\x0a|v/1\x01",
+    "photo": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM.{12}[\x0c-\x7c]\0\0\0|RIFF....WEBP"
+    rb"|P[1-6fF]\s+[\d#]|\0\0\0\x0c(jP  |JXL )|\xff\x4f\xff\x51|\xff\x0a|v/1\x01",
     "nifti": rb".{344}n\+1\0|....n\+2\0",
 }
 #: Files with these endings are taken for images, so that a damaged one gets a row. The last few

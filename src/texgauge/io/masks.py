@@ -18,7 +18,7 @@ _recent = RecentFile()
 
 
 class Region(NamedTuple):
-    """A part of an image: ``inside`` has the shape of ``image[box]``, or is `None` for all of it."""
+    """Part of an image: `inside` has the shape of ``image[box]``, or is `None` for all of it."""
 
     name: str | None
     box: tuple[slice, slice] = _EVERYTHING

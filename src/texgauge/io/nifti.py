@@ -19,7 +19,7 @@ def open_pages(path: Path, resources: ExitStack) -> Pages:
     """A page per slice along the third axis, volume after volume. The first axis is columns."""
     stream: Any = resources.enter_context(path.open("rb"))
     if stream.peek(2)[:2] == b"\x1f\x8b":
-        stream = resources.enter_context(gzip.open(stream))
+        stream = resources.enter_context(gzip.GzipFile(fileobj=stream))
     second = stream.peek(8)[4:7] == b"n+2"
     volume = (nibabel.Nifti2Image if second else nibabel.Nifti1Image).from_stream(stream)
     check_pixels(volume.shape[1], volume.shape[0])

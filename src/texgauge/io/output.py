@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from texgauge.core.types import PathName
+from texgauge.core.types import Array, PathName
 
 
 def check_free(*paths: PathName | None, overwrite: bool = False) -> None:
@@ -44,3 +44,22 @@ def write_text(path: PathName, text: str, *, overwrite: bool = False) -> None:
     """Write UTF-8 text atomically."""
     with atomic(path, overwrite=overwrite) as draft:
         draft.write_bytes(text.encode(errors="backslashreplace"))
+
+
+def write_array(path: PathName, array: Array, *, overwrite: bool = False) -> None:
+    """Write a 2-D array at its full precision, as ``.npy`` or else TIFF."""
+    import numpy as np
+    import tifffile
+
+    with atomic(path, overwrite=overwrite) as draft, draft.open("wb") as file:
+        (np.save if draft.suffix.lower() == ".npy" else tifffile.imwrite)(file, array)
+
+
+def check_page(path: PathName | None, *, overwrite: bool = False, resume: bool = False) -> None:
+    """As `check_free`, for a page. A resumed run may replace a page that texgauge wrote."""
+    if path is None:
+        return
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"cannot write a page to {path}; end the name in .html")
+    ours = resume and Path(path).is_file() and b"Made with texgauge" in Path(path).read_bytes()
+    check_free(path, overwrite=overwrite or ours)

@@ -16,6 +16,22 @@ oiio: Any = OpenImageIO
 
 def open_pages(path: Path, resources: ExitStack) -> Pages:
     """One page, or the frames of an animated GIF or WebP."""
+    file = _open(path, resources)
+    check_pixels(file.spec().height, file.spec().width)
+    with path.open("rb") as stream:
+        head = stream.read(4096)
+    if file.format_name() == "png" and b"\0\0\0\x08acTL" in head.partition(b"IDAT")[0]:
+        raise ValueError("it is an animated PNG; save the frames as a TIFF stack")
+    frames = 1
+    if file.format_name() in ("gif", "webp"):
+        counter = _open(path, resources)  # seeking past the end spoils a WebP reader
+        while counter.seek_subimage(frames, 0):
+            frames += 1
+            check_pages(frames)
+    return Pages(frames, lambda page: _read(file, page, head))
+
+
+def _open(path: Path, resources: ExitStack) -> Any:
     config = oiio.ImageSpec()
     config["oiio:UnassociatedAlpha"] = 1  # or colors come back multiplied by alpha
     name = str(path)
@@ -25,17 +41,7 @@ def open_pages(path: Path, resources: ExitStack) -> Pages:
     if not file:
         raise ValueError(oiio.geterror())
     resources.callback(file.close)
-    file.threads(1)
-    check_pixels(file.spec().height, file.spec().width)
-    with path.open("rb") as stream:
-        head = stream.read(4096)
-    if file.format_name() == "png" and b"\0\0\0\x08acTL" in head.partition(b"IDAT")[0]:
-        raise ValueError("it is an animated PNG; save the frames as a TIFF stack")
-    frames = 1
-    while file.format_name() in ("gif", "webp") and file.seek_subimage(frames, 0):
-        frames += 1
-        check_pages(frames)
-    return Pages(frames, lambda page: _read(file, page, head))
+    return file
 
 
 def _read(file: Any, page: int, head: bytes) -> Picture:

@@ -41,8 +41,15 @@ def figure_uri(figure: Figure) -> str:
 
 def image_uri(image: Array, side: int = 160, kind: str = "png") -> str:
     """A thumbnail as a ``data:`` address: gray stretched to its range, color as it is."""
-    stride = max(1, -(-max(image.shape[:2]) // side))
-    small = np.ma.masked_invalid(image[::stride, ::stride].astype(np.float64))
+    # Skip pixels down to a few times the size, then average, so that fine texture does not alias.
+    skip = max(max(image.shape[:2]) // (4 * side), 1)
+    small = np.ma.masked_invalid(image[::skip, ::skip].astype(np.float64))
+    block = min(-(-max(small.shape[:2]) // side), *small.shape[:2])
+    rows, cols = (length // block for length in small.shape[:2])
+    blocks = small[: rows * block, : cols * block].reshape(
+        rows, block, cols, block, *small.shape[2:]
+    )
+    small = blocks.mean(axis=(1, 3))
     if image.ndim == 3:
         full = np.iinfo(image.dtype).max if image.dtype.kind in "ui" else 1
         small = np.clip(small.filled(0) / full, 0, 1)

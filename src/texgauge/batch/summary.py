@@ -1,0 +1,63 @@
+"""What to tell the user at the end of an entropy run."""
+
+import os
+from collections import Counter
+
+from texgauge.core.types import Row
+
+_SHOWN = 5
+
+
+class Summary:
+    """Takes the rows one by one, and keeps only counts."""
+
+    def __init__(self) -> None:
+        self.statuses: Counter[str] = Counter()
+        self._failures: dict[str, None] = {}
+        self._tried: Counter[tuple[str, str]] = Counter()
+        self._undefined: Counter[tuple[str, str]] = Counter()
+        self._remedies: dict[str, str] = {}
+
+    def add(self, row: Row) -> None:
+        self.statuses[row["status"]] += 1
+        if row["status"] in ("unreadable", "bad_mask") and len(self._failures) < _SHOWN:
+            named = row["file"] in row["message"]
+            self._failures[row["message"] if named else f"{row['file']}: {row['message']}"] = None
+        if row["status"] in ("ok", "estimated", "undefined"):
+            key = row["measure"], os.path.dirname(row["file"]) or "."
+            missing = row["undefined_patches"] or int(row["status"] == "undefined")
+            self._tried[key] += row["patches"] or 1
+            self._undefined[key] += missing
+            if missing and row["measure"] not in self._remedies:
+                self._remedies[row["measure"]] = _remedy(row)
+
+    @property
+    def failed(self) -> bool:
+        return bool(self._failures)
+
+    def lines(self) -> list[str]:
+        counts = ", ".join(f"{count:,} {status}" for status, count in self.statuses.most_common())
+        lines = [*self._failures, f"{self.statuses.total():,} row(s): {counts or 'none finished'}."]
+        for measure, remedy in self._remedies.items():
+            lines.append(
+                f"Some {measure} entropies are undefined. Dropping them biases a study toward "
+                f"regular images; try {remedy}. Undefined share by folder:"
+            )
+            lines += [
+                f"  {key[1]}: {self._undefined[key] / tried:.0%} ({self._undefined[key]} of {tried})"
+                for key, tried in sorted(self._tried.items())
+                if key[0] == measure
+            ]
+        return lines
+
+
+def _remedy(row: Row) -> str:
+    if row["binning"]:
+        return "--binning range"
+    smaller = max(max(map(int, row["m"].split("x"))) - 1, 1)
+    flags = [f"--m {smaller}"] * (row["m"] != "1x1")
+    if row["r"]:
+        flags.append(f"--r {2 * row['r']:g}")
+    else:
+        flags.append("a larger --tolerance")
+    return " or ".join(flags)

@@ -1,0 +1,70 @@
+"""Flags for the settings of the entropy measures, made from their declarations."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from texgauge.core.channels import CHANNELS
+from texgauge.entropy.table import MEASURES, all_options
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+Channel = Annotated[
+    str, typer.Option(help=f"What to measure of a color image: {', '.join(CHANNELS)}.")
+]
+
+
+def numbers(text: str) -> Any:
+    """One number, or two as ``2,3`` or ``2x3``."""
+    try:
+        parts = [float(part) for part in text.lower().replace("x", " ").replace(",", " ").split()]
+    except ValueError:
+        raise ValueError(f"cannot read {text!r}; write one number, or two as 2,3") from None
+    whole = tuple(int(part) if part.is_integer() else part for part in parts)
+    return whole[0] if len(whole) == 1 else whole
+
+
+def with_measure_flags(command: Command) -> Command:
+    """Give a command that takes ``**options`` one flag for each setting; see `given`."""
+    signature = inspect.signature(command)
+    parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+    for name, owners in all_options().items():
+        texts: dict[str, list[str]] = {}
+        for measure, setting in owners.items():
+            default = "" if setting.default is None else f" Default: {_shown(setting.default)}."
+            texts.setdefault(setting.metadata["help"] + default, []).append(measure)
+        help = " ".join(
+            text if len(users) == len(MEASURES) else f"{', '.join(users)}: {text}"
+            for text, users in texts.items()
+        )
+        kind = str if setting.metadata["kind"] is tuple else setting.metadata["kind"]
+        flag = f"--{name.replace('_', '-')}"
+        flags = (
+            [f"{flag}/--no-{flag[2:]}"] if kind is bool else [flag, *[flag[1:]][: len(name) == 1]]
+        )
+        option = typer.Option(*flags, help=help, rich_help_panel="Settings of the measures")
+        annotation: Any = Annotated[kind | None, option]
+        parameters.append(
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+            )
+        )
+        command.__annotations__[name] = annotation
+    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return command
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The settings that the user named, with pairs of numbers read."""
+    kinds = {name: [*owners.values()][0].metadata["kind"] for name, owners in all_options().items()}
+    return {
+        name: numbers(value) if kinds[name] is tuple else value
+        for name, value in options.items()
+        if value is not None
+    }
+
+
+def _shown(default: object) -> str:
+    return f"{default:g}" if isinstance(default, float) else str(default)

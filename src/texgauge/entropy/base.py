@@ -1,0 +1,251 @@
+"""What all measures share: their common options, their result, and the way from image to value."""
+
+import math
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from texgauge.core import limits
+from texgauge.core.checks import as_int, as_real, as_shape
+from texgauge.core.executors import splitting
+from texgauge.core.threads import limited
+from texgauge.core.types import Array
+from texgauge.entropy.field import Field, as_image, bounding_box, prepare
+from texgauge.entropy.templates import Templates
+from texgauge.entropy.windows import Windows
+
+
+class UndefinedEntropyWarning(RuntimeWarning, UserWarning):
+    """An entropy has no value, and NaN stands in its place."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """One measurement. The entries of `details`, such as ``A`` and ``B``, are attributes too."""
+
+    #: NaN where there is none.
+    value: float
+    #: ``ok``, ``estimated``, ``undefined``, ``too_small`` or ``empty_region``.
+    status: str
+    #: The bound on the error at 99.7 % confidence; 0 for an exact value.
+    error: float = math.nan
+    #: The number of templates.
+    windows: int = 0
+    levels_used: int = 0
+    message: str = ""
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self.__dict__["details"][name]
+        except KeyError:
+            raise AttributeError(f"this result has no {name!r}") from None
+
+
+class Tally(NamedTuple):
+    """Counts that add up across images of one range. Estimates are scaled to all pairs."""
+
+    counts: Array
+    #: The bound on the error, or `None` if the counts are exact.
+    error: float | None = None
+    #: What each count is of, where that is not its position.
+    keys: Array | None = None
+
+
+class Undefined(Exception):
+    """The counts give no value; the message says what to change."""
+
+
+def option(default: Any, check: Callable[[Any, str], Any], kind: type, help: str) -> Any:
+    """Declare a setting. It becomes a keyword, a flag of type `kind`, and a column."""
+    return field(default=default, metadata={"check": check, "kind": kind, "help": help})
+
+
+def _as_range(value: Any, name: str) -> tuple[float, float]:
+    if np.shape(value) != (2,):
+        raise ValueError(f"{name}={value!r} is not a range; pass (low, high)")
+    low, high = (int(v) if isinstance(v, int | np.integer) else as_real(v, name) for v in value)
+    if not low < high:
+        raise ValueError(f"{name}={value!r} is empty; put the lower end first")
+    return low, high
+
+
+def _as_base(value: Any, name: str) -> float:
+    return as_real(value, name, 1, strict=True)
+
+
+def as_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name}={value!r} is not a switch; pass True or False")
+    return bool(value)
+
+
+at_least_zero = partial(as_real, low=0)
+
+
+def error_option(default: float) -> Any:
+    text = "Largest error of an estimate, at 99.7 % confidence; 0 is always exact."
+    return option(default, at_least_zero, float, text)
+
+
+def tolerance_option() -> Any:
+    return option(None, at_least_zero, float, "Largest difference that matches, in pixel units.")
+
+
+def normalize_option() -> Any:
+    return option(True, as_flag, bool, "Divide by the largest possible entropy.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measure(ABC):
+    """A measure with its settings, which are checked when it is made."""
+
+    #: Whether it compares templates with enlarged ones.
+    enlarged: ClassVar[bool] = False
+    #: Whether the image's range decides its value, so that stray pixels deserve a remark.
+    uses_range: ClassVar[bool] = False
+    #: The entries it adds to `Result.details`, with their types.
+    reports: ClassVar[Mapping[str, type]] = {}
+    #: The entries of `reports` that a figure of its map shows beside the value.
+    mapped: ClassVar[tuple[str, ...]] = ()
+
+    m: tuple[int, int] = option(
+        2, partial(as_shape, high=limits.MAX_M), tuple, "Template size: one number, or ROWS,COLS."
+    )
+    delay: int = option(1, as_int, int, "Spacing of the pixels in a template.")
+    base: float = option(math.e, _as_base, float, "Base of the logarithm.")
+    levels: int | None = option(
+        None,
+        partial(as_int, low=2, high=limits.MAX_LEVELS),
+        int,
+        "Reduce to this many gray levels.",
+    )
+    value_range: tuple[float, float] | None = option(
+        None, _as_range, tuple, "Clip to LOW,HIGH and take that as the range."
+    )
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if value is not None or setting.default is not None:
+                object.__setattr__(
+                    self, setting.name, setting.metadata["check"](value, setting.name)
+                )
+
+    @classmethod
+    def made(cls, **options: Any) -> Self:
+        """The measure with these settings; an unknown one is an error that lists the others."""
+        if unknown := options.keys() - (known := [setting.name for setting in fields(cls)]):
+            raise TypeError(
+                f"{cls.__name__.lower()} entropy has no option {min(unknown)!r}; "
+                f"it takes {', '.join(known)}"
+            )
+        return cls(**options)
+
+    @abstractmethod
+    def tally(self, templates: Templates) -> Tally:
+        """Count, over at least two templates."""
+
+    @abstractmethod
+    def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
+        """The value of the counts, or raise `Undefined`. Fills in the entries of `reports`."""
+
+    def shortage(self, windows: int) -> str | None:
+        """What to change if there are too few templates."""
+        if windows >= 2:
+            return None
+        return f"only {windows} template(s) fit; use a smaller m or delay, or a larger region"
+
+    def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
+        """A whole map at once, or `None` to have each window measured on its own.
+
+        The result holds ``value``, and the entries of `mapped` if `windows.complete`.
+        """
+        return None
+
+    def templates(self, field: Field) -> Templates:
+        field = field.quantized(self.levels) if self.levels else field
+        return Templates(field, self.m, self.delay, self.enlarged)
+
+    def field(self, pixels: Array, inside: Array | None) -> Field | None:
+        """The field of a checked image, cropped to the region so that a mask equals a crop."""
+        if inside is not None and inside.any():
+            box = bounding_box(inside)
+            pixels, inside = pixels[box], inside[box]
+        return prepare(pixels, inside, self.value_range)
+
+    def of_image(
+        self,
+        image: ArrayLike,
+        mask: ArrayLike | None = None,
+        threads: int | None = None,
+        executor: Any = None,
+    ) -> Result:
+        with limited(threads), splitting(executor):
+            return self.of_fields([self.field(*as_image(image, mask))])
+
+    def of_fields(self, given: Sequence[Field | None]) -> Result:
+        """The result for one field, or for the pooled counts of several that share a ruler."""
+        details = dict.fromkeys(("range_low", "range_high", "gray_step", *self.reports), math.nan)
+        found = [field for field in given if field is not None]
+        if not found:
+            message = "the region is empty; check the mask"
+            return Result(math.nan, "empty_region", message=message, details=details)
+        sets = [self.templates(field) for field in found]
+        windows, ruler = max(each.count for each in sets), found[0].ruler
+        low = ruler.origin + ruler.step * ruler.low
+        details.update(range_low=float(low), range_high=float(low + ruler.step * ruler.span))
+        if sets[0].field.top:
+            details["gray_step"] = float(sets[0].field.ruler.step)
+        used, stray = sets[0].field.survey
+        result = Result(math.nan, "too_small", math.nan, windows, used, "", details)
+        if message := self.shortage(windows):
+            return replace(result, message=message)
+        tally = _pooled([self.tally(each) for each in sets if each.count > 1])
+        try:
+            value = self.evaluate(tally, sets[0].field, details) + 0.0  # never −0.0
+        except Undefined as reason:
+            return replace(result, status="undefined", message=str(reason))
+        if stray and self.uses_range and self.value_range is None:
+            message = "a few stray pixels set the range; mask them, or set value_range"
+        status = "ok" if tally.error is None else "estimated"
+        return Result(value, status, tally.error or 0.0, windows, used, message or "", details)
+
+    def value(self, image: ArrayLike, mask: ArrayLike | None, threads: int | None) -> float:
+        """The value alone, with a warning where there is none."""
+        result = self.of_image(image, mask, threads)
+        if math.isnan(result.value):
+            warnings.warn(
+                f"{result.status}: {result.message}", UndefinedEntropyWarning, stacklevel=3
+            )
+        return result.value
+
+
+def shannon(counts: Array) -> float:
+    """The entropy of a histogram, in nats."""
+    shares = counts[counts > 0] / counts.sum()
+    return float(-(shares * np.log(shares)).sum())
+
+
+def merged(keys: Sequence[Array], counts: Sequence[Array]) -> tuple[Array, Array]:
+    """One sparse histogram from several."""
+    if len(keys) == 1:
+        return keys[0], counts[0]
+    distinct, which = np.unique(np.concatenate(keys), return_inverse=True)
+    return distinct, np.bincount(which, np.concatenate(counts))
+
+
+def _pooled(tallies: Sequence[Tally]) -> Tally:
+    if len(tallies) == 1:
+        return tallies[0]
+    error = max((tally.error for tally in tallies if tally.error is not None), default=None)
+    counts = [tally.counts for tally in tallies]
+    if keys := [tally.keys for tally in tallies if tally.keys is not None]:
+        return Tally(merged(keys, counts)[1], error)
+    return Tally(np.sum(counts, axis=0), error)

@@ -1,0 +1,46 @@
+"""Bring templates into the layout that the pair kernels read."""
+
+import numpy as np
+
+from texgauge.core.jit import kernel
+from texgauge.core.types import Array
+
+
+@kernel
+def planes(values: Array, starts: Array, offsets: Array) -> Array:
+    """Row c holds coordinate c of each template: ``values[starts + offsets[c]]``."""
+    out = np.empty((len(offsets), len(starts)), values.dtype)
+    for first in range(0, len(starts), 512):  # so that each cache line is fetched once
+        for c in range(len(offsets)):
+            for i in range(np.uint64(first), np.uint64(min(first + 512, len(starts)))):
+                out[c, i] = values[np.uint64(starts[i] + offsets[c])]
+    return out
+
+
+@kernel
+def shuffled(first: int, length: int, count: int, keys: Array) -> Array:
+    """`length` places, from `first` and wrapping around, of a random order of ``range(count)``.
+
+    The order is a Feistel network on two digits, so any part of it can be had without storing the
+    whole. `keys` holds a random digit for each round and digit; its width squared is at least
+    `count`.
+    """
+    radix = keys.shape[1]
+    out = np.empty(length, np.int64)
+    place = first % count
+    major, minor = divmod(place, radix)
+    for i in range(length):
+        high, low = major, minor
+        while True:
+            for key in range(4):
+                mixed = high + np.int64(keys[key, np.uint64(low)])
+                high, low = low, mixed - radix * (mixed >= radix)
+            out[i] = high * radix + low
+            if out[i] < count:
+                break
+        place, minor = place + 1, minor + 1
+        if place == count:
+            place = major = minor = 0
+        elif minor == radix:
+            major, minor = major + 1, 0
+    return out

@@ -1,0 +1,59 @@
+"""Count the pairs of templates that match within a tolerance."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from texgauge.core.executors import sum_blocks
+from texgauge.core.threads import available
+from texgauge.core.types import Array
+from texgauge.entropy import kernels
+from texgauge.entropy.pairing import PairCounter
+from texgauge.entropy.templates import Templates
+
+
+def close_counter(tolerance: float, rules: list[tuple[int, int]]) -> PairCounter:
+    """For each rule (n, k), counts the pairs with k of their first n coordinates in tolerance."""
+    return PairCounter(partial(_add_close, tolerance, rules), (len(rules),))
+
+
+def count_matches(templates: Templates, tolerance: float, *, ranked: bool | None = None) -> Array:
+    """The pairs whose inner coordinates are all within `tolerance`, and those with all within it.
+
+    `ranked` chooses the general method; by default only 8-bit data goes without.
+    """
+    values, count = templates.values, templates.count
+    if values.dtype != np.uint8 if ranked is None else ranked:
+        order = np.argsort(values, kind="stable" if templates.field.narrow else None)
+        keys, reach = kernels.bitsets.rank_pixels(values, order, values.dtype.type(tolerance))
+        del order
+        lookup: tuple[Any, Any] = (keys, reach)
+        top, slowness = len(values), 8
+    else:
+        keys, lookup, top, slowness = values, (values, int(tolerance)), 255, 1
+    starts, block = templates.starts(), kernels.bitsets.BITS
+    blocks = -(-count // block)
+    strip = block * max(math.isqrt(blocks // 2), 1)
+    ends = kernels.bitsets.arrange(starts, keys, templates.offsets[templates.inner - 1], strip, top)
+    cycles = blocks * (count + 4000) * templates.depth * slowness  # if everything matches
+    parts = min(max(cycles // 10**9 + 1, available() * (1 if cycles < 1e8 else 4)), blocks)
+    arguments = (*lookup, starts, ends, templates.offsets, templates.inner, strip)
+    return sum_blocks(partial(_add_matches, arguments, parts), parts, 2, small=cycles < 1e6)
+
+
+def _add_matches(arguments: tuple[Any, ...], parts: int, part: int, totals: Array) -> None:
+    ranked = arguments[0].dtype == np.uint32
+    match: Any = kernels.bitsets.match_ranks if ranked else kernels.bitsets.match_levels
+    match(*arguments, part, parts, totals)
+
+
+def _add_close(
+    tolerance: float, rules: list[tuple[int, int]], left: Array, right: Array, totals: Array
+) -> None:
+    votes = np.empty(4096 // left.itemsize, np.uint8 if len(left) < 256 else np.uint16)
+    for rule, (depth, needed) in enumerate(rules):
+        totals[rule] += kernels.pairs.count_close(
+            left[:depth], right[:depth], left.dtype.type(tolerance), votes.dtype.type(needed), votes
+        )

@@ -1,0 +1,95 @@
+"""Entropy of coarser and coarser versions of an image."""
+
+import math
+import warnings
+from fractions import Fraction
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from texgauge.core import progress
+from texgauge.core.checks import as_int
+from texgauge.core.limits import MAX_SCALES
+from texgauge.core.threads import limited
+from texgauge.core.types import Array
+from texgauge.entropy.base import Measure, Result, UndefinedEntropyWarning, as_flag
+from texgauge.entropy.field import Field, as_image, derive
+from texgauge.entropy.table import configured
+
+
+def multiscale_entropy(
+    image: ArrayLike,
+    measure: str = "distribution",
+    *,
+    scales: int = 5,
+    refined: bool = False,
+    mask: ArrayLike | None = None,
+    threads: int | None = None,
+    **options: Any,
+) -> Array:
+    """One value for each scale from 1 to `scales`; scale 1 is the plain measure.
+
+    Scale s measures the means of the s × s blocks of the gray `image`, keeping the range, mean and
+    deviation (so the tolerance) of scale 1. `refined` pools the counts over all s² placements of the
+    blocks, which is steadier and less often undefined. Block means have finer levels than pixels,
+    which raises distribution entropy unless it is dequantized or ``levels`` is set.
+
+    >>> from skimage.data import grass
+    >>> multiscale_entropy(grass()[:100, :100], "sample", scales=2).round(3).tolist()
+    [4.423, 5.587]
+    """
+    chosen = configured(measure, **options)
+    check_scales(chosen, scales, refined)
+    with limited(threads):
+        results = by_scale(chosen, chosen.field(*as_image(image, mask)), scales, refined)
+    for scale, result in enumerate(results, 1):
+        if math.isnan(result.value):
+            message = f"scale {scale} is {result.status}: {result.message}"
+            warnings.warn(message, UndefinedEntropyWarning, stacklevel=2)
+    return np.array([result.value for result in results])
+
+
+def check_scales(measure: Measure, scales: int, refined: bool) -> None:
+    as_int(scales, "scales", 1, MAX_SCALES)
+    if as_flag(refined, "refined") and getattr(measure, "binning", None) == "observed":
+        raise ValueError("refined pools counts in fixed bins; use binning='range' or 'dequantized'")
+
+
+def by_scale(measure: Measure, field: Field | None, scales: int, refined: bool) -> list[Result]:
+    """The result at each scale."""
+    results = []
+    pinned = field.pinned() if field and scales > 1 else None
+    for scale in range(1, scales + 1):
+        with progress.step(scale - 1, scales):
+            if pinned is None or scale == 1:
+                results.append(measure.of_fields([field]))
+                continue
+            corners = product(range(scale if refined else 1), repeat=2)
+            coarse = [_coarse(pinned, scale, corner) for corner in corners]
+            if any(coarse):
+                results.append(measure.of_fields(coarse))
+            else:
+                message = f"no block of {scale} × {scale} fits; use fewer scales or a larger region"
+                results.append(Result(math.nan, "too_small", message=message))
+    return results
+
+
+def _coarse(field: Field, scale: int, corner: tuple[int, ...]) -> Field | None:
+    """Block sums, which stay in integers; a block counts if all its pixels do."""
+
+    def sums(values: Array, dtype: Any) -> Array:
+        values = values[corner[0] :, corner[1] :]
+        rows, cols = (side // scale for side in values.shape)
+        blocks = values[: rows * scale, : cols * scale].reshape(rows, scale, cols * scale)
+        lines = blocks.sum(axis=1, dtype=dtype)
+        return np.asarray(sum(lines[:, shift::scale] for shift in range(scale)))
+
+    area = scale * scale
+    inside = None if field.inside is None else sums(field.inside, np.uint32) == area
+    if field.discrete and field.top * area < 2**64:
+        dtype = np.min_scalar_type(field.top * area)
+        return derive(sums(field.values, dtype), inside, field.ruler.moved(0, Fraction(1, area)))
+    unit = 2**64 if field.discrete else 1
+    return derive(sums(field.values, float) / (area * unit), inside, field.ruler.moved(0, unit))
