@@ -1,0 +1,1 @@
+"""Do groups of images differ, and is the comparison fair?"""
