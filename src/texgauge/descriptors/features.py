@@ -12,7 +12,8 @@ from texgauge.core.types import Array
 from texgauge.descriptors.hurst import hurst_from
 from texgauge.descriptors.pyramid import LEVELS, Statistics
 
-_FLAT = 1e-6  # squared ΔE below which there is no texture
+#: The squared ΔE below which there is no texture.
+FLAT = 1e-6
 _FAINT = 1e-3  # a channel with less than this share of the variance is treated as gray
 _UPPER = np.triu_indices(3, 1)
 _IDENTITY = np.eye(3)
@@ -40,12 +41,24 @@ def layout(invariant: bool) -> dict[str, slice]:
     """Where each group of features is in a signature."""
     classes = _pattern_classes(invariant).max() + 1
     sizes = {
-        "lightness": 1, "chroma": 2,
-        "variances": 3, "balance": 3, "correlations": 3, "detail_color": 6 * LEVELS,
-        "grain": 1, "slope": 1, "profile": LEVELS, "peakedness": LEVELS, "skew": LEVELS,
+        "lightness": 1,
+        "chroma": 2,
+        "variances": 3,
+        "balance": 3,
+        "correlations": 3,
+        "detail_color": 6 * LEVELS,
+        "grain": 1,
+        "slope": 1,
+        "profile": LEVELS,
+        "peakedness": LEVELS,
+        "skew": LEVELS,
         "orientation": LEVELS * (1 if invariant else 4),
-        "fine_patterns": classes, "coarse_patterns": 2 * classes, "chroma_patterns": 20,
-        "deviation": 1, "hurst": 1, "noise": 1,
+        "fine_patterns": classes,
+        "coarse_patterns": 2 * classes,
+        "chroma_patterns": 20,
+        "deviation": 1,
+        "hurst": 1,
+        "noise": 1,
     }
     ends = np.cumsum(list(sizes.values())).tolist()
     return {name: slice(end - sizes[name], end) for name, end in zip(sizes, ends, strict=True)}
@@ -59,7 +72,7 @@ def features(found: Statistics, invariant: bool) -> Array:
     matrices = [found.covariance[None], moments.sum(axis=1) / 2, moments.reshape(-1, 3, 3)]
     stacked = np.concatenate(matrices)
     totals = np.maximum(stacked.trace(axis1=1, axis2=2), 0)
-    stacked += (_FAINT * totals + _FLAT)[:, None, None] * _IDENTITY
+    stacked += (_FAINT * totals + FLAT)[:, None, None] * _IDENTITY
     colors = stacked[: 1 + LEVELS]
     energies = np.log(np.linalg.det(stacked[1 + LEVELS :])).reshape(LEVELS, 2) / 3
 
@@ -69,7 +82,7 @@ def features(found: Statistics, invariant: bool) -> Array:
     spreads = np.sqrt(variances[:, _UPPER[0]] * variances[:, _UPPER[1]])
     correlations = np.arctanh(colors[:, *_UPPER] / spreads)
 
-    directions = found.directions[filled] + _FLAT
+    directions = found.directions[filled] + FLAT
     profile = np.log(directions[:, :2] + directions[:, 2:]).sum(axis=1, keepdims=True) / 2
     square, absolute, signed = found.laplacian[filled].T[..., None]
     patterns = found.patterns[[*filled[:3], 3, 4]]
@@ -83,14 +96,14 @@ def features(found: Statistics, invariant: bool) -> Array:
         "grain": np.vdot(energies, _GRAIN[invariant]),
         "slope": np.vdot(energies, _SLOPE[invariant]),
         "profile": (profile - _SHARES @ profile) * _SCALES,
-        "peakedness": np.log((square + _FLAT) / (absolute**2 + _FLAT)) * _SCALES,
-        "skew": signed / (square + _FLAT) * _SCALES,
+        "peakedness": np.log((square + FLAT) / (absolute**2 + FLAT)) * _SCALES,
+        "skew": signed / (square + FLAT) * _SCALES,
         "orientation": _orientation(directions, invariant) * _SCALES,
         "fine_patterns": _roots(patterns[:1], invariant),
         "coarse_patterns": _roots(patterns[1:3], invariant),
         "chroma_patterns": _roots(patterns[3:], True),
-        "deviation": np.log(totals[0] + _FLAT) / 2,
-        "hurst": hurst_from(np.log(totals[1 + LEVELS :] + _FLAT).reshape(LEVELS, 2)[:depth]),
+        "deviation": np.log(totals[0] + FLAT) / 2,
+        "hurst": hurst_from(np.log(totals[1 + LEVELS :] + FLAT).reshape(LEVELS, 2)[:depth]),
         "noise": 1 / found.squares[0],
     }
     return np.concatenate([groups[name] for name in layout(invariant)], axis=None)

@@ -14,8 +14,8 @@ def hurst_from(energies: Array) -> float:
     """H from ``(levels, 2)`` logarithms of mean squared second differences, along the axes and
     along the diagonals of a pyramid of 2 × 2 means.
 
-    It is 0 for white noise and flat images, and between 1 and 2 for images smoother than any
-    fractal, such as blurred ones.
+    It is 0 for white noise, and between 1 and 2 for images smoother than any fractal,
+    such as blurred ones.
     """
     weights, slopes = _ruler(len(energies))
     return float(np.interp((energies * weights).sum(), slopes, _GRID))

@@ -1,5 +1,6 @@
 """The multiscale descriptor: one setting for reference textures and for photographs."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -12,7 +13,7 @@ from scipy.spatial.distance import cdist
 from texgauge.core import threads
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array
-from texgauge.descriptors.features import features, layout
+from texgauge.descriptors.features import FLAT, features, layout
 from texgauge.descriptors.protocol import BuiltIn, as_stack, too_small
 from texgauge.descriptors.pyramid import statistics
 
@@ -34,15 +35,15 @@ class Term(NamedTuple):
 
 
 TERMS = {
-    "lightness": Term("color", 0.5, 10),
+    "lightness": Term("color", 0.5, 20),
     "chroma": Term("color", 2, 10),
-    "variances": Term("contrast", 0.5, 0.1),
+    "variances": Term("contrast", 0.5, 0.3),
     "balance": Term("contrast", 1, 0.1),
     "correlations": Term("contrast", 0.5, 0.1),
     "detail_color": Term("contrast", 0.5, 0.1),
-    "grain": Term("contrast", 0.5, 0.3),
+    "grain": Term("contrast", 1, 0.5),
     "profile": Term("roughness", 1, 0.03),
-    "orientation": Term("roughness", 1.5, 0.1),
+    "orientation": Term("roughness", 1, 0.03),
     "peakedness": Term("roughness", 0.5, 0.03),
     "skew": Term("roughness", 1, 0.1),
     "fine_patterns": Term("roughness", 2, 0.03),
@@ -50,11 +51,15 @@ TERMS = {
     "chroma_patterns": Term("roughness", 1, 0.03),
 }
 #: The most that the evidence of a difference adds.
-EVIDENCE = 50.0
+EVIDENCE = 100.0
 #: What counts as a clear difference: in ΔE, and in standard errors.
-_CLEAR_COLOR, _CLEAR_ERRORS = 0.5, 5.0
-#: The sampling variances of two features on fractional Brownian motion, times the pixel count.
-_VARIANCE = {"grain": 1.0, "slope": 1 / 3}
+_CLEAR_COLOR, _CLEAR_ERRORS = 0.2, 3.0
+#: Sampling variances on color fractional Brownian motion, times the pixel count.
+_GRAIN_VARIANCE, _SLOPE_VARIANCE = 3 / 4, 1 / 3
+#: Changes that count as equally large: ΔE 2, a tenth of the contrast, and 0.05 in H.
+_NOTICEABLE = (2.0, 0.2, 0.05)
+#: At a fixed overall contrast, a change in H moves the grain about this many times as far.
+_LEVERAGE = 10.0
 _PAIRS = 1 << 15  # compared at once
 
 
@@ -123,17 +128,19 @@ class Multiscale(BuiltIn):
         """One signature in known units.
 
         ``L``, ``a`` and ``b`` are the mean color. ``contrast`` is the root mean square ΔE of the
-        pixels from it. ``hurst`` is H: 0 for white noise, and above 1 for a blurred image.
+        pixels from it. ``hurst`` is H: 0 for white noise, above 1 for a blurred image, and NaN for
+        a flat one.
         """
         stack, at = self._stack(signature), self.layout
         if len(stack) != 1:
             raise ValueError(f"got {len(stack)} signatures; pass one")
         values = stack[0]
         color = [*values[at["lightness"]].tolist(), *values[at["chroma"]].tolist()]
+        variance, grain = np.exp([2 * values[at["deviation"]], values[at["grain"]]]).ravel()
         return {
             **dict(zip("Lab", color, strict=True)),
-            "contrast": np.exp(values[at["deviation"]]).item(),
-            "hurst": values[at["hurst"]].item(),
+            "contrast": math.sqrt(variance - FLAT) if variance > 2 * FLAT else 0.0,
+            "hurst": values[at["hurst"]].item() if grain > 2 * FLAT else math.nan,
         }
 
     def difference(self, a: ArrayLike, b: ArrayLike) -> dict[str, float]:
@@ -141,7 +148,7 @@ class Multiscale(BuiltIn):
 
         After the ``divergence`` and its three parts come ``delta_e`` (CIE 1976) between the mean
         colors, ``contrast_ratio`` (above 1 if `b` has more) and ``delta_h`` (above 0 if `b` is
-        smoother).
+        smoother). The last two are NaN where a flat image leaves them undefined.
         """
         first, second = self.summary(a), self.summary(b)
         parts = {name: part.item() for name, part in self.parts(a, b)._asdict().items()}
@@ -149,7 +156,7 @@ class Multiscale(BuiltIn):
             "divergence": sum(parts.values()),
             **parts,
             "delta_e": float(np.linalg.norm([second[axis] - first[axis] for axis in "Lab"])),
-            "contrast_ratio": second["contrast"] / first["contrast"],
+            "contrast_ratio": second["contrast"] / (first["contrast"] or math.nan),
             "delta_h": second["hurst"] - first["hurst"],
         }
 
@@ -164,21 +171,29 @@ class Multiscale(BuiltIn):
         squared = {
             name: cdist(a[:, at[name]], b[:, at[name]], "sqeuclidean") for name in (*TERMS, "slope")
         }
-        noise = (a[:, -1:] + b[:, -1]) * _CLEAR_ERRORS**2
-        parts = _evidence(
-            (squared["lightness"] + squared["chroma"]) / _CLEAR_COLOR**2,
-            *(squared[name] / (noise * variance) for name, variance in _VARIANCE.items()),
+        color, grain, slope = (
+            squared["lightness"] + squared["chroma"],
+            squared["grain"],
+            squared["slope"],
         )
+        parts = _shares(color, grain, slope) * _evidence(color, grain, slope, a[:, -1:] + b[:, -1])
         for name, (part, weight, knee) in TERMS.items():
             parts[Parts._fields.index(part)] += weight * np.log1p(squared[name] / knee**2)
         return parts
 
 
-def _evidence(color: Array, grain: Array, slope: Array) -> Array:
-    """From squared differences, each in units of a clear one, to the three parts' evidence.
+def _evidence(color: Array, grain: Array, slope: Array, noise: Array) -> Array:
+    """How sure it is, from three squared differences, that these are not samples of one process.
 
     Exposure and clipping move the color and the grain of one surface, so their tails are heavy.
     """
-    doubts = np.array([color / (1 + color), grain / (1 + grain), -np.expm1(-slope)])
-    total = EVIDENCE * (1 - (1 - doubts).prod(axis=0))
-    return np.asarray(doubts * (total / np.maximum(doubts.sum(axis=0), np.finfo(float).tiny)))
+    clear = noise * _CLEAR_ERRORS**2
+    heavy = np.log1p(color / _CLEAR_COLOR**2) + np.log1p(grain / (clear * _GRAIN_VARIANCE))
+    return np.asarray(-EVIDENCE * np.expm1(-heavy / 2 - slope / (clear * _SLOPE_VARIANCE)))
+
+
+def _shares(color: Array, grain: Array, slope: Array) -> Array:
+    """How the evidence is split: by the size of each change. This changes no divergence."""
+    unexplained = np.maximum(np.sqrt(grain) - _LEVERAGE * np.sqrt(slope), 0)
+    sizes = np.array([color, unexplained**2, slope]) / np.square(_NOTICEABLE)[:, None, None]
+    return np.asarray(sizes / np.maximum(sizes.sum(axis=0), np.finfo(float).tiny))

@@ -100,7 +100,7 @@ def _tiles(image: ColorImage) -> list[tuple[Box, int]]:
     return [(box, side) for box in product(rows, cols)]
 
 
-class _Tile(ColorImage):
+class Crop(ColorImage):
     """A part of an image that is already checked."""
 
     def __init__(self, image: ColorImage, box: Box) -> None:
@@ -112,7 +112,7 @@ class _Tile(ColorImage):
 def _sum_tile(image: ColorImage, box: Box, side: int) -> tuple[Array, Array]:
     """The sums over the pixels, and the squares, that start in the first `side` of the tile."""
     sums, patterns = np.zeros((LEVELS, _PIXELS + 1)), np.zeros((len(PATTERNS), 256), np.int64)
-    tile = image if image.pixels[box].shape == image.pixels.shape else _Tile(image, box)
+    tile = image if image.pixels[box].shape == image.pixels.shape else Crop(image, box)
     inside = tile.inside
     if inside is not None and not inside.any():
         return sums, patterns

@@ -1,0 +1,69 @@
+"""The contact sheet of a search, as a figure and as a page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from matplotlib.figure import Figure
+
+from texgauge.core.types import Array, Row
+from texgauge.report.page import image_uri, new_figure, render
+from texgauge.report.textures import draw, thumbnail
+from texgauge.search.index import COLUMNS, Item
+from texgauge.search.textures import Texture, load
+
+#: A sheet shows this many results; its table has them all.
+MAX_SHOWN = 100
+_SIDE, _ACROSS = 240, 6
+_FORMATS = {
+    **dict.fromkeys(("color", "contrast", "roughness"), ".1f"),
+    "divergence": "#.4g",
+    "delta_e": ".2f",
+    "contrast_ratio": ".3f",
+    "delta_h": "+z.3f",
+}
+
+
+@dataclass(frozen=True)
+class ContactSheet:
+    """The query, then the `results` of `TextureIndex.nearest` among `searched` images."""
+
+    query: Texture
+    results: Sequence[tuple[Item, Row]]
+    failures: Sequence[Row]
+    searched: int
+    descriptor: str
+
+    def figure(self) -> Figure:
+        across = min(len(self._cells), _ACROSS)
+        down = -(-len(self._cells) // across)
+        figure = new_figure(2 * across, 2.35 * down)
+        for place, (pixels, title, name) in enumerate(self._cells, 1):
+            draw(figure.add_subplot(down, across, place), pixels, title, name)
+        return figure
+
+    def page(self) -> str:
+        rows = [row for _, row in self.results]
+        names = [name for name in COLUMNS if any(row[name] is not None for row in rows)]
+        hidden = ("status",) if any(row["page"] for row in rows) else ("status", "page")
+        names = [name for name in names if name not in hidden]
+        return render(
+            "search.html",
+            sheet=self,
+            cells=[(image_uri(pixels, _SIDE), title, name) for pixels, title, name in self._cells],
+            rows=[{name: _cell(name, row[name]) for name in names} for row in rows],
+        )
+
+    @cached_property
+    def _cells(self) -> list[tuple[Array, str, str]]:
+        cells = [(thumbnail(self.query.image, _SIDE), "Query", self.query.name)]
+        for (entry, page), row in self.results[:MAX_SHOWN]:
+            texture = load(entry.path, entry.name, page=page)
+            name = texture.name.replace(entry.path, entry.name)
+            title = f"{row['rank']}: {row['divergence']:.4g}"
+            cells.append((thumbnail(texture.image, _SIDE), title, name))
+        return cells
+
+
+def _cell(name: str, value: object) -> object:
+    return format(value, _FORMATS[name]) if name in _FORMATS and value == value else value

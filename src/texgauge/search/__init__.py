@@ -1,0 +1,1 @@
+"""How two textures differ, and the nearest ones in a collection."""

@@ -1,0 +1,204 @@
+"""The signatures of a collection of files, and the nearest of them to a query."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from texgauge.batch.engine import OnProgress
+from texgauge.batch.study import tabulate
+from texgauge.core import progress
+from texgauge.core.checks import as_int
+from texgauge.core.color import ColorImage
+from texgauge.core.types import Array, PathName, Row
+from texgauge.descriptors.multiscale import Multiscale
+from texgauge.descriptors.protocol import BuiltIn, Descriptor
+from texgauge.descriptors.registry import name_of
+from texgauge.io.finding import Entry, find_images
+from texgauge.io.recent import stamp
+from texgauge.search.job import DescribeJob
+from texgauge.search.store import Record, Store
+from texgauge.search.textures import Source, Texture, load, resolved
+
+#: From `color` to `delta_h`, only `Multiscale` fills them.
+COLUMNS = (
+    *("rank", "file", "page", "divergence", "color", "contrast", "roughness"),
+    *("delta_e", "contrast_ratio", "delta_h", "status", "message"),
+)
+_SAVE_SECONDS = 1.0  # the most finished work that killing the process can cost
+
+
+class Item(NamedTuple):
+    """One page of a file."""
+
+    entry: Entry
+    page: int
+
+
+class TextureIndex:
+    """The signatures of the images in `paths`: files, folders or globs.
+
+    With `index`, a file, signatures are kept there as they are made, and only new or changed
+    images are described. `descriptor` is given as to `calibrate`. `executor` is a
+    `concurrent.futures.Executor`, such as `Workers`, or a Dask client; by default the images are
+    described in this process.
+    """
+
+    def __init__(
+        self,
+        paths: PathName | Iterable[PathName] | Sequence[Entry],
+        index: PathName | None = None,
+        *,
+        descriptor: Any = "multiscale",
+        executor: Any = None,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        self.descriptor = resolved(descriptor)
+        entries = _entries(paths, index)
+        probe = Texture("a test image", ColorImage(_probe())).signature(self.descriptor)
+        store = None if index is None else Store(index, _identity(self.descriptor), probe)
+        saved = store.read() if store else {}
+        stamps = {entry.path: stamp(entry.path) for entry in entries}
+        pages = {
+            path: dict(enumerate(record.signatures))
+            for path, record in saved.items()
+            if record.stamp == stamps.get(path)
+        }
+        fresh = [entry for entry in entries if entry.path not in pages]
+        if store and fresh and not store.writable:
+            raise ValueError(f"the index {index} is out of date and read-only; use a copy of it")
+        #: The rows of the pages that could not be read or described.
+        self.failures: list[Row] = []
+        #: How many files had to be read, because the index did not hold them as they are.
+        self.described = len(fresh)
+
+        job = DescribeJob(descriptor, len(probe))
+        with closing(tabulate(job, fresh, executor=executor, on_progress=on_progress)) as rows:
+            _save(store, self._collect(rows, pages), stamps)
+        if store and store.writable and (gone := _gone(saved, entries)):
+            store.write({}, gone)
+        found = [(entry, pages.get(entry.path, {})) for entry in entries]
+        #: What each row of `signatures` is of.
+        self.items = [Item(entry, page) for entry, own in found for page in own]
+        stack = [signature for _, own in found for signature in own.values()]
+        self.signatures = np.reshape(stack, (len(stack), len(probe)))
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def search(
+        self, query: Source, top: int = 10, *, page: int | None = None, mask: Source | None = None
+    ) -> list[Row]:
+        """The `top` nearest to `query`, a file or an array, as rows of `COLUMNS`."""
+        signature = load(query, "the query", page=page, mask=mask).signature(self.descriptor)
+        return [row for _, row in self.nearest(signature, top)]
+
+    def nearest(self, signature: Array, top: int = 10) -> list[tuple[Item, Row]]:
+        """`search` for a signature. Equal divergences keep the order of the files."""
+        top = as_int(top, "top")
+        if not self.items:
+            return []
+        with progress.listening(None):
+            found = np.ravel(self.descriptor.divergence(signature[None], self.signatures))
+        if len(found) != len(self) or np.isnan(found).any():
+            raise ValueError(
+                f"the divergence of {name_of(self.descriptor)} is NaN or of the wrong shape; "
+                "return a number for every pair"
+            )
+        results = []
+        for rank, at in enumerate(np.argsort(found, kind="stable")[:top], 1):
+            item = self.items[at]
+            row: Row = dict.fromkeys(COLUMNS)
+            if isinstance(self.descriptor, Multiscale):
+                row |= self.descriptor.difference(signature, self.signatures[at])
+            row |= {"rank": rank, "file": item.entry.name, "page": item.page, "status": "ok"}
+            results.append((item, row | {"divergence": float(found[at])}))
+        return results
+
+    def _collect(
+        self, rows: Iterable[Row], pages: dict[str, dict[int, Array]]
+    ) -> Iterator[tuple[str, Array]]:
+        """Sort rows into `pages` and the failures; yield each file once it is whole."""
+        for row in rows:
+            if row["status"] != "ok":
+                self.failures.append({name: row.get(name) for name in COLUMNS})
+                continue
+            own = pages.setdefault(row["path"], {})
+            own[row["page"]] = row["signature"]
+            if len(own) == row["pages"]:
+                yield row["path"], np.array(list(own.values()))
+
+
+def search_files(
+    query: Source,
+    paths: PathName | Iterable[PathName],
+    *,
+    top: int = 10,
+    index: PathName | None = None,
+    descriptor: Any = "multiscale",
+    page: int | None = None,
+    mask: Source | None = None,
+    executor: Any = None,
+) -> list[Row]:
+    """What ``texgauge search`` does: the `top` images in `paths` that are nearest to `query`.
+
+    Their rows are followed by one for each page that could not be read, which has no rank. For
+    many queries, make one `TextureIndex`, which explains the other options.
+    """
+    top = as_int(top, "top")
+    signature = load(query, "the query", page=page, mask=mask).signature(resolved(descriptor))
+    collection = TextureIndex(paths, index, descriptor=descriptor, executor=executor)
+    return [row for _, row in collection.nearest(signature, top)] + collection.failures
+
+
+def _entries(paths: Any, index: PathName | None) -> list[Entry]:
+    given: list[Any] = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if given and isinstance(given[0], Entry):
+        return given
+    return find_images(given, exclude=[index]).entries
+
+
+def _identity(descriptor: Descriptor) -> str:
+    """The name in an index file. A function's metric is left out: it changes no signature."""
+    return repr(descriptor) if isinstance(descriptor, BuiltIn) else name_of(descriptor)
+
+
+@cache
+def _probe() -> Array:
+    """A fixed color texture with detail at every scale, made in whole numbers."""
+    row, col, channel = np.ogrid[:128, :128, 1:4]
+    scrambled = (row * row * 31 + col * col * channel * 17 + row * col * 7) % 251
+    return np.asarray((scrambled // 2 + (row ^ col * channel) % 128).astype(np.uint8))
+
+
+def _save(
+    store: Store | None,
+    finished: Iterable[tuple[str, Array]],
+    stamps: Mapping[str, tuple[int, int] | None],
+) -> None:
+    """Keep files as they finish, also when the run is interrupted."""
+    unsaved: dict[str, Record] = {}
+    last = time.monotonic()
+    try:
+        for path, signatures in finished:
+            if store and (before := stamps[path]):
+                unsaved[path] = Record(before, signatures)
+                if time.monotonic() - last > _SAVE_SECONDS:
+                    store.write(unsaved)
+                    unsaved, last = {}, time.monotonic()
+    finally:
+        if store and unsaved:
+            store.write(unsaved)
+
+
+def _gone(saved: Iterable[str], entries: Sequence[Entry]) -> list[str]:
+    """Deleted files below the folders searched. Others may be on a disk that is not mounted."""
+    missing = [path for path in set(saved) - {e.path for e in entries} if not os.path.lexists(path)]
+    if not missing:
+        return []
+    roots = tuple({entry.path.removesuffix(entry.relative) for entry in entries})
+    return [path for path in missing if path.startswith(roots)]
