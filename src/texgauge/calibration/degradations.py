@@ -14,7 +14,8 @@ Degradation = Callable[[Array, np.random.Generator], Array]
 
 
 def _noise(image: Array, generator: np.random.Generator) -> Array:
-    return np.asarray(image + generator.normal(0, 0.01, image.shape))
+    gray = np.array_equal(image[..., :2], image[..., 1:], equal_nan=True)  # and stays so
+    return np.asarray(image + generator.normal(0, 0.01, (*image.shape[:2], 1 if gray else 3)))
 
 
 def _blur(image: Array, _: np.random.Generator) -> Array:

@@ -29,7 +29,7 @@ def calibrate(
     descriptors: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[DESCRIPTOR]...",
+            metavar="DESCRIPTOR",
             help="multiscale, c2o, rc2o, cma (color LBP) or ccma (its cross-channel form); the "
             "last four also with -ciergb or -sensor. Or your own, as module:attribute. By "
             "default, one of each.",

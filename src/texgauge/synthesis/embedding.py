@@ -14,7 +14,7 @@ import scipy.fft
 from texgauge.core.threads import spans
 from texgauge.core.types import Array
 
-#: The most cells in an embedding: about 3 GB of memory, and a square image of 6,000 at any H.
+#: The most cells in an embedding: about 4 GB of memory, and a square image of 6,000 at any H.
 MAX_CELLS = 550_000_000
 _BLOCK = 1 << 18
 _CACHED_CELLS = 1 << 22
