@@ -72,6 +72,11 @@ class Store:
         """Every file's record, by absolute path. One that fails its checksum is left out."""
         records = {}
         with self._open(self.path) as database:
+            (length,) = database.execute(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            ).fetchone()
+            if self.path.stat().st_size < length:  # SQLite would fill the last page with zeros
+                raise sqlite3.DatabaseError("it is cut short")
             for key, size, modified, packed, checksum in database.execute("SELECT * FROM files"):
                 if not (isinstance(key, bytes) and isinstance(packed, bytes)):
                     raise sqlite3.DatabaseError("a row is malformed")

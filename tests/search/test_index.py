@@ -1,0 +1,245 @@
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from multiscale_oracles import small_textures
+
+import texgauge as tg
+from texgauge.search.index import TextureIndex, search_files
+
+IMAGES = list(small_textures(8))
+TIME = 10**18
+
+
+def save(path, image):
+    """In a format, and with a time, that make the file's stamp the same on every machine."""
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(b"P6 %d %d 255\n" % image.shape[1::-1] + image.tobytes())
+    os.utime(path, ns=(TIME, TIME))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for number, image in enumerate(IMAGES[:6]):
+        save(tmp_path / "images" / f"{number}.ppm", image)
+    return tmp_path / "images"
+
+
+@pytest.fixture
+def index(folder):
+    TextureIndex(folder, folder.with_name("kept.index"))
+    return folder.with_name("kept.index")
+
+
+def change(index, statement):
+    with closing(sqlite3.connect(index)) as database, database:
+        return database.execute(statement).fetchall()
+
+
+def mean_color(image):
+    return image.mean(axis=(0, 1))
+
+
+@pytest.mark.parametrize("descriptor", [tg.Multiscale(), tg.ColorLBP()])
+def test_results_are_in_the_order_of_the_divergences(folder, descriptor):
+    signatures = [descriptor.describe(image) for image in IMAGES]
+    expected = descriptor.divergence(signatures[6], signatures[:6])[0]
+    rows = search_files(IMAGES[6], folder, top=4, descriptor=descriptor)
+    assert [Path(row["file"]).stem for row in rows] == list(map(str, np.argsort(expected)[:4]))
+    assert [row["divergence"] for row in rows] == sorted(expected)[:4]
+    assert [row["rank"] for row in rows] == [1, 2, 3, 4]
+
+
+def test_equal_images_keep_the_order_of_their_files(folder):
+    for name in ("copy10", "copy9"):
+        save(folder / f"{name}.ppm", IMAGES[3])
+    rows = search_files(folder / "3.ppm", folder, top=3)
+    assert [(Path(row["file"]).stem, row["divergence"]) for row in rows] == [
+        ("3", 0), ("copy9", 0), ("copy10", 0)
+    ]  # fmt: skip
+
+
+def test_only_new_and_changed_files_are_read(folder, index):
+    before = index.read_bytes()
+    assert TextureIndex(folder, index).described == 0
+    assert index.read_bytes() == before
+    save(folder / "new.ppm", IMAGES[6])
+    save(folder / "2.ppm", IMAGES[7])  # of the same size
+    os.utime(folder / "2.ppm", ns=(TIME, TIME + 10**6))
+    (folder / "4.ppm").unlink()
+    updated = TextureIndex(folder, index)
+    assert updated.described == 2
+    assert updated.search(IMAGES[7]) == search_files(IMAGES[7], folder)
+    assert change(index, "SELECT count(*) FROM files") == [(6,)]
+
+
+def test_folders_share_an_index_without_mixing_or_losing_files(folder, index):
+    other = folder.with_name("other")
+    save(other / "0.ppm", IMAGES[7])  # the name, size and time of one in the first folder
+    away = folder.rename(folder.with_name("unmounted"))
+    assert search_files(IMAGES[7], other, index=index)[0]["divergence"] == 0
+    away.rename(folder)
+    assert TextureIndex([folder, other], index).described == 0
+
+
+def test_an_index_of_version_1_still_serves_wherever_it_is_moved(folder):
+    index = shutil.copy(Path(__file__).with_name("version1.index"), folder.parent)
+    collection = TextureIndex(folder, index)
+    assert (len(collection), collection.described) == (6, 0)
+    np.testing.assert_allclose(collection.signatures, TextureIndex(folder).signatures, atol=1e-9)
+
+
+def test_each_page_of_a_stack_is_a_result(folder, index):
+    tifffile.imwrite(folder / "stack.tif", np.array(IMAGES[5:])[..., 0], photometric="minisblack")
+    for described in (1, 0):
+        collection = TextureIndex(folder, index)
+        (best,) = collection.search(IMAGES[7][..., 0], 1)
+        assert (len(collection), collection.described) == (9, described)
+        assert (Path(best["file"]).name, best["page"], best["divergence"]) == ("stack.tif", 2, 0)
+
+
+def test_a_name_that_is_not_unicode_is_indexed(folder, index):
+    save(folder / os.fsdecode(b"caf\xe9 ?#%.ppm"), IMAGES[6])
+    odd = index.with_name("a?b#c%20.index")
+    assert [TextureIndex(folder, odd).described for _ in range(2)] == [7, 0]
+
+
+def test_a_bad_file_costs_its_own_row_and_leaves_no_stale_signature(folder, index):
+    (folder / "1.ppm").write_bytes(b"P6 40 40 255\n")
+    save(folder / "tiny.ppm", IMAGES[0][:2])
+    rows = search_files(IMAGES[1], folder, index=index)
+    assert [row["status"] for row in rows] == ["ok"] * 5 + ["unreadable", "unusable"]
+    assert "1.ppm" in rows[5]["message"]
+    assert "too small" in rows[6]["message"]
+    assert rows[0]["divergence"] > 0
+
+
+@pytest.mark.parametrize("other", ["c2o", tg.Multiscale(rotation_invariant=True), mean_color])
+def test_another_descriptor_is_refused(folder, index, other):
+    before = index.read_bytes()
+    with pytest.raises(ValueError, match=r"kept.index was built by Multiscale\(rotation_inv"):
+        TextureIndex(folder, index, descriptor=other)
+    assert index.read_bytes() == before
+
+
+def test_an_edited_function_is_refused(folder, tmp_path):
+    TextureIndex(folder, tmp_path / "own", descriptor=lambda image: mean_color(image))
+    assert TextureIndex(folder, tmp_path / "own", descriptor=lambda i: mean_color(i)).described == 0
+    with pytest.raises(ValueError, match="has changed since it built"):
+        TextureIndex(folder, tmp_path / "own", descriptor=lambda image: image.std(axis=(0, 1)))
+
+
+def test_a_function_that_fails_on_one_image_costs_that_row(folder):
+    def fussy(image):
+        return (
+            np.ones(len(image) // 32) if len(image) < 100 else [np.nan] * (len(image) == 100) or [1]
+        )
+
+    save(folder / "long.ppm", np.tile(IMAGES[0], (2, 1, 1)))
+    save(folder / "nan.ppm", np.tile(IMAGES[0], (3, 1, 1))[:100])
+    long, nan = TextureIndex(folder, descriptor=fussy).failures
+    assert "2 numbers and others have 1" in long["message"]
+    assert "no finite signature" in nan["message"]
+
+
+@pytest.mark.parametrize("content", [b"", b"my notes", None])
+def test_a_file_that_is_no_index_is_never_changed(folder, tmp_path, content):
+    path = tmp_path / "mine"
+    if content is None:
+        change(path, "CREATE TABLE files (path)")
+    else:
+        path.write_bytes(content)
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match="mine is not a texgauge index"):
+        TextureIndex(folder, path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("PRAGMA user_version = 2", "kept.index is an index of format version 2"),
+        ("DROP TABLE files", "kept.index is damaged"),
+        ("DELETE FROM descriptor", "kept.index is damaged"),
+        ("UPDATE files SET signatures = 3", "kept.index is damaged"),
+    ],
+)
+def test_a_newer_or_broken_index_is_refused(folder, index, statement, message):
+    change(index, statement)
+    with pytest.raises(ValueError, match=message):
+        TextureIndex(folder, index)
+
+
+@pytest.mark.parametrize("kept", [0.01, 0.5, 0.9])
+def test_a_cut_index_is_refused(folder, index, kept):
+    os.truncate(index, int(index.stat().st_size * kept))
+    with pytest.raises(ValueError, match=r"kept\.index is damaged"):
+        TextureIndex(folder, index)
+
+
+def test_a_signature_with_a_flipped_bit_is_made_again(folder, index):
+    expected, content = TextureIndex(folder).signatures, bytearray(index.read_bytes())
+    content[content.index(expected[3].tobytes()) + 6] ^= 1
+    index.write_bytes(content)
+    mended = TextureIndex(folder, index)
+    assert mended.described == 1
+    assert np.array_equal(mended.signatures, expected)
+
+
+def test_a_read_only_index_serves_until_it_is_out_of_date(folder, index, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: False)  # file modes do not bind root
+    assert len(TextureIndex(folder, index)) == 6
+    save(folder / "new.ppm", IMAGES[6])
+    with pytest.raises(ValueError, match="out of date and read-only"):
+        TextureIndex(folder, index)
+
+
+def test_an_interrupted_run_keeps_what_it_finished(folder, tmp_path):
+    def interrupt(done, total):
+        if done >= 4:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        TextureIndex(folder, tmp_path / "index", on_progress=interrupt)
+    resumed = TextureIndex(folder, tmp_path / "index")
+    assert resumed.described == 3
+    assert np.array_equal(resumed.signatures, TextureIndex(folder).signatures)
+
+
+KILLED = """
+import os, signal, sys, time
+from texgauge.search.index import TextureIndex
+
+def report(done, total):
+    if done == 2:
+        time.sleep(1.1)
+    if done == 4:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+TextureIndex(*sys.argv[1:], on_progress=report)
+"""
+
+
+def test_a_killed_run_keeps_all_but_its_last_second(folder, tmp_path):
+    killed = subprocess.run([sys.executable, "-c", KILLED, folder, tmp_path / "index"], check=False)
+    assert killed.returncode == -9
+    resumed = TextureIndex(folder, tmp_path / "index")
+    assert 3 <= resumed.described <= 4
+    assert np.array_equal(resumed.signatures, TextureIndex(folder).signatures)
+
+
+def test_runs_at_the_same_time_share_an_index(folder, index):
+    for number in range(6):
+        os.utime(folder / f"{number}.ppm")
+    with ThreadPoolExecutor(3) as pool:
+        runs = list(pool.map(lambda _: search_files(IMAGES[6], folder, index=index), range(3)))
+    assert runs == [search_files(IMAGES[6], folder)] * 3
+    assert TextureIndex(folder, index).described == 0

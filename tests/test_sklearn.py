@@ -1,0 +1,99 @@
+import pickle
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+
+import texgauge as tg
+from texgauge.core.color import quantize
+from texgauge.entropy.table import all_options
+from texgauge.sklearn import DescriptorTransformer, DivergenceTransformer, EntropyTransformer
+
+KINDS = [DescriptorTransformer, DivergenceTransformer, EntropyTransformer]
+LABELS = np.arange(12) % 2
+IMAGES = np.array(
+    [
+        quantize(tg.color_fbm(32, (0.1, 0.7)[label], (50, 5, 10), np.diag([36, 9, 9]), rng=seed))
+        for seed, label in enumerate(LABELS)
+    ]
+)
+
+
+def test_rows_are_those_of_the_library():
+    descriptor = tg.Multiscale()
+    signatures = np.array([descriptor.describe(image) for image in IMAGES])
+    assert np.array_equal(DescriptorTransformer().fit_transform(IMAGES), signatures)
+    divergences = DivergenceTransformer().fit(IMAGES[:8]).transform(IMAGES[8:])
+    assert np.array_equal(divergences, descriptor.divergence(signatures[8:], signatures[:8]))
+    entropies = EntropyTransformer("distribution,dispersion", scales=2, bins=64, classes=4)
+    gray = tg.to_gray(IMAGES[0])
+    assert entropies.fit_transform(IMAGES[:1])[0].tolist() == [
+        *tg.multiscale_entropy(gray, "distribution", scales=2, bins=64),
+        *tg.multiscale_entropy(gray, "dispersion", scales=2, classes=4),
+    ]
+    assert entropies.get_feature_names_out()[1] == "distribution_scale_2"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_conventions_of_an_estimator(kind):
+    for check in ("no_attributes_set_in_init", "parameters_default_constructible", "set_params"):
+        getattr(estimator_checks, f"check_{check}")(kind.__name__, kind())
+    with pytest.raises(NotFittedError):
+        kind().transform(IMAGES)
+    fitted = kind()
+    expected = fitted.fit_transform(IMAGES)
+    assert np.array_equal(pickle.loads(pickle.dumps(fitted)).transform(IMAGES), expected)
+    assert np.array_equal(clone(fitted).set_params(n_jobs=2).fit_transform(IMAGES), expected)
+    assert len(set(fitted.get_feature_names_out())) == expected.shape[1]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_files_of_any_size_equal_their_arrays(kind, tmp_path):
+    images, names = [IMAGES[0], IMAGES[1, :25, :, 0]], [tmp_path / "a.png", tmp_path / "b.png"]
+    for image, name in zip(images, names, strict=True):
+        Image.fromarray(image).save(name)
+    expected = kind().fit_transform(images)
+    for given in (names, np.array(names, str), np.array(names, object)[:, None]):
+        assert np.array_equal(kind().fit_transform(given), expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("given", [IMAGES[0], IMAGES.reshape(12, -1), [], "a.png"])
+def test_what_is_no_set_of_images_is_refused(kind, given):
+    with pytest.raises((ValueError, TypeError), match=r"^X.*pass"):
+        kind().fit(given)
+
+
+def test_a_grid_search_picks_the_descriptor_that_sees_the_difference():
+    def color(image):
+        return image.mean(axis=(0, 1))
+
+    model = make_pipeline(DivergenceTransformer(), KNeighborsClassifier(1, metric="precomputed"))
+    grid = {"divergencetransformer__descriptor": [color, tg.Multiscale(rotation_invariant=True)]}
+    found = GridSearchCV(model, grid, cv=3, error_score="raise").fit(list(IMAGES), LABELS)
+    assert (found.best_index_, found.best_score_) == (1, 1)
+
+
+def test_a_grid_search_reaches_the_entropys_options_in_a_union():
+    features = make_union(EntropyTransformer("dispersion"), DescriptorTransformer("six-numbers"))
+    model = make_pipeline(features, StandardScaler(), LogisticRegression())
+    grid = {"featureunion__entropytransformer__classes": [2, 5]}
+    found = GridSearchCV(model, grid, cv=3, error_score="raise").fit(IMAGES, LABELS)
+    classes = found.best_params_["featureunion__entropytransformer__classes"]
+    first = found.best_estimator_[0].transform(IMAGES[:1])[0, 0]
+    assert first == tg.dispersion_entropy(tg.to_gray(IMAGES[0]), classes=classes)
+    assert found.best_score_ == 1
+
+
+def test_every_option_of_an_entropy_is_a_parameter_and_is_checked():
+    assert all_options().keys() <= EntropyTransformer().get_params().keys()
+    with pytest.raises(ValueError, match="r is a setting of sample"):
+        EntropyTransformer(r=0.2).fit(IMAGES)
