@@ -16,6 +16,7 @@ import texgauge as tg
 from texgauge.calibration.protocol import calibrate_all
 from texgauge.calibration.resolution import resolution_all
 from texgauge.calibration.retrieval import retrieve
+from texgauge.calibration.scales import PLAIN_COVARIANCE, PLAIN_MEAN
 from texgauge.descriptors.baseline import SixNumbers
 
 SEED, REPEATS = 2027, 3
@@ -38,6 +39,18 @@ def precision(descriptor, classes):
     return f"{100 * found.precision.mean():.1f}"
 
 
+def usual(name, classes):
+    """Print the range that holds nine multiscale divergences in ten."""
+    descriptor = tg.Multiscale()
+    signatures = [descriptor.describe(image) for images in classes for image in images]
+    labels = np.repeat(np.arange(len(classes)), [len(images) for images in classes])
+    found, same = descriptor.divergence(signatures, signatures), labels[:, None] == labels
+    for pairs, chosen in (("within", np.triu(same, 1)), ("between", ~same)):
+        if chosen.any():
+            low, high = np.percentile(found[chosen], [5, 95])
+            print(f"{name}, {pairs} classes: {low:.0f} to {high:.0f}")
+
+
 def table(columns):
     """Print Markdown; each column has a cell for each descriptor."""
     rows = [["", *columns], ["---"] * (1 + len(columns))]
@@ -46,6 +59,9 @@ def table(columns):
 
 
 def fractals():
+    draws = np.random.default_rng(SEED)
+    images = [tg.color_fbm(256, 0.5, PLAIN_MEAN, PLAIN_COVARIANCE, rng=draws) for _ in range(40)]
+    usual("Fractals", [images])
     columns = {}
     for scale in ("paper", "clean", "fine"):
         found = calibrate_all(DESCRIPTORS, scale, rng=SEED, repeats=REPEATS).values()
@@ -86,6 +102,7 @@ def tiles(folder):
 
 def photographs(data):
     vistex, angles = read_classes(data / "vistex54"), np.random.default_rng(SEED)
+    usual("VisTex-54", vistex)
     sets = {
         "VisTex-54": vistex,
         "odd": vistex[::2],

@@ -106,6 +106,14 @@ def test_each_page_of_a_stack_is_a_result(folder, index):
         assert (Path(best["file"]).name, best["page"], best["divergence"]) == ("stack.tif", 2, 0)
 
 
+def test_a_stack_with_a_bad_page_keeps_the_numbers_of_the_others(folder, index):
+    for image in (IMAGES[6], IMAGES[6][:2], IMAGES[7]):
+        tifffile.imwrite(folder / "stack.tif", image, photometric="rgb", append=True)
+    for _ in range(2):
+        best, bad = search_files(IMAGES[7], folder, top=1, index=index)
+        assert (best["page"], best["divergence"], bad["page"], bad["rank"]) == (2, 0, 1, None)
+
+
 def test_a_name_that_is_not_unicode_is_indexed(folder, index):
     save(folder / os.fsdecode(b"caf\xe9 ?#%.ppm"), IMAGES[6])
     odd = index.with_name("a?b#c%20.index")

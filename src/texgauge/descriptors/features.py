@@ -23,9 +23,9 @@ _IDENTITY = np.eye(3)
 _SHARES = np.array([2, 2, 2, 1]) / 7
 _SCALES = np.sqrt(_SHARES)[:, None]
 
-# Weights on the log energies, by level, along the axes and the diagonals. They estimate the energy
-# and H of fractional Brownian motion near H = 0.5 with the least variance, to two digits. The
-# second set weighs axes and diagonals alike, which a turn by 45° would swap.
+# Weights on the log energies, by level, along the axes and the diagonals. They are the generalized
+# least squares estimates, rounded, of the energy and of H in fractional Brownian motion near
+# H = 0.5. The second set weighs axes and diagonals alike, since a turn by 45° swaps them.
 _GRAIN = {
     False: np.array([[0.68, 0.25], [0.04, 0.03], [0, 0], [0, 0]]),
     True: np.array([[0.47, 0.47], [0.03, 0.03], [0, 0], [0, 0]]),

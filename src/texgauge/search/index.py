@@ -63,12 +63,8 @@ class TextureIndex:
         store = None if index is None else Store(index, _identity(self.descriptor), probe)
         saved = store.read() if store else {}
         stamps = {entry.path: stamp(entry.path) for entry in entries}
-        pages = {
-            path: dict(enumerate(record.signatures))
-            for path, record in saved.items()
-            if record.stamp == stamps.get(path)
-        }
-        fresh = [entry for entry in entries if entry.path not in pages]
+        stacks = {path: stack for path, (then, stack) in saved.items() if then == stamps.get(path)}
+        fresh = [entry for entry in entries if entry.path not in stacks]
         if store and fresh and not store.writable:
             raise ValueError(f"the index {index} is out of date and read-only; use a copy of it")
         #: The rows of the pages that could not be read or described.
@@ -77,18 +73,26 @@ class TextureIndex:
         self.described = len(fresh)
 
         job = DescribeJob(descriptor, len(probe))
+        pages: dict[str, dict[int, Array]] = {}  # of the fresh files, which may lack some
         with closing(tabulate(job, fresh, executor=executor, on_progress=on_progress)) as rows:
             _save(store, self._collect(rows, pages), stamps)
-        if store and store.writable and (gone := _gone(saved, entries)):
+        if store and store.writable and (gone := _gone(saved.keys() - stamps.keys(), entries)):
             store.write({}, gone)
-        found = [(entry, pages.get(entry.path, {})) for entry in entries]
-        #: What each row of `signatures` is of.
-        self.items = [Item(entry, page) for entry, own in found for page in own]
-        stack = [signature for _, own in found for signature in own.values()]
-        self.signatures = np.reshape(stack, (len(stack), len(probe)))
+        stacks |= {path: np.array(list(own.values())) for path, own in pages.items()}
+        found = [entry for entry in entries if entry.path in stacks]
+        #: A row for each page that was described; `item` says which.
+        self.signatures = np.concatenate([probe[None][:0], *(stacks[e.path] for e in found)])
+        self._files = [entry for entry in found for _ in range(len(stacks[entry.path]))]
+        self._pages = [
+            page for e in found for page in pages.get(e.path) or range(len(stacks[e.path]))
+        ]
 
     def __len__(self) -> int:
-        return len(self.items)
+        return len(self.signatures)
+
+    def item(self, row: int) -> Item:
+        """The file and the page that a row of `signatures` is of."""
+        return Item(self._files[row], self._pages[row])
 
     def search(
         self, query: Source, top: int = 10, *, page: int | None = None, mask: Source | None = None
@@ -100,7 +104,7 @@ class TextureIndex:
     def nearest(self, signature: Array, top: int = 10) -> list[tuple[Item, Row]]:
         """`search` for a signature. Equal divergences keep the order of the files."""
         top = as_int(top, "top")
-        if not self.items:
+        if not len(self):
             return []
         with progress.listening(None):
             found = np.ravel(self.descriptor.divergence(signature[None], self.signatures))
@@ -111,7 +115,7 @@ class TextureIndex:
             )
         results = []
         for rank, at in enumerate(np.argsort(found, kind="stable")[:top], 1):
-            item = self.items[at]
+            item = self.item(at)
             row: Row = dict.fromkeys(COLUMNS)
             if isinstance(self.descriptor, Multiscale):
                 row |= self.descriptor.difference(signature, self.signatures[at])
@@ -195,9 +199,9 @@ def _save(
             store.write(unsaved)
 
 
-def _gone(saved: Iterable[str], entries: Sequence[Entry]) -> list[str]:
+def _gone(unlisted: Iterable[str], entries: Sequence[Entry]) -> list[str]:
     """Deleted files below the folders searched. Others may be on a disk that is not mounted."""
-    missing = [path for path in set(saved) - {e.path for e in entries} if not os.path.lexists(path)]
+    missing = [path for path in unlisted if not os.path.lexists(path)]
     if not missing:
         return []
     roots = tuple({entry.path.removesuffix(entry.relative) for entry in entries})

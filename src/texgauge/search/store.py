@@ -71,6 +71,9 @@ class Store:
     def read(self) -> dict[str, Record]:
         """Every file's record, by absolute path. One that fails its checksum is left out."""
         records = {}
+        absolute = cache(
+            lambda folder: os.path.join(os.path.normpath(Path(self._folder, folder)), "")
+        )
         with self._open(self.path) as database:
             (length,) = database.execute(
                 "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
@@ -81,7 +84,8 @@ class Store:
                 if not (isinstance(key, bytes) and isinstance(packed, bytes)):
                     raise sqlite3.DatabaseError("a row is malformed")
                 if zlib.crc32(packed) == checksum:
-                    path = os.path.normpath(os.path.join(self._folder, os.fsdecode(key)))
+                    folder, _, name = os.fsdecode(key).rpartition("/")
+                    path = absolute(folder) + name
                     signatures = np.frombuffer(packed, "<f8").reshape(-1, self._length)
                     records[path] = Record((size, modified), signatures)
         return records
