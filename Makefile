@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test bench
 
 demo: .venv/.installed
-	$(BIN)/texgauge demo --overwrite
+	$(BIN)/texgauge demo
 
 # Numba checks no bounds, so the kernel tests run a second time with its checks compiled in.
 test: .venv/.installed-dev

@@ -20,7 +20,7 @@ OnProgress = Callable[[float, int], None]
 
 #: Quick items travel in chunks of about this long: enough to hide the cost of sending them, and
 #: little to lose in an interruption.
-_CHUNK_SECONDS = 0.1
+CHUNK_SECONDS = 0.1
 _CHUNK_ITEMS = 256
 
 
@@ -122,10 +122,12 @@ def _elsewhere(
                 queue.report(own.partly_done() if own else 0)
             for future in ready:
                 chunk = flying.pop(future)
+                if future.cancelled():
+                    raise ConnectionError("the work was canceled; is the scheduler still running?")
                 if not _worker_died(future.exception()):
                     results, seconds = future.result()
                     queue.put_first(chunk[len(results) :])
-                    size = min(int(_CHUNK_SECONDS * len(results) / (seconds + 1e-9)), _CHUNK_ITEMS)
+                    size = min(int(CHUNK_SECONDS * len(results) / (seconds + 1e-9)), _CHUNK_ITEMS)
                     yield from zip(chunk, results, strict=False)
                 elif not alone:
                     suspects.extend(chunk)
@@ -153,6 +155,6 @@ def _run_chunk(
         for item in chunk:
             results.append(task(item))
             progress.report(0)
-            if time.perf_counter() - start > 2 * _CHUNK_SECONDS:
+            if time.perf_counter() - start > 2 * CHUNK_SECONDS:
                 break
     return results, time.perf_counter() - start

@@ -17,7 +17,7 @@ from texgauge.entropy.base import Measure, Result
 from texgauge.entropy.field import Field, as_image, bounding_box, derive, prepare
 from texgauge.entropy.multiscale import by_scale, check_scales
 from texgauge.entropy.regions import area_means, eroded, mean_result, patch_boxes
-from texgauge.entropy.table import MEASURES, all_options
+from texgauge.entropy.table import MEASURES, option_kinds
 from texgauge.io.finding import Entry
 from texgauge.io.masks import Region, find_mask, mask_files, read_regions
 from texgauge.io.picture import Picture
@@ -88,12 +88,7 @@ class EntropyJob:
     @cached_property
     def columns(self) -> Columns:
         reported = {name: kind for m in MEASURES.values() for name, kind in m.reports.items()}
-        options = {
-            _column(name): str
-            if (kind := [*owners.values()][0].metadata["kind"]) is tuple
-            else kind
-            for name, owners in all_options().items()
-        }
+        options = {_column(n): str if kind is tuple else kind for n, kind in option_kinds().items()}
         return _RESULT_COLUMNS | options | _JOB_COLUMNS | reported | _PAGE_COLUMNS
 
     @property

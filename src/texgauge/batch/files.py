@@ -35,9 +35,9 @@ def measure_files(
     """What ``texgauge entropy`` does: files, folders or globs to rows, in the order of the files.
 
     `options` are the settings of the measures, and ``mask``, ``masks``, ``labels``, ``channel``,
-    ``scales``, ``refined``, ``patch``, ``erode``, ``spacing`` and ``keep_range``, as on the command line. A
-    missing cell is `None`. With `output` (``.csv`` or ``.jsonl``) rows are also written as they
-    finish, and `resume` completes an interrupted table. `executor` is a
+    ``scales``, ``refined``, ``patch``, ``erode``, ``spacing`` and ``keep_range``, as on the command
+    line. A missing cell is `None`. With `output` (``.csv`` or ``.jsonl``) rows are also written as
+    they finish, and `resume` completes an interrupted table. `executor` is a
     `concurrent.futures.Executor`, such as `Workers`, or a Dask client; by default the files are
     measured in this process.
     """
@@ -46,5 +46,5 @@ def measure_files(
     rows = tabulate(
         job, entries, output, resume=resume, overwrite=overwrite, executor=executor, threads=threads
     )
-    order = {entry.name: number for number, entry in enumerate(entries)}
+    order = {entry.shown: number for number, entry in enumerate(entries)}
     return sorted(rows, key=lambda row: (order[row["file"]], row["page"]))

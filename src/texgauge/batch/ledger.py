@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Self
@@ -39,6 +39,7 @@ class Ledger:
                 resources.enter_context(lock.acquire(blocking=False))
             except filelock.Timeout:
                 raise ValueError(f"another run is writing {path}; wait for it to end") from None
+            resources.callback(_remove, lock.lock_file)  # while it is held, so no run loses it
             if os.path.lexists(path) and not (resume or overwrite):
                 raise FileExistsError(
                     f"{path} exists; choose another name, or pass --resume or --overwrite"
@@ -122,3 +123,8 @@ class Ledger:
                     places[key] = (new.tell(), new.tell() + stop - start)
                     new.write(old.read(stop - start))
         self._places = places
+
+
+def _remove(path: str) -> None:
+    with suppress(OSError):  # Windows refuses, and removes it on release
+        os.unlink(path)

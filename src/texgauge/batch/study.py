@@ -153,7 +153,7 @@ class _Task:
     def _complete(self, item: _Page, rows: list[Row], stamp: str | None) -> list[Row]:
         blank = dict.fromkeys(all_columns(self.job))
         shared = {
-            "file": _shown(item.entry),
+            "file": item.entry.shown,
             "page": item.page,
             "version": __version__,
             "pages": item.pages,
@@ -165,7 +165,7 @@ class _Task:
 
 
 def _recover(ledger: Ledger, task: _Task, entries: Sequence[Entry]) -> None:
-    numbers = {_shown(entry): number for number, entry in enumerate(entries)}
+    numbers = {entry.shown: number for number, entry in enumerate(entries)}
     known: list[bool] = []
 
     def refusal(reason: str) -> ValueError:
@@ -201,11 +201,6 @@ def _in_order(finished: Iterable[tuple[Key, list[Row]]]) -> Generator[Row, None,
         for key in sorted(early):
             yield from early[key]
         raise
-
-
-def _shown(entry: Entry) -> str:
-    """The name as it reads back from a table, also if it is not valid Unicode."""
-    return entry.name.encode(errors="backslashreplace").decode()
 
 
 def _digest(value: Any) -> str:

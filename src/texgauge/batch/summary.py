@@ -44,7 +44,7 @@ class Summary:
                 f"regular images; try {remedy}. Undefined share by folder:"
             )
             lines += [
-                f"  {key[1]}: {self._undefined[key] / tried:.0%} ({self._undefined[key]} of {tried})"
+                f"  {key[1]}: {self._undefined[key] / tried:.0%} of {tried:,}"
                 for key, tried in sorted(self._tried.items())
                 if key[0] == measure
             ]

@@ -48,7 +48,8 @@ def groups(
     comparison = compare_groups(table, design, level=level, paired=paired, per_region=per_region)
     shared.print_table(comparison.tests, _ON_TERMINAL)
     unfair = (
-        f"{t['group_a']} and {t['group_b']} are unlike in {t['cause']}. Measure again with {t['remedy']}."
+        f"{t['group_a']} and {t['group_b']} are unlike in {t['cause']}. "
+        f"Measure again with {t['remedy']}."
         for t in comparison.tests
         if t["cause"]
     )

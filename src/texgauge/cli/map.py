@@ -41,7 +41,6 @@ def map_command(
     """Show where in an image the irregularity lies."""
     import numpy as np
 
-    from texgauge.core import progress
     from texgauge.core.channels import channel_of
     from texgauge.core.checks import as_shape
     from texgauge.core.threads import limited
@@ -65,11 +64,7 @@ def map_command(
     inside = None if mask is None else next(read_regions(mask, picture, page or 0, pages)).inside
     gray = channel_of(picture.image, channel)
     figures = [path for path in output if path.suffix.lower() == ".png"]
-    with (
-        limited(threads),
-        shared.progress_bar("Mapping") as update,
-        progress.listening(lambda share: update(100 * share, 100)),
-    ):
+    with limited(threads), shared.following_progress("Mapping"):
         maps = all_maps(gray, chosen, size, stride, keep_range, inside, complete=bool(figures))
     for path in output:
         if path in figures:

@@ -7,7 +7,9 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from texgauge.core.channels import CHANNELS
-from texgauge.entropy.table import MEASURES, all_options
+from texgauge.core.checks import as_shape
+from texgauge.core.limits import MAX_M
+from texgauge.entropy.table import MEASURES, all_options, option_kinds
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -16,14 +18,14 @@ Channel = Annotated[
 ]
 
 
-def numbers(text: str) -> Any:
+def numbers(text: str, kind: type = int) -> Any:
     """One number, or two as ``2,3`` or ``2x3``."""
     try:
-        parts = [float(part) for part in text.lower().replace("x", " ").replace(",", " ").split()]
+        parts = [kind(part) for part in text.lower().replace("x", " ").replace(",", " ").split()]
     except ValueError:
-        raise ValueError(f"cannot read {text!r}; write one number, or two as 2,3") from None
-    whole = tuple(int(part) if part.is_integer() else part for part in parts)
-    return whole[0] if len(whole) == 1 else whole
+        wanted = "whole number" if kind is int else "number"
+        raise ValueError(f"cannot read {text!r}; write one {wanted}, or two as 2,3") from None
+    return parts[0] if len(parts) == 1 else tuple(parts)
 
 
 def with_measure_flags(command: Command) -> Command:
@@ -58,12 +60,14 @@ def with_measure_flags(command: Command) -> Command:
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """The settings that the user named, with pairs of numbers read."""
-    kinds = {name: [*owners.values()][0].metadata["kind"] for name, owners in all_options().items()}
-    return {
-        name: numbers(value) if kinds[name] is tuple else value
+    kinds = option_kinds()
+    settings = {
+        name: numbers(value, int if name == "m" else float) if kinds[name] is tuple else value
         for name, value in options.items()
         if value is not None
     }
+    as_shape(settings.get("m", 1), "m", MAX_M)  # refused at once, not file by file
+    return settings
 
 
 def _shown(default: object) -> str:

@@ -117,6 +117,15 @@ def progress_bar(label: str) -> Iterator[Callable[[float, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
+@contextmanager
+def following_progress(label: str) -> Iterator[None]:
+    """Draw a bar for the enclosed computation, from what it reports of itself."""
+    from texgauge.core.progress import listening
+
+    with progress_bar(label) as update, listening(lambda share: update(100 * share, 100)):
+        yield
+
+
 def print_table(rows: "Sequence[Row]", names: Iterable[str] | None = None) -> None:
     """Print a finished table: aligned on a terminal, as CSV in a pipe."""
     from texgauge.io.tables import columns_of

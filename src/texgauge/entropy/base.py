@@ -115,9 +115,7 @@ class Measure(ABC):
     #: The entries of `reports` that a figure of its map shows beside the value.
     mapped: ClassVar[tuple[str, ...]] = ()
 
-    m: tuple[int, int] = option(
-        2, partial(as_shape, high=limits.MAX_M), tuple, "Template size: one number, or ROWS,COLS."
-    )
+    m: tuple[int, int] = option(2, as_shape, tuple, "Template size: one number, or ROWS,COLS.")
     delay: int = option(1, as_int, int, "Spacing of the pixels in a template.")
     base: float = option(math.e, _as_base, float, "Base of the logarithm.")
     levels: int | None = option(
@@ -169,6 +167,17 @@ class Measure(ABC):
         """
         return None
 
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        """Whether a template fits in an image of this shape; if so, `m` must be within its limit."""
+        if any(
+            (m + self.enlarged - 1) * self.delay >= side
+            for m, side in zip(self.m, shape, strict=True)
+        ):
+            return False
+        if max(self.m) > limits.MAX_M:
+            raise ValueError(f"m={max(self.m)} is past the limit; use {limits.MAX_M} or less")
+        return True
+
     def templates(self, field: Field) -> Templates:
         field = field.quantized(self.levels) if self.levels else field
         return Templates(field, self.m, self.delay, self.enlarged)
@@ -197,25 +206,26 @@ class Measure(ABC):
         if not found:
             message = "the region is empty; check the mask"
             return Result(math.nan, "empty_region", message=message, details=details)
-        sets = [self.templates(field) for field in found]
-        windows, ruler = max(each.count for each in sets), found[0].ruler
+        sets = [self.templates(field) for field in found if self.fits(field.values.shape)]
+        windows, ruler = max((each.count for each in sets), default=0), found[0].ruler
+        first = sets[0].field if sets else found[0]
         low = ruler.origin + ruler.step * ruler.low
         details.update(range_low=float(low), range_high=float(low + ruler.step * ruler.span))
-        if sets[0].field.top:
-            details["gray_step"] = float(sets[0].field.ruler.step)
-        used, stray = sets[0].field.survey
+        if first.top:
+            details["gray_step"] = float(first.ruler.step)
+        used, stray = first.survey
         result = Result(math.nan, "too_small", math.nan, windows, used, "", details)
-        if message := self.shortage(windows):
+        if message := self.shortage(windows) or "":
             return replace(result, message=message)
         tally = _pooled([self.tally(each) for each in sets if each.count > 1])
         try:
-            value = self.evaluate(tally, sets[0].field, details) + 0.0  # never −0.0
+            value = self.evaluate(tally, first, details) + 0.0  # never −0.0
         except Undefined as reason:
             return replace(result, status="undefined", message=str(reason))
         if stray and self.uses_range and self.value_range is None:
             message = "a few stray pixels set the range; mask them, or set value_range"
         status = "ok" if tally.error is None else "estimated"
-        return Result(value, status, tally.error or 0.0, windows, used, message or "", details)
+        return Result(value, status, tally.error or 0.0, windows, used, message, details)
 
     def value(self, image: ArrayLike, mask: ArrayLike | None, threads: int | None) -> float:
         """The value alone, with a warning where there is none."""

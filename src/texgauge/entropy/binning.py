@@ -69,7 +69,7 @@ def integer_bins(
 
 
 def float_counter(span: float, bins: int, observed: tuple[float, float] | None) -> PairCounter:
-    """Counts float distances into the plain bins (row group 0) and the ``range`` bins (the last)."""
+    """Counts float distances; the totals hold the plain bins first and the ``range`` bins last."""
     layouts = [(0.0, (bins - 1) / span if span else 0.0, -0.5)]
     if observed is not None:  # numbered from the far end, which turns the floor into a ceiling
         low, high = observed

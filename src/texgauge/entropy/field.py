@@ -1,4 +1,4 @@
-"""An image in the form that all measures read: exact levels where possible, and a ruler for them."""
+"""An image as all measures read it: exact levels where possible, and a ruler for them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -111,8 +111,12 @@ class Field:
         return int(used), bool(len(self.region) >= 100 and ends[1] - ends[0] < whole / 2)
 
     def within(self, distance: Fraction) -> int | float:
-        """A distance in the field's units, as the largest difference of values that is within it."""
-        return min(math.floor(distance), self.top) if self.discrete else float(min(distance, 2))
+        """The largest difference of values that is within a distance in the field's units."""
+        return (
+            min(math.floor(distance), self.top)
+            if self.discrete
+            else float(min(distance, Fraction(2)))
+        )
 
     def from_pixels(self, distance: float) -> Fraction:
         """A distance in pixel units, in the field's."""
@@ -159,7 +163,8 @@ def ceilings(first: Fraction, step: Fraction, count: int) -> Array:
     below = math.lcm(first.denominator, step.denominator)
     start, stride = int(first * below), int(step * below)
     fits = max(abs(start) + abs(stride) * (count + 1), below) < 2**62
-    return -((-start - stride * np.arange(count, dtype=np.int64 if fits else object)) // below)
+    numerators: Array = start + stride * np.arange(count, dtype=np.int64 if fits else object)
+    return -(-numerators // below)
 
 
 def as_image(image: ArrayLike, mask: ArrayLike | None = None) -> tuple[Array, Array | None]:

@@ -102,10 +102,10 @@ def fuzzy_entropy(
     """Sample entropy with soft matches, in nats; defined where hard matches are too few.
 
     The gray `image`, on any scale, is scaled to unit standard deviation, and each template loses
-    its own mean. A pair at distance d weighs ``exp(−dⁿ/r)``. The result is ``ln(B/A)`` for the summed
-    weights B of the `m`-sized templates and A of those with one more row and column. Past 65,536
-    templates it is estimated to within `error`. `common` takes ``delay``, ``base``, ``levels`` and
-    ``value_range``.
+    its own mean. A pair at distance d weighs ``exp(−dⁿ/r)``. The result is ``ln(B/A)`` for the
+    summed weights B of the `m`-sized templates and A of those with one more row and column. Past
+    65,536 templates it is estimated to within `error`. `common` takes ``delay``, ``base``,
+    ``levels`` and ``value_range``.
 
     >>> from skimage.data import grass
     >>> round(fuzzy_entropy(grass()[:50, :50]), 6)

@@ -29,9 +29,10 @@ def entropy_map(
 ) -> Array:
     """Where in a gray image the irregularity lies, as a float array.
 
-    Element ``[i, j]`` is the measure of ``image[i*step : i*step + window, j*step : j*step + window]``
-    with these `options`. With `keep_range`, every window uses the range, mean and deviation of the
-    whole image, so that a window of little contrast reads low. A window without a value is NaN.
+    Element ``[i, j]`` is the measure of ``image[i*step : i*step + window, j*step : j*step +
+    window]`` with these `options`. With `keep_range`, every window uses the range, mean and
+    deviation of the whole image, so that a window of little contrast reads low. A window without a
+    value is NaN.
 
     >>> from skimage.data import grass
     >>> entropy_map(grass()[:64, :96], window=32, step=16).shape
@@ -71,8 +72,10 @@ def all_maps(
     )
     names = ("value", *(measure.mapped if complete else ()))
     field = prepare(pixels, inside, measure.value_range)
-    fitting = (0, 0) if field is None else windows.positions(measure.templates(field))
-    if field is None or min(fitting) < 1 or measure.shortage(math.prod(fitting)):
+    fitting = (
+        windows.positions(measure.templates(field)) if field and measure.fits(size) else (0, 0)
+    )
+    if field is None or measure.shortage(math.prod(fitting)):
         return {name: np.full(windows.shape, np.nan) for name in names}
     whole = field.pinned() if keep_range else field
     if quick := measure.quick_map(whole, windows):

@@ -33,7 +33,7 @@ def count_matches(templates: Templates, tolerance: float, *, ranked: bool | None
         top, slowness = len(values), 8
     else:
         keys, lookup, top, slowness = values, (values, int(tolerance)), 255, 1
-    starts, block = templates.starts(), kernels.bitsets.BITS
+    starts, block = templates.starts(), kernels.vectors.BITS
     blocks = -(-count // block)
     strip = block * max(math.isqrt(blocks // 2), 1)
     ends = kernels.bitsets.arrange(starts, keys, templates.offsets[templates.inner - 1], strip, top)

@@ -32,9 +32,9 @@ def multiscale_entropy(
     """One value for each scale from 1 to `scales`; scale 1 is the plain measure.
 
     Scale s measures the means of the s × s blocks of the gray `image`, keeping the range, mean and
-    deviation (so the tolerance) of scale 1. `refined` pools the counts over all s² placements of the
-    blocks, which is steadier and less often undefined. Block means have finer levels than pixels,
-    which raises distribution entropy unless it is dequantized or ``levels`` is set.
+    deviation (so the tolerance) of scale 1. `refined` pools the counts over all s² placements of
+    the blocks, which is steadier and less often undefined. Block means have finer levels than
+    pixels, which raises distribution entropy unless it is dequantized or ``levels`` is set.
 
     >>> from skimage.data import grass
     >>> multiscale_entropy(grass()[:100, :100], "sample", scales=2).round(3).tolist()

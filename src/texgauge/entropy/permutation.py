@@ -89,10 +89,10 @@ def permutation_entropy(
 ) -> float:
     """How varied the orderings of neighboring pixels are, from 0 to 1.
 
-    The result is the entropy of the ordinal patterns of the `m`-sized templates of the gray `image`,
-    over the logarithm of the number of possible ones. Equal pixels rank in row order, or form
-    patterns of their own with ``ties="keep"``. `measure` also gives the statistical ``complexity``.
-    `common` takes ``delay``, ``base``, ``levels`` and ``value_range``.
+    The result is the entropy of the ordinal patterns of the `m`-sized templates of the gray
+    `image`, over the logarithm of the number of possible ones. Equal pixels rank in row order, or
+    form patterns of their own with ``ties="keep"``. `measure` also gives the statistical
+    ``complexity``. `common` takes ``delay``, ``base``, ``levels`` and ``value_range``.
 
     >>> from skimage.data import grass
     >>> round(permutation_entropy(grass()[:50, :50]), 6)

@@ -62,6 +62,12 @@ def all_options() -> dict[str, dict[str, Field[Any]]]:
     return options
 
 
+def option_kinds() -> dict[str, type]:
+    """The type of each setting; `tuple` stands for a pair of numbers."""
+    declared = (setting for kind in MEASURES.values() for setting in fields(kind))
+    return {setting.name: setting.metadata["kind"] for setting in declared}
+
+
 def configured_all(names: str | Iterable[str], options: Mapping[str, Any]) -> dict[str, Measure]:
     """Several measures, by name or comma-separated; each takes the `options` that it has."""
     listed = names.replace(",", " ").lower().split() if isinstance(names, str) else list(names)

@@ -159,7 +159,7 @@ def _outcomes(rows: Sequence[Row], members: dict[str, Member], per_region: bool)
         for setting in (*all_options().keys() - {"tolerance", "error"}, "channel", "refined"):
             if len(seen := {str(row.get(setting)).lower() for row in own}) > 1:
                 raise ValueError(
-                    f"the table mixes {key[0]} entropies with {setting} = {' and '.join(sorted(seen))}; "
+                    f"the table mixes {key[0]} entropies with {setting} = {sorted(seen)}; "
                     "measure all groups with the same settings"
                 )
         # With `levels` set, all images have the same levels already.

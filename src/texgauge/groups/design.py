@@ -45,7 +45,7 @@ def from_folders(files: Collection[str]) -> Design:
         for group, own in groups.items()
         for file, parts in _distinct(own).items()
     }
-    note = "Each file or subfolder of a group is one subject. If several show the same one, give a design."
+    note = "Each file or subfolder of a group counts as a subject; if that is wrong, give a design."
     return Design(members, [note])
 
 
@@ -100,7 +100,7 @@ def from_table(path: PathName, files: Collection[str]) -> Design:
 
 
 def _matches(name: str, by_stem: dict[str, list[str]]) -> list[str]:
-    """The files that share the longest end with `name`: all of either path, or a folder at least."""
+    """The files that share the longest end with `name`: a folder at least, if both have one."""
     *folders, base = (_folded(part) for part in _parts(name) or [""])
     scores = {}
     for file in by_stem.get(stem(base), []):

@@ -76,7 +76,10 @@ def causes(
     valued = [[[r for r in rows if r[column] is not None] for rows in g] for g in (first, second)]
     for prop in _PROPERTIES:
         a, b = (_log_means(group, prop.of) for group in valued)
-        if len(a) and len(b) and _unlike(a, b, np.log(prop.limits), paired):
+        # A smaller region also spans fewer levels, which is no cause of its own.
+        explained = "--patch" in found and prop.remedy is _fewer_levels
+        limits = np.log(prop.limits) if not explained else np.log([prop.limits[1]] * 2)
+        if len(a) and len(b) and _unlike(a, b, limits, paired):
             every = [v for group in valued for rows in group for r in rows if (v := prop.of(r))]
             what = f"{prop.name}: {math.exp(a.mean()):.4g} against {math.exp(b.mean()):.4g}"
             remedy = prop.remedy(every)

@@ -53,7 +53,7 @@ def permutation_p(a: Array, b: Array, paired: bool, resamples: int) -> float:
     def statistic(x: Array, y: Array, axis: int) -> Array:
         gap = np.abs(x.mean(axis) - y.mean(axis))
         noise = x.var(axis, ddof=1) / len(a) + y.var(axis, ddof=1) / len(b)
-        return np.round(gap if paired else gap / np.sqrt(noise + 1e-18), 10)
+        return np.asarray(gap if paired else gap / np.sqrt(noise + 1e-18)).round(10)
 
     result = stats.permutation_test(
         ((a - center) / scale, (b - center) / scale),

@@ -2,17 +2,16 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
-
-from natsort import natsort_keygen, ns
+from typing import Any, NamedTuple
 
 from texgauge.core.types import PathName
 from texgauge.io.formats import SUFFIXES, reader_name
 
 _CLUTTER = ("thumbs.db", "dicomdir")
-natural = natsort_keygen(alg=ns.IGNORECASE)
+_DIGITS = re.compile(r"([0-9]+)")
 
 
 class Entry(NamedTuple):
@@ -25,10 +24,22 @@ class Entry(NamedTuple):
     #: Below the folder or the fixed part of the glob that it came from.
     relative: str
 
+    @property
+    def shown(self) -> str:
+        """The name as it reads back from a table, also if it is not valid Unicode."""
+        return self.name.encode(errors="backslashreplace").decode()
+
 
 class Found(NamedTuple):
     entries: list[Entry]
     passed_over: int
+
+
+def natural(name: str) -> list[str | int]:
+    """A key that sorts ``2.png`` before ``10.png``, ignoring case."""
+    parts: list[Any] = _DIGITS.split(name.casefold())
+    parts[1::2] = map(int, parts[1::2])
+    return parts
 
 
 def find_images(
@@ -43,15 +54,16 @@ def find_images(
     visited = {os.path.realpath(path) for path in exclude if path is not None}
     excluded = {os.path.abspath(path) for path in exclude if path is not None}
     entries: dict[str, Entry] = {}
-    passed_over = 0
+    here, passed_over = os.getcwd(), 0
     for argument in given:
         root, names = _expand(argument, visited)
+        above = len(os.path.join(os.path.abspath(root), ""))
         for name in names:
-            path = os.path.abspath(name)
+            path = os.path.normpath(os.path.join(here, name))
             if name != argument and path in excluded:
                 continue
             if name == argument or _is_image(name):
-                entry = Entry(os.path.normpath(name), path, os.path.relpath(name, root or "."))
+                entry = Entry(os.path.normpath(name), path, path[above:])
                 entries.setdefault(path, entry)
             else:
                 passed_over += 1
@@ -81,14 +93,15 @@ def _contents(path: str, visited: set[str]) -> Iterable[str]:
 def _walk(folder: str, visited: set[str]) -> Iterator[str]:
     visited.add(os.path.realpath(folder))  # links may form a loop
     try:
-        names = sorted(os.listdir(folder), key=lambda name: (natural(name), name))
+        items = sorted(os.scandir(folder), key=lambda item: (natural(item.name), item.name))
     except OSError:
         yield folder  # its row will name the cause
         return
-    for name in names:
-        path = os.path.join(folder, name)
-        if not (name.startswith(".") and os.path.isdir(path)):
-            yield from _contents(path, visited)
+    for item in items:
+        if item.is_file(follow_symlinks=False) or not os.path.isdir(item.path):
+            yield item.path
+        elif not item.name.startswith("."):
+            yield from _contents(item.path, visited)
 
 
 def _is_image(path: str) -> bool:

@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,10 +48,8 @@ def _section(measure: str, rows: list[Row], channel: str) -> dict[str, Any]:
     folders: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         folders[os.path.dirname(row["file"])].append(row)
-    common = len(
-        os.path.commonprefix([os.path.dirname(f) + os.sep for f in folders]).rpartition(os.sep)[0]
-    )
-    named = {name[common:].lstrip(os.sep) or name or ".": own for name, own in folders.items()}
+    common = len(os.path.commonprefix([Path(folder).parts for folder in folders]))
+    named = {os.path.join(*Path(f).parts[common:] or [f or "."]): own for f, own in folders.items()}
     table = []
     for name, own in named.items():
         values, first = _values(own, key, 1), [row for row in own if row["scale"] == 1]

@@ -5,4 +5,5 @@ from . import grid as grid
 from . import pairs as pairs
 from . import sliding as sliding
 from . import sweep as sweep
+from . import vectors as vectors
 from . import wedges as wedges

@@ -1,8 +1,8 @@
 """Count matching pairs for sample entropy with bit sets.
 
 For a block of 512 templates, a table gives the set that is within the tolerance of any value, for
-each coordinate. The AND of a template's sets is its matches. Templates are sorted into strips by one
-coordinate, and within strips by another, so that only a few short runs can match a block.
+each coordinate. The AND of a template's sets is its matches. Templates are sorted into strips by
+one coordinate, and within strips by another, so that only a few short runs can match a block.
 
 8-bit levels index the tables directly. Other data is replaced by ranks, and a bitmap with running
 counts turns a rank in the image into a rank in the block.
@@ -53,8 +53,8 @@ def _sort_by(starts: Array, keys: Array, offset: int, top: int) -> None:
             for i, start in enumerate(unsorted):
                 digits[i] = keys[np.uint64(start + offset)] >> bit
                 free[digits[i] + 1] += 1
-            for digit in range(256):
-                free[digit + 1] += free[digit]
+            for lower in range(256):
+                free[lower + 1] += free[lower]
             for i, digit in enumerate(digits):
                 starts[free[digit]] = unsorted[i]
                 free[digit] += 1
@@ -91,7 +91,7 @@ def _runs(
     second: int,
     strip: int,
     block: tuple[int, int],
-    limits: tuple[int, int, int],
+    limits: tuple[Any, Any, Any],
 ) -> Array:
     """Rows of (first, stop, weight): the block itself, and earlier templates that may match it.
 
@@ -154,7 +154,7 @@ def match_levels(
         sets[:] = 0
         for c in range(depth):
             for i in range(first, stop):
-                level = np.int64(levels[np.uint64(starts[np.uint64(i)] + offsets[c])])
+                level: Any = np.int64(levels[np.uint64(starts[np.uint64(i)] + offsets[c])])
                 _toggle(sets, 257 * c + max(level - tolerance, 0), i - first)
                 _toggle(sets, 257 * c + min(level + tolerance + 1, 256), i - first)
         _running_xor(sets, depth, 257)

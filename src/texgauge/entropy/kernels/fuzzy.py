@@ -21,7 +21,7 @@ def _power_of_two(x: float) -> float:
     series = 0.0
     for term in _SERIES:
         series = series * (x - whole) + term
-    return series * np.int64((np.int32(whole) + 1023) << 52).view(np.float64)  # type: ignore[no-any-return]
+    return series * np.int64((np.int32(whole) + 1023) << 52).view(np.float64)
 
 
 @kernel

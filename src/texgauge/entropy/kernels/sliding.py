@@ -28,9 +28,10 @@ def update(
 ) -> None:
     """Add (`sign` 1) or take off (−1) the pairs of `row` with itself and rows `first` to `stop`.
 
-    A pair in columns a ≤ b belongs to the windows that start from b − width + 1 to a. `changes` holds
-    how each window's histogram differs from that of the window to its left, so a pair touches two
-    of its rows, however many windows it is in. Its last column takes the pairs that do not count.
+    A pair in columns a ≤ b belongs to the windows that start from b − width + 1 to a. `changes`
+    holds how each window's histogram differs from that of the window to its left, so a pair touches
+    two of its rows, however many windows it is in. Its last column takes the pairs that do not
+    count.
     """
     depth, _, cols = planes.shape
     unused = np.uint32(changes.shape[1] - 1)
@@ -102,9 +103,9 @@ def distribution_row(
 ) -> Array:
     """The plain and the dequantized entropy, in nats, of each window along a band of pixels.
 
-    `layout` is the window's width in pixels, its width in templates, and the step. `settings` is the
-    number of bins, and the fewest levels for dequantizing (0 skips it). `fixed` is the range as a
-    fraction, or (0, 0) for each window's own.
+    `layout` is the window's width in pixels, its width in templates, and the step. `settings` is
+    the number of bins, and the fewest levels for dequantizing (0 skips it). `fixed` is the range as
+    a fraction, or (0, 0) for each window's own.
     """
     (width, places, step), (bins, fewest) = layout, settings
     out = np.full((2, (pixels.shape[1] - width) // step + 1), np.nan)

@@ -6,6 +6,8 @@ that happens; for one order of the pair, y_c > x_c + k, while the later coordina
 coordinate and keeps a summed-area table of the other two, which fits in the processor's cache.
 """
 
+from typing import Any
+
 import numpy as np
 
 from texgauge.core.jit import inline, kernel
@@ -51,7 +53,7 @@ def add_beyond(
     cells, table = new_rows(256 * LANES), new_rows(257 * (LANES + 1))
     empty = True
     for u in range(seconds - 1, -1, -1):
-        stale = top + 1
+        stale: Any = top + 1
         for lead in range(t + 1, top + 1):
             for i in range(starts[256 * lead + u], starts[256 * lead + u + 1]):
                 cells[np.uint16(keys[i])] += weights[i]

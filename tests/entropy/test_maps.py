@@ -1,0 +1,148 @@
+"""Maps, scales and regions."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
+from skimage import data
+
+import texgauge as tg
+from texgauge.entropy.maps import all_maps
+from texgauge.entropy.regions import eroded, patch_boxes
+from texgauge.entropy.table import MEASURES, configured
+
+pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+
+RNG = np.random.default_rng(6)
+BRICK = data.brick()[30:54, 10:37].copy()
+BRICK[:13, :13] = 90  # flat windows
+BRICK[13:, :14] = BRICK[13:, :14] // 3 * 3  # windows whose levels have a common divisor
+IMAGES = {
+    "uint8": BRICK,
+    "uint16": BRICK * np.uint16(40) + RNG.integers(0, 40, BRICK.shape, np.uint16),
+    "float": np.sqrt(BRICK.astype(float)),
+}
+MASK = RNG.random(BRICK.shape) < 0.95
+MASK[14:, 15:] = False
+
+
+def by_loop(image, name, window, step, mask=None, entry="value", **options):
+    def one(top, left):
+        box = np.s_[top : top + window[0], left : left + window[1]]
+        part = None if mask is None else mask[box]
+        return getattr(tg.measure(image[box], name, mask=part, **options), entry)
+
+    tops, lefts = (range(0, image.shape[a] - window[a] + 1, step[a]) for a in (0, 1))
+    return [[one(top, left) for left in lefts] for top in tops]
+
+
+@pytest.mark.parametrize("name", MEASURES)
+@pytest.mark.parametrize("kind", IMAGES)
+@pytest.mark.parametrize(
+    ("window", "step", "options"),
+    [
+        ((10, 10), (1, 1), {}),
+        ((9, 12), (2, 3), {"mask": MASK, "m": (1, 3), "delay": 2}),
+        ((11, 10), (4, 5), {"levels": 20}),
+        ((24, 11), (1, 2), {"value_range": (10, 3900.5), "m": 3}),
+    ],
+)
+def test_every_element_is_the_measure_of_its_window(name, kind, window, step, options):
+    found = tg.entropy_map(IMAGES[kind], name, window=window, step=step, **options)
+    assert_allclose(found, by_loop(IMAGES[kind], name, window, step, **options), atol=1e-12)
+
+
+@pytest.mark.parametrize("bins", [7, 512])
+@pytest.mark.parametrize("options", [{}, {"value_range": (0, 200.5)}])
+def test_the_dequantized_map(bins, options):
+    image = data.grass()[:24, :27].copy()
+    image[:12, :12], image[12:] = 5, image[12:] // 2 * 2
+    maps = all_maps(image, configured("distribution", bins=bins, **options), 10, 1, mask=MASK)
+    for entry, found in maps.items():
+        expected = by_loop(
+            image, "distribution", (10, 10), (1, 1), MASK, entry, bins=bins, **options
+        )
+        assert_allclose(found, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "m"), [("distribution", 2), ("permutation", 3), ("permutation", 5)]
+)
+def test_maps_of_several_tiles(name, m):
+    image = data.grass()[:150, :170]
+    found = tg.entropy_map(image, name, window=8, m=m)
+    assert_allclose(found[::13, ::11], by_loop(image, name, (8, 8), (13, 11), m=m), atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", IMAGES)
+def test_keep_range_uses_the_whole_image(kind):
+    image = IMAGES[kind]
+    low, high = image.min().item(), image.max().item()
+    equivalents = {
+        "distribution": {"value_range": (low, high)},
+        "sample": {"tolerance": 0.25 * image.std()},
+        "espinosa": {"tolerance": (high - low) * 20 / 255},
+    }
+    for name, options in equivalents.items():
+        found = tg.entropy_map(image, name, window=10, step=2, keep_range=True)
+        assert_allclose(found, by_loop(image, name, (10, 10), (2, 2), **options), atol=1e-12)
+    whole = tg.entropy_map(image, "dispersion", window=image.shape, keep_range=True)
+    assert_allclose(whole, [[tg.dispersion_entropy(image)]], atol=1e-12)
+
+
+def test_windows_that_do_not_fit():
+    with pytest.raises(ValueError, match="window=99"):
+        tg.entropy_map(BRICK, window=99)
+    with pytest.warns(tg.UndefinedEntropyWarning):
+        assert np.isnan(tg.entropy_map(BRICK, window=3)).all()
+
+
+@pytest.mark.parametrize("name", MEASURES)
+@pytest.mark.parametrize("refined", [False, True])
+def test_scales(name, refined):
+    image = data.brick()[:48, :54]
+    values = tg.multiscale_entropy(image, name, scales=3, refined=refined)
+    assert values[0] == tg.measure(image, name).value
+    assert np.isfinite(values).all()
+    assert_array_equal(tg.multiscale_entropy(image / 255, name, scales=3, refined=refined), values)
+    framed = np.pad(image.astype(float), ((1, 4), (2, 0)), constant_values=np.nan)
+    assert_array_equal(tg.multiscale_entropy(framed, name, scales=3, refined=refined), values)
+
+
+def test_float_scales_are_block_means():
+    image = RNG.normal(size=(120, 124))
+    means = image.reshape(60, 2, 62, 2).mean(axis=(1, 3))
+    equivalents = {
+        "distribution": {"value_range": (image.min(), image.max())},
+        "sample": {"tolerance": 0.25 * image.std()},
+        "fuzzy": {"r": 0.2 * image.var() / means.var()},
+        "permutation": {},
+    }
+    for name, options in equivalents.items():
+        expected = tg.measure(means, name, **options).value
+        assert tg.multiscale_entropy(image, name, scales=2)[1] == pytest.approx(expected, abs=1e-9)
+
+
+def test_scales_past_the_image_have_no_value():
+    with pytest.warns(tg.UndefinedEntropyWarning, match="too_small"):
+        values = tg.multiscale_entropy(BRICK, scales=30)
+    assert np.isfinite(values[:3]).all()
+    assert np.isnan(values[10:]).all()
+
+
+def test_patches_lie_inside_and_apart():
+    disk = np.hypot(*np.ogrid[-40:41, -40:41]) < 40
+    covered = np.zeros(disk.shape, int)
+    for box in patch_boxes(disk, 10):
+        covered[box] += 1
+    assert covered.sum() >= 3400
+    assert (covered <= disk).all()
+    assert len(patch_boxes(disk, 55)) == 1
+    assert len(patch_boxes(np.ones((35, 47), bool), 10)) == 3 * 4
+
+
+def test_erosion_is_by_a_disk_and_from_the_edges_too():
+    inside = ndimage.gaussian_filter(RNG.normal(size=(60, 70)), 5) > -0.02
+    assert_array_equal(
+        eroded(inside, 3), ndimage.binary_erosion(inside, np.hypot(*np.ogrid[-3:4, -3:4]) <= 3)
+    )

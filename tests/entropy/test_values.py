@@ -1,0 +1,143 @@
+"""Known values, second opinions, and the promises made about estimates."""
+
+import numpy as np
+import pytest
+from skimage import data
+
+import texgauge as tg
+
+GRASS = data.grass()
+CHECKERS = np.indices((12, 12)).sum(axis=0) % 2
+
+
+@pytest.mark.parametrize(
+    ("image", "distribution", "sample"),
+    [
+        (GRASS[:100, :100], 0.7801881314439554, 4.423116450469674),
+        (data.brick()[:100, :100], 0.6398886878123411, 0.16623444584405775),
+        (data.gravel()[:100, :100], 0.7796730834513745, 2.30444973883367),
+        (CHECKERS, 0.1111056367147647, 0),
+    ],
+)
+def test_known_values(image, distribution, sample):
+    assert tg.distribution_entropy(image) == pytest.approx(distribution, abs=1e-12)
+    assert tg.sample_entropy(image) == pytest.approx(sample, abs=1e-12)
+
+
+def test_more_known_values():
+    assert tg.sample_entropy(GRASS[:256, :256]) == pytest.approx(3.730096687269215, abs=1e-12)
+    dequantized = tg.distribution_entropy(GRASS[:100, :100], binning="dequantized")
+    assert dequantized == pytest.approx(0.9088627210647295, abs=1e-12)
+
+
+def test_dequantizing_removes_the_effect_of_darkness():
+    results = [tg.measure(GRASS[:100, :100] // divisor) for divisor in (1, 2, 4)]
+    assert np.ptp([result.dequantized for result in results]) < 0.02
+    assert np.ptp([result.value for result in results]) > 0.2
+
+
+def test_dequantized_needs_sixteen_levels_and_equals_range_off_a_grid():
+    few = tg.measure(GRASS[:40, :40] // 20)
+    assert few.status == "ok"
+    assert np.isnan(few.dequantized)
+    assert tg.measure(GRASS[:40, :40] // 20, binning="dequantized").status == "undefined"
+    smooth = tg.measure(np.sqrt(GRASS[:40, :40].astype(float)))
+    assert smooth.dequantized == smooth.value
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("m", "delay"), [(2, 1), ((2, 3), 2)])
+@pytest.mark.parametrize("floats", [False, True])
+def test_second_opinions(m, delay, floats):
+    import EntropyHub
+    import ordpy
+
+    image = data.gravel()[:26, :29] + floats * np.random.default_rng(0).random((26, 29))
+    theirs, ours = {"m": m, "tau": delay}, {"m": m, "delay": delay}
+    rows, cols = np.broadcast_to(m, 2).tolist()
+    entropy, complexity = ordpy.complexity_entropy(image, dx=cols, dy=rows, taux=delay, tauy=delay)
+    pairs = [
+        (
+            tg.sample_entropy(image, r=0.9, **ours),
+            EntropyHub.SampEn2D(image, r=0.9 * image.std(), **theirs)[0],
+        ),
+        (
+            tg.fuzzy_entropy(image, **ours),
+            EntropyHub.FuzzEn2D(image / image.std(), r=(0.2, 2), **theirs),
+        ),
+        (tg.dispersion_entropy(image, **ours), EntropyHub.DispEn2D(image, Norm=True, **theirs)[0]),
+        (
+            tg.espinosa_entropy(image, tolerance=20, **ours),
+            EntropyHub.EspEn2D(image, r=20, **theirs),
+        ),
+        (tg.permutation_entropy(image, **ours), entropy),
+        (tg.measure(image, "permutation", **ours).complexity, complexity),
+    ]
+    if floats:  # on integers, EntropyHub splits the distances that lie on a bin's edge
+        observed = tg.distribution_entropy(image, binning="observed", **ours)
+        pairs.append((observed, EntropyHub.DistEn2D(image, Bins=512, **theirs)))
+    np.testing.assert_allclose(*np.transpose(pairs), atol=1e-9)
+
+
+def test_base_and_normalize():
+    image = GRASS[:30, :30]
+    for name in ("sample", "fuzzy", "espinosa"):
+        bits = tg.measure(image, name, m=1, base=2).value
+        assert bits == pytest.approx(tg.measure(image, name, m=1).value / np.log(2))
+    for name, most in {"distribution": 512, "dispersion": 81, "permutation": 24}.items():
+        bits = tg.measure(image, name, normalize=False, base=2).value
+        assert bits == pytest.approx(tg.measure(image, name, base=2).value * np.log2(most))
+
+
+def trial_image(number):
+    """Photographs, noise, and the patterns that would trip a careless sampler."""
+    rng = np.random.default_rng(number)
+    top, left = rng.integers(0, 400, 2)
+    rows, cols = rng.integers(50, 80, 2)
+    photograph = (data.brick, data.grass, data.camera)[number % 3]()[
+        top : top + rows, left : left + cols
+    ]
+    kinds = (
+        lambda: photograph,
+        lambda: photograph + rng.random(photograph.shape),
+        lambda: tg.mix2d((rows, cols), rng.uniform(0, 0.5), rng=rng),
+        lambda: np.where(np.arange(cols) < cols // 2, 0, photograph),
+        lambda: (rng.random((rows, cols)) < rng.choice([0.002, 0.16])) * 1,
+    )
+    return kinds[number % 5]()
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("distribution", {"error": 2e-3}),
+        ("distribution", {"error": 5e-3, "binning": "observed"}),
+        ("sample", {"error": 0.03, "r": 0.8}),
+        ("fuzzy", {"error": 0.03}),
+        ("espinosa", {"error": 0.02}),
+    ],
+)
+def test_estimates_keep_their_bound(name, options):
+    ratios = []
+    for number in range(200):
+        image = trial_image(number)
+        estimate = tg.measure(image, name, **options)
+        if estimate.status == "estimated":
+            assert 0 < estimate.error <= options["error"]
+            truth = tg.measure(image, name, **options | {"error": 0}).value
+            ratios.append(abs(estimate.value - truth) / estimate.error)
+    assert len(ratios) > 150
+    # At 99.7 %, four or more misses in 200 have a chance of 0.3 %. The bound is not idle, either.
+    assert np.sum(np.array(ratios) > 1) <= 3
+    assert max(ratios) > 0.4
+
+
+def test_large_images_are_estimated_the_same_way_every_time():
+    assert tg.measure(GRASS[:257, :257]).status == "ok"
+    image = GRASS[:258, :257]
+    estimate, truth = tg.measure(image), tg.measure(image, error=0)
+    assert (estimate.status, truth.status, truth.error) == ("estimated", "ok", 0)
+    assert abs(estimate.value - truth.value) < estimate.error <= 1e-4
+    assert abs(estimate.dequantized - truth.dequantized) < estimate.error
+    assert tg.measure(image, threads=1) == estimate
+    assert tg.measure(image, "sample").status == "ok"

@@ -1,0 +1,17 @@
+"""Tasks for worker processes, which import them from here."""
+
+import os
+import signal
+from dataclasses import dataclass
+
+from texgauge.batch.entropy_job import EntropyJob
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrashingJob(EntropyJob):
+    """Dies as a broken decoder would, on files named ``crash``."""
+
+    def rows(self, entry, picture, page, pages):
+        if "crash" in entry.name:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().rows(entry, picture, page, pages)
