@@ -1,8 +1,10 @@
 """Clocks, memory and the lines that every suite prints."""
 
+import contextlib
 import subprocess
 import sys
 import time
+import warnings
 
 
 def seconds(call, *, budget=1.0, warm=True):
@@ -30,3 +32,12 @@ def duration(value):
 
 def show(work, figure, target=""):
     print(f"{work:<58} {figure}" + (f"  [{target}]" if target else ""), flush=True)
+
+
+def against(work, ours, peer, target=""):
+    """Show how many times quicker `ours` is than `peer`, with default threads and with one."""
+    with contextlib.redirect_stdout(None), warnings.catch_warnings(action="ignore"):
+        theirs = seconds(peer, warm=False)
+    default, single = seconds(ours), seconds(lambda: ours(threads=1))
+    ratios = f"{theirs / default:,.0f}×; one thread {theirs / single:,.0f}×"
+    show(work, f"{ratios} ({duration(default)} against {duration(theirs)})", target)

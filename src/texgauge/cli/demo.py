@@ -1,0 +1,40 @@
+"""``texgauge demo``: the main jobs on built-in images."""
+
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from texgauge.cli import shared
+
+app = shared.new_app()
+
+
+@app.command()
+def demo(
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="The page, or its folder; by default a new name here."),
+    ] = None,
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Try the main jobs on built-in photographs and fractals; needs no files and no network."""
+    from texgauge.io.output import check_page, write_text
+    from texgauge.papers.demo import PARTS
+    from texgauge.report.page import render
+
+    if output is None:
+        names = (Path(f"texgauge-demo{f'-{n}' * (n > 1)}.html") for n in count(1))
+        output = next(name for name in names if overwrite or not name.exists())
+    elif output.is_dir() or not output.suffix:
+        output /= "demo.html"
+    check_page(output, overwrite=overwrite)
+    shared.say("The first run compiles the kernels for this processor, which takes a while.")
+    parts = []
+    for make in PARTS:
+        parts.append(make())
+        print(f"\n{parts[-1].title}\n")
+        shared.print_aligned(parts[-1].rows)
+    write_text(output, render("demo.html", sections=parts), overwrite=overwrite)
+    shared.say(f"\nWrote {output}.")

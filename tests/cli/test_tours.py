@@ -1,0 +1,40 @@
+"""The demo and the reproduced papers."""
+
+import csv
+import io
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_demo_shows_every_job_and_keeps_an_earlier_page(cli, browse, tmp_path):
+    (tmp_path / "texgauge-demo.html").write_text("mine")
+    status, out, _ = cli("demo")
+    assert (status, (tmp_path / "texgauge-demo.html").read_text()) == (0, "mine")
+    assert "0.7802" in out
+    titles = browse(tmp_path / "texgauge-demo-2.html").locator("h2").all_inner_texts()
+    assert titles == ["Measure irregularity", "Calibrate descriptors", "Inspect surfaces"]
+
+
+def test_the_entropy_paper_says_what_it_could_not_run(cli, browse, tmp_path):
+    status, out, _ = cli("reproduce", "entropy", "--draws", 2, "-o", "out")
+    results = {row["published"]: row["result"] for row in csv.DictReader(io.StringIO(out))}
+    assert status == 0
+    assert (
+        results["Distribution entropy is unchanged."]
+        == results["It is never undefined."]
+        == "holds"
+    )
+    assert results["Entropy rises with p."] == "differs"  # at m = 4
+    assert results["The classes do not overlap."] == "not run"
+    assert browse(tmp_path / "out" / "entropy.html").locator("h2").count() == 10
+    assert cli("reproduce", "entropy", "-o", "out")[0] == 2
+
+
+def test_the_calibration_paper(cli, tmp_path):
+    assert cli("reproduce", "calibration", "--size", 32, "-o", "out")[0] == 0
+    assert "97.3" in (tmp_path / "out" / "calibration.html").read_text(encoding="utf-8")
