@@ -1,0 +1,1 @@
+"""Learn what good surfaces look like, then pass or fail new ones with a reason."""

@@ -1,0 +1,44 @@
+"""How well scores tell known defective samples from good ones."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.special import betaincinv
+
+from texgauge.core.types import Row
+
+
+def auroc(good: Sequence[float], defective: Sequence[float]) -> float:
+    """The chance, 0 to 1, that a defective sample scores above a good one; a tie counts half."""
+    ordered = np.sort(good)
+    below = sum(np.searchsorted(ordered, defective, side).sum() for side in ("left", "right"))
+    return float(below / (2 * len(good) * len(defective)))
+
+
+def evaluate(
+    good: Sequence[float], defective: Mapping[str, Sequence[float]], threshold: float
+) -> list[Row]:
+    """A row for the good scores, for all defective ones, and for each kind of those.
+
+    ``rate`` is the share that failed: false rejects in the first row, and detections below it.
+    ``low`` and ``high`` are its 90 % interval (Clopper and Pearson 1934), were the images
+    independent.
+    """
+    everything = [score for scores in defective.values() for score in scores]
+    sets = [("good", good), ("defective", everything)]
+    sets += [(f"defective: {kind}", s) for kind, s in defective.items() if len(defective) > 1]
+    rows = []
+    for name, scores in sets:
+        if count := len(scores):
+            failed = sum(score > threshold for score in scores)
+            passed = count - failed
+            rows.append({
+                "samples": name,
+                "images": count,
+                "failed": failed,
+                "rate": failed / count,
+                "low": float(betaincinv(failed, passed + 1, 0.05)) if failed else 0.0,
+                "high": float(betaincinv(failed + 1, passed, 0.95)) if passed else 1.0,
+                "auroc": auroc(good, scores) if len(good) and scores is not good else None,
+            })  # fmt: skip
+    return rows

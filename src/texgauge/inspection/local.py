@@ -1,0 +1,162 @@
+"""The local test: is any spot, line or patch stronger than those on good samples?
+
+A *detector* is one filter at one level of a pyramid, in one zone of the region. Zones are bands
+along the rim, where the edges and shadows of a real part are normal and in the middle are not.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import ndimage
+
+from texgauge.core import threads
+from texgauge.core.color import ColorImage
+from texgauge.core.types import Array
+from texgauge.descriptors.pyramid import Crop
+from texgauge.inspection.filters import FILTERS, strongest
+
+LEVELS = 10
+#: Where the bands end, as shares of the region's width from its left and right edges, and of its
+#: height from the top and bottom.
+_BANDS = (0.05, 0.1, 0.2)
+_SHARES = 2 * np.diff([0, *_BANDS, 0.5])
+ZONES = len(_SHARES) ** 2
+SHAPE = (LEVELS, len(FILTERS), ZONES)
+
+#: Each zone gets false alarms in proportion to its area: about three deviations out, a normal tail
+#: falls by a factor of e in a third of a deviation.
+_HANDICAP = -np.log(np.outer(_SHARES, _SHARES)).ravel() / 3
+_AGREEING = 8  # a real defect shows in several detectors, and chance in one
+_SMALLEST = 12  # pixels across a level
+_CELLS = 512  # at most, along a heat map's side
+_NOTHING = 1e-3  # a response this weak is rounding: about 0.05 in L
+_PRIOR = 4  # a detector's spread starts from its neighbors', worth this many samples
+_STEADIEST = 0.02  # no detector is trusted to repeat better than this
+
+
+class Level(NamedTuple):
+    """One level's cells: their side in pixels, their zones, and each filter's relative response."""
+
+    side: int
+    zones: Array
+    responses: Array
+
+
+def lab_planes(image: ColorImage) -> Array:
+    """``(3, rows, cols)`` float32 CIELAB, NaN outside the region."""
+    rows, cols = image.pixels.shape[:2]
+    planes = np.empty((3, rows, cols), np.float32)
+
+    def convert(span: tuple[int, int]) -> None:
+        strip = Crop(image, (slice(*span), slice(None)))
+        planes[:, slice(*span)] = strip.planes("lab")
+        if strip.inside is not None:
+            np.copyto(planes[:, slice(*span)], np.nan, where=~strip.inside)
+
+    threads.map_blocks(convert, threads.spans(rows, (1 << 16) // cols))
+    return planes
+
+
+def scan(planes: Array) -> list[Level]:
+    """Filter each level of the pyramid of `lab_planes`.
+
+    Responses are relative to the filter's mean on this image, so that a change of the whole
+    surface is left to the global tests.
+    """
+    side = max(4, 1 << (-(-max(planes.shape) // _CELLS) - 1).bit_length())
+    levels: list[Level] = []
+    while len(levels) < LEVELS and (not levels or min(planes.shape[1:]) >= _SMALLEST):
+        cell = max(side >> len(levels), 1)
+        tops, typical = strongest(planes, cell)
+        tops /= (typical + _NOTHING).astype(np.float32)[:, None, None]
+        middle = np.minimum(np.arange(max(tops.shape)) * cell + cell // 2, max(planes.shape))
+        rows, cols = (np.minimum(middle[: tops.shape[k]], planes.shape[k] - 1) for k in (1, 2))
+        zones = _zones(~np.isnan(planes[0][np.ix_(rows, cols)]))
+        levels.append(Level(cell << len(levels), zones, tops))
+        pairs = planes[:, :-1:2] + planes[:, 1::2]
+        planes = (pairs[..., :-1:2] + pairs[..., 1::2]) / 4
+    return levels
+
+
+def peaks(levels: list[Level]) -> Array:
+    """Each detector's largest response, on a log scale, as `SHAPE`; NaN where it has none."""
+    found = np.full(SHAPE, -1, np.float32)
+    for into, (_, zones, responses) in zip(found, levels, strict=False):
+        order = np.argsort(zones, axis=None, kind="stable")
+        present, starts = np.unique(zones.ravel()[order], return_index=True)
+        by_zone = np.take(responses.reshape(len(FILTERS), -1), order, axis=1)
+        into[:, present] = np.maximum.reduceat(by_zone, starts, axis=1)
+    return np.where(found < 0, np.nan, np.log1p(np.maximum(found, 0)))
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    """For each detector, the usual peak on good samples and the spread of those above it."""
+
+    usual: Array
+    spread: Array
+
+    @classmethod
+    def fit(cls, samples: Array) -> Self:
+        """From a stack of `peaks`. A detector that few of the samples have stays silent."""
+        usual, spread = np.full((2, *SHAPE), np.inf, np.float32)
+        counts = np.count_nonzero(samples == samples, axis=0)
+        used = counts >= min(2 * _PRIOR, len(samples))
+        if used.any():
+            values, count = np.sort(samples[:, used].T), counts[used]  # NaN sorts last
+            rows = np.arange(len(values))
+            middle = (values[rows, (count - 1) // 2] + values[rows, count // 2]) / 2
+            above = 2 * np.square(np.fmax(values - middle[:, None], 0)).sum(axis=1)
+            prior = _PRIOR * np.median(above / count)
+            usual[used] = middle
+            spread[used] = np.sqrt((above + prior) / (count + _PRIOR) + _STEADIEST**2)
+        return cls(usual, np.where(used, spread, np.float32(1)))
+
+    def excess(self, samples: Array) -> Array:
+        """For a stack of `peaks`: by how many spreads the most unusual detectors stand out."""
+        surprise = np.fmax((samples - self.usual) / self.spread - _HANDICAP, 0)
+        flat = surprise.reshape(len(samples), -1)
+        return np.asarray(np.sort(np.partition(flat, -_AGREEING)[:, -_AGREEING:]).mean(axis=1))
+
+    def leading(self, sample: Array) -> str:
+        """What the most unusual detector of one image's `peaks` finds."""
+        surprise = np.fmax((sample - self.usual) / self.spread - _HANDICAP, 0)
+        return FILTERS[np.unravel_index(surprise.argmax(), SHAPE)[1]]
+
+    def heat(self, levels: list[Level]) -> Array:
+        """The root of the summed squared surprise of all detectors, on the finest cells."""
+        total = np.zeros(levels[0].zones.shape, np.float32)
+        for usual, spread, (side, zones, responses) in zip(
+            self.usual, self.spread, levels, strict=False
+        ):
+            start = usual + _HANDICAP * spread
+            lowest = np.expm1(start.min(axis=1)).astype(np.float32)[:, None, None]
+            which, cell = np.divmod(np.flatnonzero(responses > lowest), zones.size)
+            zone = zones.ravel()[cell]
+            values = np.log1p(responses.reshape(len(FILTERS), -1)[which, cell])
+            surprise = np.maximum((values - start[which, zone]) / spread[which, zone], 0)
+            summed = np.bincount(cell, surprise**2, zones.size).reshape(zones.shape)
+            total += enlarged(summed, side // levels[0].side, total.shape)
+        return np.asarray(np.sqrt(ndimage.gaussian_filter(total, 1.0, mode="constant")))
+
+
+def enlarged(cells: Array, factor: int, shape: tuple[int, ...]) -> Array:
+    """Each cell repeated to a square of side `factor`, cut or continued to `shape`."""
+    rows, cols = (np.minimum(np.arange(shape[k]) // factor, cells.shape[k] - 1) for k in (0, 1))
+    return np.take(np.take(cells, cols, axis=1), rows, axis=0)
+
+
+def _zones(inside: Array) -> Array:
+    return np.asarray(_bands(inside.T).T * len(_SHARES) + _bands(inside), np.uint8)
+
+
+def _bands(inside: Array) -> Array:
+    """The band of each cell, by its distance along its row to the end of the region."""
+    width = inside.shape[1]
+    place = np.arange(width)
+    left, right = (
+        place - np.maximum.accumulate(np.where(side, -1, place), axis=1)
+        for side in (inside, inside[:, ::-1])
+    )
+    return np.digitize((np.minimum(left, right[:, ::-1]) - 0.5) / width, _BANDS)

@@ -1,0 +1,144 @@
+"""The global tests: color, contrast and roughness, from the multiscale descriptor's statistics."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from texgauge.core.color import ColorImage
+from texgauge.core.types import Array
+from texgauge.descriptors.hurst import hurst_from
+from texgauge.descriptors.pyramid import LEVELS, statistics
+
+TESTS = ("color", "contrast", "roughness")
+
+# Where each group is among an image's features. All but the color are logarithms of variances:
+# of the pixels; of the finest second differences in L, a and b; of those in L, by level, along the
+# axes and the diagonals; and the ratios between crossing directions. Roughness is read from L alone,
+# since rounding and JPEG leave much more noise in a and b, which a change of contrast would expose.
+_COLOR, _VARIANCES, _ENERGIES = slice(0, 3), slice(3, 7), slice(7, 7 + 2 * LEVELS)
+_CROSSING = slice(_ENERGIES.stop, _ENERGIES.stop + 2)
+FEATURES = _CROSSING.stop
+
+_FLAT = 1e-3  # a squared ΔE that 8 bits cannot hold
+#: No test is trusted to repeat better than this: in ΔE, and as a share of a variance.
+_STEADIEST = {"color": 0.05, "contrast": 0.005, "roughness": 0.005}
+#: What a unit of H adds to the energies, which grow as the lag to the power 2H.
+_PER_HURST = 2 * np.log(2) * np.add.outer(np.arange(LEVELS), [0, 0.5]).ravel()
+
+
+def _views() -> dict[str, Array]:
+    """For each test, the matrix from the features to what it looks at."""
+    each = np.eye(FEATURES)
+    axes, diagonals = each[_ENERGIES][::2], each[_ENERGIES][1::2]
+    # Only ratios, so that a change of contrast leaves the roughness alone.
+    ratios = [diagonals[:1] - axes[:1], np.diff(axes + diagonals, axis=0) / 2, each[_CROSSING]]
+    return dict(zip(TESTS, (each[_COLOR], each[_VARIANCES], np.vstack(ratios)), strict=True))
+
+
+_VIEWS = _views()
+
+
+def describe(image: ColorImage) -> Array | None:
+    """The `FEATURES` numbers of a region, or None if it holds no 3 × 3 square."""
+    found = statistics(image)
+    if not (depth := np.count_nonzero(found.squares)):
+        return None
+    moments = found.moments[np.minimum(np.arange(LEVELS), depth - 1)].diagonal(axis1=2, axis2=3)
+    variances = [found.covariance.trace(), *moments[0].mean(axis=0), *moments[..., 0].ravel()]
+    directions = np.log(found.directions[0] + _FLAT)
+    logs = np.log(np.maximum(variances, 0) + _FLAT)
+    return np.concatenate([found.mean, logs, directions[:2] - directions[2:]])
+
+
+def deviation(features: Array) -> float:
+    """The root mean square ΔE of the pixels from their mean."""
+    return float(np.exp(features[_VARIANCES][0] / 2))
+
+
+def changed(features: Array, test: str, size: float) -> Array:
+    """What a stack of features becomes, as ``(ways, n, FEATURES)``, under one kind of change.
+
+    The color moves by a ΔE of `size` along L, a or b; the contrast changes by the factor
+    ``1 + size``; or H changes by `size` at the same fine contrast. Each goes both ways.
+    """
+    steps = np.zeros((3 if test == "color" else 1, FEATURES))
+    if test == "color":
+        steps[:, _COLOR] = size * np.eye(3)
+    elif test == "contrast":
+        steps[:, _VARIANCES] = steps[:, _ENERGIES] = 2 * np.log1p(size)
+    else:
+        steps[:, _ENERGIES] = size * (_PER_HURST - _PER_HURST[:2].mean())
+    return features + np.vstack([steps, -steps])[:, None]
+
+
+class Change(NamedTuple):
+    """How a surface differs from the mean of the good samples."""
+
+    #: Between the mean colors (CIE 1976), and its parts along L, a and b.
+    delta_e: float
+    delta_lab: tuple[float, ...]
+    #: The root mean square of the finest detail, over that of the samples.
+    contrast_ratio: float
+    #: Of the Hurst value; above 0 is smoother.
+    delta_h: float
+
+
+@dataclass(frozen=True)
+class OverallModel:
+    """The mean and the covariance of good samples' features, and how many they were."""
+
+    mean: Array
+    covariance: Array
+    samples: int
+
+    @classmethod
+    def fit(cls, features: Array) -> Self:
+        mean = features.mean(axis=0)
+        centered = features - mean
+        products = np.einsum("ni,nj->ij", centered, centered)
+        return cls(mean, products / max(len(features) - 1, 1), len(features))
+
+    def distances(self, features: Array) -> Array:
+        """Mahalanobis distances of a stack of features, with a last axis for the `TESTS`."""
+        away = features - self.mean
+        whitened = (np.einsum("...i,ji", away, self._whitening(test)) for test in TESTS)
+        return np.stack([np.linalg.norm(values, axis=-1) for values in whitened], axis=-1)
+
+    def change(self, features: Array) -> Change:
+        away = features - self.mean
+        hurst = [hurst_from(f[_ENERGIES].reshape(LEVELS, 2)) for f in (features, self.mean)]
+        return Change(
+            float(np.linalg.norm(away[_COLOR])),
+            tuple(away[_COLOR].tolist()),
+            float(np.exp(away[_ENERGIES][:2].mean() / 2)),
+            hurst[0] - hurst[1],
+        )
+
+    def slope_errors(self, features: Array) -> float:
+        """By how many standard errors H differs: the best test for that one change."""
+        whitening = self._whitening("roughness")
+        direction = whitening[:, _ENERGIES] @ _PER_HURST
+        return float(direction @ whitening @ (features - self.mean) / np.linalg.norm(direction))
+
+    def sharpness(self, features: Array) -> float | None:
+        """The factor on the finest detail, if coarse detail is as before; a lens does that.
+
+        A rougher or smoother surface changes every octave, in a straight line. Blur, sharpening
+        and sensor noise change the finest octaves most and bend it.
+        """
+        levels = np.zeros((LEVELS, FEATURES))
+        levels[:, _ENERGIES] = np.repeat(np.eye(LEVELS), 2, axis=1) / 2
+        away = levels @ (features - self.mean)
+        bend = np.array([1, -1, -1, 1]) @ levels
+        bent = abs(bend @ (features - self.mean)) > 2 * np.sqrt(bend @ self.covariance @ bend)
+        coarse_kept = abs(away[-1]) < abs(away[0]) / 4
+        return float(np.exp(away[0] / 2)) if bent and coarse_kept else None
+
+    def _whitening(self, test: str) -> Array:
+        view = _VIEWS[test]
+        covariance = view @ self.covariance @ view.T
+        # Few samples overstate correlations, so these shrink toward 0.
+        shrink = len(view) / (len(view) + self.samples)
+        diagonal = np.diag(shrink * covariance.diagonal() + _STEADIEST[test] ** 2)
+        return np.linalg.solve(np.linalg.cholesky((1 - shrink) * covariance + diagonal), view)
