@@ -56,7 +56,8 @@ def time_and_memory(arguments):
 def plain_loop(folder):
     """A program that reads and measures each file on one thread."""
     code = "import sys, pathlib, texgauge as tg\n"
-    code += "for path in pathlib.Path(sys.argv[1]).iterdir(): tg.measure(tg.read_image(path), threads=1)"
+    code += "for path in pathlib.Path(sys.argv[1]).iterdir():\n"
+    code += "    tg.measure(tg.read_image(path), threads=1)"
     return [sys.executable, "-c", code, folder]
 
 

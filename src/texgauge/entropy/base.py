@@ -168,7 +168,7 @@ class Measure(ABC):
         return None
 
     def fits(self, shape: tuple[int, ...]) -> bool:
-        """Whether a template fits in an image of this shape; if so, `m` must be within its limit."""
+        """Whether a template fits in an image of this shape; if so, `m` has a limit."""
         if any(
             (m + self.enlarged - 1) * self.delay >= side
             for m, side in zip(self.m, shape, strict=True)

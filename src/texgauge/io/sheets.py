@@ -56,7 +56,9 @@ def _grids(path: Path) -> Iterator[list[list[str]]]:
         except CalamineError as error:
             raise ValueError(f"cannot read the workbook {path}: {error}") from None
         for name in book.sheet_names:
-            cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            cells = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             yield [[_text(cell) for cell in row] for row in cells]
         return
     from charset_normalizer import from_path

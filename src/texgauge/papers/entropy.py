@@ -146,8 +146,8 @@ def _mix(setting: _Setting) -> Experiment:
     undefined = sum(int(np.isnan(values).sum()) for values in found.values())
     return Experiment(
         "MIX2D: distribution entropy",
-        f"A sine pattern in which a share p of the pixels is noise; {setting.draws} draws, mean and "
-        "deviation. The table is for side 50.",
+        f"A sine pattern in which a share p of the pixels is noise; {setting.draws} draws, "
+        "mean and deviation. The table is for side 50.",
         [
             (
                 "Entropy rises with p.",
@@ -314,12 +314,16 @@ def _ranking(setting: _Setting) -> Experiment:
 
 def _mosaics(setting: _Setting) -> Experiment:
     images, source = _textures(setting)
+    images = {name: image[:256, :256] for name, image in images.items()}
+    own = dict(zip(images, _values(images.values()), strict=True))
+    ranked = sorted(own, key=lambda name: -own[name])
+    alike = ranked[: max(sum(value > 0.78 for value in own.values()), 6)]
     table, above = [], 0
     for published_parts, published in _MOSAICS:
-        names = [str(name) for name in setting.rng.choice(list(images), 5, replace=False)]
-        parts = [images[name][:256, :256] for name in names]
-        values, whole = _values(parts), measure(np.hstack(parts)).value
-        above += whole > values.max()
+        names = [str(name) for name in setting.rng.choice(alike, 5, replace=False)]
+        values = [own[name] for name in names]
+        whole = measure(np.hstack([images[name] for name in names])).value
+        above += whole > max(values)
         table.append(
             {
                 "published parts": published_parts,
@@ -331,7 +335,8 @@ def _mosaics(setting: _Setting) -> Experiment:
         )
     return Experiment(
         "Mosaics",
-        f"The paper's textures are not identified. Ours are drawn at random from {source}.",
+        "The paper's textures are not identified, but all exceed 0.78. Ours are drawn from the "
+        f"{len(alike)} most irregular of {source}.",
         [
             (
                 "A mosaic exceeds each of its five parts.",
