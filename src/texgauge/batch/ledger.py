@@ -36,10 +36,15 @@ class Ledger:
         with ExitStack() as resources:
             lock = filelock.FileLock(target.with_name(f".{target.name}.lock"), thread_local=False)
             try:
+                Path(lock.lock_file).touch()
+                before = os.stat(lock.lock_file)
                 resources.enter_context(lock.acquire(blocking=False))
-            except filelock.Timeout:
+                # A run that ended just now removed its file, and a lock on that would guard nothing.
+                if not os.path.samestat(before, os.stat(lock.lock_file)):
+                    raise FileNotFoundError
+            except (filelock.Timeout, FileNotFoundError):
                 raise ValueError(f"another run is writing {path}; wait for it to end") from None
-            resources.callback(_remove, lock.lock_file)  # while it is held, so no run loses it
+            resources.callback(_remove, lock.lock_file)
             if os.path.lexists(path) and not (resume or overwrite):
                 raise FileExistsError(
                     f"{path} exists; choose another name, or pass --resume or --overwrite"

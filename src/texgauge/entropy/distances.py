@@ -65,7 +65,8 @@ def _sweep_cost(templates: Templates) -> float | None:
     levels = templates.field.top + 1
     if levels > 256 or not 2 <= templates.depth <= 4:
         return None
-    return float(0.3 * levels**4 + 1e5 * levels + 8 * levels * templates.count)
+    tables = 0.5 * levels ** max(templates.depth, 3) + 2e5 * levels
+    return float(tables + 3 * templates.depth * levels * templates.count)
 
 
 def _by_sweep(templates: Templates) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from texgauge.core.jit import inline, kernel
 from texgauge.core.types import Array
-from texgauge.entropy.kernels.pairs import BUFFER_BYTES, distances, larger, lines
+from texgauge.entropy.kernels.pairs import LINE, distances, larger, lines
 
 _SIZE = 512
 #: The Taylor series of 2^x, highest power first; on ±½ it is off by less than 3e-16.
@@ -83,7 +83,7 @@ def sum_weights(left: Array, right: Array, inner: int, n: float, r: float) -> Ar
 @kernel
 def look_up_weights(left: Array, right: Array, inner: int, small: Array, large: Array) -> Array:
     """As `sum_weights`, for whole distances whose weights are in the tables `small` and `large`."""
-    near, far = np.empty(BUFFER_BYTES // 2, np.uint16), np.empty(BUFFER_BYTES // 2, np.uint16)
+    near, far = np.empty(LINE, np.uint16), np.empty(LINE, np.uint16)
     totals = np.zeros(5)
     for line in lines(left, right, len(near)):
         distances(left[:inner], right[:inner], line, near)

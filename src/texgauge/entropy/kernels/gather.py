@@ -4,16 +4,18 @@ import numpy as np
 
 from texgauge.core.jit import kernel
 from texgauge.core.types import Array
+from texgauge.entropy.kernels.vectors import prefetch
 
 
 @kernel
 def planes(values: Array, starts: Array, offsets: Array) -> Array:
     """Row c holds coordinate c of each template: ``values[starts + offsets[c]]``."""
     out = np.empty((len(offsets), len(starts)), values.dtype)
-    for first in range(0, len(starts), 512):  # so that each cache line is fetched once
-        for c in range(len(offsets)):
-            for i in range(np.uint64(first), np.uint64(min(first + 512, len(starts)))):
-                out[c, i] = values[np.uint64(starts[i] + offsets[c])]
+    for i, start in enumerate(starts):
+        soon = starts[np.uint64(min(i + 64, len(starts) - 1))]
+        for c, offset in enumerate(offsets):
+            prefetch(values, soon + offset)
+            out[np.uint64(c), np.uint64(i)] = values[np.uint64(start + offset)]
     return out
 
 

@@ -13,7 +13,7 @@ from texgauge.core.jit import inline, kernel
 from texgauge.core.types import Array
 from texgauge.entropy.kernels.vectors import gap
 
-BUFFER_BYTES = 4096
+LINE = 2048
 
 
 @inline
@@ -76,7 +76,7 @@ def _tally(codes: Array, size: Any, counts: Array) -> None:
 @kernel
 def count_levels(left: Array, right: Array, counts: Array) -> None:
     """Add each 8- or 16-bit distance d to column d of `counts`, which has 1 or 4 rows."""
-    found = np.empty(BUFFER_BYTES // left.itemsize, left.dtype)
+    found = np.empty(LINE, left.dtype)
     for line in lines(left, right, len(found)):
         distances(left, right, line, found)
         _tally(found, line[2], counts)
@@ -87,7 +87,7 @@ def count_scaled(
     left: Array, right: Array, counts: Array, origin: float, scale: float, offset: float
 ) -> None:
     """Add each float distance d to column ``ceil((d − origin)·scale + offset)``, or the nearest."""
-    found, codes = np.empty(BUFFER_BYTES // 8), np.empty(BUFFER_BYTES // 8, np.uint32)
+    found, codes = np.empty(LINE), np.empty(LINE, np.uint32)
     top = float(counts.shape[1] - 1)
     for line in lines(left, right, len(found)):
         distances(left, right, line, found)
@@ -105,7 +105,7 @@ def count_between(
 
     The search starts from ``guesses[d >> bits]``.
     """
-    found = np.empty(BUFFER_BYTES // 8, np.uint64)
+    found = np.empty(LINE, np.uint64)
     for line in lines(left, right, len(found)):
         distances(left, right, line, found)
         for i in range(line[2]):

@@ -12,7 +12,16 @@ import numpy as np
 
 from texgauge.core.jit import inline, kernel
 from texgauge.core.types import Array
-from texgauge.entropy.kernels.vectors import LANES, last, load, new_rows, running_sum, store, zeros
+from texgauge.entropy.kernels.vectors import (
+    LANES,
+    last,
+    load,
+    new_rows,
+    prefetch,
+    running_sum,
+    store,
+    zeros,
+)
 
 _WIDTH = 256 + LANES  # each row of the table starts with a vector of zeros
 
@@ -70,15 +79,20 @@ def add_beyond(
                     low, high = min(u + k if u else 0, 256), min(u + k + 1, 256)
                 else:
                     low, high = max(u - k - 1, 0), max(u - k, 0)
-                radius = np.uint64(k)
-                for j in range(np.uint64(starts[row + low]), np.uint64(starts[row + high])):
+                radius, first, found = np.uint64(k), starts[row + low], 0
+                soon = starts[min(max(row + low - 2 * (256 - sign), 0), 65536)] - first
+                for j in range(np.uint64(first), np.uint64(starts[row + high])):
+                    # Asking for a later k's templates also keeps the compiler from using vector
+                    # gathers here, which are slower.
+                    prefetch(keys, np.int64(j) + soon)
+                    prefetch(weights, np.int64(j) + soon)
                     a, b = np.uint8(keys[j] >> 8), np.uint8(keys[j])
                     upper, lower = edges[radius, a, 0], edges[radius, a, 1]
                     left, right = edges[radius, b, 2], edges[radius, b, 3]
                     box = table[lower + right] - table[lower + left]
                     box -= table[upper + right] - table[upper + left]
-                    # Adding in memory keeps the compiler from using gathers, which are slower.
-                    counts[radius] += sign * np.int64(box) * weights[j]
+                    found += np.int64(box) * weights[j]
+                counts[k] += sign * found
 
 
 @kernel

@@ -72,6 +72,15 @@ def _store(_: Any, array: Any, row: Any, value: Any) -> Any:
     return types.void(array, types.intp, _vector), emit
 
 
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+
+    return types.void(array, types.intp), emit
+
+
 def _zeros(_: Any) -> Any:
     return _vector(), lambda *_: _constant([0] * LANES)
 
@@ -106,6 +115,8 @@ def _bit_count(_: Any, word: Any) -> Any:
 
 #: ``load(array, row)`` and ``store(array, row, value)`` see a flat ``uint32`` array as vectors.
 load, store, zeros = intrinsic(_load), intrinsic(_store), intrinsic(_zeros)
+#: ``prefetch(array, index)`` asks for an element that will be read soon.
+prefetch = intrinsic(_prefetch)
 #: The set bits of each lane; `bit_count` does the same for one 64-bit word.
 bit_counts = _unary(_vector, lambda b, value: _call(b, "llvm.ctpop.v16i32", _LLVM, value))
 bit_count = intrinsic(_bit_count)
