@@ -85,7 +85,7 @@ def _shown(name: str, value: float) -> str:
 
 
 def _jpeg_quality(path: PathName) -> float | None:
-    """The libjpeg quality that gives about the first quantization table; None if not a JPEG file."""
+    """The libjpeg quality that gives about the first quantization table, in a JPEG file."""
     with open(path, "rb") as file:
         if file.read(2) != b"\xff\xd8":
             return None

@@ -137,7 +137,7 @@ def _pool(
                 best[col] = value if value > best[col] else best[col]
         for col in range(tops.shape[1]):
             top = -one
-            for at in range(np.uint64(col * cell), np.uint64(min(col * cell + cell, cols))):
-                top = best[at] if best[at] > top else top
+            for k in range(np.uint64(col * cell), np.uint64(min(col * cell + cell, cols))):
+                top = best[k] if best[k] > top else top
             tops[first // cell, col] = top
     return sums.astype(np.float64).sum(), counts.astype(np.float64).sum()

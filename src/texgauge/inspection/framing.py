@@ -148,8 +148,8 @@ class Framing:
 
 
 def _refuse_clipped(image: ColorImage, name: str, channels: Any, limit: float) -> None:
-    steps = [slice(None, None, -(-side // _SAMPLED)) for side in image.pixels.shape[:2]]
-    colors = Crop(image, (steps[0], steps[1])).srgb().reshape(-1, 3)
+    down, across = (slice(None, None, -(-side // _SAMPLED)) for side in image.pixels.shape[:2])
+    colors = Crop(image, (down, across)).srgb().reshape(-1, 3)
     colors = colors[~np.isnan(colors[:, 0])]
     for fault, clipped in (("saturated", colors > _LIGHTEST), ("black", colors < _DARKEST)):
         if len(colors) and (share := channels(clipped, axis=1).mean()) > limit:

@@ -19,7 +19,9 @@ from texgauge.inspection.verdict import (
 )
 
 _CAPTURE = 2.0  # the least score, in thresholds, when the camera changed
-_CLEAR = 3.0  # standard errors
+_CLEAR_ERRORS = 3.0
+#: Chance seldom fails a good sample by this many thresholds. Global scores are squares.
+_CLEAR = dict.fromkeys(overall.TESTS, 2.0) | {"local": 2.0**0.5}
 
 
 def judge(
@@ -48,6 +50,7 @@ def judge(
         heatmap *= scores["local"] / heatmap[y, x]
 
     failed = [test for test in TESTS if scores[test] > threshold]
+    clear = {test for test in failed if scores[test] > _CLEAR[test] * threshold}
     words = {test: global_words(test, change) for test in failed if test != "local"}
     for test, limit in tolerances.words().items():
         if test in words:
@@ -58,9 +61,10 @@ def judge(
         hot = labels == labels.flat[heat.argmax()]
         spot = Spot(model.local.leading(peaks), x, y, *_extent(measured, hot))
         words["local"] = spot_words(spot)
-        if len(failed) > 1 and _explains(measured, heat, model, failed[:-1]):
+        strong = [test for test in failed[:-1] if test in clear]
+        if len(failed) > 1 and _explains(measured, heat, model, strong or failed[:-1]):
             words = {"local": words["local"]}
-    words = _by_cause(words, features, model)
+    words = _by_cause(words, clear, features, model)
     if camera:
         words = {"capture": "; ".join(camera)} | {t: w for t, w in words.items() if t != "capture"}
     score = max(*scores.values(), _CAPTURE * threshold * bool(camera))
@@ -70,20 +74,24 @@ def judge(
     )
 
 
-def _by_cause(words: dict[str, str], features: Array, model: Model) -> dict[str, str]:
-    """The findings with the likeliest cause first.
+def _by_cause(
+    words: dict[str, str], clear: set[str], features: Array, model: Model
+) -> dict[str, str]:
+    """The findings, with the likeliest cause among the `clear` ones first.
 
     Causes act one way: focus changes the roughness and the contrast, roughness and exposure change
     the contrast, and a change of contrast changes nothing else.
     """
-    causes = {test: words[test] for test in ("color", "roughness") if test in words}
-    if "contrast" in words or "roughness" in words:
+    if whole := words.keys() & {"contrast", "roughness"}:
         if factor := model.overall.sharpness(features):
-            others = {test: words[test] for test in ("color", "local") if test in words}
-            return {"capture": sharpness_words(factor)} | others
-        if "roughness" not in words and abs(model.overall.slope_errors(features)) > _CLEAR:
-            causes["roughness"] = global_words("roughness", model.overall.change(features))
-    return causes | words
+            words = {test: text for test, text in words.items() if test not in whole}
+            words["capture"] = sharpness_words(factor)
+            clear = clear | {"capture"} if clear & whole else clear
+        elif abs(model.overall.slope_errors(features)) > _CLEAR_ERRORS:
+            words = {"roughness": global_words("roughness", model.overall.change(features))} | words
+            clear = clear | {"roughness"} if clear & whole else clear
+    causes = [c for c in ("capture", "color", "roughness", "contrast", "local") if c in words]
+    return {cause: words[cause] for cause in sorted(causes, key=lambda cause: cause not in clear)}
 
 
 def _explains(measured: Measured, heat: Array, model: Model, failed: list[str]) -> bool:
@@ -97,13 +105,11 @@ def _explains(measured: Measured, heat: Array, model: Model, failed: list[str]) 
     if (features := overall.describe(image)) is None:
         return False
     before, after = model.global_scores(np.array([measured.sample.features, features]))
-    # Taking a piece out of any surface moves its statistics a little, so a small change may stay.
-    gone = (after < before / 4) | (before < _CAPTURE)
-    return all(gone[TESTS.index(test)] for test in failed)
+    return all(after[k] < before[k] / 4 for k in map(TESTS.index, failed))
 
 
 def _extent(measured: Measured, hot: Array) -> tuple[int, float]:
-    """The longer side of the hot cells in pixels, and their largest ΔE from what is around them."""
+    """The size of what stands out in the hot cells, and its largest ΔE from what is around them."""
     side = measured.levels[0].side
     ((rows, cols),) = ndimage.find_objects(hot.astype(np.uint8))
     near = [slice(max(at.start - 2, 0), at.stop + 2) for at in (rows, cols)]
@@ -112,9 +118,13 @@ def _extent(measured: Measured, hot: Array) -> tuple[int, float]:
     known = ~np.isnan(lab[0])
     within = enlarged(hot[*near], side, known.shape) & known
     around = known & ~within if (known & ~within).any() else known
-    away = lab[:, within] - lab[:, around].sum(axis=1, keepdims=True) / max(around.sum(), 1)
-    size = side * max(rows.stop - rows.start, cols.stop - cols.start)
-    return size, float(np.linalg.norm(away, axis=0).max(initial=0))
+    usual = lab[:, around].sum(axis=1, keepdims=True) / max(around.sum(), 1)
+    away = np.linalg.norm(lab[:, within] - usual, axis=0)
+    if not len(away):
+        return side, 0.0
+    return int(np.ptp(np.argwhere(within)[away >= away.max() / 2], axis=0).max()) + 1, float(
+        away.max()
+    )
 
 
 def _smoothly_enlarged(cells: Array, side: int, shape: tuple[int, ...]) -> Array:

@@ -6,14 +6,15 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
 from texgauge.core.checks import as_real, one_of
 from texgauge.core.color import ColorImage
 from texgauge.core.threads import limited
-from texgauge.core.types import Array
+from texgauge.core.types import Array, PathName
 from texgauge.inspection import capture, conformal, model, sensitivity
 from texgauge.inspection.framing import Framing, PackedMask, Rectangle, UnusableError
 from texgauge.inspection.photos import BadMaskError, Photo, Sample, Source, measure, pages_of
@@ -72,9 +73,8 @@ def learn(
     """
     sources = _listed(images)
     each = _one_for_each(mask)
-    masks, labels = (
-        [None] * len(sources) if given is None else list(given) for given in (each, groups)
-    )
+    masks: list[Any] = [None] * len(sources) if each is None else list(each)
+    labels: list[Any] = [None] * len(sources) if groups is None else list(groups)
     for name, given in (("mask", masks), ("groups", labels)):
         if len(given) != len(sources):
             raise ValueError(
@@ -93,7 +93,7 @@ def learn(
 
 
 def framing_for(items: Sequence[Item], mask: Any, crop: Any, part: str, gray_card: Any) -> Framing:
-    """The framing that the options of `learn` ask for; a few samples settle what they leave open."""
+    """The framing that the options of `learn` ask for; a few samples settle the rest."""
     one_of(part, "part", ("auto", "find", "frame"))
     own_masks = any(item.mask is not None for item in items)
     if part == "find" and (own_masks or mask is not None):
@@ -131,12 +131,11 @@ def learn_items(
     items: Sequence[Item],
     framing: Framing,
     false_reject: float,
-    mapper: Mapper = lambda task, items, crashed: [task(item) for item in items],
+    mapper: Mapper = lambda task, items, crashed: list(map(task, items)),
     *,
     strict: bool = False,
 ) -> Reference:
-    """`learn`, with the work on each image passed to `mapper`; unreadable files are left out
-    unless `strict`."""
+    """`learn`, through `mapper`. Unreadable files are left out, unless it is `strict`."""
     false_reject = as_real(false_reject, "false_reject", 0, 1, strict=True)
     kept: list[tuple[Item, int, Sample]] = []
     left_out = []
@@ -253,7 +252,7 @@ def _require_enough(parts: Array, false_reject: float, left_out: Sequence[Remark
 def _camera_changes(samples: Sequence[Sample], folds: Array) -> list[list[str]]:
     """What would fail each sample as ``capture``, against the samples of the other folds."""
     known = {
-        fold: capture.ranges([samples[i].facts for i in np.flatnonzero(folds != fold)])
+        fold: capture.ranges([s.facts for s in compress(samples, folds != fold)])
         for fold in np.unique(folds)
     }
     return [capture.changes(s.facts, known[fold]) for s, fold in zip(samples, folds, strict=True)]
@@ -273,7 +272,7 @@ def _one_for_each(mask: Any) -> Sequence[Source] | None:
     return list(mask) if several and (_is_path(mask[0]) or np.ndim(mask[0]) == 2) else None
 
 
-def _is_path(value: Any) -> bool:
+def _is_path(value: Any) -> TypeGuard[PathName]:
     return isinstance(value, str | os.PathLike)
 
 

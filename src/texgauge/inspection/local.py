@@ -144,7 +144,7 @@ class LocalModel:
 def enlarged(cells: Array, factor: int, shape: tuple[int, ...]) -> Array:
     """Each cell repeated to a square of side `factor`, cut or continued to `shape`."""
     rows, cols = (np.minimum(np.arange(shape[k]) // factor, cells.shape[k] - 1) for k in (0, 1))
-    return np.take(np.take(cells, cols, axis=1), rows, axis=0)
+    return np.asarray(np.take(np.take(cells, cols, axis=1), rows, axis=0))
 
 
 def _zones(inside: Array) -> Array:
@@ -159,4 +159,4 @@ def _bands(inside: Array) -> Array:
         place - np.maximum.accumulate(np.where(side, -1, place), axis=1)
         for side in (inside, inside[:, ::-1])
     )
-    return np.digitize((np.minimum(left, right[:, ::-1]) - 0.5) / width, _BANDS)
+    return np.asarray(np.searchsorted(_BANDS, (np.minimum(left, right[:, ::-1]) - 0.5) / width))

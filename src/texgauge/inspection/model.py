@@ -53,28 +53,24 @@ class Fit(NamedTuple):
 
 
 def fit(features: Array, peaks: Array, folds: Array) -> Fit:
-    """Fit to all samples but the odd ones, which would teach the model that their fault is normal."""
-    odd = np.zeros(len(folds), bool)
-    statistics, held_out = _cross_validated(features, peaks, folds, ~odd)
-    worst = held_out.max(axis=1)
+    """Fit to all samples but the odd ones, which would teach that their fault is normal."""
+    statistics = _held_out(features, peaks, folds, np.ones(len(folds), bool))
+    worst = _scores(statistics, _limits(statistics)).max(axis=1)
     odd = worst > max(_ODD, np.quantile(worst, 1 - _ODD_SHARE))
     if odd.any():
-        statistics, held_out = _cross_validated(features, peaks, folds, ~odd)
-    models = OverallModel.fit(features[~odd]), LocalModel.fit(peaks[~odd])
-    return Fit(Model(*models, _limits(statistics[~odd])), held_out, odd)
+        statistics = _held_out(features, peaks, folds, ~odd)
+    limits = _limits(statistics[~odd])
+    model = Model(OverallModel.fit(features[~odd]), LocalModel.fit(peaks[~odd]), limits)
+    return Fit(model, _scores(statistics, limits), odd)
 
 
-def _cross_validated(
-    features: Array, peaks: Array, folds: Array, used: Array
-) -> tuple[Array, Array]:
-    statistics, scores = np.empty((2, len(folds), len(TESTS)))
-    splits = [(folds == fold, used & (folds != fold)) for fold in np.unique(folds)]
-    for out, rest in splits:
+def _held_out(features: Array, peaks: Array, folds: Array, used: Array) -> Array:
+    statistics = np.empty((len(folds), len(TESTS)))
+    for fold in np.unique(folds):
+        out, rest = folds == fold, used & (folds != fold)
         models = OverallModel.fit(features[rest]), LocalModel.fit(peaks[rest])
         statistics[out] = _statistics(*models, features[out], peaks[out])
-    for out, rest in splits:
-        scores[out] = _scores(statistics[out], _limits(statistics[rest]))
-    return statistics, scores
+    return statistics
 
 
 def _statistics(whole: OverallModel, spots: LocalModel, features: Array, peaks: Array) -> Array:
@@ -86,6 +82,6 @@ def _scores(statistics: Array, limits: Array) -> Array:
 
 
 def _limits(statistics: Array) -> Array:
-    """From quantiles that are one deviation apart in a normal variable, and deaf to outliers."""
+    """From two quantiles, which outliers do not move; normal ones are 1.28 deviations apart."""
     middle, high = np.quantile(statistics, [0.5, 0.9], axis=0)
     return np.asarray(np.maximum(middle + _DEVIATIONS * (high - middle) / 1.2816, _LEAST))

@@ -14,8 +14,8 @@ TESTS = ("color", "contrast", "roughness")
 
 # Where each group is among an image's features. All but the color are logarithms of variances:
 # of the pixels; of the finest second differences in L, a and b; of those in L, by level, along the
-# axes and the diagonals; and the ratios between crossing directions. Roughness is read from L alone,
-# since rounding and JPEG leave much more noise in a and b, which a change of contrast would expose.
+# axes and the diagonals; and the ratios between crossing directions. Roughness is read from L only:
+# rounding and JPEG leave much more noise in a and b, which a change of contrast would expose.
 _COLOR, _VARIANCES, _ENERGIES = slice(0, 3), slice(3, 7), slice(7, 7 + 2 * LEVELS)
 _CROSSING = slice(_ENERGIES.stop, _ENERGIES.stop + 2)
 FEATURES = _CROSSING.stop
@@ -62,11 +62,15 @@ def changed(features: Array, test: str, size: float) -> Array:
     The color moves by a ΔE of `size` along L, a or b; the contrast changes by the factor
     ``1 + size``; or H changes by `size` at the same fine contrast. Each goes both ways.
     """
+    if test == "contrast":
+        scaled = slice(_VARIANCES.start, _ENERGIES.stop)
+        variances = np.maximum(np.exp(features[:, scaled]) - _FLAT, 0)  # gray stays gray
+        ways = np.array([features, features])
+        ways[..., scaled] = np.log([variances * (1 + size) ** k + _FLAT for k in (2, -2)])
+        return ways
     steps = np.zeros((3 if test == "color" else 1, FEATURES))
     if test == "color":
         steps[:, _COLOR] = size * np.eye(3)
-    elif test == "contrast":
-        steps[:, _VARIANCES] = steps[:, _ENERGIES] = 2 * np.log1p(size)
     else:
         steps[:, _ENERGIES] = size * (_PER_HURST - _PER_HURST[:2].mean())
     return features + np.vstack([steps, -steps])[:, None]

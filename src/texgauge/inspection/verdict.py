@@ -23,9 +23,9 @@ class Spot(NamedTuple):
     #: The heat map's peak, in pixels from the top left.
     x: int
     y: int
-    #: The longer side, in pixels, of the area around it that is at least half as hot.
+    #: The longer side, in pixels, of what differs by at least half of `delta_e`.
     size: int
-    #: The largest ΔE in that area from the mean color around it.
+    #: The largest ΔE near the peak from the mean color around it.
     delta_e: float
 
 
@@ -105,7 +105,8 @@ def global_words(test: str, change: Change) -> str:
     """What a global test that failed has found."""
     if test == "color":
         axis = int(np.abs(change.delta_lab).argmax())
-        return f"the color is off by ΔE {change.delta_e:.2f}: {_HUES[axis][change.delta_lab[axis] > 0]}"
+        hue = _HUES[axis][change.delta_lab[axis] > 0]
+        return f"the color is {hue}, by ΔE {change.delta_e:.2f}"
     if test == "contrast":
         if abs(change.contrast_ratio - 1) < 0.01:
             return "the contrast is usual in fine detail, but not in color or over larger areas"
@@ -128,4 +129,4 @@ def spot_words(spot: Spot) -> str:
 def sharpness_words(factor: float) -> str:
     """What a change of the finest detail alone suggests."""
     cause = "blurred; check the focus" if factor < 1 else "sharper or noisier; check the camera"
-    return f"the sharpness changed: fine detail is × {factor:.2f} and coarse detail is not, as if {cause}"
+    return f"the sharpness changed: only fine detail is × {factor:.2f}, as if {cause}"

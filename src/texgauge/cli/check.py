@@ -1,0 +1,108 @@
+"""``texgauge check``: files to verdicts."""
+
+from collections import Counter
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from texgauge.cli import shared
+
+app = shared.new_app()
+
+_ON_TERMINAL = ("file", "page", "passed", "reason", "score", "message")
+
+
+def _tolerance(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Tolerances, in place of the learned limits")
+
+
+@app.command()
+def check(
+    file: Annotated[Path, typer.Argument(help="A reference from the learn command.")],
+    paths: shared.Paths,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Write the table (.csv, .jsonl), or the page (.html)."),
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="Also write this HTML page, with heat maps.")
+    ] = None,
+    defective: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATH",
+            help="Known defective samples; the rest count as good. Reports the detection rate "
+            "and AUROC. May be repeated.",
+        ),
+    ] = None,
+    mask: Annotated[Path | None, typer.Option(help="One mask for all images.")] = None,
+    masks: Annotated[Path | None, typer.Option(help="A folder of masks, named alike.")] = None,
+    max_delta_e: Annotated[float | None, _tolerance("For the mean color.")] = None,
+    max_contrast: Annotated[float | None, _tolerance("A factor, up or down, such as 1.2.")] = None,
+    max_delta_h: Annotated[float | None, _tolerance("For the Hurst value.")] = None,
+    overwrite: shared.Overwrite = False,
+    resume: shared.Resume = False,
+    jobs: shared.Jobs = None,
+    threads: shared.Threads = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Pass or fail surfaces: a row for each image, and exit status 1 if any fails."""
+    from texgauge.batch.check_job import CheckJob
+    from texgauge.batch.inspecting import by_name, detection
+    from texgauge.batch.study import all_columns, tabulate
+    from texgauge.inspection.storage import load_reference
+    from texgauge.inspection.verdict import Tolerances
+    from texgauge.io.output import check_page, write_text
+
+    if output and not report and output.suffix.lower() in (".html", ".htm"):
+        output, report = None, output
+    limits = Tolerances(max_delta_e=max_delta_e, max_contrast=max_contrast, max_delta_h=max_delta_h)
+    if not file.is_file():
+        raise ValueError(f"{file} is not a file; name the reference first, then the images")
+    job = CheckJob(load_reference(file), limits, mask, masks)
+    check_page(report, overwrite=overwrite, resume=resume)
+    bad = shared.images_in(defective, exclude=[mask, masks]) if defective else []
+    found = shared.images_in(paths, exclude=[mask, masks])
+    entries = list({entry.path: entry for entry in found + bad}.values())
+    if outside := job.reference.outside(limits) if limits.words() else 0:
+        shared.say(f"{outside:,} of {job.reference.images:,} good samples exceed these tolerances.")
+    reasons, kept = Counter[str | None](), []
+    with ExitStack() as stack:
+        stack.enter_context(shared.advising_resume(output))
+        executor = stack.enter_context(shared.workers(jobs, scheduler))
+        printer = shared.table_printer(all_columns(job), _ON_TERMINAL)
+        show = None if output else stack.enter_context(printer)
+        rows = tabulate(
+            job,
+            entries,
+            output,
+            resume=resume,
+            overwrite=overwrite,
+            executor=executor,
+            threads=threads,
+            on_progress=stack.enter_context(shared.progress_bar("Checking")),
+        )
+        for row in stack.enter_context(closing(rows)):
+            reasons[row["reason"]] += 1
+            if show:
+                show(row)
+            if report or bad:
+                kept.append({name: row[name] for name in (*_ON_TERMINAL, "threshold", "pages")})
+    passed = reasons.pop(None, 0)
+    causes = ", ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
+    shared.say(f"{passed:,} passed, {reasons.total():,} failed{causes and ': '}{causes}.")
+    rates = detection(kept, by_name(bad)) if bad else []
+    for rate in rates:
+        name = "false rejects" if rate["samples"] == "good" else "detection rate"
+        area = "" if rate["auroc"] is None else f", AUROC {rate['auroc']:.3f}"
+        line = "{samples}: {failed:,} of {images:,} failed; {name} {rate:.1%}{area}"
+        shared.say(line.format(**rate, name=name, area=area))
+    if report:
+        from texgauge.report.inspection import check_report
+
+        page = check_report(job, file.name, by_name(entries), kept, rates)
+        write_text(report, page, overwrite=overwrite or resume)
+        shared.say(f"Wrote {report}.")
+    raise typer.Exit(int(bool(reasons)))

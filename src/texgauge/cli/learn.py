@@ -1,0 +1,96 @@
+"""``texgauge learn``: photographs of good parts to a reference file."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from texgauge.cli import shared
+
+app = shared.new_app()
+
+
+def _framing(text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel="Where the surface is")
+
+
+@app.command()
+def learn(
+    paths: shared.Paths,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The reference file to write.")],
+    false_reject: Annotated[
+        str, typer.Option(metavar="RATE", help="The share of good parts that may fail.")
+    ] = "0.05",
+    groups: Annotated[
+        Path | None,
+        typer.Option(help="A table of file and group: which photographs show the same part."),
+    ] = None,
+    by_folder: Annotated[
+        bool, typer.Option("--by-folder", help="The photographs in a folder show the same part.")
+    ] = False,
+    part: Annotated[
+        str, _framing("find: on a plain background; frame: every pixel; auto.", "HOW")
+    ] = "auto",
+    mask: Annotated[Path | None, _framing("One mask for all images; it is stored.")] = None,
+    masks: Annotated[Path | None, _framing("A folder of masks, named as the images.")] = None,
+    crop: Annotated[str | None, _framing("Look only at this rectangle.", "X,Y,W,H")] = None,
+    gray_card: Annotated[
+        str | None, _framing("Correct the lighting by the card in this rectangle.", "X,Y,W,H")
+    ] = None,
+    overwrite: shared.Overwrite = False,
+    jobs: shared.Jobs = None,
+    threads: shared.Threads = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Learn what good surfaces look like, for the check command."""
+    from texgauge.batch.inspecting import on_workers, parts_from_table
+    from texgauge.inspection.learning import Item, framing_for, learn_items
+    from texgauge.io.masks import find_mask
+    from texgauge.io.output import check_free
+
+    rate = _rate(false_reject)
+    rectangles = _rectangle(crop, "--crop"), _rectangle(gray_card, "--gray-card")
+    if mask and masks:
+        raise ValueError("--mask is one file for all images and --masks a folder; choose one")
+    if groups and by_folder:
+        raise ValueError("--groups and --by-folder both say what shows one part; choose one")
+    check_free(output, overwrite=overwrite)
+    entries = shared.images_in(paths, exclude=[mask, masks])
+    inputs = [mask, groups, *(entry.path for entry in entries)]
+    if os.path.realpath(output) in (os.path.realpath(path) for path in inputs if path):
+        raise ValueError(f"{output} is also an input; give the reference a name of its own")
+    labels = [os.path.dirname(entry.path) if by_folder else None for entry in entries]
+    items = [
+        Item(e.relative, e.path, masks and find_mask(masks, e.relative).absolute(), label)
+        for e, label in zip(
+            entries, parts_from_table(groups, entries) if groups else labels, strict=True
+        )
+    ]
+    framing = framing_for(items, mask, rectangles[0], part, rectangles[1])
+    with shared.workers(jobs, scheduler) as executor, shared.progress_bar("Learning") as update:
+        reference = learn_items(items, framing, rate, on_workers(executor, threads, update))
+    reference.save(output, overwrite=overwrite)
+    shared.say(f"Wrote {output}.")
+    print(reference)
+    raise typer.Exit(int(bool(reference.left_out)))
+
+
+def _rate(text: str) -> float:
+    number, percent, rest = text.strip().replace(",", ".").partition("%")
+    try:
+        rate = float(number + rest) / (100 if percent else 1)
+    except ValueError:
+        rate = 0
+    if not 0 < rate < 1:
+        raise ValueError(f"--false-reject {text} is not a share; write 5 % as 0.05 or 5%")
+    return rate
+
+
+def _rectangle(text: str | None, flag: str) -> list[int] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"\d+([\s,;]+\d+){3}", text.strip("()[] ")):
+        raise ValueError(f"{flag} {text} is not X,Y,WIDTH,HEIGHT in whole pixels, as 40,20,600,400")
+    return [int(number) for number in re.findall(r"\d+", text)]

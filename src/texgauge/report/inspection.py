@@ -1,0 +1,87 @@
+"""The page of a check: the worst first, with heat maps over the photographs."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from texgauge.batch.check_job import CheckJob
+from texgauge.core.types import Row
+from texgauge.io.finding import Entry
+from texgauge.io.images import open_image
+from texgauge.report.inspection_figures import heat_uri, photograph_uri, scores_uri
+from texgauge.report.page import render
+
+#: The most images that get pictures: failed ones, of each reason without a heat map, and passed.
+_FAILED, _UNMAPPED, _PASSED = 60, 4, 6
+_TABLE = 1000
+
+
+def check_report(
+    job: CheckJob,
+    name: str,
+    entries: Mapping[str, Entry],
+    rows: Sequence[Row],
+    rates: Sequence[Row] = (),
+) -> str:
+    """`name` is the reference's, and `rates` come from `detection`. Pictures are read anew."""
+    order = {file: number for number, file in enumerate(entries)}
+    rows = sorted(rows, key=lambda row: (order[row["file"]], row["page"]))
+    worst = sorted(rows, key=lambda row: -row["score"])
+    room = Counter({"failed": _FAILED, "unusable": _UNMAPPED, "passed": _PASSED})
+    cards: dict[bool, list[Row]] = {False: [], True: []}
+    for row in worst:
+        kind = (
+            "passed" if row["passed"] else "unusable" if row["reason"] == "unusable" else "failed"
+        )
+        if room[kind]:
+            room[kind] -= 1
+            pictures = _pictures(job, entries[row["file"]], row["page"])
+            cards[row["passed"]].append({**_line(row), "pictures": pictures})
+    lines = [_line(row) for row in worst]
+    return render(
+        "inspection.html",
+        name=name,
+        reference=job.reference,
+        region="each image's own mask" if job.mask or job.masks else job.reference.framing,
+        tolerances=list(job.tolerances.words().values()),
+        total=len(rows),
+        reasons=Counter(row["reason"] for row in worst if row["reason"]),
+        failed=cards[False],
+        passed=cards[True],
+        scores=scores_uri(rows),
+        rates=[_rate(row) for row in rates],
+        table=lines[:_TABLE],
+        rest=["\t".join(line.values()) for line in lines[_TABLE:]],
+    )
+
+
+def _line(row: Row) -> Row:
+    ratio = row["score"] / row["threshold"]
+    return {
+        "file": row["file"] + (f", page {row['page']}" if row["pages"] > 1 else ""),
+        "verdict": row["reason"] or "passed",
+        "score / threshold": f"{ratio:.2f}" if ratio < 1000 else "–",
+        "why": row["message"] or "",
+    }
+
+
+def _rate(row: Row) -> Row:
+    return {
+        "samples": row["samples"],
+        "images": row["images"],
+        "failed": row["failed"],
+        "rate": f"{row['rate']:.1%}",
+        "90 % interval": f"{row['low']:.1%} to {row['high']:.1%}",
+        "AUROC": None if row["auroc"] is None else f"{row['auroc']:.3f}",
+    }
+
+
+def _pictures(job: CheckJob, entry: Entry, page: int) -> dict[str, str]:
+    pictures = {}
+    with suppress(OSError, ValueError), open_image(entry.path) as file:  # its row names the cause
+        photo = job.photo(entry, file.read(page), page, file.pages)
+        pictures["Photograph"] = photograph_uri(photo.pixels)
+        verdict = job.reference.check_photo(photo, job.tolerances)
+        if verdict.region.any():
+            pictures["Heat map"] = heat_uri(photo.pixels, verdict)
+    return pictures

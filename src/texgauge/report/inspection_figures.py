@@ -1,0 +1,77 @@
+"""Pictures of verdicts: heat maps over photographs, and the spread of the scores."""
+
+from collections.abc import Sequence
+
+import matplotlib
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from texgauge.core.color import ColorImage
+from texgauge.core.types import Array, Row
+from texgauge.descriptors.pyramid import Crop
+from texgauge.inspection.verdict import REASONS, Verdict
+from texgauge.report.page import PALETTE, figure_uri, image_uri, new_figure
+
+SIDE = 420
+_FAINTEST = 0.6  # heat shows from this share of the threshold, or of its peak if that is higher
+_OUTLINE = (0.34, 0.71, 0.91)
+
+
+def photograph_uri(pixels: ArrayLike) -> str:
+    """A photograph at its own brightness, which a thumbnail of gray would stretch."""
+    return image_uri(_shrunk_photograph(pixels), SIDE, "jpeg")
+
+
+def heat_uri(pixels: ArrayLike, verdict: Verdict) -> str:
+    """The heat map over the photograph, with all that was not inspected dimmed and outlined."""
+    picture = _shrunk_photograph(pixels)
+    block = _block(verdict.heatmap)
+    heat = _blocks(verdict.heatmap, block).max(axis=(1, 3))
+    inside = _blocks(verdict.region, block).any(axis=(1, 3))
+    picture[~inside] *= 0.45
+    picture[ndimage.binary_dilation(inside, iterations=-(-len(heat) // 200)) & ~inside] = _OUTLINE
+    strength = (heat / max(heat.max(), verdict.threshold) - _FAINTEST) / (1 - _FAINTEST)
+    strength = strength.clip(0, 1)
+    colors = matplotlib.colormaps["autumn_r"](strength)[..., :3]
+    opacity = 0.7 * np.sqrt(strength)[..., None]
+    return image_uri(picture + opacity * (colors - picture), SIDE, "jpeg")
+
+
+def scores_uri(rows: Sequence[Row]) -> str:
+    """Every score in the order of the files, in which a drift or a bad batch shows."""
+    figure = new_figure(9, 2.8)
+    axes = figure.subplots()
+    ratios = np.array([row["score"] / row["threshold"] for row in rows]).clip(0.1, 100)
+    reasons = np.array([row["reason"] or "passed" for row in rows])
+    for reason, color in zip((*REASONS, "passed"), (*PALETTE[:6], "#8a949c"), strict=True):
+        if len(at := np.flatnonzero(reasons == reason)):
+            size = 16 if len(rows) < 1000 else 4
+            axes.scatter(at + 1, ratios[at], size, color, label=reason, linewidths=0)
+    axes.axhline(1, color="#1c2329", linewidth=0.8)
+    axes.set(yscale="log", xlabel="Image", ylabel="Score / threshold")
+    ticks = [t for t in (0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 100) if t <= 1.5 * max(ratios.max(), 1)]
+    axes.set_yticks(ticks := [t for t in ticks if t >= ratios.min() / 2 or t == 1], map(str, ticks))
+    axes.tick_params(which="minor", left=False, labelleft=False)
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside right upper", frameon=False)
+    return figure_uri(figure)
+
+
+def _block(image: Array) -> int:
+    return int(min(-(-max(image.shape[:2]) // SIDE), *image.shape[:2]))
+
+
+def _blocks(image: Array, block: int) -> Array:
+    rows, cols = (side // block for side in image.shape[:2])
+    return image[: rows * block, : cols * block].reshape(rows, block, cols, block, *image.shape[2:])
+
+
+def _shrunk_photograph(pixels: ArrayLike) -> Array:
+    image = ColorImage(pixels)
+    block = _block(image.pixels)
+    rows, cols = (side // block * block for side in image.pixels.shape[:2])
+    offsets = range(0, block, -(-block // 4))  # a few pixels of each block keep it from aliasing
+    parts = (Crop(image, np.s_[y:rows:block, x:cols:block]) for y in offsets for x in offsets)
+    return np.asarray(np.nan_to_num(np.mean([part.srgb() for part in parts], axis=0)).clip(0, 1))
