@@ -79,7 +79,7 @@ def _read(file: tifffile.TiffFile, series: Any, frame: int, layer: int) -> Pictu
         orientation=tags.tags.valueof("Orientation", 1),
         maximum=maximum,
         icc=tags.iccprofile,
-        exif=_exposure(tags.tags.valueof("ExifTag", {})),
+        exif=_exposure(tags.tags),
         lossy=tags.compression in _JPEG,
     )
 
@@ -101,7 +101,11 @@ def _palette(colormap: Array) -> Array:
     return colormap.T
 
 
-def _exposure(exif: dict[str, Any]) -> dict[str, float]:
+def _exposure(tags: Any) -> dict[str, float]:
+    """From the EXIF directory, or from the page's own, where TIFF/EP and Pillow put them."""
+    exif = {name: tags.valueof(name) for name in (*EXPOSURE_TAGS, "ISOSpeedRatings")}
+    exif = {name: value for name, value in exif.items() if value is not None}
+    exif |= tags.valueof("ExifTag", {})
     exif = {"PhotographicSensitivity": exif.get("ISOSpeedRatings"), **exif}
     values = {name: np.ravel(exif[name]) for name in EXPOSURE_TAGS if exif.get(name) is not None}
     return {name: float(v[0] / (math.prod(v[1:2]) or 1)) for name, v in values.items()}
