@@ -13,6 +13,7 @@ Facts = dict[str, float]
 Ranges = Mapping[str, Sequence[float]]
 
 _LOSSLESS = 110.0  # as a JPEG quality
+_LOSSLESS_FACT = ("jpeg_quality", _LOSSLESS)
 _STANDARD_TABLE = 3688  # the sum of the luminance table in Annex K of ITU-T T.81
 
 
@@ -59,7 +60,7 @@ def ranges(samples: Sequence[Facts]) -> Ranges:
 
 
 def changes(facts: Facts, known: Ranges) -> list[str]:
-    """A sentence for each fact that is further outside the samples' range than that is wide."""
+    """A sentence for each fact that is outside the samples' range by more than half its width."""
     found = []
     for name, fact in _FACTS.items():
         # A lossless copy of a JPEG has lost nothing more.
@@ -67,13 +68,10 @@ def changes(facts: Facts, known: Ranges) -> list[str]:
             continue
         given = (facts[name], *known[name])
         value, low, high = map(math.log, given) if fact.relative else given
-        if max(low - value, value - high) > high - low + fact.slack:
+        if max(low - value, value - high) > (high - low) / 2 + fact.slack:
             ends = " to ".join(dict.fromkeys(_shown(name, end) for end in known[name]))
             found.append(f"{fact.label} is {_shown(name, facts[name])}{fact.unit}, not {ends}")
     return found
-
-
-_LOSSLESS_FACT = ("jpeg_quality", _LOSSLESS)
 
 
 def _shown(name: str, value: float) -> str:

@@ -2,142 +2,230 @@
 
 A response is a difference in CIELAB divided by the lightness around it, so that shading and
 exposure hardly change it. Pixels outside the region are NaN, as is each response that touches one.
+
+A tile is copied, with a margin, into flat planes, where a neighbor is a fixed step away. Indices
+are unsigned, since a test for negative ones would keep the loops from vectorizing.
 """
 
-from collections.abc import Iterator
-from functools import reduce
-from itertools import product
+from typing import Any
 
 import numpy as np
 
 from texgauge.core import threads
-from texgauge.core.jit import kernel
+from texgauge.core.jit import inline, kernel
 from texgauge.core.types import Array
 
-#: One step along a line at 0°, 45°, 90° and 135°, in rows and columns.
-_DIRECTIONS = ((0, 1), (-1, 1), (1, 0), (1, 1))
-_ALONG_A_LINE = ("dark mark", "light mark", "dark line", "light line", "edge")
-#: What each filter finds, in the order of `_responses`.
+#: What each filter finds. The five for lines come at 0°, 45°, 90° and 135°.
 FILTERS = (
-    *("dark spot", "light spot"),
-    *_ALONG_A_LINE * len(_DIRECTIONS),
-    *("rough patch", "smooth patch", "colored spot", "mottled patch"),
+    *("dark spot", "light spot", "rough patch", "smooth patch", "colored spot", "mottled patch"),
+    *("dark mark", "light mark", "dark line", "light line", "edge") * 4,
 )
+LARGEST_CELL = 256
 
+_COUNT, _SPOTS, _LINES = len(FILTERS), 6, 5
 _MARGIN = 6  # the reach of the longest filter
-_TILE = (64, 256)  # its planes stay in cache
-_FLARE = 5.0  # added to L, so that noise in black is not contrast
-_FAINT = 0.1  # a difference in L that 8 bits cannot hold
-_CLIPPED = 95.0  # a highlight this light has lost its texture in the camera
+_ROWS, _COLS = 64, LARGEST_CELL  # of a tile, whose planes stay in cache
+_WIDTH = _COLS + 2 * _MARGIN
+_START = (_MARGIN + 1) * _WIDTH + _MARGIN  # a row more, so that no step leaves the plane
+_FLARE = np.float32(5)  # added to L, so that noise in black is not contrast
+_FAINT = np.float32(0.1)  # a difference in L that 8 bits cannot hold
+_CLIPPED = np.float32(95)  # a highlight this light has lost its texture in the camera
+_F = np.float32
 
 
 def strongest(planes: Array, cell: int) -> tuple[Array, Array]:
-    """Filter ``(3, rows, cols)`` float32 CIELAB.
+    """Filter ``(3, rows, cols)`` float32 CIELAB; `cell` is a power of 2 up to `LARGEST_CELL`.
 
     Returns each filter's largest response, at least 0, in every square of `cell` pixels, as
     ``(filters, rows / cell, cols / cell)`` with −1 where it has none; and its mean magnitude.
     """
     rows, cols = planes.shape[1:]
-    tops = np.empty((len(FILTERS), -(-rows // cell), -(-cols // cell)), np.float32)
-
-    def filter_tile(tile: tuple[tuple[int, int], ...]) -> Array:
-        (top, bottom), (left, right) = tile
-        width = right - left + 2 * _MARGIN
-        # A row more on each side, so that every shift of the flattened tile stays within it.
-        padded = np.full((3, bottom - top + 2 * _MARGIN + 2, width), np.nan, np.float32)
-        row, col = max(top - _MARGIN, 0), max(left - _MARGIN, 0)
-        known = planes[:, row : bottom + _MARGIN, col : right + _MARGIN]
-        place = padded[:, row - top + _MARGIN + 1 :, col - left + _MARGIN :]
-        place[:, : known.shape[1], : known.shape[2]] = known
-        cells = tops[:, top // cell : -(-bottom // cell), left // cell : -(-right // cell)]
-        responses = _responses(padded.reshape(3, -1), width, (bottom - top) * width)
-        found, sums = np.empty(cells.shape, np.float32), np.empty((len(FILTERS), 2))
-        for number, (response, weight) in enumerate(responses):
-            sums[number] = _pool(response, weight, width, cell, found[number])
-        cells[...] = found
-        return sums
-
-    sides = (threads.spans(n, max(side, cell)) for n, side in zip((rows, cols), _TILE, strict=True))
-    total, count = np.sum(threads.map_blocks(filter_tile, list(product(*sides))), axis=0).T
+    tops = np.empty((_COUNT, -(-rows // cell), -(-cols // cell)), np.float32)
+    strips = threads.spans(rows, max(_ROWS, cell))
+    sums = threads.map_blocks(lambda strip: _filter_strip(planes, *strip, cell, tops), strips)
+    total, count = np.sum(sums, axis=0)
     return tops, total / np.maximum(count, 1)
 
 
-def _responses(planes: Array, width: int, size: int) -> Iterator[tuple[Array, Array]]:
-    """Each filter's response and its weight, over the middle `size` values of flattened planes."""
-
-    def at(plane: Array, shift: int = 0, length: int = size) -> Array:
-        start = (len(plane) - length) // 2 + shift
-        return plane[start : start + length]
-
-    def three(plane: Array, step: int) -> Array:
-        """Sums of three values that are `step` apart."""
-        step = abs(step)
-        return np.asarray(plane[: -2 * step] + plane[step:-step] + plane[2 * step :])
-
-    def square(plane: Array, step: int = 1) -> Array:
-        return three(three(plane, step), step * width)
-
-    def grain(plane: Array) -> Array:
-        """The magnitude of the Laplacian."""
-        length = len(plane) - 2 * width
-        cross = three(plane, width) + at(three(plane, 1), 0, length)
-        return np.asarray(np.abs(cross - 6 * at(plane, 0, length)))
-
-    lightness, green_red, blue_yellow = planes
-    around = at(square(lightness)) / 9
-    level = np.maximum(around, 0) + _FLARE
-    weight = 1 / level
-    third, ninth = weight / 3, weight / 9
-    steps = [down * width + right for down, right in _DIRECTIONS]
-    ring = [2 * sign * step for step in steps for sign in (1, -1)]
-
-    neighbors = [at(lightness, shift) for shift in ring]
-    yield reduce(np.minimum, neighbors) - at(lightness), weight
-    yield at(lightness) - reduce(np.maximum, neighbors), weight
-    for along, across in zip(steps, steps[2:] + steps[:2], strict=True):
-        short = three(lightness, along)
-        long = three(short, 3 * along)
-        bend = at(short, across) + at(short, -across) - 2 * at(short)
-        yield bend, third
-        yield -bend, third
-        sides = at(long, 2 * across), at(long, -2 * across)
-        yield np.minimum(*sides) - at(long), ninth  # a line differs from both sides; an edge not
-        yield at(long) - np.maximum(*sides), ninth
-        yield np.abs(at(long, across) - at(long, -across)), ninth
-    rough = at(square(square(grain(lightness)), 3)) / 81
-    yield rough, weight
-    yield (around < _CLIPPED) / (rough + _FAINT), level
-    a, b = (
-        8 * at(plane) - reduce(np.add, (at(plane, shift) for shift in ring))
-        for plane in (green_red, blue_yellow)
-    )
-    yield np.sqrt(a * a + b * b), weight / 8
-    yield at(square(square(grain(green_red) + grain(blue_yellow)), 3)), weight / 81
+@kernel
+def _filter_strip(planes: Array, top: int, bottom: int, cell: int, tops: Array) -> Array:
+    """Fill the strip's part of `tops`; return each filter's sum of magnitudes, and their count."""
+    sums = np.zeros((2, _COUNT))
+    rows = bottom - top
+    work = np.empty((8, (rows + 2 * _MARGIN + 2) * _WIDTH), np.float32)
+    light, a, b, around, rough, mottle, short, long = (
+        work[0], work[1], work[2], work[3], work[4], work[5], work[6], work[7]
+    )  # fmt: skip
+    lanes = np.empty(_SPOTS * 3 * _COLS, np.float32)
+    for left in range(0, planes.shape[2], _COLS):
+        cols = min(_COLS, planes.shape[2] - left)
+        _copy_tile(planes, top, bottom, left, work)
+        _three(light, 1, short)
+        _three(short, _WIDTH, around)
+        _grain(light, light, rough, short)
+        _grain(a, b, mottle, short)
+        for turn in range(5):  # the spots and patches, then the lines in each direction
+            first, count = (_SPOTS + (turn - 1) * _LINES, _LINES) if turn else (0, _SPOTS)
+            along = (0, 1, _WIDTH - 1, _WIDTH, _WIDTH + 1)[turn]
+            across = (0, _WIDTH, _WIDTH + 1, 1, _WIDTH - 1)[turn]
+            if turn:
+                _three(light, along, short)
+                _three(short, 3 * along, long)
+            lanes[:] = 0
+            lanes[: _SPOTS * _COLS] = -1
+            for row in range(rows):
+                start = _START + row * _WIDTH
+                if turn:
+                    _lines(short, long, around, start, across, cols, lanes)
+                else:
+                    _spots(light, around, start, cols, lanes)
+                    _patches(a, b, rough, mottle, around, start, cols, lanes)
+                if (row + 1) % cell == 0 or row + 1 == rows:
+                    _pool(lanes, cols, cell, tops[first : first + count, (top + row) // cell], left)
+            for number in range(count):
+                for kind in range(2):
+                    at = ((kind + 1) * _SPOTS + number) * _COLS
+                    sums[kind, first + number] += lanes[at : at + cols].sum()
+    return sums
 
 
 @kernel
-def _pool(
-    response: Array, weight: Array, width: int, cell: int, tops: Array
-) -> tuple[float, float]:
-    """Fill `tops` from rows of `width` with a margin; return the sum and count of magnitudes."""
-    rows, cols = len(response) // width, width - 2 * _MARGIN
-    zero, one = np.float32(0), np.float32(1)
-    best = np.empty(cols, np.float32)
-    sums, counts = np.zeros(cols, np.float32), np.zeros(cols, np.float32)
-    for first in range(0, rows, cell):
-        best[:] = -1
-        for row in range(first, min(first + cell, rows)):
-            for col in range(cols):
-                at = np.uint64(row * width + _MARGIN + col)  # unsigned, so that this vectorizes
-                value = response[at] * weight[at]
-                known = value == value
-                sums[col] += abs(value) if known else zero
-                counts[col] += one if known else zero
-                value = zero if value < zero else value
-                best[col] = value if value > best[col] else best[col]
-        for col in range(tops.shape[1]):
-            top = -one
-            for k in range(np.uint64(col * cell), np.uint64(min(col * cell + cell, cols))):
-                top = best[k] if best[k] > top else top
-            tops[first // cell, col] = top
-    return sums.astype(np.float64).sum(), counts.astype(np.float64).sum()
+def _copy_tile(planes: Array, top: int, bottom: int, left: int, work: Array) -> None:
+    low, high = max(left - _MARGIN, 0), min(left + _COLS + _MARGIN, planes.shape[2])
+    for channel in range(3):
+        work[channel] = np.nan
+        for row in range(max(top - _MARGIN, 0), min(bottom + _MARGIN, planes.shape[1])):
+            start = _START + (row - top) * _WIDTH + low - left
+            for col in range(high - low):
+                work[channel, np.uint64(start + col)] = planes[channel, row, np.uint64(low + col)]
+
+
+@kernel
+def _three(plane: Array, step: int, means: Array) -> None:
+    """Means of three values that are `step` apart."""
+    means[:step] = means[len(plane) - step :] = np.nan
+    for at in range(step, len(plane) - step):
+        total = _at(plane, at - step) + _at(plane, at) + _at(plane, at + step)
+        means[np.uint64(at)] = total * _F(1 / 3)
+
+
+@kernel
+def _grain(first: Array, second: Array, means: Array, spare: Array) -> None:
+    """The magnitude of the Laplacian, averaged over two planes and over 9 × 9 pixels."""
+    means[:_WIDTH] = means[len(means) - _WIDTH :] = np.nan
+    for at in range(_WIDTH, len(means) - _WIDTH):
+        both = abs(_laplacian(first, at)) + abs(_laplacian(second, at))
+        means[np.uint64(at)] = both * _F(0.5)
+    for step in (1, 3):
+        _three(means, step, spare)
+        _three(spare, step * _WIDTH, means)
+
+
+@kernel
+def _spots(light: Array, around: Array, start: int, cols: int, lanes: Array) -> None:
+    """A spot differs from all of the eight pixels that are two steps away."""
+    for col in range(cols):
+        at = start + col
+        p, q, r, s, t, u, v, w = _ring(light, at)
+        # `min` and `max` may drop a NaN, which the product with 0 brings back.
+        center = _at(light, at) + _F(0) * (((p + q) + (r + s)) + ((t + u) + (v + w)))
+        weight = _weight(around, at)
+        _keep(lanes, 0, col, (min(p, q, r, s, t, u, v, w) - center) * weight)
+        _keep(lanes, 1, col, (center - max(p, q, r, s, t, u, v, w)) * weight)
+
+
+@kernel
+def _patches(
+    a: Array,
+    b: Array,
+    rough: Array,
+    mottle: Array,
+    around: Array,
+    start: int,
+    cols: int,
+    lanes: Array,
+) -> None:
+    for col in range(cols):
+        at = start + col
+        weight, textured = _weight(around, at), _F(1) if _at(around, at) < _CLIPPED else _F(0)
+        red, yellow = _off_ring(a, at), _off_ring(b, at)
+        _keep(lanes, 2, col, _at(rough, at) * weight)
+        _keep(lanes, 3, col, textured / ((_at(rough, at) + _FAINT) * weight))
+        _keep(lanes, 4, col, np.sqrt(red * red + yellow * yellow) * weight)
+        _keep(lanes, 5, col, _at(mottle, at) * weight)
+
+
+@kernel
+def _lines(
+    short: Array, long: Array, around: Array, start: int, across: int, cols: int, lanes: Array
+) -> None:
+    """From means along 3 and along 9 pixels. A line differs from both sides, and an edge not."""
+    for col in range(cols):
+        at = start + col
+        weight = _weight(around, at)
+        bend = _at(short, at - across) + _at(short, at + across) - _F(2) * _at(short, at)
+        one, other = _at(long, at - 2 * across), _at(long, at + 2 * across)
+        center = _at(long, at) + _F(0) * (one + other)
+        _keep(lanes, 0, col, bend * weight)
+        _keep(lanes, 1, col, -bend * weight)
+        _keep(lanes, 2, col, (min(one, other) - center) * weight)
+        _keep(lanes, 3, col, (center - max(one, other)) * weight)
+        _keep(lanes, 4, col, abs(_at(long, at - across) - _at(long, at + across)) * weight)
+
+
+@kernel
+def _pool(lanes: Array, cols: int, cell: int, tops: Array, left: int) -> None:
+    """Move the largest responses of a finished row of cells from the lanes to `tops`."""
+    for number in range(len(tops)):
+        for col in range(-(-cols // cell)):
+            top = _F(-1)
+            for lane in range(cell):
+                top = max(top, _at(lanes, number * _COLS + col * cell + lane))
+            tops[number, np.uint64(left // cell + col)] = top
+    lanes[: _SPOTS * _COLS] = -1
+
+
+@inline
+def _keep(lanes: Array, number: int, col: int, response: float) -> None:
+    """A column has three lanes for each filter: its largest response, their sum, their count."""
+    best = np.uint64(number * _COLS + col)
+    total = np.uint64((_SPOTS + number) * _COLS + col)
+    count = np.uint64((2 * _SPOTS + number) * _COLS + col)
+    known = response == response
+    lanes[total] += abs(response) if known else _F(0)
+    lanes[count] += _F(1) if known else _F(0)
+    value = _F(0) if response < 0 else response
+    lanes[best] = value if value > lanes[best] else lanes[best]
+
+
+@inline
+def _at(plane: Array, at: int) -> Any:
+    return plane[np.uint64(at)]
+
+
+@inline
+def _weight(around: Array, at: int) -> Any:
+    level = _at(around, at)
+    return _F(1) / ((_F(0) if level < 0 else level) + _FLARE)
+
+
+@inline
+def _laplacian(plane: Array, at: int) -> Any:
+    sides = _at(plane, at - 1) + _at(plane, at + 1)
+    return sides + (_at(plane, at - _WIDTH) + _at(plane, at + _WIDTH)) - _F(4) * _at(plane, at)
+
+
+@inline
+def _ring(plane: Array, at: int) -> Any:
+    above, below = at - 2 * _WIDTH, at + 2 * _WIDTH
+    return (
+        _at(plane, above - 2), _at(plane, above), _at(plane, above + 2),
+        _at(plane, at - 2), _at(plane, at + 2),
+        _at(plane, below - 2), _at(plane, below), _at(plane, below + 2),
+    )  # fmt: skip
+
+
+@inline
+def _off_ring(plane: Array, at: int) -> Any:
+    p, q, r, s, t, u, v, w = _ring(plane, at)
+    return _at(plane, at) - (((p + q) + (r + s)) + ((t + u) + (v + w))) * _F(1 / 8)

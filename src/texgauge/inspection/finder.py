@@ -10,7 +10,7 @@ from texgauge.inspection.local import enlarged
 
 _SIDE = 768  # larger images are searched at every second, third … pixel
 _PLAIN = 0.7  # this share of the frame's border must be background
-_NOISIEST = 4.0  # the median ΔE of a plain background from its smooth shading
+_NOISIEST = 6.0  # the median ΔE of a plain background from its smooth shading
 _NOISES = 3.0  # a part is this many of those medians from the background,
 _LEAST = 1.5  # and this ΔE
 _SMALLEST = 0.01  # of the frame

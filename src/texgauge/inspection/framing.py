@@ -132,8 +132,11 @@ class Framing:
                 raise UnusableError("its region is empty")
             tight = bounding_box(image.inside)
             image = Crop(image, tight)
-            top, left = box[0].start + int(tight[0].start), box[1].start + int(tight[1].start)
-            box = slice(top, top + len(image.pixels)), slice(left, left + image.pixels.shape[1])
+            down, across = (
+                slice(outer.start + int(inner.start), outer.start + int(inner.stop))
+                for outer, inner in zip(box, tight, strict=True)
+            )
+            box = down, across
         _refuse_clipped(image, "it", np.all, 0.5)
         return Surface(image if gains is None else _relit(image, gains), box)
 
@@ -164,5 +167,5 @@ def _relit(image: ColorImage, gains: Array) -> ColorImage:
         linear = Crop(image, (slice(*span), slice(None))).planes("sensor")
         pixels[slice(*span)] = encode_srgb(linear.transpose(1, 2, 0) * gains).clip(-2, 3)
 
-    threads.map_blocks(relight, threads.spans(len(pixels), (1 << 16) // pixels.shape[1]))
+    threads.map_blocks(relight, threads.spans(len(pixels), (1 << 18) // pixels[0].size))
     return ColorImage(pixels, image.inside)

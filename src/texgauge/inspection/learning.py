@@ -107,7 +107,7 @@ def framing_for(items: Sequence[Item], mask: Any, crop: Any, part: str, gray_car
         """Faults are passed over here, and reported when all samples are measured."""
         found = []
         for item in previewed:
-            with suppress(*_FILE_FAULTS, UnusableError):
+            with suppress(OSError, ValueError):
                 found.append(look(next(pages_of(item.image, None))))
         return found
 
@@ -187,7 +187,7 @@ def learn_items(
         odd=tuple(remark(i) for i in np.argsort(-scores, kind="stable") if odd[i] or refused[i]),
         left_out=tuple(left_out),
         model=fitted,
-        ranges=capture.ranges([sample.facts for sample in samples]),
+        ranges=capture.ranges([sample.facts for sample in compress(samples, ~refused)]),
         features=features,
     )
 

@@ -10,11 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import ndimage
 
-from texgauge.core import threads
-from texgauge.core.color import ColorImage
+from texgauge.core.jit import kernel
 from texgauge.core.types import Array
-from texgauge.descriptors.pyramid import Crop
-from texgauge.inspection.filters import FILTERS, strongest
+from texgauge.inspection.filters import FILTERS, LARGEST_CELL, strongest
 
 LEVELS = 10
 #: Where the bands end, as shares of the region's width from its left and right edges, and of its
@@ -43,28 +41,13 @@ class Level(NamedTuple):
     responses: Array
 
 
-def lab_planes(image: ColorImage) -> Array:
-    """``(3, rows, cols)`` float32 CIELAB, NaN outside the region."""
-    rows, cols = image.pixels.shape[:2]
-    planes = np.empty((3, rows, cols), np.float32)
-
-    def convert(span: tuple[int, int]) -> None:
-        strip = Crop(image, (slice(*span), slice(None)))
-        planes[:, slice(*span)] = strip.planes("lab")
-        if strip.inside is not None:
-            np.copyto(planes[:, slice(*span)], np.nan, where=~strip.inside)
-
-    threads.map_blocks(convert, threads.spans(rows, (1 << 16) // cols))
-    return planes
-
-
 def scan(planes: Array) -> list[Level]:
-    """Filter each level of the pyramid of `lab_planes`.
+    """Filter each level of the pyramid of ``(3, rows, cols)`` float32 CIELAB.
 
     Responses are relative to the filter's mean on this image, so that a change of the whole
     surface is left to the global tests.
     """
-    side = max(4, 1 << (-(-max(planes.shape) // _CELLS) - 1).bit_length())
+    side = min(max(4, 1 << (-(-max(planes.shape) // _CELLS) - 1).bit_length()), LARGEST_CELL)
     levels: list[Level] = []
     while len(levels) < LEVELS and (not levels or min(planes.shape[1:]) >= _SMALLEST):
         cell = max(side >> len(levels), 1)
@@ -74,8 +57,7 @@ def scan(planes: Array) -> list[Level]:
         rows, cols = (np.minimum(middle[: tops.shape[k]], planes.shape[k] - 1) for k in (1, 2))
         zones = _zones(~np.isnan(planes[0][np.ix_(rows, cols)]))
         levels.append(Level(cell << len(levels), zones, tops))
-        pairs = planes[:, :-1:2] + planes[:, 1::2]
-        planes = (pairs[..., :-1:2] + pairs[..., 1::2]) / 4
+        planes = _halved(planes)
     return levels
 
 
@@ -83,10 +65,7 @@ def peaks(levels: list[Level]) -> Array:
     """Each detector's largest response, on a log scale, as `SHAPE`; NaN where it has none."""
     found = np.full(SHAPE, -1, np.float32)
     for into, (_, zones, responses) in zip(found, levels, strict=False):
-        order = np.argsort(zones, axis=None, kind="stable")
-        present, starts = np.unique(zones.ravel()[order], return_index=True)
-        by_zone = np.take(responses.reshape(len(FILTERS), -1), order, axis=1)
-        into[:, present] = np.maximum.reduceat(by_zone, starts, axis=1)
+        _largest_by_zone(responses, zones, into)
     return np.where(found < 0, np.nan, np.log1p(np.maximum(found, 0)))
 
 
@@ -147,8 +126,31 @@ def enlarged(cells: Array, factor: int, shape: tuple[int, ...]) -> Array:
     return np.asarray(np.take(np.take(cells, cols, axis=1), rows, axis=0))
 
 
+@kernel
+def _halved(planes: Array) -> Array:
+    means = np.empty((3, planes.shape[1] // 2, planes.shape[2] // 2), np.float32)
+    for channel in range(3):
+        for row in range(means.shape[1]):
+            above, below = planes[channel, 2 * row], planes[channel, 2 * row + 1]
+            for col in range(means.shape[2]):
+                total = (above[2 * col] + below[2 * col]) + (
+                    above[2 * col + 1] + below[2 * col + 1]
+                )
+                means[channel, row, col] = total * np.float32(0.25)
+    return means
+
+
+@kernel
+def _largest_by_zone(responses: Array, zones: Array, largest: Array) -> None:
+    for number in range(len(responses)):
+        for row in range(zones.shape[0]):
+            for col in range(zones.shape[1]):
+                if responses[number, row, col] > largest[number, zones[row, col]]:
+                    largest[number, zones[row, col]] = responses[number, row, col]
+
+
 def _zones(inside: Array) -> Array:
-    return np.asarray(_bands(inside.T).T * len(_SHARES) + _bands(inside), np.uint8)
+    return np.ascontiguousarray(_bands(inside.T).T * len(_SHARES) + _bands(inside), np.uint8)
 
 
 def _bands(inside: Array) -> Array:

@@ -1,5 +1,6 @@
 """The global tests: color, contrast and roughness, from the multiscale descriptor's statistics."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -39,16 +40,33 @@ def _views() -> dict[str, Array]:
 _VIEWS = _views()
 
 
-def describe(image: ColorImage) -> Array | None:
-    """The `FEATURES` numbers of a region, or None if it holds no 3 × 3 square."""
-    found = statistics(image)
-    if not (depth := np.count_nonzero(found.squares)):
+def sums(tile: ColorImage) -> Array:
+    """The descriptor's statistics of a region, in a form that adds up over several regions.
+
+    The first row holds the count, the sums and the summed squares of the pixels. Each level's row
+    holds its count of squares, and their sums by channel and by direction.
+    """
+    found = statistics(tile)
+    variances = found.moments.diagonal(axis1=2, axis2=3).reshape(LEVELS, 6)
+    means = np.zeros((1 + LEVELS, 11))
+    means[:, 0] = 1
+    means[0, 1:5] = *found.mean, found.covariance.trace() + found.mean @ found.mean
+    means[1:, 1:] = np.hstack([variances, found.directions])
+    return np.asarray(means * np.append(found.pixels, found.squares)[:, None])
+
+
+def describe(tiles: Sequence[Array]) -> Array | None:
+    """The `FEATURES` numbers from the `sums` of a surface; None if it holds no 3 × 3 square."""
+    total = np.sum(tiles, axis=0)
+    if not (depth := np.count_nonzero(total[1:, 0])):
         return None
-    moments = found.moments[np.minimum(np.arange(LEVELS), depth - 1)].diagonal(axis1=2, axis2=3)
-    variances = [found.covariance.trace(), *moments[0].mean(axis=0), *moments[..., 0].ravel()]
-    directions = np.log(found.directions[0] + _FLAT)
+    filled = total[np.minimum(np.arange(1 + LEVELS), depth)]  # the coarsest stands in for the rest
+    means = filled[:, 1:] / filled[:, :1]
+    color, moments = means[0, :3], means[1:, :6].reshape(LEVELS, 2, 3)
+    variances = [means[0, 3] - color @ color, *moments[0].mean(axis=0), *moments[..., 0].ravel()]
+    directions = np.log(means[1, 6:] + _FLAT)
     logs = np.log(np.maximum(variances, 0) + _FLAT)
-    return np.concatenate([found.mean, logs, directions[:2] - directions[2:]])
+    return np.concatenate([color, logs, directions[:2] - directions[2:]])
 
 
 def deviation(features: Array) -> float:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array, PathName
-from texgauge.inspection import capture, local, overall
+from texgauge.inspection import capture, local, overall, tiles
 from texgauge.inspection.framing import Framing, Surface, UnusableError
 from texgauge.io.color import as_srgb
 from texgauge.io.images import UnreadableError, open_image
@@ -87,6 +87,7 @@ class Measured(NamedTuple):
     sample: Sample
     surface: Surface
     levels: list[local.Level]
+    sums: list[Array]
 
 
 def frame_facts(photo: Photo, framing: Framing) -> capture.Facts:
@@ -100,7 +101,8 @@ def measure(photo: Photo, framing: Framing) -> Measured:
     """Raises `UnusableError` for an image that is blank, clipped, or without a region."""
     surface = framing.surface(photo.pixels, photo.mask)
     image = surface.image
-    if (features := overall.describe(image)) is None:
+    planes, sums = tiles.convert(image)
+    if (features := overall.describe(sums)) is None:
         raise UnusableError("its region is too small: it holds no 3 × 3 square")
     if overall.deviation(features) < _BLANK:
         raise UnusableError("it is blank")
@@ -109,5 +111,5 @@ def measure(photo: Photo, framing: Framing) -> Measured:
     side = float(np.sqrt(area))
     if framing.part == "find" and photo.mask is None:
         facts["part_size"] = side
-    levels = local.scan(local.lab_planes(image))
-    return Measured(Sample(features, local.peaks(levels), facts, side), surface, levels)
+    levels = local.scan(planes)
+    return Measured(Sample(features, local.peaks(levels), facts, side), surface, levels, sums)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from texgauge.core.types import Array
-from texgauge.inspection import local, overall
+from texgauge.inspection import local, overall, tiles
 from texgauge.inspection.framing import Framing
 from texgauge.inspection.model import Model
 from texgauge.inspection.photos import Photo, Source
@@ -76,7 +76,7 @@ class Spotting:
         """For each mark the least depth that is caught, or infinity; the number seeds the place."""
         number, image, mask, page = item
         photo = Photo.of(image, mask, page)
-        planes = local.lab_planes(self.framing.surface(photo.pixels, photo.mask).image)
+        planes = tiles.convert(self.framing.surface(photo.pixels, photo.mask).image).planes
         rng = np.random.default_rng(number)
         # Marks are dark, unless the surface leaves no room for that.
         sign = -1 if np.nanmean(planes[0]) > _DEPTHS[-1] * 0.75 else 1

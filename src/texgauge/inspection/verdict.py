@@ -18,7 +18,7 @@ UNUSABLE = 1e6
 class Spot(NamedTuple):
     """The most unusual place on a surface."""
 
-    #: Such as ``dark spot``, ``light line`` or ``rough patch``.
+    #: Such as ``dark spot``, ``light line``, ``edge`` or ``rough patch``.
     kind: str
     #: The heat map's peak, in pixels from the top left.
     x: int
@@ -110,7 +110,7 @@ def global_words(test: str, change: Change) -> str:
     if test == "contrast":
         if abs(change.contrast_ratio - 1) < 0.01:
             return "the contrast is usual in fine detail, but not in color or over larger areas"
-        return f"the contrast is × {change.contrast_ratio:.2f}"
+        return f"the contrast of fine detail is × {change.contrast_ratio:.2f}"
     if abs(change.delta_h) < 0.01:
         return "the grain has another direction or size, at about the usual H"
     return (

@@ -1,0 +1,184 @@
+import csv
+import io
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from inspection_oracles import framed, good, pitted, saved, surface
+
+import texgauge as tg
+from texgauge.batch.check_job import CheckJob
+from texgauge.batch.inspecting import by_name, check_files
+from texgauge.io.finding import Entry
+from texgauge.report.inspection import check_report
+from texgauge.report.inspection_demo import inspection_demo
+
+HOSTILE = "=1+1<b>$x$.png"
+
+
+@pytest.fixture(scope="module")
+def line(tmp_path_factory):
+    """A reference for parts on a table, and a day's photographs."""
+    folder = tmp_path_factory.mktemp("line")
+    tg.learn([framed(x, seed)[0] for seed, x in enumerate(good())]).save(folder / "product.ref")
+    today = {
+        "fine/a.png": surface(100),
+        "fine/b.png": good()[1],
+        "bad/pit/c.png": pitted(surface(102)),
+        f"bad/tint/{HOSTILE}": surface(103, shift=(0, 12, 0)),
+    }
+    for seed, (name, image) in enumerate(today.items()):
+        saved(folder / "today" / name, framed(image, seed)[0])
+    (folder / "today" / "cut.png").write_bytes((folder / "today/fine/a.png").read_bytes()[:300])
+    return folder
+
+
+@pytest.fixture
+def here(line, tmp_path, monkeypatch):
+    shutil.copytree(line, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_rows_status_rates_and_page(cli, here, browse):
+    status, out, err = cli(
+        "check", "product.ref", "today", "--defective", "today/bad", "-o", "day.html", "--jobs", 1
+    )
+    rows = list(csv.DictReader(io.StringIO(out)))
+    assert status == 1
+    assert [(row["passed"], row["reason"]) for row in rows] == [
+        *(("False", reason) for reason in ("local", "color", "unusable")),
+        *[("True", "")] * 2,
+    ]
+    reference = tg.load_reference("product.ref")
+    assert [float(r["score"]) for r in rows] == [reference.check(r["file"]).score for r in rows]
+    assert float(rows[1]["delta_a"]) == pytest.approx(12, abs=0.7)
+    assert rows[0]["spot_kind"] == "dark spot"
+    assert "2 passed, 3 failed: 1 color, 1 local, 1 unusable." in err
+    assert "defective: 2 of 2 failed; detection rate 100.0%, AUROC 0.667" in err
+
+    page = browse(here / "day.html")
+    assert page.inner_text("h1") == "3 of 5 failed"
+    assert page.locator("#failed b").all_inner_texts() == [
+        "today/cut.png",
+        f"today/bad/tint/{HOSTILE}",
+        "today/bad/pit/c.png",
+    ]
+    assert page.locator("#failed img").count() == page.locator("#passed img").count() == 4
+    assert "the part, found on its plain background" in page.inner_text("#region")
+    assert "defective: pit" in page.inner_text("#rates")
+    spot = (int(rows[0]["spot_x"]), int(rows[0]["spot_y"]))
+    color_at = """([x, y]) => {
+        const canvas = document.createElement("canvas").getContext("2d");
+        canvas.drawImage([...document.querySelectorAll("#failed img")].at(-1), 0, 0);
+        return [...canvas.getImageData(x, y, 1, 1).data];
+    }"""
+    assert page.evaluate(color_at, spot)[0] - page.evaluate(color_at, spot)[2] > 100  # red heat
+    assert max(page.evaluate(color_at, [1, 1])[:3]) < 110  # the table is dimmed
+
+
+def test_status_0_and_tolerances(cli, here):
+    assert cli("check", "product.ref", "today/fine", "--jobs", 1)[0] == 0
+    status, _, err = cli(
+        "check", "product.ref", "today/fine", "--max-delta-e", 0.01, "-o", "a.jsonl", "--jobs", 1
+    )
+    row = json.loads((here / "a.jsonl").read_text().splitlines()[0])
+    assert (status, row["passed"], row["reason"], row["max_delta_e"]) == (1, False, "color", 0.01)
+    assert "39 of 39 good samples exceed" in err
+
+
+def test_the_table_is_the_same_on_workers_and_after_resuming(cli, here):
+    rows = check_files("product.ref", "today", output="one.csv")
+    expected = (here / "one.csv").read_bytes()
+    assert [row["passed"] for row in rows] == [False, False, False, True, True]
+    cut = expected.index(b"today/fine/b.png") + 30
+    (here / "cut.csv").write_bytes(expected[:cut])
+    assert cli("check", "product.ref", "today", "-o", "cut.csv", "--resume", "--jobs", 2)[0] == 1
+    assert (here / "cut.csv").read_bytes() == expected
+
+    tg.learn(good(19)).save("product.ref", overwrite=True)
+    with pytest.raises(ValueError, match="other settings"):
+        check_files("product.ref", "today", output="cut.csv", resume=True)
+
+
+def test_on_a_cluster(cli, here):
+    distributed = pytest.importorskip("distributed")
+    check_files("product.ref", "today", output="one.csv")
+    options = {"n_workers": 2, "threads_per_worker": 1, "processes": False, "protocol": "tcp"}
+    with distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, **options) as cluster:
+        cli(
+            "check",
+            "product.ref",
+            "today",
+            "-o",
+            "two.csv",
+            "--scheduler",
+            cluster.scheduler_address,
+        )
+    assert (here / "two.csv").read_bytes() == (here / "one.csv").read_bytes()
+
+
+def test_a_name_stays_text_in_a_spreadsheet(here, monkeypatch):
+    monkeypatch.chdir(here / "today" / "bad" / "tint")
+    check_files(here / "product.ref", HOSTILE, output=here / "a.csv")
+    assert (here / "a.csv").read_text().splitlines()[1].startswith(f"'{HOSTILE},")
+
+
+def test_masks_by_name(here):
+    saved(here / "masks" / "a.png", framed(surface(100), 0)[1])
+    first, second = check_files("product.ref", "today/fine", masks="masks")
+    assert first["passed"]
+    assert (second["reason"], "no mask" in second["message"]) == ("unusable", True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["today", "product.ref"], "name the reference first"),
+        (["today/fine/a.png", "today"], "a.png is damaged, or is not a texgauge reference"),
+        (["product.ref", "today", "-o", "mine.csv"], "mine.csv exists"),
+        (["product.ref", "today", "--report", "mine.html", "-o", "new.csv"], "mine.html exists"),
+        (["product.ref", "today", "-o", "product.ref", "--overwrite"], "end the name in .csv"),
+        (["product.ref", "today", "--max-contrast", "0.8"], "max_contrast=0.8"),
+        (["product.ref", "today", "--mask", "gone.png"], "gone.png does not exist"),
+    ],
+)
+def test_wrong_usage_changes_nothing(cli, here, arguments, words):
+    for name in ("mine.csv", "mine.html"):
+        (here / name).write_text("mine")
+    before = {path: path.read_bytes() for path in here.glob("[!.]*.*")}
+    status, out, err = cli("check", *arguments)
+    assert (status, out, words in err) == (2, "", True)
+    assert {path: path.read_bytes() for path in here.glob("[!.]*.*")} == before
+
+
+def test_a_page_of_10000_images_stays_small(here, browse):
+    (row,) = check_files("product.ref", "today/bad/pit")
+    path = str(here / row["file"])
+    entries = by_name(Entry(f"{n}.png", path, "") for n in range(10_000))
+    rows = [row | {"file": name, "score": 2 + n / 1000} for n, name in enumerate(entries)]
+    text = check_report(CheckJob(tg.load_reference("product.ref")), "a.ref", entries, rows)
+    (here / "day.html").write_text(text, encoding="utf-8")
+    page = browse(here / "day.html")
+    assert len(text) < 3e6
+    assert page.locator("#failed b").first.inner_text() == "9999.png"
+    assert page.evaluate("document.querySelectorAll('*').length") < 10_000
+    assert all(f"{name}" in text for name in ("0.png", "5000.png"))
+
+
+def test_the_demo_finds_each_fault():
+    demo = inspection_demo()
+    reasons = [None, "color", "contrast", "roughness", "local", "local", "capture"]
+    assert [row["reason"] for row in demo.rows] == reasons
+    assert len(set(demo.figures)) == len(reasons)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, texgauge.cli.check, texgauge.cli.learn; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert not np.isin(["numba", "matplotlib", "distributed"], loaded.stdout.split()).any()

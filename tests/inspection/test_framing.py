@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+from inspection_oracles import framed, good, pitted, saved, surface
+from scipy import ndimage
+
+import texgauge as tg
+from texgauge.core.color import ColorImage, encode_srgb, to_space
+from texgauge.inspection.finder import find_part
+
+DISC = np.hypot(*np.mgrid[:64, :64] - 31.5) < 30
+
+
+def shaded(frame):
+    return frame / 255 * (1 - np.square(np.mgrid[:117, :117] / 58 - 1).sum(axis=0) / 8)[..., None]
+
+
+@pytest.mark.parametrize(
+    ("background", "noise", "camera"),
+    [
+        (255, 0, None),
+        (0, 0, None),
+        (119, 1, None),
+        ((30, 90, 200), 2, None),
+        (205, 4, None),
+        (205, 1, shaded),
+        (205, 1, lambda frame: ndimage.gaussian_filter(frame, (1, 1, 0))),
+        (205, 1, tg.to_gray),
+    ],
+)
+def test_the_part_is_found_without_any_background(background, noise, camera):
+    for seed in range(4):
+        frame, place = framed(good()[seed], seed, background, noise)
+        found = find_part(ColorImage(camera(frame) if camera else frame))
+        assert (found & ~place).sum() <= 3
+        assert found.sum() > 0.8 * place.sum()
+
+
+def test_a_large_frame_two_parts_and_a_hole():
+    frame = np.full((900, 1600, 3), 220, np.uint8)
+    frame[100:500, 100:500] = frame[300:, 900:1400] = 90  # the second touches the border
+    frame[200:300, 200:300] = 220
+    frame[700:720, 300:320] = 90  # dirt on the table
+    found = find_part(ColorImage(frame))
+    assert found[110:490, 110:490].all()
+    assert found[310:890, 910:1390].all()
+    assert found.sum() < 400 * 400 + 600 * 500
+
+
+def test_a_surface_that_fills_the_frame_holds_no_part(reference):
+    paint = np.random.default_rng(0).normal(0.6, 0.004, (117, 117, 3))
+    assert all(
+        find_part(ColorImage(image)) is None for image in [*good(), paint, shaded(255 * paint)]
+    )
+    assert reference.framing.part == "frame"
+
+
+def test_a_part_that_moves_is_found_by_default():
+    reference = tg.learn([framed(image, seed)[0] for seed, image in enumerate(good())])
+    assert reference.framing.part == "find"
+    frame, place = framed(surface(100), 100)
+    verdict = reference.check(frame)
+    assert verdict.passed
+    assert not (verdict.region & ~place).any()
+    assert reference.check(framed(surface(100, shift=(0, 3, 0)), 5)[0]).reason == "color"
+    frame, place = framed(pitted(surface(100)), 6)
+    spot = reference.check(frame).spot
+    assert (spot.y, spot.x) == pytest.approx(np.argwhere(place)[0] + (32, 22), abs=3)
+    empty = reference.check(np.where(place[..., None], 205, frame))
+    assert (empty.reason, empty.message) == ("unusable", "no part was found on a plain background")
+    small = reference.check(framed(surface(100, 40), 7)[0])
+    assert (small.reason, "the size of the part is 38 pixels" in small.message) == ("capture", True)
+
+
+def test_what_is_outside_the_region_has_no_effect(tmp_path):
+    reference = tg.learn(good(), mask=saved(tmp_path / "disc.png", DISC))
+    image = surface(100) / 255
+    expected = reference.check(image)
+    wild, hidden = np.where(DISC[..., None], image, 1e9), np.where(DISC[..., None], image, np.nan)
+    for verdict in (reference.check(wild), reference.check(hidden, np.ones((64, 64)))):
+        assert verdict.score == expected.score
+        assert (verdict.region == DISC).all()
+        assert not verdict.heatmap[~DISC].any()
+    assert reference.check(pitted(image, 0, 0)).score == expected.score
+    assert reference.check(pitted(image)).reason == "local"
+    assert reference.check(image, np.zeros((64, 64))).reason == "unusable"
+    assert reference.check(surface(100, 80)).reason == "capture"
+    with pytest.raises(ValueError, match=r"\(3, 3\)"):
+        reference.check(image, np.ones((3, 3)))
+
+
+def test_a_mask_for_each_image_and_a_crop_see_the_same_pixels():
+    frames, places = zip(*(framed(image, seed) for seed, image in enumerate(good())), strict=True)
+    masked = tg.learn(frames, mask=places)
+    pads = ((5, 9), (20, 1), (0, 0))
+    cropped = tg.learn([np.pad(image, pads) for image in good()], crop=(20, 5, 64, 64))
+    expected = tg.learn(good()).check(image := pitted(surface(100)))
+    assert masked.check(*framed(image, 3)).score == pytest.approx(expected.score)
+    verdict = cropped.check(np.pad(image, pads))
+    assert verdict.score == pytest.approx(expected.score)
+    assert (verdict.spot.x, verdict.spot.y) == (expected.spot.x + 20, expected.spot.y + 5)
+    with pytest.raises(ValueError, match="a mask for each image"):
+        masked.check(frames[0])
+
+
+def test_a_gray_card_corrects_the_lighting():
+    def photograph(image, light=(1, 1, 1)):
+        scene = np.hstack([image, np.full((64, 16, 3), 150, np.uint8)])
+        return encode_srgb(to_space(scene, "sensor") * light).clip(0, 1)
+
+    lights = np.random.default_rng(0).uniform(0.8, 1.2, (39, 3))
+    card = (64, 0, 16, 64)
+    reference = tg.learn(map(photograph, good(), lights), gray_card=card)
+    steady = tg.learn(map(photograph, good()), crop=(0, 0, 64, 64))
+    warm = photograph(surface(100), (1.4, 1, 0.6))
+    assert reference.check(warm).passed
+    assert not reference.check(warm).region[:, 64:].any()
+    assert steady.check(warm).reason == "color"
+    off = reference.check(photograph(surface(100, shift=(0, 2, 0)), (0.6, 0.6, 0.7)))
+    assert (off.reason, off.change.delta_e) == ("color", pytest.approx(2, abs=0.5))
+    assert "gray card is saturated" in reference.check(photograph(surface(100), (4, 1, 1))).message

@@ -1,0 +1,170 @@
+import csv
+
+import numpy as np
+import pytest
+import tifffile
+from inspection_oracles import good, pitted, saved, surface
+
+import texgauge as tg
+from texgauge.core.color import from_lab
+from texgauge.inspection.evaluation import auroc
+
+
+def test_the_rate_holds_for_the_whole_verdict():
+    pool, rng, rates = good(400, 32), np.random.default_rng(0), []
+    for _ in range(12):
+        order = rng.permutation(len(pool))
+        reference = tg.learn([pool[i] for i in order[:49]], false_reject=0.2)
+        rates += [not reference.check(pool[i]).passed for i in order[49:150]]
+    assert 0.14 < np.mean(rates) < 0.24  # the standard error is 0.02
+
+
+def test_too_few_images_are_told_how_many_are_needed():
+    with pytest.raises(ValueError, match=r"at least 19 .* there are 12; add 7 more, .* of 0\.077"):
+        tg.learn(good(12))
+    assert tg.learn(good(12), false_reject=0.077).expected_rate == 1 / 13
+    with pytest.raises(ValueError, match="at least 99"):
+        tg.learn(good(), false_reject=0.01)
+    with pytest.raises(ValueError, match="there are 0"):
+        tg.learn([])
+
+
+def test_groups_and_copies_count_once():
+    with pytest.raises(ValueError, match=r"there are 13 \(among 39 images"):
+        tg.learn(good(), groups=[number // 3 for number in range(39)])
+    with pytest.raises(ValueError, match=r"there are 10 \(among 40 images"):
+        tg.learn(good(10) * 4)
+
+
+def test_a_group_stays_on_one_side():
+    rng = np.random.default_rng(0)
+    shots = [
+        part + rng.normal(0, 1e-4, part.shape) for part in np.array(good(19)) / 255 for _ in "abc"
+    ]
+    grouped = tg.learn(shots, groups=np.repeat(range(19), 3))
+    assert (grouped.images, grouped.parts) == (57, 19)
+    assert grouped.interval == pytest.approx(tg.learn(good(19)).interval)
+
+    def margin(reference):  # by how much the threshold clears the samples that the model has seen
+        return reference.threshold / max(
+            reference.check(shot).scores["local"] for shot in shots[::3]
+        )
+
+    assert margin(grouped) > 1.1 * margin(tg.learn(shots))
+
+
+def test_order_threads_and_form_of_the_samples_do_not_matter(reference, tmp_path):
+    for number, image in enumerate(good(59)):
+        saved(tmp_path / f"{number}.png", image)
+    for images in (reversed(good(59)), np.array(good(59)), tmp_path, list(tmp_path.iterdir())):
+        other = tg.learn(images, threads=1)
+        assert other.threshold == pytest.approx(reference.threshold, rel=1e-6)
+        assert other.sensitivity == reference.sensitivity
+
+
+def test_samples_unlike_the_rest_are_named_and_do_not_teach():
+    images = list(good(59))
+    images[7], images[20] = surface(7, shift=(0, 6, 0)), pitted(images[20], side=9)
+    reference = tg.learn(images)
+    assert {name for name, _ in reference.odd} == {"image 7", "image 20"}
+    assert "image 7: the color is redder" in str(reference)
+    assert reference.check(surface(100, shift=(0, 1.8, 0))).reason == "color"
+
+
+def test_clean_samples_are_not_called_odd(reference):
+    assert reference.odd == reference.left_out == ()
+
+
+def test_a_blank_sample_is_left_out_and_an_unreadable_one_raises(tmp_path):
+    with pytest.warns(UserWarning, match="image 39 was left out: it is blank"):
+        assert tg.learn([*good(), np.full((64, 64), 90, np.uint8)]).images == 39
+    (tmp_path / "cut.png").write_bytes(b"\x89PNG\r\n\x1a\n")
+    with pytest.raises(ValueError, match=r"cut\.png"):
+        tg.learn([*good(), tmp_path / "cut.png"])
+
+
+def test_gray_images_of_several_sizes():
+    sizes = np.random.default_rng(0).integers(48, 80, (45, 2))
+    images = [0.5 + tg.fbm(size, 0.5, rng=seed) / 150 for seed, size in enumerate(sizes)]
+    reference = tg.learn(images[:39])
+    assert sum(reference.check(image).passed for image in images[39:]) >= 5
+    assert reference.check(pitted(images[40])).reason == "local"
+    assert reference.check(np.dstack([images[41]] * 3) * [1.05, 1, 1]).reason == "color"
+    assert 1.02 < reference.sensitivity[1].amount < 1.15
+
+
+@pytest.mark.parametrize("shape", [(10, 10), (7, 300), (129, 129)])
+def test_there_is_no_least_side(shape):
+    reference = tg.learn(good(19, shape))
+    assert reference.check(good(19, shape)[0]).passed
+    assert reference.check(surface(50, shape, shift=(0, 0, 4))).reason == "color"
+
+
+def test_each_page_of_a_stack_is_a_sample(tmp_path):
+    tifffile.imwrite(tmp_path / "stack.tif", np.array(good(19)), photometric="rgb")
+    reference = tg.learn([tmp_path / "stack.tif"])
+    assert reference.images == 19
+    assert reference.check(tmp_path / "stack.tif", page=3).score == reference.check(good()[3]).score
+    with pytest.raises(ValueError, match="19 pages"):
+        reference.check(tmp_path / "stack.tif")
+
+
+def test_the_stated_sensitivity_is_that_on_fresh_surfaces(reference):
+    amounts = {(fault.kind, fault.size): fault.amount for fault in reference.sensitivity}
+
+    def caught(change):
+        return np.mean([not reference.check(change(seed)).passed for seed in range(100, 130)])
+
+    def spotted(seed, depth):
+        lab = tg.to_lab(surface(seed))
+        lab[30:33, 25:28, 0] -= depth
+        return from_lab(lab)
+
+    for change in (
+        lambda seed, k: surface(seed, shift=(k * amounts["color", None], 0, 0)),
+        lambda seed, k: surface(seed, contrast=amounts["contrast", None] ** k),
+        lambda seed, k: spotted(seed, k * amounts["spot", 3]),
+    ):
+        assert caught(lambda seed, change=change: change(seed, 1.1)) >= 0.8
+        assert caught(lambda seed, change=change: change(seed, 0.3)) <= 0.4
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"false_reject": 5}, "false_reject=5"),
+        ({"false_reject": 0}, "false_reject=0"),
+        ({"groups": [1, 2]}, "2 entries for 39"),
+        ({"mask": [np.ones((64, 64))] * 2}, "2 entries for 39"),
+        ({"mask": np.ones((60, 64))}, r"\(64, 64\) and the mask's \(60, 64\)"),
+        ({"crop": (1, 2, 3)}, "x, y, width, height"),
+        ({"crop": (0, 0, 65, 10)}, "does not fit"),
+        ({"gray_card": (60, 0, 8, 8)}, "does not fit"),
+        ({"part": "left"}, "choose from"),
+        ({"part": "find"}, "no part was found"),
+    ],
+)
+def test_wrong_arguments_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        tg.learn(good(), **options)
+
+
+def test_wrong_images_are_named():
+    with pytest.raises(ValueError, match="is one image"):
+        tg.learn(good()[0])
+    for place in (0, 1):  # one that is previewed for a part, and one that is not
+        with pytest.raises(ValueError, match=rf"image {place}: .* divide 8-bit values by 255"):
+            tg.learn([*good()[:place], good()[0] * 1.0, *good()])
+
+
+def test_magnetic_tiles(data):
+    folder = data / "magnetic-tile"
+    with (folder / "split.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))[::3]
+    learned = [row for row in rows if row["use"] == "learn"]
+    reference = tg.learn([folder / r["file"] for r in learned], groups=[r["tile"] for r in learned])
+    scores = {"good": [], "defective": []}
+    for row in (row for row in rows if row["use"] == "check"):
+        scores[row["file"].split("/")[0]].append(reference.check(folder / row["file"]).score)
+    assert auroc(*scores.values()) > 0.8
+    assert np.mean(np.array(scores["good"]) > reference.threshold) < 0.12

@@ -1,0 +1,121 @@
+import hashlib
+import io
+import json
+import os
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from inspection_oracles import good, pitted, surface
+
+import texgauge as tg
+from texgauge.inspection import local, storage
+
+VERSION_1 = Path(__file__).with_name("version1.ref")
+SCORES = [0.978579, 49.7902, 42.1667]
+
+
+def speckle(number):
+    """The kind of image that `VERSION_1` learned from, with numbers 0 to 18, in a crop of
+    (2, 2, 36, 36). A hash makes it, so that no library's random numbers can change it."""
+    noise = np.frombuffer(hashlib.shake_128(bytes([number])).digest(40 * 40 * 3), np.uint8)
+    return (noise.reshape(40, 40, 3) // 16 + (130, 110, 90)).astype(np.uint8)
+
+
+def rewritten(source, target, header=(), **members):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        found = {name: old.read(name) for name in old.namelist()}
+        found["reference.json"] = json.dumps(json.loads(found["reference.json"]) | dict(header))
+        for name, array in members.items():
+            np.save(buffer := io.BytesIO(), array)
+            found[f"{name}.npy"] = buffer.getvalue()
+        for name, content in found.items():
+            new.writestr(name, content)
+    return target
+
+
+def test_version_1_opens_and_gives_its_scores():
+    """Users' files depend on this. If it fails, add a format version; never renew the file."""
+    reference = tg.load_reference(VERSION_1)
+    images = [speckle(30), pitted(speckle(31), 18, 18), speckle(32) + np.uint8(3)]
+    verdicts = [reference.check(image) for image in images]
+    assert [verdict.reason for verdict in verdicts] == [None, "local", "color"]
+    assert [verdict.score for verdict in verdicts] == pytest.approx(SCORES, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"mask": np.tri(64)}, {"crop": (3, 4, 50, 55), "gray_card": (0, 0, 20, 20)}],
+    ids=["frame", "mask", "crop and card"],
+)
+def test_a_reloaded_reference_is_the_same(tmp_path, options):
+    reference = tg.learn(good(19), **options)
+    reference.save(tmp_path / "a.ref")
+    loaded = tg.load_reference(tmp_path / "a.ref")
+    assert (str(loaded), loaded.framing) == (str(reference), reference.framing)
+    for image in (surface(100), pitted(surface(101)), surface(102, 70)):
+        first, second = reference.check(image), loaded.check(image)
+        assert (first.score, first.message) == (second.score, second.message)
+        assert (first.heatmap == second.heatmap).all()
+    loaded.save(tmp_path / "b.ref")
+    assert (tmp_path / "a.ref").read_bytes() == (tmp_path / "b.ref").read_bytes()
+
+
+def test_saving_never_loses_a_file(reference, tmp_path, monkeypatch):
+    (path := tmp_path / "a.ref").write_bytes(b"mine")
+    with pytest.raises(FileExistsError):
+        reference.save(path)
+
+    def full_disk(descriptor):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full_disk)
+        with pytest.raises(OSError, match="No space"):
+            reference.save(path, overwrite=True)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"mine"]
+    reference.save(path, overwrite=True)
+    assert tg.load_reference(path).threshold == reference.threshold
+
+
+def test_damage_is_refused_by_name_or_changes_nothing(tmp_path):
+    sound, path = VERSION_1.read_bytes(), tmp_path / "hurt.ref"
+    expected, messages = storage.digest(tg.load_reference(VERSION_1)), []
+    cuts = [sound[:length] for length in (0, 3, len(sound) // 2, len(sound) - 1)]
+    places = range(0, len(sound), len(sound) // 150)
+    for content in cuts + [sound[:k] + bytes([sound[k] ^ 16]) + sound[k + 1 :] for k in places]:
+        path.write_bytes(content)
+        try:
+            assert storage.digest(tg.load_reference(path)) == expected
+        except ValueError as error:
+            messages.append(str(error))
+    assert len(messages) > 130
+    assert all("hurt.ref is damaged" in message for message in messages)
+
+
+@pytest.mark.parametrize(
+    ("header", "members", "words"),
+    [
+        ({"version": 2}, {}, r"odd\.ref: a newer version .* version 2"),
+        ({"format": "other"}, {}, r"odd\.ref is damaged"),
+        ({"threshold": float("nan")}, {}, r"odd\.ref is damaged"),
+        ({"threshold": float("inf")}, {}, r"odd\.ref is damaged"),
+        ({"part": "mask"}, {}, r"odd\.ref is damaged"),
+        ({}, {"mean": np.array([{}], object)}, r"odd\.ref is damaged.*pickle"),
+        ({}, {"limits": np.full(4, np.nan)}, r"odd\.ref is damaged"),
+        ({}, {"limits": np.full(4, 99.0)}, "scores would change"),
+        ({"descriptor": {"levels": 5}}, {}, "scores would change"),
+    ],
+)
+def test_a_file_that_cannot_be_trusted_is_refused(tmp_path, header, members, words):
+    with pytest.raises(ValueError, match=words):
+        tg.load_reference(rewritten(VERSION_1, tmp_path / "odd.ref", header, **members))
+
+
+@pytest.mark.parametrize(("constant", "value"), [("_NOTHING", 2e-3), ("_AGREEING", 4)])
+def test_another_method_cannot_silently_give_other_scores(monkeypatch, constant, value):
+    monkeypatch.setattr(local, constant, value)
+    monkeypatch.setattr(storage, "_probe_sample", storage._probe_sample.__wrapped__)
+    with pytest.raises(ValueError, match="scores would change; learn it again"):
+        tg.load_reference(VERSION_1)
