@@ -145,6 +145,19 @@ def test_stopping_keeps_the_rows_behind_a_slow_file_and_leaves_no_worker(cli, st
 
 
 @posix
+def test_a_split_computation_answers_an_interrupt():
+    np.save("large.npy", np.random.default_rng(0).random((2000, 2000)))
+    with start("large.npy", "--error", "0", "--split", start_new_session=True) as process:
+        try:
+            parent = psutil.Process(process.pid)
+            wait_for(lambda: any(child.cpu_times().user > 2 for child in parent.children()))
+            os.killpg(process.pid, signal.SIGINT)
+            assert (process.communicate(timeout=60)[1], process.returncode) == ("", 130)
+        finally:
+            process.kill()
+
+
+@posix
 def test_a_full_disk(cli):
     import resource
 

@@ -137,9 +137,8 @@ def _elsewhere(
                 else:
                     raise RuntimeError(f"a worker died on {chunk[0]!r}") from future.exception()
     finally:
-        if not own:  # ours are stopped by whoever started them
-            for future in flying:
-                future.cancel()
+        for future in flying:
+            future.cancel()
 
 
 def _worker_died(error: BaseException | None) -> bool:

@@ -39,7 +39,7 @@ class Ledger:
                 Path(lock.lock_file).touch()
                 before = os.stat(lock.lock_file)
                 resources.enter_context(lock.acquire(blocking=False))
-                # A run that ended just now removed its file, and a lock on that would guard nothing.
+                # A run that ended just now removed its file, and a lock on that guards nothing.
                 if not os.path.samestat(before, os.stat(lock.lock_file)):
                     raise FileNotFoundError
             except (filelock.Timeout, FileNotFoundError):

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from texgauge.core import progress
@@ -40,11 +41,17 @@ class Workers(Executor):
     def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
         with _interrupts_held():
             try:
-                return self._pool.submit(fn, *args, **kwargs)
+                task = self._pool.submit(fn, *args, **kwargs)
             except BrokenExecutor:
                 self.shutdown()
                 self._start()
-                return self._pool.submit(fn, *args, **kwargs)
+                task = self._pool.submit(fn, *args, **kwargs)
+        # The caller gets a future that counts as running, and so cannot be canceled: in Python
+        # 3.11 a pool that loses its workers while it holds a canceled task hangs at exit.
+        outcome = Future[Result]()
+        outcome.set_running_or_notify_cancel()
+        task.add_done_callback(partial(_hand_on, outcome))
+        return outcome
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Stop the workers now, finished or not."""
@@ -55,6 +62,13 @@ class Workers(Executor):
     def partly_done(self) -> float:
         """The sum of the finished shares of the items being worked on."""
         return float(sum(self._shares))
+
+
+def _hand_on(outcome: Future[Result], task: Future[Result]) -> None:
+    if (error := task.exception()) is None:
+        outcome.set_result(task.result())
+    else:
+        outcome.set_exception(error)
 
 
 @contextmanager

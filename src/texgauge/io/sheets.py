@@ -24,7 +24,7 @@ def read_sheet(
         titles: list[str] = []
         rows = []
         for line, cells in enumerate(grid, 1):
-            cells = [unescape(cell.strip(" \t\u00a0\u200b\ufeff")) for cell in cells]
+            cells = [unescape(cell.strip(" \0\t\u00a0\u200b\ufeff")) for cell in cells]
             if not header:
                 names = _names(cells, synonyms or {})
                 if set(required) <= set(names):
