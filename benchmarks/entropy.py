@@ -16,7 +16,7 @@ from benchmarks.images import texture
 from benchmarks.timing import against, duration, peak_megabytes, seconds, show
 from texgauge.core.threads import limited
 from texgauge.entropy import distances
-from texgauge.entropy.field import prepare
+from texgauge.entropy.preparing import prepare
 from texgauge.entropy.templates import Templates
 
 

@@ -13,8 +13,6 @@ from .descriptors.c2o import C2O as C2O
 from .descriptors.c2o import RC2O as RC2O
 from .descriptors.lbp import ColorLBP as ColorLBP
 from .descriptors.multiscale import Multiscale as Multiscale
-from .entropy.base import Result as Result
-from .entropy.base import UndefinedEntropyWarning as UndefinedEntropyWarning
 from .entropy.dispersion import dispersion_entropy as dispersion_entropy
 from .entropy.distribution import distribution_entropy as distribution_entropy
 from .entropy.espinosa import espinosa_entropy as espinosa_entropy
@@ -22,6 +20,8 @@ from .entropy.fuzzy import fuzzy_entropy as fuzzy_entropy
 from .entropy.maps import entropy_map as entropy_map
 from .entropy.multiscale import multiscale_entropy as multiscale_entropy
 from .entropy.permutation import permutation_entropy as permutation_entropy
+from .entropy.result import Result as Result
+from .entropy.result import UndefinedEntropyWarning as UndefinedEntropyWarning
 from .entropy.sample import sample_entropy as sample_entropy
 from .entropy.table import measure as measure
 from .groups.comparison import compare_groups as compare_groups

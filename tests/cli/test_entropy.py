@@ -14,7 +14,7 @@ from skimage import color
 from skimage import data as samples
 
 import texgauge as tg
-from texgauge.papers.entropy import UIUC
+from texgauge.papers.entropy_photographs import UIUC
 from texgauge.report.entropy import entropy_page
 from texgauge.report.maps import map_extent
 

@@ -12,9 +12,9 @@ from skimage import data
 import texgauge as tg
 from texgauge.entropy import distances, kernels
 from texgauge.entropy.binning import IntegerBins, float_counter
-from texgauge.entropy.field import prepare
 from texgauge.entropy.matching import close_counter, count_matches
 from texgauge.entropy.pairing import all_pairs
+from texgauge.entropy.preparing import prepare
 from texgauge.entropy.table import MEASURES
 from texgauge.entropy.templates import Templates
 

@@ -13,10 +13,12 @@ from texgauge.core import progress
 from texgauge.core.channels import CHANNELS, channel_of
 from texgauge.core.checks import as_int, as_real, one_of
 from texgauge.core.types import Array, PathName, Row
-from texgauge.entropy.base import Measure, Result
-from texgauge.entropy.field import Field, as_image, bounding_box, derive, prepare
+from texgauge.entropy.base import Measure
+from texgauge.entropy.field import Field, derive
 from texgauge.entropy.multiscale import by_scale, check_scales
+from texgauge.entropy.preparing import as_image, bounding_box, prepare
 from texgauge.entropy.regions import area_means, eroded, mean_result, patch_boxes
+from texgauge.entropy.result import Result
 from texgauge.entropy.table import MEASURES, option_kinds
 from texgauge.io.finding import Entry
 from texgauge.io.masks import Region, find_mask, mask_files, read_regions

@@ -5,8 +5,8 @@ import inspect
 import itertools
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -143,10 +143,12 @@ def calibrate(
         running = {**options, "executor": executor, "checkpoint": checkpoint}
         runs, resolutions = [], []
         for source in sources:
-            with _shown(source["scale"].name if "scale" in source else str(folder)):
+            with shared.following_progress(
+                source["scale"].name if "scale" in source else str(folder)
+            ):
                 runs.append(calibrate_all(named, **source, by_offset=by_offset, **running))
         if resolution:
-            with _shown("resolution"):
+            with shared.following_progress("resolution"):
                 resolutions = resolution_all(named, **running)
         used = {key: value for key, value in options.items() if value not in (None, False)}
         _write(Survey(runs, resolutions), output, {"rng": rng, **used}, overwrite)
@@ -190,15 +192,6 @@ def _default_output(reuse: bool) -> Path:
     """The first free name, or with `reuse` the last one taken."""
     number = next(n for n in itertools.count(1) if not os.path.lexists(f"calibration-{n}"))
     return Path(f"calibration-{max(number - reuse, 1)}")
-
-
-@contextmanager
-def _shown(label: str) -> Iterator[None]:
-    from texgauge.core import progress
-
-    update: Callable[[float, int], None]
-    with shared.progress_bar(label) as update, progress.listening(lambda s: update(100 * s, 100)):
-        yield
 
 
 def _write(survey: "Survey", output: Path, settings: Mapping[str, object], overwrite: bool) -> None:

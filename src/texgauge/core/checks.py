@@ -48,3 +48,10 @@ def one_of(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name}={value!r} is unknown; choose from {', '.join(choices)}")
     return value
+
+
+def as_flag(value: Any, name: str) -> bool:
+    """Return a truth value, refusing what merely converts to one."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name}={value!r} is not a switch; pass True or False")
+    return bool(value)

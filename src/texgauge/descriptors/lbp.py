@@ -64,7 +64,7 @@ class ColorLBP(InSpace):
             part = slice(span[0], span[1] + 2)
             inside = None if image.inside is None else image.inside[part]
             for (i, j), histogram in zip(pairs, counts, strict=True):
-                _count_patterns(planes[i, part], planes[j, part], inside, rounding, histogram)
+                count_patterns(planes[i, part], planes[j, part], inside, rounding, histogram)
 
         blocks = threads.spans(rows - 2 if cols > 2 else 0, _BLOCK // cols)
         parts = threads.accumulate(count, blocks, lambda: np.zeros((len(pairs), 256), np.int64))
@@ -75,9 +75,10 @@ class ColorLBP(InSpace):
 
 
 @kernel
-def _count_patterns(
+def count_patterns(
     centers: Array, neighbors: Array, inside: Array | None, rounding: float, counts: Array
 ) -> None:
+    """Add to `counts` the 8-bit code of each 3 × 3 square that lies inside."""
     width = centers.shape[1] - 2
     codes = np.empty(width, np.uint8)
     for row in range(1, len(centers) - 1):

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from texgauge.core import threads
+from texgauge.core.checks import as_flag
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array
 from texgauge.descriptors.features import FLAT, features, layout
@@ -81,12 +82,8 @@ class Multiscale(BuiltIn):
     rotation_invariant: bool = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.rotation_invariant, bool | np.bool_):
-            raise TypeError(
-                f"rotation_invariant={self.rotation_invariant!r} is not a truth value; "
-                "pass True or False"
-            )
-        object.__setattr__(self, "rotation_invariant", bool(self.rotation_invariant))
+        invariant = as_flag(self.rotation_invariant, "rotation_invariant")
+        object.__setattr__(self, "rotation_invariant", invariant)
 
     @property
     def name(self) -> str:

@@ -13,7 +13,7 @@ from texgauge.core import threads
 from texgauge.core.color import ColorImage
 from texgauge.core.jit import inline, kernel
 from texgauge.core.types import Array
-from texgauge.descriptors.lbp import _count_patterns
+from texgauge.descriptors.lbp import count_patterns
 
 LEVELS = 4
 #: The level and channel of each histogram of local binary patterns.
@@ -133,7 +133,7 @@ def _sum_tile(image: ColorImage, box: Box, side: int) -> tuple[Array, Array]:
         for (at, channel), counts in zip(PATTERNS, patterns, strict=True):
             if at == level:
                 plane = np.ascontiguousarray(planes[channel, :reach, :reach])
-                _count_patterns(plane, plane, region, _ROUNDING, counts)
+                count_patterns(plane, plane, region, _ROUNDING, counts)
     return sums, patterns
 
 

@@ -17,6 +17,7 @@ _SPACED = {
 #: Name to (``module:class`` in this package, arguments).
 BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
     "multiscale": ("multiscale:Multiscale", {}),
+    "multiscale-invariant": ("multiscale:Multiscale", {"rotation_invariant": True}),
     **{
         name + suffix: (target, {**options, "space": space})
         for name, (target, options) in _SPACED.items()

@@ -1,105 +1,27 @@
-"""What all measures share: their common options, their result, and the way from image to value."""
+"""What all measures share: their common settings, and the way from an image to a result."""
 
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge.core import limits
-from texgauge.core.checks import as_int, as_real, as_shape
+from texgauge.core.checks import as_int, as_shape
 from texgauge.core.executors import splitting
 from texgauge.core.threads import limited
 from texgauge.core.types import Array
-from texgauge.entropy.field import Field, as_image, bounding_box, prepare
+from texgauge.entropy.field import Field
+from texgauge.entropy.options import as_base, as_range, option
+from texgauge.entropy.preparing import as_image, bounding_box, prepare
+from texgauge.entropy.result import Result, Undefined, UndefinedEntropyWarning
+from texgauge.entropy.tallies import Tally, pooled
 from texgauge.entropy.templates import Templates
 from texgauge.entropy.windows import Windows
-
-
-class UndefinedEntropyWarning(RuntimeWarning, UserWarning):
-    """An entropy has no value, and NaN stands in its place."""
-
-
-@dataclass(frozen=True)
-class Result:
-    """One measurement. The entries of `details`, such as ``A`` and ``B``, are attributes too."""
-
-    #: NaN where there is none.
-    value: float
-    #: ``ok``, ``estimated``, ``undefined``, ``too_small`` or ``empty_region``.
-    status: str
-    #: The bound on the error at 99.7 % confidence; 0 for an exact value.
-    error: float = math.nan
-    #: The number of templates.
-    windows: int = 0
-    levels_used: int = 0
-    message: str = ""
-    details: Mapping[str, Any] = field(default_factory=dict)
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return self.__dict__["details"][name]
-        except KeyError:
-            raise AttributeError(f"this result has no {name!r}") from None
-
-
-class Tally(NamedTuple):
-    """Counts that add up across images of one range. Estimates are scaled to all pairs."""
-
-    counts: Array
-    #: The bound on the error, or `None` if the counts are exact.
-    error: float | None = None
-    #: What each count is of, where that is not its position.
-    keys: Array | None = None
-
-
-class Undefined(Exception):
-    """The counts give no value; the message says what to change."""
-
-
-def option(default: Any, check: Callable[[Any, str], Any], kind: type, help: str) -> Any:
-    """Declare a setting. It becomes a keyword, a flag of type `kind`, and a column."""
-    return field(default=default, metadata={"check": check, "kind": kind, "help": help})
-
-
-def _as_range(value: Any, name: str) -> tuple[float, float]:
-    if np.shape(value) != (2,):
-        raise ValueError(f"{name}={value!r} is not a range; pass (low, high)")
-    low, high = (int(v) if isinstance(v, int | np.integer) else as_real(v, name) for v in value)
-    if not low < high:
-        raise ValueError(f"{name}={value!r} is empty; put the lower end first")
-    return low, high
-
-
-def _as_base(value: Any, name: str) -> float:
-    return as_real(value, name, 1, strict=True)
-
-
-def as_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name}={value!r} is not a switch; pass True or False")
-    return bool(value)
-
-
-at_least_zero = partial(as_real, low=0)
-
-
-def error_option(default: float) -> Any:
-    text = "Largest error of an estimate, at 99.7 % confidence; 0 is always exact."
-    return option(default, at_least_zero, float, text)
-
-
-def tolerance_option() -> Any:
-    return option(None, at_least_zero, float, "Largest difference that matches, in pixel units.")
-
-
-def normalize_option() -> Any:
-    return option(True, as_flag, bool, "Divide by the largest possible entropy.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +39,7 @@ class Measure(ABC):
 
     m: tuple[int, int] = option(2, as_shape, tuple, "Template size: one number, or ROWS,COLS.")
     delay: int = option(1, as_int, int, "Spacing of the pixels in a template.")
-    base: float = option(math.e, _as_base, float, "Base of the logarithm.")
+    base: float = option(math.e, as_base, float, "Base of the logarithm.")
     levels: int | None = option(
         None,
         partial(as_int, low=2, high=limits.MAX_LEVELS),
@@ -125,7 +47,7 @@ class Measure(ABC):
         "Reduce to this many gray levels.",
     )
     value_range: tuple[float, float] | None = option(
-        None, _as_range, tuple, "Clip to LOW,HIGH and take that as the range."
+        None, as_range, tuple, "Clip to LOW,HIGH and take that as the range."
     )
 
     def __post_init__(self) -> None:
@@ -217,7 +139,7 @@ class Measure(ABC):
         result = Result(math.nan, "too_small", math.nan, windows, used, "", details)
         if message := self.shortage(windows) or "":
             return replace(result, message=message)
-        tally = _pooled([self.tally(each) for each in sets if each.count > 1])
+        tally = pooled([self.tally(each) for each in sets if each.count > 1])
         try:
             value = self.evaluate(tally, first, details) + 0.0  # never −0.0
         except Undefined as reason:
@@ -235,27 +157,3 @@ class Measure(ABC):
                 f"{result.status}: {result.message}", UndefinedEntropyWarning, stacklevel=3
             )
         return result.value
-
-
-def shannon(counts: Array) -> float:
-    """The entropy of a histogram, in nats."""
-    shares = counts[counts > 0] / counts.sum()
-    return float(-(shares * np.log(shares)).sum())
-
-
-def merged(keys: Sequence[Array], counts: Sequence[Array]) -> tuple[Array, Array]:
-    """One sparse histogram from several."""
-    if len(keys) == 1:
-        return keys[0], counts[0]
-    distinct, which = np.unique(np.concatenate(keys), return_inverse=True)
-    return distinct, np.bincount(which, np.concatenate(counts))
-
-
-def _pooled(tallies: Sequence[Tally]) -> Tally:
-    if len(tallies) == 1:
-        return tallies[0]
-    error = max((tally.error for tally in tallies if tally.error is not None), default=None)
-    counts = [tally.counts for tally in tallies]
-    if keys := [tally.keys for tally in tallies if tally.keys is not None]:
-        return Tally(merged(keys, counts)[1], error)
-    return Tally(np.sum(counts, axis=0), error)

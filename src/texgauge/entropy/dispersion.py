@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from texgauge.core.checks import as_int
 from texgauge.core.types import Array, Shape
 from texgauge.entropy import kernels
-from texgauge.entropy.base import option
 from texgauge.entropy.field import Field
+from texgauge.entropy.options import option
 from texgauge.entropy.patterns import Digits, PatternMeasure, Views
 from texgauge.entropy.windows import Windows
 

@@ -13,17 +13,10 @@ from texgauge.core.checks import as_int, one_of
 from texgauge.core.limits import MAX_BINS
 from texgauge.core.types import Array, Shape
 from texgauge.entropy import distances
-from texgauge.entropy.base import (
-    Measure,
-    Tally,
-    Undefined,
-    error_option,
-    normalize_option,
-    option,
-    shannon,
-)
+from texgauge.entropy.base import Measure
 from texgauge.entropy.binning import extreme_distances, float_counter, integer_bins
 from texgauge.entropy.field import Field
+from texgauge.entropy.options import error_option, normalize_option, option
 from texgauge.entropy.pairing import (
     DEFAULT_ERROR,
     SIGMAS,
@@ -32,7 +25,9 @@ from texgauge.entropy.pairing import (
     is_exact,
     some_pairs,
 )
+from texgauge.entropy.result import Undefined
 from texgauge.entropy.sliding import pays, sliding_maps
+from texgauge.entropy.tallies import Tally, shannon
 from texgauge.entropy.templates import Templates
 from texgauge.entropy.windows import Windows
 

@@ -12,10 +12,13 @@ from numpy.typing import ArrayLike
 
 from texgauge.core.checks import as_real
 from texgauge.core.types import Array, Shape
-from texgauge.entropy.base import Measure, Tally, Undefined, error_option, option, tolerance_option
+from texgauge.entropy.base import Measure
 from texgauge.entropy.field import Field
 from texgauge.entropy.matching import close_counter
+from texgauge.entropy.options import error_option, option, tolerance_option
 from texgauge.entropy.pairing import DEFAULT_ERROR, all_pairs, some_pairs
+from texgauge.entropy.result import Undefined
+from texgauge.entropy.tallies import Tally
 from texgauge.entropy.templates import Templates
 
 

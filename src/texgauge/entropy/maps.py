@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from texgauge.core.checks import as_shape
+from texgauge.core.checks import as_flag, as_shape
 from texgauge.core.threads import limited, map_blocks, spans
 from texgauge.core.types import Array, Shape
-from texgauge.entropy.base import Measure, UndefinedEntropyWarning, as_flag
-from texgauge.entropy.field import as_image, prepare
+from texgauge.entropy.base import Measure
+from texgauge.entropy.preparing import as_image, prepare
+from texgauge.entropy.result import UndefinedEntropyWarning
 from texgauge.entropy.table import configured
 from texgauge.entropy.windows import Windows
 

@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge.core import progress
-from texgauge.core.checks import as_int
+from texgauge.core.checks import as_flag, as_int
 from texgauge.core.limits import MAX_SCALES
 from texgauge.core.threads import limited
 from texgauge.core.types import Array
-from texgauge.entropy.base import Measure, Result, UndefinedEntropyWarning, as_flag
-from texgauge.entropy.field import Field, as_image, derive
+from texgauge.entropy.base import Measure
+from texgauge.entropy.field import Field, derive
+from texgauge.entropy.preparing import as_image
+from texgauge.entropy.result import Result, UndefinedEntropyWarning
 from texgauge.entropy.table import configured
 
 

@@ -11,8 +11,10 @@ import numpy as np
 from texgauge.core.threads import map_blocks, spans
 from texgauge.core.types import Array
 from texgauge.entropy import kernels
-from texgauge.entropy.base import Measure, Tally, merged, normalize_option, shannon
+from texgauge.entropy.base import Measure
 from texgauge.entropy.field import Field
+from texgauge.entropy.options import normalize_option
+from texgauge.entropy.tallies import Tally, merged, shannon
 from texgauge.entropy.templates import Templates
 from texgauge.entropy.windows import Windows
 

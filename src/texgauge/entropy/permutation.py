@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from texgauge.core.checks import one_of
 from texgauge.core.types import Array, Shape
-from texgauge.entropy.base import Tally, option, shannon
 from texgauge.entropy.field import Field
+from texgauge.entropy.options import option
 from texgauge.entropy.patterns import Digits, PatternMeasure, Views
+from texgauge.entropy.tallies import Tally, shannon
 from texgauge.entropy.windows import Windows
 
 

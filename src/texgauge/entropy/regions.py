@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from texgauge.core.types import Array
-from texgauge.entropy.base import Result
+from texgauge.entropy.result import Result
 
 
 def eroded(inside: Array, rim: int) -> Array:

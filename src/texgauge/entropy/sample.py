@@ -9,18 +9,13 @@ from typing import Any, ClassVar
 from numpy.typing import ArrayLike
 
 from texgauge.core.types import Array, Shape
-from texgauge.entropy.base import (
-    Measure,
-    Tally,
-    Undefined,
-    at_least_zero,
-    error_option,
-    option,
-    tolerance_option,
-)
+from texgauge.entropy.base import Measure
 from texgauge.entropy.field import Field, exact
 from texgauge.entropy.matching import close_counter, count_matches
+from texgauge.entropy.options import at_least_zero, error_option, option, tolerance_option
 from texgauge.entropy.pairing import some_pairs
+from texgauge.entropy.result import Undefined
+from texgauge.entropy.tallies import Tally
 from texgauge.entropy.templates import Templates
 
 

@@ -7,12 +7,13 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from texgauge.core.checks import one_of
-from texgauge.entropy.base import Measure, Result
+from texgauge.entropy.base import Measure
 from texgauge.entropy.dispersion import Dispersion
 from texgauge.entropy.distribution import Distribution
 from texgauge.entropy.espinosa import Espinosa
 from texgauge.entropy.fuzzy import Fuzzy
 from texgauge.entropy.permutation import Permutation
+from texgauge.entropy.result import Result
 from texgauge.entropy.sample import Sample
 
 MEASURES: dict[str, type[Measure]] = {

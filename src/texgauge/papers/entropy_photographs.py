@@ -1,0 +1,263 @@
+"""The entropy paper's experiments on photographs."""
+
+import time
+from itertools import pairwise
+
+import numpy as np
+
+from texgauge.core.threads import available
+from texgauge.core.types import Array, Row
+from texgauge.entropy.table import measure
+from texgauge.papers.entropy_figures import Panel, curves
+from texgauge.papers.experiment import Experiment, Setting, listed, rises, values_of
+from texgauge.papers.photographs import built_in, collection
+
+_VISTEX = (0.515, 0.715, 0.738, 0.786, 0.797, 0.810, 0.818, 0.822, 0.829, 0.858)
+
+
+_PERIODIC = ((0.570, 0.604), (0.438, 0.553), (0.865, 0.872), (0.203, 0.220))
+
+
+_MOSAICS = (
+    (".849 .856 .859 .854 .832", 0.861),
+    (".842 .853 .828 .783 .840", 0.864),
+    (".841 .847 .841 .851 .839", 0.857),
+    (".843 .853 .797 .791 .841", 0.856),
+)
+
+
+UIUC = {
+    "wood3": (0.714, 0.012),
+    "floor1": (0.738, 0.005),
+    "fur": (0.757, 0.012),
+    "brick1": (0.779, 0.010),
+    "bark3": (0.816, 0.021),
+}
+
+
+_MATLAB_SIDES = (50, 100, 200, 300)
+
+
+_MATLAB_SECONDS = {
+    ("distribution", 1): (0.118, 1.56, 24.6, 1497),
+    ("distribution", 2): (0.109, 1.58, 25.6, 1566),
+    ("distribution", 3): (0.111, 1.69, 27.6, 1583),
+    ("sample", 1): (2.8, 48, 798, 4046),
+    ("sample", 2): (2.0, 36, 606, 3080),
+    ("sample", 3): (1.9, 34, 567, 2909),
+}
+
+
+def periodic(setting: Setting) -> Experiment:
+    images = collection(setting.data, "portilla-simoncelli")
+    claim = f"The originals give {listed(value for value, _ in _PERIODIC)}."
+    published = bool(images)
+    images = images or {name: [built_in(name)] for name in ("checkerboard", "brick", "text")}
+    ours = {name: measure(own[0]).value for name, own in images.items()}
+    table = [
+        {
+            "image": name,
+            "ours": value,
+            "nearest published": min((v for v, _ in _PERIODIC), key=lambda v: abs(v - value)),
+        }
+        for name, value in ours.items()
+    ]
+    near = sum(any(abs(value - v) < 0.005 for v in ours.values()) for value, _ in _PERIODIC)
+    return Experiment(
+        "Periodic textures",
+        "The paper's four images are not identified. "
+        + ("These are Portilla and Simoncelli's." if published else "Built-in images stand in."),
+        [
+            (claim, near == 4, f"{near} of the four have a texture here within 0.005.")
+            if published
+            else (claim, None, "It needs the folder portilla-simoncelli."),
+            (
+                f"Their synthesized copies give {listed(value for _, value in _PERIODIC)}.",
+                None,
+                "The copies are not available.",
+            ),
+        ],
+        table,
+    )
+
+
+def _textures(setting: Setting) -> tuple[dict[str, Array], str]:
+    classes = collection(setting.data, "vistex54")
+    if classes and all(len(tiles) == 16 for tiles in classes.values()):
+        whole = {
+            name: np.block([t[row : row + 4] for row in (0, 4, 8, 12)])
+            for name, t in classes.items()
+        }
+        return whole, f"the {len(whole)} VisTex textures, each put together from its tiles"
+    names = (
+        "brick",
+        "grass",
+        "gravel",
+        "moon",
+        "camera",
+        "coins",
+        "coffee",
+        "chelsea",
+        "astronaut",
+        "rocket",
+    )
+    return {name: built_in(name) for name in names}, "ten built-in photographs"
+
+
+def ranking(setting: Setting) -> Experiment:
+    images, source = _textures(setting)
+    ours = sorted(zip(values_of(images.values()).tolist(), images, strict=True))
+    picked = [ours[i] for i in np.linspace(0, len(ours) - 1, len(_VISTEX)).round().astype(int)]
+    return Experiment(
+        "From least to most irregular",
+        f"The paper's ten VisTex images are not identified, so ten evenly ranked ones of {source} "
+        "stand beside them. Only the spans can be compared.",
+        [
+            (
+                f"Ten VisTex images span {_VISTEX[0]} to {_VISTEX[-1]}.",
+                None,
+                f"Other images span {ours[0][0]:.3f} to {ours[-1][0]:.3f}.",
+            )
+        ],
+        [
+            {"published": published, "our image": name, "ours": value}
+            for published, (value, name) in zip(_VISTEX, picked, strict=True)
+        ],
+    )
+
+
+def mosaics(setting: Setting) -> Experiment:
+    images, source = _textures(setting)
+    images = {name: image[:256, :256] for name, image in images.items()}
+    own = dict(zip(images, values_of(images.values()), strict=True))
+    ranked = sorted(own, key=lambda name: -own[name])
+    alike = ranked[: max(sum(value > 0.78 for value in own.values()), 6)]
+    table, above = [], 0
+    for published_parts, published in _MOSAICS:
+        names = [str(name) for name in setting.rng.choice(alike, 5, replace=False)]
+        values = [own[name] for name in names]
+        whole = measure(np.hstack([images[name] for name in names])).value
+        above += whole > max(values)
+        table.append(
+            {
+                "published parts": published_parts,
+                "published mosaic": published,
+                "our textures": ", ".join(names),
+                "our parts": listed(values),
+                "our mosaic": whole,
+            }
+        )
+    return Experiment(
+        "Mosaics",
+        "The paper's textures are not identified, but all exceed 0.78. Ours are drawn from the "
+        f"{len(alike)} most irregular of {source}.",
+        [
+            (
+                "A mosaic exceeds each of its five parts.",
+                above == len(table),
+                f"In {above} of {len(table)}.",
+            )
+        ],
+        table,
+    )
+
+
+def uiuc_classes(setting: Setting) -> Experiment:
+    classes = collection(setting.data, "uiuc")
+    order, apart = f"The order is {', '.join(UIUC)}.", "The classes do not overlap."
+    table: list[Row] = [
+        {"class": n, "published": f"{m:.3f} ± {s:.3f}"} for n, (m, s) in UIUC.items()
+    ]
+    title, method = "UIUC classes", "40 photographs of each class (Lazebnik, Schmid and Ponce)."
+    if not UIUC.keys() <= classes.keys():
+        reason = "It needs the folder uiuc."
+        return Experiment(title, method, [(order, None, reason), (apart, None, reason)], table)
+    found = [values_of(classes[name]) for name in UIUC]
+    for row, values in zip(table, found, strict=True):
+        row["ours"] = f"{values.mean():.3f} ± {values.std(ddof=1):.3f}"
+        row["our range"] = f"{values.min():.3f} to {values.max():.3f}"
+    means, published = [v.mean() for v in found], np.array([mean for mean, _ in UIUC.values()])
+    overlaps = sum(low.max() > high.min() for low, high in pairwise(found))
+    series = {
+        "ours": np.array([v[: min(map(len, found))] for v in found]),
+        "published": published[:, None],
+    }
+    return Experiment(
+        title,
+        method,
+        [
+            (order, rises(means), f"The means are within {np.abs(means - published).max():.3f}."),
+            (apart, not overlaps, f"The ranges of {overlaps} of 4 neighboring pairs overlap."),
+        ],
+        table,
+        curves([Panel("mean and deviation", list(UIUC), series)], "class", "distribution entropy"),
+    )
+
+
+def quarter_turns(setting: Setting) -> Experiment:
+    turned = [np.rot90(built_in("grass")[:100, :100], turns) for turns in range(4)]
+    found = {name: values_of(turned, name) for name in ("distribution", "sample")}
+    change = {name: float(np.ptp(values)) for name, values in found.items()}
+    text = (
+        f"It changes by {change['distribution']:.2g}, and sample entropy by {change['sample']:.2g}."
+    )
+    return Experiment(
+        "Quarter turns",
+        "100 × 100 pixels of grass.",
+        [("Distribution entropy is unchanged.", not change["distribution"], text)],
+        [{"measure": n} | {f"{90 * t}°": float(v[t]) for t in range(4)} for n, v in found.items()],
+    )
+
+
+def bins_and_size(setting: Setting) -> Experiment:
+    images = {name: built_in(name)[:128, :128] for name in ("brick", "gravel", "moon", "coins")}
+    sweeps = {"bins": (256, 512, 1024, 2048, 4096), "m": (1, 2, 3, 4, 5)}
+    panels, claims = [], list[tuple[str, bool | None, str]]()
+    for option, steps in sweeps.items():
+        found = np.array([values_of(images.values(), **{option: step}) for step in steps])
+        orders = {tuple(np.argsort(row)) for row in found}
+        claims.append(
+            (
+                f"Results are similar for {option} from {steps[0]} to {steps[-1]}.",
+                len(orders) == 1,
+                f"Four images fall in {len(orders)} order(s); values move by up to "
+                f"{np.ptp(found, axis=0).max():.2f}.",
+            )
+        )
+        series = dict(zip(images, found.T[..., None], strict=True))
+        panels.append(Panel(f"by {option}", [str(step) for step in steps], series))
+    method = "Results count as similar if the order of four 128 × 128 photographs stays the same."
+    return Experiment(
+        "Bins and template size", method, claims, [], curves(panels, "", "distribution entropy")
+    )
+
+
+def speed(setting: Setting) -> Experiment:
+    grass, table, quicker = built_in("grass"), [], []
+    seconds: dict[tuple[str, int], list[float]] = {}
+    for (name, m), published in _MATLAB_SECONDS.items():
+        row: Row = {"measure": name, "m": m}
+        for side, theirs in zip(_MATLAB_SIDES, published, strict=True):
+            times = []
+            for _ in range(2):  # the first call may compile
+                start = time.perf_counter()
+                measure(grass[:side, :side], name, m=m, error=0)
+                times.append(time.perf_counter() - start)
+            seconds.setdefault((name, m), []).append(min(times))
+            row[f"side {side}: published / ours"] = f"{theirs:g} / {min(times):.2g}"
+        table.append(row)
+    for m in (1, 2, 3):
+        quicker += list(np.less(seconds["distribution", m], seconds["sample", m]))
+    return Experiment(
+        "Seconds",
+        f"Exact values of 8-bit grass on {available()} thread(s). The published times are MATLAB's "
+        "on another computer, so they are no benchmark.",
+        [
+            (
+                "Distribution entropy is quicker than sample entropy.",
+                all(quicker),
+                f"In {sum(quicker)} of {len(quicker)} cases; it depends on the algorithms.",
+            )
+        ],
+        table,
+    )

@@ -1,0 +1,41 @@
+"""What the contributors' page promises."""
+
+import ast
+import re
+from pathlib import Path
+
+import numpy as np
+
+import texgauge as tg
+from texgauge.entropy.table import MEASURES
+
+ROOT = Path(__file__).parents[1]
+PAGE = (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8")
+
+
+def test_imports_run_one_way():
+    order = re.findall(r"^\| `(\w+)` \|", PAGE, re.M)
+    package = ROOT / "src" / "texgauge"
+    for path in package.rglob("*.py"):
+        part = path.relative_to(package).parts[0].removesuffix(".py")
+        if part.startswith("__"):
+            continue
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("texgauge."):
+                assert order.index(node.module.split(".")[1]) <= order.index(part), path
+                assert not any(alias.name.startswith("_") for alias in node.names), path
+
+
+def test_every_public_name_loads():
+    assert all(callable(getattr(tg, name)) for name in tg.__all__)
+
+
+def test_a_seventh_measure_takes_one_file_and_one_line(monkeypatch, tmp_path):
+    names = {"__name__": "builtins"}
+    exec(re.search(r"```python\n(.*?)```", PAGE, re.S)[1], names)
+    monkeypatch.setitem(MEASURES, "peak", names["Peak"])
+    image = np.random.default_rng(0).random((60, 60))
+    np.save(tmp_path / "a", image)
+    rows = tg.measure_files(tmp_path, "peak", rank=2, scales=2, refined=True)
+    assert [(row["rank"], round(row["value"], 2)) for row in rows] == [(2, 1.39)] * 2
+    assert tg.entropy_map(image, "peak", window=60).item() == tg.measure(image, "peak").value

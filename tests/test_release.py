@@ -1,0 +1,44 @@
+"""The built package works outside the checkout, also where it can write no cache."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import texgauge as tg
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_a_wheel_built_from_the_sdist_runs_without_a_writable_cache(tmp_path):
+    build = [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path / "dist", ROOT]
+    subprocess.run(build, check=True, capture_output=True)
+    site = tmp_path / "site"
+    with zipfile.ZipFile(next((tmp_path / "dist").glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    source = {p.relative_to(ROOT / "src") for p in (ROOT / "src" / "texgauge").rglob("*.*")}
+    assert all((site / path).is_file() for path in source if "__pycache__" not in path.parts)
+    # A file in the place of each cache folder blocks writing, even for root.
+    for folder in [path.parent for path in site.rglob("__init__.py")]:
+        (folder / "__pycache__").touch()
+    nowhere = str(site / "texgauge" / "py.typed")
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA")}
+    environment |= {"PYTHONPATH": str(site), "HOME": nowhere, "XDG_CACHE_HOME": nowhere}
+    code = (
+        "import texgauge as tg; print(tg.__file__, tg.distribution_entropy(tg.mix2d(20, 1, rng=0)))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=environment, cwd=tmp_path, capture_output=True, text=True
+    )
+    expected = tg.distribution_entropy(tg.mix2d(20, 1, rng=0))
+    assert done.stdout.strip() == f"{site / 'texgauge' / '__init__.py'} {expected}", done.stderr
+
+
+def test_the_version_is_the_same_everywhere():
+    for name, prefix in {
+        "pyproject.toml": 'version = "',
+        "CITATION.cff": "version: ",
+        "CHANGELOG.md": "## ",
+    }.items():
+        assert f"\n{prefix}{tg.__version__}" in (ROOT / name).read_text(encoding="utf-8")
