@@ -73,6 +73,15 @@ def test_no_field_reaches_a_message(tmp_path, recwarn):
     assert not recwarn.list
 
 
+def test_no_patient_reaches_a_table_or_a_page(tmp_path, cli):
+    save(dicom(VOLUME[0], BurnedInAnnotation="YES"), tmp_path / "a.dcm")
+    save(dicom(VOLUME[1]), tmp_path / "b.dcm")
+    status, out, err = cli("entropy", tmp_path, "--report", tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert (status, "Private" in out + err + page) == (0, False)
+    assert page.count("<img") == 2  # the plot, and the scan without burned-in text
+
+
 @pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
 def test_nifti_slices(tmp_path, kind, name):

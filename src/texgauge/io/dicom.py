@@ -52,7 +52,10 @@ def _read(path: Path, data: Any, frame: int, frames: int) -> Picture:
         given = measures.get("PixelSpacing") or data.get("ImagerPixelSpacing")
         spacing = (float(given[0]), float(given[1])) if given else None
         placement = _placement(data, frame, spacing)
-    return from_samples(values, maximum=maximum, spacing=spacing, placement=placement)
+        annotated = data.get("BurnedInAnnotation") == "YES"
+    return from_samples(
+        values, maximum=maximum, spacing=spacing, placement=placement, annotated=annotated
+    )
 
 
 def _group(data: Any, frame: int, name: str) -> Any:

@@ -26,6 +26,8 @@ class Picture:
     spacing: tuple[float, float] | None = None
     #: A 3 × 3 matrix from (column, row, 1) to RAS millimeters.
     placement: Array | None = None
+    #: The file says that identifying text is burned into the pixels.
+    annotated: bool = False
 
     @property
     def image(self) -> Array:

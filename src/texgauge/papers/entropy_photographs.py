@@ -214,7 +214,9 @@ def bins_and_size(setting: Setting) -> Experiment:
     sweeps = {"bins": (256, 512, 1024, 2048, 4096), "m": (1, 2, 3, 4, 5)}
     panels, claims = [], list[tuple[str, bool | None, str]]()
     for option, steps in sweeps.items():
-        found = np.array([values_of(images.values(), **{option: step}) for step in steps])
+        found = np.array(
+            [values_of(images.values(), "distribution", **{option: step}) for step in steps]
+        )
         orders = {tuple(np.argsort(row)) for row in found}
         claims.append(
             (

@@ -11,7 +11,7 @@ import numpy as np
 from texgauge.core.channels import channel_of
 from texgauge.core.types import Row
 from texgauge.io.finding import natural
-from texgauge.io.images import read_image
+from texgauge.io.images import open_image
 from texgauge.report.page import PALETTE, figure_uri, image_uri, literal, new_figure, render
 
 _FOLDERS_PLOTTED = 30
@@ -132,7 +132,9 @@ def _thumbnail(row: Row, key: str, channel: str) -> dict[str, Any]:
     place = [row["file"], f"page {row['page']}" * (row["pages"] > 1)]
     place.append(f"region {row['region']}" * (row["region"] is not None))
     try:
-        uri = image_uri(channel_of(read_image(row["file"], page=row["page"]), channel))
+        with open_image(row["file"]) as file:
+            picture = file.read(row["page"])
+        uri = None if picture.annotated else image_uri(channel_of(picture.image, channel))
     except (OSError, ValueError):  # it has gone since it was measured
         uri = None
     return {"uri": uri, "value": row[key], "place": ", ".join(filter(None, place))}
