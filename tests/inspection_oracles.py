@@ -75,6 +75,8 @@ def peaks(lab):
 
     for level in range(10):
         tops, typical = strongest(lab, max(4 >> level, 1))
+        pixels = tops[0].size * max(4 >> level, 1) ** 2
+        tops[tops > 0] *= math.sqrt(math.log(10_000) / math.log(2 + pixels))
         for (number, row, col), top in np.ndenumerate(tops):
             if top >= 0:
                 at = level, number, 4 * band(row, tops.shape[1]) + band(col, tops.shape[2])

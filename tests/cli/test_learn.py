@@ -3,7 +3,11 @@ import pytest
 from inspection_oracles import good, saved
 
 import texgauge as tg
-from texgauge.batch.inspecting import parts_from_table
+from texgauge.batch.learning import learn_on_workers, parts_from_table
+from texgauge.inspection import learning
+from texgauge.inspection.framing import Framing
+from texgauge.inspection.learning import Item
+from texgauge.inspection.storage import digest
 from texgauge.io.finding import find_images
 
 
@@ -22,6 +26,26 @@ def test_the_command_learns_what_the_function_does(cli, here):
     assert "true rate is 0.3% to 13.9% (90% interval)" in out
     assert "a change of color" in out
     assert "a spot 3 pixels across" in out
+
+
+def test_an_interrupted_run_is_resumed(here, monkeypatch):
+    items = [Item(entry.relative, entry.path) for entry in find_images("good").entries]
+    measured, measure = [], learning.measure
+
+    def counting(photo, framing):
+        measured.append(photo)
+        if len(measured) == 13:
+            raise KeyboardInterrupt
+        return measure(photo, framing)
+
+    monkeypatch.setattr(learning, "measure", counting)
+    with pytest.raises(KeyboardInterrupt):
+        learn_on_workers(items, Framing(), 0.05, here / "work", resume=False)
+    saved(here / items[0].image, good()[30])
+    resumed = learn_on_workers(items, Framing(), 0.05, here / "work", resume=True)
+    assert len(measured) == 13 + 8 + 1  # the rest, and the file that changed
+    assert digest(resumed) == digest(tg.learn("good"))
+    assert not (here / "work").exists()
 
 
 def test_options_are_stored_and_bad_samples_left_out(cli, here):

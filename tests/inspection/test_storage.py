@@ -13,7 +13,7 @@ import texgauge as tg
 from texgauge.inspection import local, storage
 
 VERSION_1 = Path(__file__).with_name("version1.ref")
-SCORES = [0.978579, 49.7902, 42.1667]
+SCORES = [0.978579, 0.732008, 49.7902, 5.91841, 42.1667, 0.737861]
 
 
 def speckle(number):
@@ -41,7 +41,8 @@ def test_version_1_opens_and_gives_its_scores():
     images = [speckle(30), pitted(speckle(31), 18, 18), speckle(32) + np.uint8(3)]
     verdicts = [reference.check(image) for image in images]
     assert [verdict.reason for verdict in verdicts] == [None, "local", "color"]
-    assert [verdict.score for verdict in verdicts] == pytest.approx(SCORES, rel=1e-4)
+    scores = [score for verdict in verdicts for score in (verdict.score, verdict.scores["local"])]
+    assert scores == pytest.approx(SCORES, rel=1e-4)
 
 
 @pytest.mark.parametrize(

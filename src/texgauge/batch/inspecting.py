@@ -1,30 +1,18 @@
-"""Learn from many files, and check many files, on workers."""
+"""Check many files from Python, and rate the verdicts on known defects."""
 
-import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from texgauge.batch import engine
 from texgauge.batch.check_job import CheckJob
 from texgauge.batch.study import tabulate
 from texgauge.core.types import PathName, Row
-from texgauge.groups.design import _folded, _matches
 from texgauge.inspection.evaluation import evaluate
-from texgauge.inspection.learning import Mapper
 from texgauge.inspection.reference import Reference
 from texgauge.inspection.storage import load_reference
 from texgauge.inspection.verdict import Tolerances
 from texgauge.io.finding import Entry, find_images
-from texgauge.io.formats import stem
-from texgauge.io.sheets import read_sheet
-
-_SYNONYMS = {
-    **dict.fromkeys(("filename", "file_name", "files", "image", "image_name", "path"), "file"),
-    **dict.fromkeys(("part", "part_id", "part_no", "serial", "tile", "sample", "groups"), "group"),
-}
 
 
 def check_files(
@@ -70,43 +58,3 @@ def detection(rows: Sequence[Row], defective: Mapping[str, Entry]) -> list[Row]:
         else:
             good.append(row["score"])
     return evaluate(good, dict(sorted(kinds.items())), rows[0]["threshold"])
-
-
-def on_workers(executor: Any, threads: int | None, on_progress: engine.OnProgress) -> Mapper:
-    """Do the work that learning needs for each file through the batch engine."""
-
-    def mapped(
-        task: Callable[[Any], Any], items: Sequence[Any], crashed: Callable[[Any], Any] | None
-    ) -> list[Any]:
-        options: Any = {"threads": threads, "crashed": crashed, "on_progress": on_progress}
-        with closing(engine.run(task, items, executor, **options)) as finished:
-            results = {id(item): result for item, result in finished}
-        return [results[id(item)] for item in items]
-
-    return mapped
-
-
-def parts_from_table(path: PathName, entries: Sequence[Entry]) -> list[str]:
-    """The part that each image shows, from a table with the columns ``file`` and ``group``.
-
-    A file may be named by any end of its path that is unambiguous. Other files may be listed too.
-    """
-    by_stem = defaultdict(list)
-    for entry in entries:
-        by_stem[_folded(stem(os.path.basename(entry.path)))].append(entry.path)
-    parts: dict[str, str] = {}
-    for line, row in read_sheet(path, ("file", "group"), _SYNONYMS):
-        where, part = f"{path}, line {line}: {row['file']}", _folded(row["group"])
-        if not (found := _matches(row["file"], by_stem)):
-            continue
-        if len(found) > 1:
-            raise ValueError(f"{where} could be {found[0]} or {found[1]}; give more of its path")
-        if part in ("", "na", "n/a", "#n/a", "nan", "null", "-", "?"):
-            raise ValueError(f"{where} has no group; name the part that it shows")
-        if parts.setdefault(found[0], part) != part:
-            raise ValueError(f"{where} is listed before with another group; keep one")
-    if missing := [entry.name for entry in entries if entry.path not in parts]:
-        raise ValueError(
-            f"{len(missing):,} image(s) are not in {path}, such as {missing[0]}; add a row for each"
-        )
-    return [parts[entry.path] for entry in entries]

@@ -40,13 +40,14 @@ def learn(
         str | None, _framing("Correct the lighting by the card in this rectangle.", "X,Y,W,H")
     ] = None,
     overwrite: shared.Overwrite = False,
+    resume: shared.Resume = False,
     jobs: shared.Jobs = None,
     threads: shared.Threads = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Learn what good surfaces look like, for the check command."""
-    from texgauge.batch.inspecting import on_workers, parts_from_table
-    from texgauge.inspection.learning import Item, framing_for, learn_items
+    from texgauge.batch.learning import learn_on_workers, parts_from_table
+    from texgauge.inspection.learning import Item, framing_for
     from texgauge.io.masks import find_mask
     from texgauge.io.output import check_free
 
@@ -70,7 +71,13 @@ def learn(
     ]
     framing = framing_for(items, mask, rectangles[0], part, rectangles[1])
     with shared.workers(jobs, scheduler) as executor, shared.progress_bar("Learning") as update:
-        reference = learn_items(items, framing, rate, on_workers(executor, threads, update))
+        running: Any = {"executor": executor, "threads": threads, "on_progress": update}
+        unfinished = output.with_name(f".{output.name}.unfinished")
+        try:
+            reference = learn_on_workers(items, framing, rate, unfinished, resume, **running)
+        except KeyboardInterrupt:
+            shared.say("Stopped. Add --resume to go on from here.")
+            raise
     reference.save(output, overwrite=overwrite)
     shared.say(f"Wrote {output}.")
     print(reference)

@@ -12,7 +12,7 @@ from texgauge.core.checks import as_int
 from texgauge.core.color import ColorImage, encode_srgb
 from texgauge.core.types import Array
 from texgauge.descriptors.pyramid import Box, Crop
-from texgauge.entropy.field import bounding_box
+from texgauge.entropy.preparing import bounding_box
 from texgauge.inspection.finder import find_part
 
 #: How the surface is told from its surroundings, and the words for that.

@@ -111,7 +111,11 @@ def framing_for(items: Sequence[Item], mask: Any, crop: Any, part: str, gray_car
                 found.append(look(next(pages_of(item.image, None))))
         return found
 
-    if framing.gray_card and (cards := from_each(lambda p: framing.card(ColorImage(p.pixels)))):
+    def card(photo: Photo) -> Array:
+        return framing.card(ColorImage(photo.pixels))
+
+    if framing.gray_card and items:
+        cards = from_each(card) or [card(next(pages_of(items[0].image, None)))]  # which says why
         framing = replace(framing, card_color=tuple(np.median(cards, axis=0).tolist()))
     if own_masks:
         return replace(framing, part="masks")

@@ -29,6 +29,7 @@ _AGREEING = 8  # a real defect shows in several detectors, and chance in one
 _SMALLEST = 12  # pixels across a level
 _CELLS = 512  # at most, along a heat map's side
 _NOTHING = 1e-3  # a response this weak is rounding: about 0.05 in L
+_USUAL_PIXELS = 100 * 100  # responses are scaled to a level of this size
 _PRIOR = 4  # a detector's spread starts from its neighbors', worth this many samples
 _STEADIEST = 0.02  # no detector is trusted to repeat better than this
 
@@ -52,11 +53,15 @@ def scan(planes: Array) -> list[Level]:
     while len(levels) < LEVELS and (not levels or min(planes.shape[1:]) >= _SMALLEST):
         cell = max(side >> len(levels), 1)
         tops, typical = strongest(planes, cell)
-        tops /= (typical + _NOTHING).astype(np.float32)[:, None, None]
-        middle = np.minimum(np.arange(max(tops.shape)) * cell + cell // 2, max(planes.shape))
-        rows, cols = (np.minimum(middle[: tops.shape[k]], planes.shape[k] - 1) for k in (1, 2))
-        zones = _zones(~np.isnan(planes[0][np.ix_(rows, cols)]))
-        levels.append(Level(cell << len(levels), zones, tops))
+        middles = (
+            np.minimum(np.arange(cells) * cell + cell // 2, pixels - 1)
+            for cells, pixels in zip(tops.shape[1:], planes.shape[1:], strict=True)
+        )
+        inside = ~np.isnan(planes[0][np.ix_(*middles)])
+        # The largest of n normal values grows as √(2 ln n), which would count against large parts.
+        chance = np.sqrt(np.log(2 + inside.sum() * cell**2) / np.log(_USUAL_PIXELS))
+        tops /= ((typical + _NOTHING) * chance).astype(np.float32)[:, None, None]
+        levels.append(Level(cell << len(levels), _zones(inside), tops))
         planes = _halved(planes)
     return levels
 

@@ -128,4 +128,6 @@ class Reference:
         )
         lines.append(f"The smallest faults caught on {CAUGHT:.0%} of its own samples:")
         lines += ["  {:<30}{}".format(*fault.words) for fault in self.sensitivity]
-        return "\n".join(lines)
+        # A file name may hold control characters, which a terminal would obey.
+        shown = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+        return "\n".join(shown)

@@ -1,0 +1,105 @@
+"""Learn from many files on workers, so that an interrupted run can be resumed."""
+
+import hashlib
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from texgauge.batch import engine
+from texgauge.calibration.checkpoint import Checkpoint
+from texgauge.core.types import Array, PathName
+from texgauge.groups.design import _folded, _matches
+from texgauge.inspection.framing import Framing
+from texgauge.inspection.learning import Item, learn_items
+from texgauge.inspection.photos import Sample
+from texgauge.inspection.reference import Reference
+from texgauge.io.finding import Entry
+from texgauge.io.formats import stem
+from texgauge.io.recent import stamp
+from texgauge.io.sheets import read_sheet
+
+_SYNONYMS = {
+    **dict.fromkeys(("filename", "file_name", "files", "image", "image_name", "path"), "file"),
+    **dict.fromkeys(("part", "part_id", "part_no", "serial", "tile", "sample", "groups"), "group"),
+}
+
+
+def learn_on_workers(
+    items: Sequence[Item],
+    framing: Framing,
+    false_reject: float,
+    folder: PathName,
+    resume: bool,
+    **running: Any,
+) -> Reference:
+    """`learn_items` for files; `running` are the options of `engine.run`.
+
+    What is measured stays in `folder` until the run ends, for `resume` to use if neither the file
+    nor the framing has changed.
+    """
+    framed = hashlib.sha256(repr(framing).encode())
+
+    def key(item: Item) -> str:
+        digest = framed.copy()
+        for path in map(str, filter(None, (item.image, item.mask))):
+            digest.update(ascii((path, stamp(path))).encode())
+        return digest.hexdigest()[:32]
+
+    def mapped(task: Callable[[Any], Any], work: Sequence[Any], crashed: Any) -> list[Any]:
+        keys = {id(item): key(item) for item in work if isinstance(item, Item)}
+        results = {i: _unpacked(kept) for i, k in keys.items() if (kept := checkpoint.get(k))}
+        waiting = [item for item in work if id(item) not in results]
+        with closing(engine.run(task, waiting, crashed=crashed, **running)) as finished:
+            for item, result in finished:
+                results[id(item)] = result
+                if id(item) in keys and all(isinstance(page, Sample) for page in result):
+                    checkpoint.put(keys[id(item)], _packed(result))
+        return [results[id(item)] for item in work]
+
+    with Checkpoint(folder, {}, resume=resume, overwrite=not resume) as checkpoint:
+        try:
+            return learn_items(items, framing, false_reject, mapped)
+        except ValueError as error:  # such as too few images, which leaves nothing to resume
+            refusal = error
+    raise refusal
+
+
+def _packed(samples: Sequence[Sample]) -> list[Array]:
+    features, peaks, facts, sides = zip(*samples, strict=True)
+    return [np.array(part) for part in (features, peaks, [*map(json.dumps, facts)], sides)]
+
+
+def _unpacked(arrays: Sequence[Array]) -> list[Sample]:
+    features, peaks, facts, sides = arrays
+    return list(map(Sample, features, peaks, map(json.loads, facts), sides.tolist()))
+
+
+def parts_from_table(path: PathName, entries: Sequence[Entry]) -> list[str]:
+    """The part that each image shows, from a table with the columns ``file`` and ``group``.
+
+    A file may be named by any end of its path that is unambiguous. Other files may be listed too.
+    """
+    by_stem = defaultdict(list)
+    for entry in entries:
+        by_stem[_folded(stem(os.path.basename(entry.path)))].append(entry.path)
+    parts: dict[str, str] = {}
+    for line, row in read_sheet(path, ("file", "group"), _SYNONYMS):
+        where, part = f"{path}, line {line}: {row['file']}", _folded(row["group"])
+        if not (found := _matches(row["file"], by_stem)):
+            continue
+        if len(found) > 1:
+            raise ValueError(f"{where} could be {found[0]} or {found[1]}; give more of its path")
+        if part in ("", "na", "n/a", "#n/a", "nan", "null", "-", "?"):
+            raise ValueError(f"{where} has no group; name the part that it shows")
+        if parts.setdefault(found[0], part) != part:
+            raise ValueError(f"{where} is listed before with another group; keep one")
+    if missing := [entry.name for entry in entries if entry.path not in parts]:
+        raise ValueError(
+            f"{len(missing):,} image(s) are not in {path}, such as {missing[0]}; add a row for each"
+        )
+    return [parts[entry.path] for entry in entries]
