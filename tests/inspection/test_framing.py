@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from inspection_oracles import framed, good, pitted, saved, surface
 from scipy import ndimage
+from skimage.morphology import convex_hull_image
 
 import texgauge as tg
 from texgauge.core.color import ColorImage, encode_srgb, to_space
-from texgauge.inspection.finder import find_part
+from texgauge.inspection.finder import _hull, find_part
 
 DISC = np.hypot(*np.mgrid[:64, :64] - 31.5) < 30
 
@@ -69,6 +70,27 @@ def test_a_part_that_moves_is_found_by_default():
     assert (empty.reason, empty.message) == ("unusable", "no part was found on a plain background")
     small = reference.check(framed(surface(100, 40), 7)[0])
     assert (small.reason, "the size of the part is 38 pixels" in small.message) == ("capture", True)
+
+
+def test_a_chip_in_the_outline_fails_unless_good_parts_have_one(tmp_path):
+    def chipped(image, seed):
+        frame, place = framed(image, seed)
+        top, left = np.argwhere(place)[0]
+        frame[top : top + 8, left + 20 : left + 30] = 205
+        return frame
+
+    tg.learn([framed(x, seed)[0] for seed, x in enumerate(good(19))]).save(tmp_path / "a.ref")
+    assert tg.load_reference(tmp_path / "a.ref").check(chipped(good()[0], 0)).reason == "local"
+    keyed = tg.learn([chipped(image, seed) for seed, image in enumerate(good(19))])
+    verdict = keyed.check(frame := chipped(good()[0], 50))
+    assert verdict.passed
+    assert not (frame[verdict.region] == 205).all(axis=1).any()
+
+
+def test_the_hull_equals_scikit_images():
+    for seed in range(30):
+        part = ndimage.binary_dilation(np.random.default_rng(seed).random((30, 40)) < 0.01)
+        assert (_hull(part) == convex_hull_image(part, offset_coordinates=False)).all()
 
 
 def test_what_is_outside_the_region_has_no_effect(tmp_path):

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import ConvexHull
 
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array
@@ -17,11 +18,12 @@ _SMALLEST = 0.01  # of the frame
 _SQUARE = np.ones((3, 3), bool)
 
 
-def find_part(image: ColorImage) -> Array | None:
+def find_part(image: ColorImage, convex: bool = False) -> Array | None:
     """Where the part is, without its blurred outline; None if no plain background surrounds one.
 
     The background is what the frame's border shows, and may be shaded. Holes in the part count as
     part, since they may be defects. Further pieces count if they are a fifth of the largest.
+    If good parts are `convex`, a notch in the outline counts as part too.
     """
     shape = image.pixels.shape[:2]
     step = -(-max(shape) // _SIDE)
@@ -47,7 +49,23 @@ def find_part(image: ColorImage) -> Array | None:
     # A swell of shading or of a smooth texture has no such outline.
     if not len(settled) or rings[settled[0]] < 1.5 * cut:
         return None
+    if convex and (notches := ndimage.binary_opening(_hull(part) & ~part, _SQUARE)).any():
+        depth = ndimage.distance_transform_cdt(ndimage.binary_fill_holes(part | notches))
     return enlarged(depth > settled[0], step, shape)
+
+
+def _hull(part: Array) -> Array:
+    """The pixels whose centers are within the convex hull of those of a part."""
+    rows = np.flatnonzero(part.any(axis=1))
+    ends = (part[rows].argmax(axis=1), part.shape[1] - 1 - part[rows, ::-1].argmax(axis=1))
+    down, right, offset = ConvexHull(np.c_[np.tile(rows, 2), np.hstack(ends)]).equations.T
+    # Each side is a half plane, which bounds each row on the left or on the right.
+    room = 1e-6 - offset - down * np.arange(len(part))[:, None]
+    first = (room[:, right < 0] / right[right < 0]).max(axis=1)
+    last = (room[:, right > 0] / right[right > 0]).min(axis=1)
+    cols = np.arange(part.shape[1])
+    within = (room[:, right == 0] >= 0).all(axis=1)
+    return np.asarray((cols >= first[:, None]) & (cols <= last[:, None]) & within[:, None])
 
 
 def _from_background(image: Crop) -> tuple[Array, float] | None:

@@ -87,6 +87,12 @@ class Surface(NamedTuple):
     image: ColorImage
     box: Box
 
+    @property
+    def area(self) -> int:
+        """In pixels."""
+        inside = self.image.inside
+        return self.image.pixels[..., 0].size if inside is None else int(np.count_nonzero(inside))
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -98,6 +104,8 @@ class Framing:
     gray_card: Rectangle | None = None
     #: The linear sRGB of the card on the samples.
     card_color: tuple[float, ...] | None = None
+    #: Whether the samples' parts were found to be convex.
+    convex: bool = False
 
     def __str__(self) -> str:
         words = PARTS[self.part]
@@ -124,7 +132,7 @@ class Framing:
         box = self.crop.box(image, "the crop") if self.crop else (slice(0, rows), slice(0, cols))
         image = Crop(image, box)
         if self.part == "find" and mask is None:
-            if (part := find_part(image)) is None:
+            if (part := find_part(image, self.convex)) is None:
                 raise UnusableError("no part was found on a plain background")
             image.inside = part if image.inside is None else part & image.inside
         if image.inside is not None:

@@ -125,10 +125,13 @@ def framing_for(items: Sequence[Item], mask: Any, crop: Any, part: str, gray_car
                 mask = Photo.of(file.read().pixels, mask).mask
         return replace(framing, part="mask", mask=PackedMask.of(mask))
     finding = replace(framing, part="find")
-    if part == "auto":
-        found = len(from_each(lambda photo: finding.surface(photo.pixels).box))
-        part = "find" if found and found >= 0.75 * len(from_each(lambda photo: None)) else "frame"
-    return finding if part == "find" else framing
+    if part == "frame":
+        return framing
+    convex = replace(finding, convex=True)
+    areas = from_each(lambda photo: [way.surface(photo.pixels).area for way in (finding, convex)])
+    if part == "auto" and len(areas) < max(0.75 * len(from_each(lambda photo: None)), 1):
+        return framing
+    return convex if sum(own == hull for own, hull in areas) >= 0.75 * len(areas) else finding
 
 
 def learn_items(

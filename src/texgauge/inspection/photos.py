@@ -100,15 +100,13 @@ def frame_facts(photo: Photo, framing: Framing) -> capture.Facts:
 def measure(photo: Photo, framing: Framing) -> Measured:
     """Raises `UnusableError` for an image that is blank, clipped, or without a region."""
     surface = framing.surface(photo.pixels, photo.mask)
-    image = surface.image
-    planes, sums = tiles.convert(image)
+    planes, sums = tiles.convert(surface.image)
     if (features := overall.describe(sums)) is None:
         raise UnusableError("its region is too small: it holds no 3 × 3 square")
     if overall.deviation(features) < _BLANK:
         raise UnusableError("it is blank")
     facts = frame_facts(photo, framing)
-    area = image.pixels[..., 0].size if image.inside is None else np.count_nonzero(image.inside)
-    side = float(np.sqrt(area))
+    side = float(np.sqrt(surface.area))
     if framing.part == "find" and photo.mask is None:
         facts["part_size"] = side
     levels = local.scan(planes)

@@ -88,6 +88,7 @@ def _members(reference: Reference) -> dict[str, bytes]:
         "fitted": model.overall.samples,
         "capture": reference.ranges,
         "part": framing.part,
+        "convex": framing.convex,
         "mask_shape": framing.mask and framing.mask.shape,
         "crop": framing.crop,
         "gray_card": framing.gray_card,
@@ -177,7 +178,8 @@ def _framing(header: Mapping[str, Any], members: Mapping[str, bytes]) -> Framing
         mask.unpacked()
     if card := Rectangle.of(header["gray_card"], "gray_card"):
         color = tuple(as_real(header["card_color"][k], "card_color", 0) for k in range(3))
-    return Framing(part, mask, Rectangle.of(header["crop"], "crop"), card, color)
+    crop = Rectangle.of(header["crop"], "crop")
+    return Framing(part, mask, crop, card, color, bool(header["convex"]))
 
 
 def _probe(model: Model) -> Array:

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from texgauge.batch.check_job import CheckJob
 from texgauge.core.types import Row
+from texgauge.inspection.verdict import UNUSABLE
 from texgauge.io.finding import Entry
 from texgauge.io.images import open_image
 from texgauge.report.inspection_figures import heat_uri, photograph_uri, scores_uri
@@ -60,7 +61,7 @@ def _line(row: Row) -> Row:
     return {
         "file": row["file"] + (f", page {row['page']}" if row["pages"] > 1 else ""),
         "verdict": row["reason"] or "passed",
-        "score / threshold": f"{ratio:.2f}" if ratio < 1000 else "–",
+        "score / threshold": "–" if ratio > UNUSABLE / 2 else f"{ratio:,.{2 * (ratio < 10)}f}",
         "why": row["message"] or "",
     }
 
