@@ -39,7 +39,7 @@ class Workers(Executor):
         self._pool = ProcessPoolExecutor(self._max_workers, context, _prepare, arguments)
 
     def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
-        with _interrupts_held():
+        with _heritage():
             try:
                 task = self._pool.submit(fn, *args, **kwargs)
             except BrokenExecutor:
@@ -72,9 +72,13 @@ def _hand_on(outcome: Future[Result], task: Future[Result]) -> None:
 
 
 @contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """A process started here inherits the block, so Ctrl-C cannot hit it while it starts."""
+def _heritage() -> Iterator[None]:
+    """A worker started here inherits one BLAS thread, and a block on Ctrl-C while it starts."""
     with ExitStack() as stack:
+        for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+            if name not in os.environ:
+                os.environ[name] = "1"
+                stack.callback(os.environ.pop, name, None)
         if hasattr(signal, "pthread_sigmask"):
             before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
@@ -83,8 +87,6 @@ def _interrupts_held() -> Iterator[None]:
 
 def _prepare(watched: Any, shares: Any, started: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for library in ("OMP", "OPENBLAS", "MKL"):  # one level of parallelism at a time
-        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
     threading.Thread(target=_exit_on_close, args=(watched,), daemon=True).start()
     with started.get_lock():
         slot = started.value
