@@ -1,4 +1,5 @@
 from .batch.files import measure_files as measure_files
+from .batch.inspecting import check_files as check_files
 from .batch.workers import Workers as Workers
 from .calibration.protocol import calibrate as calibrate
 from .calibration.protocol import calibrate_all as calibrate_all
@@ -26,7 +27,9 @@ from .entropy.sample import sample_entropy as sample_entropy
 from .entropy.table import measure as measure
 from .groups.comparison import compare_groups as compare_groups
 from .inspection.learning import learn as learn
+from .inspection.reference import Reference as Reference
 from .inspection.storage import load_reference as load_reference
+from .inspection.verdict import Verdict as Verdict
 from .io.color import read_color as read_color
 from .io.images import read_image as read_image
 from .search.comparison import Comparison as Comparison

@@ -8,9 +8,9 @@ import pytest
 import scipy.stats
 
 import texgauge as tg
+from texgauge.batch.checkpoint import Checkpoint
 from texgauge.batch.workers import Workers
 from texgauge.calibration import samples
-from texgauge.calibration.checkpoint import Checkpoint
 from texgauge.calibration.protocol import calibrate_all
 from texgauge.calibration.scales import SCALES
 

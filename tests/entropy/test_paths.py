@@ -66,11 +66,10 @@ def test_matches(name, m, tolerance):
     mask = np.random.default_rng(5).random(image.shape) < 0.995
     expected = [(chebyshev(image, mask, size, large) <= tolerance).sum() for size in (m, large)]
     templates = Templates(prepare(image, mask), m, 1, enlarged=True)
-    assert count_matches(templates, tolerance, ranked=False).tolist() == expected
     counter = close_counter(tolerance, [(n, n) for n in (templates.inner, templates.depth)])
     for dtype in (np.uint8, np.uint16, np.uint64, np.float64):
         templates.values = templates.values.astype(dtype)
-        assert count_matches(templates, tolerance, ranked=True).tolist() == expected
+        assert count_matches(templates, tolerance).tolist() == expected
         assert all_pairs(templates, counter).tolist() == expected
 
 

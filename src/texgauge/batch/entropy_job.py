@@ -12,7 +12,7 @@ import numpy as np
 from texgauge.core import progress
 from texgauge.core.channels import CHANNELS, channel_of
 from texgauge.core.checks import as_int, as_real, one_of
-from texgauge.core.types import Array, PathName, Row
+from texgauge.core.types import Array, Box, PathName, Row
 from texgauge.entropy.base import Measure
 from texgauge.entropy.field import Field, derive
 from texgauge.entropy.multiscale import by_scale, check_scales
@@ -154,7 +154,7 @@ class EntropyJob:
         self, pixels: Array, region: Region, whole: Field | None
     ) -> Iterator[tuple[str, list[Result]]]:
         inside = region.inside
-        parts: list[tuple[tuple[slice, slice], Array | None]] = [(Region(None).box, inside)]
+        parts: list[tuple[Box, Array | None]] = [(Region(None).box, inside)]
         if inside is not None and inside.any():
             box = bounding_box(inside)
             parts = [(box, inside[box])]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from texgauge.batch.entropy_job import EntropyJob
-from texgauge.batch.study import tabulate
+from texgauge.batch.study import collect
 from texgauge.core.types import PathName, Row
 from texgauge.entropy.table import configured_all
 from texgauge.io.finding import find_images
@@ -43,8 +43,6 @@ def measure_files(
     """
     job = entropy_job(measure, **options)
     entries = find_images(paths, exclude=[job.mask, job.masks]).entries
-    rows = tabulate(
+    return collect(
         job, entries, output, resume=resume, overwrite=overwrite, executor=executor, threads=threads
     )
-    order = {entry.shown: number for number, entry in enumerate(entries)}
-    return sorted(rows, key=lambda row: (order[row["file"]], row["page"]))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from texgauge.batch.check_job import CheckJob
-from texgauge.batch.study import tabulate
+from texgauge.batch.study import collect
 from texgauge.core.types import PathName, Row
 from texgauge.inspection.evaluation import evaluate
 from texgauge.inspection.reference import Reference
@@ -37,16 +37,14 @@ def check_files(
         reference = load_reference(reference)
     job = CheckJob(reference, Tolerances(**tolerances), mask, masks)
     entries = find_images(paths, exclude=[mask, masks]).entries
-    rows = tabulate(
+    return collect(
         job, entries, output, resume=resume, overwrite=overwrite, executor=executor, threads=threads
     )
-    order = {name: number for number, name in enumerate(by_name(entries))}
-    return sorted(rows, key=lambda row: (order[row["file"]], row["page"]))
 
 
 def by_name(entries: Iterable[Entry]) -> dict[str, Entry]:
     """The entries, by what the column ``file`` calls them."""
-    return {entry.name.encode(errors="backslashreplace").decode(): entry for entry in entries}
+    return {entry.shown: entry for entry in entries}
 
 
 def detection(rows: Sequence[Row], defective: Mapping[str, Entry]) -> list[Row]:

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import os
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any
@@ -11,22 +9,19 @@ from typing import Any
 import numpy as np
 
 from texgauge.batch import engine
-from texgauge.calibration.checkpoint import Checkpoint
+from texgauge.batch.checkpoint import Checkpoint
 from texgauge.core.types import Array, PathName
-from texgauge.groups.design import _folded, _matches
 from texgauge.inspection.framing import Framing
 from texgauge.inspection.learning import Item, learn_items
 from texgauge.inspection.photos import Sample
 from texgauge.inspection.reference import Reference
 from texgauge.io.finding import Entry
-from texgauge.io.formats import stem
+from texgauge.io.listing import folded, read_listing
 from texgauge.io.recent import stamp
-from texgauge.io.sheets import read_sheet
 
-_SYNONYMS = {
-    **dict.fromkeys(("filename", "file_name", "files", "image", "image_name", "path"), "file"),
-    **dict.fromkeys(("part", "part_id", "part_no", "serial", "tile", "sample", "groups"), "group"),
-}
+_SYNONYMS = dict.fromkeys(
+    ("part", "part_id", "part_no", "serial", "tile", "sample", "groups"), "group"
+)
 
 
 def learn_on_workers(
@@ -84,20 +79,10 @@ def parts_from_table(path: PathName, entries: Sequence[Entry]) -> list[str]:
 
     A file may be named by any end of its path that is unambiguous. Other files may be listed too.
     """
-    by_stem = defaultdict(list)
-    for entry in entries:
-        by_stem[_folded(stem(os.path.basename(entry.path)))].append(entry.path)
     parts: dict[str, str] = {}
-    for line, row in read_sheet(path, ("file", "group"), _SYNONYMS):
-        where, part = f"{path}, line {line}: {row['file']}", _folded(row["group"])
-        if not (found := _matches(row["file"], by_stem)):
-            continue
-        if len(found) > 1:
-            raise ValueError(f"{where} could be {found[0]} or {found[1]}; give more of its path")
-        if part in ("", "na", "n/a", "#n/a", "nan", "null", "-", "?"):
-            raise ValueError(f"{where} has no group; name the part that it shows")
-        if parts.setdefault(found[0], part) != part:
-            raise ValueError(f"{where} is listed before with another group; keep one")
+    for row in read_listing(path, (entry.path for entry in entries), _SYNONYMS):
+        if row.file and parts.setdefault(row.file, part := folded(row.filled("group"))) != part:
+            raise ValueError(f"{row.where} is listed before with another group; keep one")
     if missing := [entry.name for entry in entries if entry.path not in parts]:
         raise ValueError(
             f"{len(missing):,} image(s) are not in {path}, such as {missing[0]}; add a row for each"

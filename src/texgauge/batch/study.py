@@ -114,6 +114,15 @@ def tabulate(
         ledger.finish()
 
 
+def collect(
+    job: Job, entries: Sequence[Entry], output: PathName | None, **options: Any
+) -> list[Row]:
+    """All rows of `tabulate`, in the order of `entries`."""
+    order = {entry.shown: number for number, entry in enumerate(entries)}
+    rows = tabulate(job, entries, output, **options)
+    return sorted(rows, key=lambda row: (order[row["file"]], row["page"]))
+
+
 class _Page(NamedTuple):
     number: int
     page: int

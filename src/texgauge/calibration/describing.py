@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from texgauge.batch import engine
-from texgauge.calibration.checkpoint import Checkpoint
+from texgauge.batch.checkpoint import Checkpoint
 from texgauge.calibration.folders import unreadable_error
 from texgauge.calibration.samples import Sample
 from texgauge.calibration.tasks import (

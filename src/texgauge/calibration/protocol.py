@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from texgauge.calibration.checkpoint import Checkpoint
+from texgauge.batch.checkpoint import Checkpoint
 from texgauge.calibration.degradations import DEGRADATIONS
 from texgauge.calibration.describing import Describer
 from texgauge.calibration.folders import folder_collection

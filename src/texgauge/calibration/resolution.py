@@ -14,7 +14,7 @@ import numpy as np
 import scipy.special
 from numpy.typing import ArrayLike
 
-from texgauge.calibration.checkpoint import Checkpoint
+from texgauge.batch.checkpoint import Checkpoint
 from texgauge.calibration.describing import Describer
 from texgauge.calibration.results import Interval
 from texgauge.calibration.samples import LADDER, RESAMPLING, Reference, as_seed, frozen

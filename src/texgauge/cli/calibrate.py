@@ -98,7 +98,7 @@ def calibrate(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Score what descriptors can tell apart: color, contrast and roughness."""
-    from texgauge.calibration.checkpoint import Checkpoint
+    from texgauge.batch.checkpoint import Checkpoint
     from texgauge.calibration.protocol import calibrate_all
     from texgauge.calibration.resolution import resolution_all
     from texgauge.calibration.scales import SCALES

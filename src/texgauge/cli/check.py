@@ -1,7 +1,6 @@
 """``texgauge check``: files to verdicts."""
 
 from collections import Counter
-from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -51,7 +50,7 @@ def check(
     """Pass or fail surfaces: a row for each image, and exit status 1 if any fails."""
     from texgauge.batch.check_job import CheckJob
     from texgauge.batch.inspecting import by_name, detection
-    from texgauge.batch.study import all_columns, tabulate
+    from texgauge.cli.studies import run_study
     from texgauge.inspection.storage import load_reference
     from texgauge.inspection.verdict import Tolerances
     from texgauge.io.output import check_page, write_text
@@ -69,27 +68,24 @@ def check(
     if outside := job.reference.outside(limits) if limits.words() else 0:
         shared.say(f"{outside:,} of {job.reference.images:,} good samples exceed these tolerances.")
     reasons, kept = Counter[str | None](), []
-    with ExitStack() as stack:
-        stack.enter_context(shared.advising_resume(output))
-        executor = stack.enter_context(shared.workers(jobs, scheduler))
-        printer = shared.table_printer(all_columns(job), _ON_TERMINAL)
-        show = None if output else stack.enter_context(printer)
-        rows = tabulate(
-            job,
-            entries,
-            output,
-            resume=resume,
-            overwrite=overwrite,
-            executor=executor,
-            threads=threads,
-            on_progress=stack.enter_context(shared.progress_bar("Checking")),
-        )
-        for row in stack.enter_context(closing(rows)):
-            reasons[row["reason"]] += 1
-            if show:
-                show(row)
-            if report or bad:
-                kept.append({name: row[name] for name in (*_ON_TERMINAL, "threshold", "pages")})
+
+    def observe(row: dict[str, Any]) -> None:
+        reasons[row["reason"]] += 1
+        if report or bad:
+            kept.append({name: row[name] for name in (*_ON_TERMINAL, "threshold", "pages")})
+
+    running: Any = {"jobs": jobs, "scheduler": scheduler, "threads": threads}
+    run_study(
+        job,
+        entries,
+        output,
+        observe,
+        label="Checking",
+        on_terminal=_ON_TERMINAL,
+        resume=resume,
+        overwrite=overwrite,
+        **running,
+    )
     passed = reasons.pop(None, 0)
     causes = ", ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
     shared.say(f"{passed:,} passed, {reasons.total():,} failed{causes and ': '}{causes}.")

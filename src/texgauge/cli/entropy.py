@@ -1,6 +1,5 @@
 """``texgauge entropy``: files to a table."""
 
-from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -60,9 +59,8 @@ def entropy(
 ) -> None:
     """Measure images: a row for each file, page, region, measure and scale."""
     from texgauge.batch.files import entropy_job
-    from texgauge.batch.study import all_columns, tabulate
     from texgauge.batch.summary import Summary
-    from texgauge.core.executors import splitting
+    from texgauge.cli.studies import run_study
     from texgauge.io.output import check_page, write_text
 
     regions = {"mask": mask, "masks": masks, "labels": labels, "patch": patch, "erode": erode}
@@ -71,29 +69,24 @@ def entropy(
     check_page(report, overwrite=overwrite, resume=resume)
     entries = shared.images_in(paths, exclude=[mask, masks])
     summary, kept = Summary(), []
-    with ExitStack() as stack:
-        stack.enter_context(shared.advising_resume(output))
-        executor = stack.enter_context(shared.workers(jobs, scheduler))
-        if split:
-            stack.enter_context(splitting(executor))
-        printer = shared.table_printer(all_columns(job), _ON_TERMINAL)
-        show = None if output else stack.enter_context(printer)
-        rows = tabulate(
-            job,
-            entries,
-            output,
-            resume=resume,
-            overwrite=overwrite,
-            executor=None if split else executor,
-            threads=threads,
-            on_progress=stack.enter_context(shared.progress_bar("Measuring")),
-        )
-        for row in stack.enter_context(closing(rows)):
-            summary.add(row)
-            if show:
-                show(row)
-            if report:
-                kept.append(row)
+
+    def observe(row: dict[str, Any]) -> None:
+        summary.add(row)
+        if report:
+            kept.append(row)
+
+    running: Any = {"jobs": jobs, "scheduler": scheduler, "threads": threads, "split": split}
+    run_study(
+        job,
+        entries,
+        output,
+        observe,
+        label="Measuring",
+        on_terminal=_ON_TERMINAL,
+        resume=resume,
+        overwrite=overwrite,
+        **running,
+    )
     shared.say("\n".join(summary.lines()))
     if report:
         from texgauge.report.entropy import entropy_page

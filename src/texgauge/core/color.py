@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from texgauge.core import color_kernels, threads
 from texgauge.core.checks import one_of
-from texgauge.core.types import Array
+from texgauge.core.types import Array, Box
 
 Value = TypeVar("Value")
 
@@ -103,6 +103,15 @@ class ColorImage:
             planes[:, part] = linear
 
         threads.map_blocks(convert_rows, threads.spans(rows, _BLOCK // cols))
+
+
+class Crop(ColorImage):
+    """A part of an image that is already checked."""
+
+    def __init__(self, image: ColorImage, box: Box) -> None:
+        self.pixels, self._results = image.pixels[box], {}
+        inside = None if image.inside is None else image.inside[box]
+        self.inside = None if inside is None or inside.all() else np.ascontiguousarray(inside)
 
 
 def to_lab(image: ArrayLike) -> Array:

@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from texgauge.core import threads
 from texgauge.core.checks import as_flag
 from texgauge.core.color import ColorImage
-from texgauge.core.types import Array
+from texgauge.core.types import Array, Box
 from texgauge.descriptors.features import FLAT, features, layout
 from texgauge.descriptors.protocol import BuiltIn, as_stack, too_small
 from texgauge.descriptors.pyramid import statistics
@@ -109,7 +109,7 @@ class Multiscale(BuiltIn):
         first, second = self._stack(a), self._stack(b)
         result = np.empty((3, len(first), len(second)))
 
-        def fill(block: tuple[slice, slice]) -> None:
+        def fill(block: Box) -> None:
             result[:, *block] = self._parts(first[block[0]], second[block[1]])
 
         width = min(max(len(second), 1), 1024)

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from texgauge.core import threads
-from texgauge.core.color import ColorImage
+from texgauge.core.color import ColorImage, Crop
 from texgauge.core.jit import inline, kernel
-from texgauge.core.types import Array
+from texgauge.core.types import Array, Box
 from texgauge.descriptors.lbp import count_patterns
 
 LEVELS = 4
@@ -26,8 +26,6 @@ _LANES = 264  # running sums per moment, since without fastmath only separate su
 _SYMMETRIC = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
 # Where a level's sums are. Those from _COLOR on are taken of level 0 only, over single pixels.
 _DIAGONAL, _FIRST, _LAPLACIAN, _SQUARES, _COLOR, _PRODUCTS, _PIXELS = 6, 12, 14, 17, 18, 21, 27
-
-Box = tuple[slice, slice]
 
 
 @dataclass(frozen=True)
@@ -98,15 +96,6 @@ def _tiles(image: ColorImage) -> list[tuple[Box, int]]:
         for start, stop in bounds
     )
     return [(box, side) for box in product(rows, cols)]
-
-
-class Crop(ColorImage):
-    """A part of an image that is already checked."""
-
-    def __init__(self, image: ColorImage, box: Box) -> None:
-        self.pixels, self._results = image.pixels[box], {}
-        inside = None if image.inside is None else image.inside[box]
-        self.inside = None if inside is None or inside.all() else np.ascontiguousarray(inside)
 
 
 def _sum_tile(image: ColorImage, box: Box, side: int) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from texgauge.core.threads import spans
-from texgauge.core.types import Array
+from texgauge.core.types import Array, Box
 from texgauge.entropy import kernels
 
 
@@ -123,7 +123,7 @@ class Field:
         """This field, with a ruler that hands its mean and variance on to derived fields."""
         return replace(self, ruler=replace(self.ruler, moments=self.moments))
 
-    def part(self, box: tuple[slice, slice], inside: Array | None = None) -> "Field | None":
+    def part(self, box: Box, inside: Array | None = None) -> "Field | None":
         """A region of this field that keeps its ruler; `None` if it is empty."""
         if self.inside is not None:
             inside = self.inside[box] if inside is None else inside & self.inside[box]

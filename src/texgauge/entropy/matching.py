@@ -19,20 +19,20 @@ def close_counter(tolerance: float, rules: list[tuple[int, int]]) -> PairCounter
     return PairCounter(partial(_add_close, tolerance, rules), (len(rules),))
 
 
-def count_matches(templates: Templates, tolerance: float, *, ranked: bool | None = None) -> Array:
-    """The pairs whose inner coordinates are all within `tolerance`, and those with all within it.
-
-    `ranked` chooses the general method; by default only 8-bit data goes without.
-    """
-    values, count = templates.values, templates.count
-    if values.dtype != np.uint8 if ranked is None else ranked:
-        order = np.argsort(values, kind="stable" if templates.field.narrow else None)
-        keys, reach = kernels.bitsets.rank_pixels(values, order, values.dtype.type(tolerance))
-        del order
-        lookup: tuple[Any, Any] = (keys, reach)
-        top, slowness = len(values), 8
+def count_matches(templates: Templates, tolerance: float) -> Array:
+    """The pairs with their inner coordinates within `tolerance`, and those with all of them."""
+    keys, count, top, slowness = templates.values, templates.count, templates.field.top, 8
+    lookup: tuple[Any, ...]
+    if keys.itemsize == 1:
+        lookup, slowness = (keys, int(tolerance)), 1
+    elif keys.itemsize == 2:
+        lookup = (keys, None, (int(tolerance), top))
     else:
-        keys, lookup, top, slowness = values, (values, int(tolerance)), 255, 1
+        keys, reach = kernels.bitsets.rank_pixels(
+            keys, np.argsort(keys), keys.dtype.type(tolerance)
+        )
+        top = len(keys)
+        lookup = (keys, reach, (0, top))
     starts, block = templates.starts(), kernels.vectors.BITS
     blocks = -(-count // block)
     strip = block * max(math.isqrt(blocks // 2), 1)
@@ -44,7 +44,7 @@ def count_matches(templates: Templates, tolerance: float, *, ranked: bool | None
 
 
 def _add_matches(arguments: tuple[Any, ...], parts: int, part: int, totals: Array) -> None:
-    ranked = arguments[0].dtype == np.uint32
+    ranked = arguments[0].itemsize > 1
     match: Any = kernels.bitsets.match_ranks if ranked else kernels.bitsets.match_levels
     match(*arguments, part, parts, totals)
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from texgauge.core.gray import as_numbers
 from texgauge.core.limits import check_pixels
 from texgauge.core.threads import spans
-from texgauge.core.types import Array
+from texgauge.core.types import Array, Box
 from texgauge.entropy import kernels
 from texgauge.entropy.field import Field, Ruler, as_levels, exact, filled, level_type
 
@@ -71,7 +71,7 @@ def prepare(
     return replace(field, ruler=replace(ruler, low=low, span=span))
 
 
-def bounding_box(inside: Array) -> tuple[slice, slice]:
+def bounding_box(inside: Array) -> Box:
     """The smallest rectangle around a region that is not empty."""
     rows, cols = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
     return slice(rows[0], rows[-1] + 1), slice(cols[0], cols[-1] + 1)

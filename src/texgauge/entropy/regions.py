@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from texgauge.core.types import Array
+from texgauge.core.types import Array, Box
 from texgauge.entropy.result import Result
 
 
@@ -32,7 +32,7 @@ def area_means(values: Array, shape: Sequence[int]) -> Array:
     return np.asarray(resize_local_mean(values.astype(np.float64), shape, preserve_range=True))
 
 
-def patch_boxes(inside: Array, side: int) -> list[tuple[slice, slice]]:
+def patch_boxes(inside: Array, side: int) -> list[Box]:
     """Squares that lie wholly inside and do not overlap, placed greedily in row order."""
     boxes = []
     free = np.zeros(inside.shape[1], np.int64)  # how far up each column is inside and unused

@@ -68,7 +68,9 @@ def sliding_maps(
 
     # Tiles overlap by a window, so they are several windows large, as far as memory allows.
     width = min(8 * size[1], max(2**22 // (field.top + 1), size[1]))
-    heights = _even_spans(windows.shape[0], max(6 * size[0], 64) // down)
+    heights = _even_spans(
+        windows.shape[0], max(max(6 * size[0], 64) // down, windows.shape[0] // 4)
+    )
     map_blocks(
         tile, list(product(heights, _even_spans(windows.shape[1], max(width, 64) // across)))
     )

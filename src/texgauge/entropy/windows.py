@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from texgauge.core.threads import map_blocks, spans
-from texgauge.core.types import Array
+from texgauge.core.types import Array, Box
 from texgauge.entropy.templates import Templates
 
 
@@ -26,7 +26,7 @@ class Windows:
         rows, cols = ((self.image_shape[a] - self.size[a]) // self.step[a] + 1 for a in (0, 1))
         return rows, cols
 
-    def box(self, row: int, col: int) -> tuple[slice, slice]:
+    def box(self, row: int, col: int) -> Box:
         top, left = row * self.step[0], col * self.step[1]
         return slice(top, top + self.size[0]), slice(left, left + self.size[1])
 

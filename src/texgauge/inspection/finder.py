@@ -4,9 +4,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
-from texgauge.core.color import ColorImage
+from texgauge.core.color import ColorImage, Crop
 from texgauge.core.types import Array
-from texgauge.descriptors.pyramid import Crop
 from texgauge.inspection.local import enlarged
 
 _SIDE = 768  # larger images are searched at every second, third … pixel

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 
 from texgauge.core import threads
 from texgauge.core.checks import as_int
-from texgauge.core.color import ColorImage, encode_srgb
-from texgauge.core.types import Array
-from texgauge.descriptors.pyramid import Box, Crop
+from texgauge.core.color import ColorImage, Crop, encode_srgb
+from texgauge.core.types import Array, Box
 from texgauge.entropy.preparing import bounding_box
 from texgauge.inspection.finder import find_part
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from texgauge.core import threads
+from texgauge.core.color import Crop
 from texgauge.core.types import Array
-from texgauge.descriptors.pyramid import Crop
 from texgauge.inspection import overall, tiles
 from texgauge.inspection.local import enlarged
 from texgauge.inspection.model import TESTS, Model

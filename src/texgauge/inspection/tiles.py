@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from texgauge.core import threads
-from texgauge.core.color import ColorImage
-from texgauge.core.types import Array
-from texgauge.descriptors.pyramid import Box, Crop
+from texgauge.core.color import ColorImage, Crop
+from texgauge.core.types import Array, Box
 from texgauge.inspection import overall
 
 _SIDE = 512  # the descriptor takes up to this in one piece

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texgauge.core.types import Array, PathName
+from texgauge.core.types import Array, Box, PathName
 from texgauge.io.formats import SUFFIXES, stem
 from texgauge.io.picture import Picture
 from texgauge.io.recent import RecentFile, stamp
@@ -21,7 +21,7 @@ class Region(NamedTuple):
     """Part of an image: `inside` has the shape of ``image[box]``, or is `None` for all of it."""
 
     name: str | None
-    box: tuple[slice, slice] = _EVERYTHING
+    box: Box = _EVERYTHING
     inside: Array | None = None
     note: str = ""
 

@@ -7,6 +7,7 @@ from texgauge.entropy.maps import all_maps
 from texgauge.entropy.table import configured, measure
 from texgauge.papers.photographs import built_in
 from texgauge.report.calibration import quick_calibration
+from texgauge.report.inspection_demo import inspection_demo
 from texgauge.report.maps import map_figure
 from texgauge.report.page import figure_uri, image_uri
 
@@ -59,4 +60,17 @@ def _calibration() -> Part:
     )
 
 
-PARTS = (_irregularity, _calibration)
+def _inspection() -> Part:
+    shown = inspection_demo()
+    return Part(
+        "Inspect surfaces",
+        "A reference learned from generated tiles on a plain table, then seven new tiles with "
+        "their heat maps.",
+        "texgauge learn good/ -o product.ref; texgauge check product.ref today/",
+        shown.rows,
+        {},
+        {row["surface"]: uri for row, uri in zip(shown.rows, shown.figures, strict=True)},
+    )
+
+
+PARTS = (_irregularity, _calibration, _inspection)

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from texgauge.core.color import ColorImage
+from texgauge.core.color import ColorImage, Crop
 from texgauge.core.types import Array, Row
-from texgauge.descriptors.pyramid import Crop
 from texgauge.inspection.verdict import REASONS, Verdict
 from texgauge.report.page import PALETTE, figure_uri, image_uri, new_figure
 

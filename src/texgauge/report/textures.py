@@ -3,9 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from texgauge.core.color import ColorImage
+from texgauge.core.color import ColorImage, Crop
 from texgauge.core.types import Array
-from texgauge.descriptors.pyramid import Crop
 from texgauge.report.page import literal
 
 _SAMPLES = 4  # averaged along each side of a thumbnail's pixel, at most

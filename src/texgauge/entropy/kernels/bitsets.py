@@ -4,8 +4,8 @@ For a block of 512 templates, a table gives the set that is within the tolerance
 each coordinate. The AND of a template's sets is its matches. Templates are sorted into strips by
 one coordinate, and within strips by another, so that only a few short runs can match a block.
 
-8-bit levels index the tables directly. Other data is replaced by ranks, and a bitmap with running
-counts turns a rank in the image into a rank in the block.
+8-bit levels index the tables directly. For 16-bit levels, and for the ranks that replace other
+data, a bitmap with running counts gives the rank within the block.
 """
 
 from typing import Any
@@ -199,16 +199,25 @@ def _below(marks: Array, c: int, rank: Any) -> Any:
 
 
 @inline
-def _rank_set(sets: Array, marks: Array, reach: Array, start: int, offsets: Array, c: int) -> Any:
-    pixel = np.uint64(start + offsets[np.uint64(c)])
-    low, high = _below(marks, c, reach[pixel, 0]), _below(marks, c, reach[pixel, 1])
-    return load(sets, low) ^ load(sets, high)
+def _reach(ranks: Array, reach: Array | None, near: tuple[int, int], pixel: Any) -> tuple[Any, Any]:
+    """The ranks ``[from, to)`` within a pixel's tolerance."""
+    at = np.uint64(pixel)
+    if reach is None:
+        level: Any = np.int64(ranks[at])
+        return np.uint32(max(level - near[0], 0)), np.uint32(min(level + near[0], near[1]) + 1)
+    return reach[at, 0], reach[at, 1]
+
+
+@inline
+def _rank_set(sets: Array, marks: Array, c: int, span: tuple[Any, Any]) -> Any:
+    return load(sets, _below(marks, c, span[0])) ^ load(sets, _below(marks, c, span[1]))
 
 
 @kernel
 def match_ranks(
     ranks: Array,
-    reach: Array,
+    reach: Array | None,
+    near: tuple[int, int],
     starts: Array,
     ends: Array,
     offsets: Array,
@@ -218,11 +227,14 @@ def match_ranks(
     parts: int,
     counts: Array,
 ) -> None:
-    """As `match_levels`, on the result of `rank_pixels`."""
+    """As `match_levels`, on the result of `rank_pixels`, or on 16-bit levels without `reach`.
+
+    `near` is the tolerance for levels, and the highest rank or level.
+    """
     depth, second = len(offsets), offsets[inner - 1]
     sets = new_rows((BITS + 1) * depth)
     # Each word marks 32 ranks in its lower half, and holds the marks before it in its upper half.
-    marks = np.empty((depth, len(ranks) // 32 + 1), np.uint64)
+    marks = np.empty((depth, (near[1] + 1) // 32 + 1), np.uint64)
     for first in range(part * BITS, len(starts), parts * BITS):
         stop = min(first + BITS, len(starts))
         sets[:] = 0
@@ -241,23 +253,26 @@ def match_ranks(
                 _toggle(sets, _below(marks, c, ranks[starts[i] + offsets[c]]) + 1, i - first)
         _running_xor(sets, depth, BITS + 1)
         limits = (
-            np.int64(reach[ends[first // strip, 0], 0]),
-            np.int64(reach[starts[first] + second, 0]),
-            np.int64(reach[starts[stop - 1] + second, 1]),
+            np.int64(_reach(ranks, reach, near, ends[first // strip, 0])[0]),
+            np.int64(_reach(ranks, reach, near, starts[first] + second)[0]),
+            np.int64(_reach(ranks, reach, near, starts[stop - 1] + second)[1]),
         )
         small = large = first - stop
         for run in _runs(starts, ranks, ends, second, strip, (first, stop), limits):
             some, every = zeros(), zeros()
             for start in starts[run[0] : run[1]]:
-                found = _rank_set(sets, marks, reach, start, offsets, 0)
+                span = _reach(ranks, reach, near, start + offsets[0])
+                found = _rank_set(sets, marks, 0, span)
                 for c in range(1, inner):
-                    found = found & _rank_set(sets, marks, reach, start, offsets, c)
+                    span = _reach(ranks, reach, near, start + offsets[np.uint64(c)])
+                    found = found & _rank_set(sets, marks, c, span)
                     if c & 7 == 7 and not any_set(found):
                         break
                 if any_set(found):
                     some = some + bit_counts(found)
                     for c in range(inner, depth):
-                        found = found & _rank_set(sets, marks, reach, start, offsets, c)
+                        span = _reach(ranks, reach, near, start + offsets[np.uint64(c)])
+                        found = found & _rank_set(sets, marks, c, span)
                     every = every + bit_counts(found)
             small, large = small + run[2] * total(some), large + run[2] * total(every)
         counts[0] += small // 2
