@@ -85,32 +85,35 @@ def run():
                 f"{ratio:.2f}× the time",
                 "at most 1.2×",
             )
+        two_workers(root, few)
 
-        (root / "large").mkdir()
-        halves = [make(root / "large" / name, 600, 200) for name in "ab"]
-        local = best(command(root / "large", "--jobs", "2"))
-        share = best(*map(plain_loop, halves)) / local
-        show(
-            "--jobs 2 against two plain loops, 1,200 of 200²",
-            f"{share:.0%} of the speed",
-            "at least 90 %",
-        )
 
-        settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 40}
-        with (
-            LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
-            Client(cluster) as client,
-        ):
-            ratio = best(command(root / "large", "--scheduler", cluster.scheduler_address)) / local
-            show("two Dask workers against --jobs 2", f"{ratio:.2f}× the time", "at most 1.3×")
-            # The scheduler and the client share this process, so its CPU time is the cost of both.
-            executor, start = client.get_executor(pure=False), time.process_time()
-            for _ in range(250):
-                for future in [executor.submit(os.getpid) for _ in range(4)]:
-                    future.result()
-            show("scheduler and client, per task", duration((time.process_time() - start) / 1000))
-        start = time.process_time()
-        with tg.Workers(2) as workers:
-            tg.measure_files(few, output=root / "rows.csv", executor=workers)
-        show("client, per image", duration((time.process_time() - start) / 2000))
-        show("work in a task", duration(engine.CHUNK_SECONDS))
+def two_workers(root, few):
+    (root / "large").mkdir()
+    halves = [make(root / "large" / name, 600, 200) for name in "ab"]
+    local = best(command(root / "large", "--jobs", "2"))
+    share = best(*map(plain_loop, halves)) / local
+    show(
+        "--jobs 2 against two plain loops, 1,200 of 200²",
+        f"{share:.0%} of the speed",
+        "at least 90 %",
+    )
+
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 40}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+        Client(cluster) as client,
+    ):
+        ratio = best(command(root / "large", "--scheduler", cluster.scheduler_address)) / local
+        show("two Dask workers against --jobs 2", f"{ratio:.2f}× the time", "at most 1.3×")
+        # The scheduler and the client share this process, so its CPU time is the cost of both.
+        executor, start = client.get_executor(pure=False), time.process_time()
+        for _ in range(250):
+            for future in [executor.submit(os.getpid) for _ in range(4)]:
+                future.result()
+        show("scheduler and client, per task", duration((time.process_time() - start) / 1000))
+    start = time.process_time()
+    with tg.Workers(2) as workers:
+        tg.measure_files(few, output=root / "rows.csv", executor=workers)
+    show("client, per image", duration((time.process_time() - start) / 2000))
+    show("work in a task", duration(engine.CHUNK_SECONDS))

@@ -1,5 +1,7 @@
 """The other four entropies, and maps."""
 
+from functools import partial
+
 import EntropyHub
 import ordpy
 
@@ -35,14 +37,21 @@ def run():
         ],
         "8×, aim 30×",
     )
-    growth = {
+    growth()
+
+
+def growth():
+    cases = {
         "distribution map": (tg.entropy_map, 512, 1619),
-        "permutation map": (lambda x: tg.entropy_map(x, "permutation"), 512, 1619),
+        "permutation map": (partial(tg.entropy_map, measure="permutation"), 512, 1619),
         "dispersion": (tg.dispersion_entropy, 1000, 3163),
         "permutation": (tg.permutation_entropy, 1000, 3163),
     }
-    for name, (call, *sides) in growth.items():
-        images = [texture(side) for side in sides]
-        small, large = (seconds(lambda call=call, x=x: call(x)) for x in images)
-        figure = f"{large / small:.1f}× the time ({duration(small)}, {duration(large)})"
-        show(f"{name}, {sides[1]}² against {sides[0]}²", figure, "at most 12×")
+    for name, (call, *sides) in cases.items():
+        large = texture(sides[1])
+        small = large[: sides[0], : sides[0]].copy()
+        # Ten small calls against one large, so that both spans are alike in length and luck.
+        tenfold = seconds(lambda call=call, x=small: [call(x, threads=1) for _ in range(10)])
+        once = seconds(lambda call=call, x=large: call(x, threads=1), warm=False)
+        figure = f"{10 * once / tenfold:.1f}× the time ({duration(tenfold / 10)}, {duration(once)})"
+        show(f"{name}, {sides[1]}² against {sides[0]}², one thread", figure, "at most 12×")

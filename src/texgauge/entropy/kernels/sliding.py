@@ -35,7 +35,8 @@ def update(
     """
     depth, _, cols = planes.shape
     unused = np.uint32(changes.shape[1] - 1)
-    found = np.empty((2 * (stop - first) + 1, cols), np.uint32)
+    # It is read by columns, so an odd number of cache lines a row spreads it over the whole cache.
+    found = np.empty((2 * (stop - first) + 1, ((cols + 15) // 16 | 1) * 16), np.uint32)
     for apart in range(min(width, cols)):
         size, offset, lines = np.uint64(cols - apart), np.uint64(apart), 0
         for other in range(first, stop + 1):
