@@ -93,11 +93,6 @@ class Reproduction:
         )
 
 
-def reproduce(*, rng: Seed = 0, size: int = 256, executor: Executor | None = None) -> str:
-    """Run the paper's experiments and return the page; see `run`."""
-    return run(rng=rng, size=size, executor=executor).page()
-
-
 def run(*, rng: Seed = 0, size: int = 256, executor: Executor | None = None) -> Reproduction:
     """Run the paper's nine descriptors on both scales, with images of `size` pixels a side."""
     seed = as_seed(rng)

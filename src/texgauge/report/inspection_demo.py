@@ -15,8 +15,6 @@ _SIDE, _FRAME, _SAMPLES = 96, 144, 39
 
 
 class InspectionDemo(NamedTuple):
-    #: What ``texgauge learn`` prints.
-    summary: str
     #: For each tile: ``surface``, ``passed``, ``reason``, ``score`` and ``message``.
     rows: list[Row]
     #: For each row, its heat map over the photograph, as a ``data:`` address.
@@ -54,7 +52,6 @@ def inspection_demo() -> InspectionDemo:
     verdicts = {name: reference.check(image) for name, image in images.items()}
     cells = ("passed", "reason", "score", "message")
     return InspectionDemo(
-        str(reference),
         [{"surface": n, **{cell: getattr(v, cell) for cell in cells}} for n, v in verdicts.items()],
         [heat_uri(images[name], verdict) for name, verdict in verdicts.items()],
     )
