@@ -15,9 +15,9 @@ import texgauge as tg
 from benchmarks.images import texture
 from benchmarks.timing import against, duration, peak_megabytes, seconds, show
 from texgauge.core.threads import limited
-from texgauge.entropy import distances
+from texgauge.entropy.counting import distances
+from texgauge.entropy.counting.templates import Templates
 from texgauge.entropy.preparing import prepare
-from texgauge.entropy.templates import Templates
 
 
 def hub(name, image, m):

@@ -4,7 +4,7 @@ import os
 import signal
 from dataclasses import dataclass
 
-from texgauge.batch.entropy_job import EntropyJob
+from texgauge.entropy.job import EntropyJob
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,12 +2,13 @@
 
 import ast
 import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
 import texgauge as tg
-from texgauge.entropy.table import MEASURES
+from texgauge.entropy.registry import MEASURES
 
 ROOT = Path(__file__).parents[1]
 PAGE = (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8")
@@ -24,6 +25,14 @@ def test_imports_run_one_way():
             if isinstance(node, ast.ImportFrom) and node.module.startswith("texgauge."):
                 assert order.index(node.module.split(".")[1]) <= order.index(part), path
                 assert not any(alias.name.startswith("_") for alias in node.names), path
+
+
+def test_folders_stay_small_and_a_class_name_means_one_thing():
+    sources = list((ROOT / "src" / "texgauge").rglob("*.py"))
+    assert max(Counter(path.parent for path in sources).values()) <= 20
+    text = "".join(path.read_text(encoding="utf-8") for path in sources)
+    names = Counter(re.findall(r"^class ([A-Z]\w+)", text, re.M))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_every_public_name_loads():

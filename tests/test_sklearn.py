@@ -14,7 +14,7 @@ from sklearn.utils import estimator_checks
 
 import texgauge as tg
 from texgauge.core.color import quantize
-from texgauge.entropy.table import all_options
+from texgauge.entropy.registry import all_options
 from texgauge.sklearn import DescriptorTransformer, DivergenceTransformer, EntropyTransformer
 
 KINDS = [DescriptorTransformer, DivergenceTransformer, EntropyTransformer]

@@ -18,7 +18,7 @@ from texgauge.core.limits import MAX_SCALES
 from texgauge.core.types import Array
 from texgauge.descriptors.multiscale import Multiscale
 from texgauge.entropy.multiscale import multiscale_entropy
-from texgauge.entropy.table import all_options, configured_all
+from texgauge.entropy.registry import all_options, configured_all
 from texgauge.io.images import read_image
 from texgauge.search.textures import load, resolved
 

@@ -15,7 +15,7 @@ from skimage import data
 
 import texgauge as tg
 from texgauge.batch.study import tabulate
-from texgauge.entropy.table import configured
+from texgauge.entropy.registry import configured
 from texgauge.io.finding import find_images
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses signals")

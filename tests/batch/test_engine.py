@@ -9,7 +9,7 @@ from faults import CrashingJob
 import texgauge as tg
 from texgauge.batch import engine
 from texgauge.batch.study import tabulate
-from texgauge.entropy.table import configured
+from texgauge.entropy.registry import configured
 from texgauge.io.finding import find_images
 
 

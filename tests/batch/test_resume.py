@@ -15,7 +15,7 @@ import tifffile
 from skimage import data
 
 import texgauge as tg
-from texgauge.batch.entropy_job import EntropyJob
+from texgauge.entropy.job import EntropyJob
 
 GRASS = data.grass()
 posix = pytest.mark.skipif(os.name != "posix", reason="uses signals and resource limits")

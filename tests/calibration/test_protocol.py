@@ -83,8 +83,8 @@ def test_each_experiment_varies_only_its_parameter():
 
 
 def test_images_are_made_once_for_all_descriptors(monkeypatch):
-    made, load = [], samples.Reference.load
-    monkeypatch.setattr(samples.Reference, "load", lambda self: made.append(self) or load(self))
+    made, load = [], samples.Fractal.load
+    monkeypatch.setattr(samples.Fractal, "load", lambda self: made.append(self) or load(self))
     found = calibrate_all(["c2o", "cma", mean_color, mean_color], SMALL, robustness=True)
     assert list(found) == ["C2O lab", "CMA lab", "mean_color", "mean_color (2)"]
     assert len(made) == len(set(made)) == len(SMALL)

@@ -10,11 +10,11 @@ import pytest
 from inspection_oracles import framed, good, pitted, saved, surface
 
 import texgauge as tg
-from texgauge.batch.check_job import CheckJob
-from texgauge.batch.inspecting import by_name, check_files
+from texgauge.demo.inspection import inspection_demo
+from texgauge.inspection.files import by_name, check_files
+from texgauge.inspection.job import CheckJob
 from texgauge.io.finding import Entry
 from texgauge.report.inspection import check_report
-from texgauge.report.inspection_demo import inspection_demo
 
 HOSTILE = "=1+1<b>$x$.png"
 

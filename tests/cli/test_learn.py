@@ -3,10 +3,10 @@ import pytest
 from inspection_oracles import good, saved
 
 import texgauge as tg
-from texgauge.batch.learning import learn_on_workers, parts_from_table
 from texgauge.inspection import learning
-from texgauge.inspection.framing import Framing
-from texgauge.inspection.learning import Item
+from texgauge.inspection.framing.surface import Framing
+from texgauge.inspection.learning import GoodImage
+from texgauge.inspection.resuming import learn_on_workers, parts_from_table
 from texgauge.inspection.storage import digest
 from texgauge.io.finding import find_images
 
@@ -29,7 +29,7 @@ def test_the_command_learns_what_the_function_does(cli, here):
 
 
 def test_an_interrupted_run_is_resumed(here, monkeypatch):
-    items = [Item(entry.relative, entry.path) for entry in find_images("good").entries]
+    items = [GoodImage(entry.relative, entry.path) for entry in find_images("good").entries]
     measured, measure = [], learning.measure
 
     def counting(photo, framing):

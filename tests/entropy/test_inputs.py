@@ -5,7 +5,7 @@ import pytest
 from skimage import data
 
 import texgauge as tg
-from texgauge.entropy.table import MEASURES
+from texgauge.entropy.registry import MEASURES
 
 IMAGE = data.brick()[40:70, 20:55]
 FLOATS = IMAGE + np.random.default_rng(0).random(IMAGE.shape)

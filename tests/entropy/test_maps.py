@@ -7,9 +7,9 @@ from scipy import ndimage
 from skimage import data
 
 import texgauge as tg
-from texgauge.entropy.maps import all_maps
-from texgauge.entropy.regions import eroded, patch_boxes
-from texgauge.entropy.table import MEASURES, configured
+from texgauge.core.regions import eroded, patch_boxes
+from texgauge.entropy.maps.mapping import all_maps
+from texgauge.entropy.registry import MEASURES, configured
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 

@@ -10,13 +10,14 @@ from scipy.spatial.distance import pdist
 from skimage import data
 
 import texgauge as tg
-from texgauge.entropy import distances, kernels
-from texgauge.entropy.binning import IntegerBins, float_counter
-from texgauge.entropy.matching import close_counter, count_matches
-from texgauge.entropy.pairing import all_pairs
+from texgauge.entropy import kernels
+from texgauge.entropy.counting import distances
+from texgauge.entropy.counting.binning import IntegerBins, float_counter
+from texgauge.entropy.counting.matching import close_counter, count_matches
+from texgauge.entropy.counting.pairing import all_pairs
+from texgauge.entropy.counting.templates import Templates
 from texgauge.entropy.preparing import prepare
-from texgauge.entropy.table import MEASURES
-from texgauge.entropy.templates import Templates
+from texgauge.entropy.registry import MEASURES
 
 pytestmark = pytest.mark.kernels
 

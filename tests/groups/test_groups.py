@@ -9,7 +9,7 @@ import pytest
 from scipy import ndimage, stats
 
 import texgauge as tg
-from texgauge.batch.files import entropy_job
+from texgauge.entropy.files import entropy_job
 from texgauge.groups import statistics
 from texgauge.groups.design import from_folders, from_table
 from texgauge.io.finding import Entry

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from texgauge.core.color import ColorImage
-from texgauge.inspection import local, overall, tiles
-from texgauge.inspection.filters import FILTERS, strongest
+from texgauge.inspection.detectors import local, overall, tiles
+from texgauge.inspection.detectors.filters import FILTERS, strongest
 
 pytestmark = pytest.mark.kernels
 

@@ -6,7 +6,8 @@ from skimage.morphology import convex_hull_image
 
 import texgauge as tg
 from texgauge.core.color import ColorImage, encode_srgb, to_space
-from texgauge.inspection.finder import _hull, find_part
+from texgauge.core.regions import convex_hull
+from texgauge.inspection.framing.finder import find_part
 
 DISC = np.hypot(*np.mgrid[:64, :64] - 31.5) < 30
 
@@ -90,7 +91,7 @@ def test_a_chip_in_the_outline_fails_unless_good_parts_have_one(tmp_path):
 def test_the_hull_equals_scikit_images():
     for seed in range(30):
         part = ndimage.binary_dilation(np.random.default_rng(seed).random((30, 40)) < 0.01)
-        assert (_hull(part) == convex_hull_image(part, offset_coordinates=False)).all()
+        assert (convex_hull(part) == convex_hull_image(part, offset_coordinates=False)).all()
 
 
 def test_what_is_outside_the_region_has_no_effect(tmp_path):

@@ -10,7 +10,8 @@ import pytest
 from inspection_oracles import good, pitted, surface
 
 import texgauge as tg
-from texgauge.inspection import local, storage
+from texgauge.inspection import storage
+from texgauge.inspection.detectors import local
 
 VERSION_1 = Path(__file__).with_name("version1.ref")
 SCORES = [0.978579, 0.732008, 49.7902, 5.91841, 42.1667, 0.737861]

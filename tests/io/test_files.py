@@ -4,7 +4,7 @@ import pytest
 
 from texgauge.io.finding import find_images
 from texgauge.io.output import atomic, write_text
-from texgauge.io.tables import Csv, JsonLines
+from texgauge.io.tables.rows import Csv, JsonLines
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 from scipy import ndimage
 
-from texgauge.io.masks import find_mask, read_regions
+from texgauge.io.masks.reading import find_mask, read_regions
 from texgauge.io.picture import Picture
 
 IMAGE = Picture(np.zeros((48, 64)))

@@ -11,7 +11,7 @@ from pydicom.encaps import encapsulate
 
 import texgauge as tg
 from texgauge.io.images import open_image
-from texgauge.io.masks import read_regions
+from texgauge.io.masks.reading import read_regions
 
 VOLUME = np.random.default_rng(1).integers(0, 4096, (3, 20, 24), np.uint16)
 
@@ -106,7 +106,7 @@ def test_a_mask_must_lie_where_the_image_does(tmp_path):
 
 def test_without_the_extra_the_message_says_how_to_install_it(tmp_path, monkeypatch):
     path = save(dicom(VOLUME[0]), tmp_path / "a.dcm")
-    monkeypatch.delitem(sys.modules, "texgauge.io.dicom", raising=False)
+    monkeypatch.delitem(sys.modules, "texgauge.io.readers.dicom", raising=False)
     monkeypatch.setitem(sys.modules, "pydicom", None)
     with pytest.raises(ValueError, match=r"pip install 'texgauge\[medical\]'"):
         tg.read_image(path)

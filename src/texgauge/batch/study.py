@@ -16,7 +16,7 @@ from texgauge.io.finding import Entry
 from texgauge.io.images import ImageFile
 from texgauge.io.picture import Picture
 from texgauge.io.recent import RecentFile, stamp
-from texgauge.io.tables import Columns
+from texgauge.io.tables.rows import Columns
 
 #: These let a table alone say what is finished: the pages of the file, the rows of the page, the
 #: size and time of what was read, and a digest of the settings.

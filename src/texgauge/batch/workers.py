@@ -16,7 +16,7 @@ from texgauge.core.threads import cores
 
 Result = TypeVar("Result")
 
-_for_life = ExitStack()
+_until_worker_exits = ExitStack()
 
 
 class Workers(Executor):
@@ -39,7 +39,7 @@ class Workers(Executor):
         self._pool = ProcessPoolExecutor(self._max_workers, context, _prepare, arguments)
 
     def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
-        with _heritage():
+        with _worker_environment():
             try:
                 task = self._pool.submit(fn, *args, **kwargs)
             except BrokenExecutor:
@@ -72,7 +72,7 @@ def _hand_on(outcome: Future[Result], task: Future[Result]) -> None:
 
 
 @contextmanager
-def _heritage() -> Iterator[None]:
+def _worker_environment() -> Iterator[None]:
     """A worker started here inherits one BLAS thread, and a block on Ctrl-C while it starts."""
     with ExitStack() as stack:
         for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -91,7 +91,9 @@ def _prepare(watched: Any, shares: Any, started: Any) -> None:
     with started.get_lock():
         slot = started.value
         started.value += 1
-    _for_life.enter_context(progress.listening(lambda share: shares.__setitem__(slot, share)))
+    _until_worker_exits.enter_context(
+        progress.listening(lambda share: shares.__setitem__(slot, share))
+    )
 
 
 def _exit_on_close(watched: Any) -> None:

@@ -12,10 +12,10 @@ import numpy as np
 from texgauge.batch import engine
 from texgauge.batch.checkpoint import Checkpoint
 from texgauge.calibration.folders import unreadable_error
-from texgauge.calibration.samples import Sample
+from texgauge.calibration.samples import Recipe
 from texgauge.calibration.tasks import (
+    Described,
     DescriptorError,
-    Outcome,
     Task,
     check_shape,
     failure,
@@ -73,7 +73,7 @@ class Describer:
 
     def signatures(
         self,
-        samples: Sequence[Sample],
+        samples: Sequence[Recipe],
         *,
         degradations: Sequence[str] = (),
         seed: int = 0,
@@ -108,8 +108,8 @@ class Describer:
         name: str,
         a: Array,
         b: Array,
-        a_samples: Sequence[Sample],
-        b_samples: Sequence[Sample],
+        a_samples: Sequence[Recipe],
+        b_samples: Sequence[Recipe],
     ) -> Array:
         """The checked ``(len(a), len(b))`` divergences of one descriptor."""
         descriptor = self.descriptors[name]
@@ -141,13 +141,13 @@ class Describer:
             )
         return found
 
-    def _outcomes(self, tasks: list[Task]) -> Iterator[tuple[Task, Outcome]]:
+    def _outcomes(self, tasks: list[Task]) -> Iterator[tuple[Task, Described]]:
         """Every task with its result: first those that the checkpoint holds, then the others."""
         pending = []
         for task in tasks:
             saved = self.checkpoint and self.checkpoint.get(self._key(task))
             if saved:
-                yield task, Outcome(saved, [])
+                yield task, Described(saved, [])
             else:
                 pending.append(task)
         sent: dict[str, Descriptor | str] = dict(self.descriptors)
@@ -173,7 +173,7 @@ def _labels(descriptors: list[Descriptor]) -> list[str]:
     return labels
 
 
-def _crashed(task: Task) -> Outcome:
+def _crashed(task: Task) -> Described:
     names = "; ".join(sample.name for sample in task.samples[:8])
     raise DescriptorError(f"a worker crashed or ran out of memory on one of these images: {names}")
 

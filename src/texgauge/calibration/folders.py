@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from texgauge.calibration.samples import Collection, Sample, check_size
+from texgauge.calibration.samples import Collection, Recipe, check_size
 from texgauge.core.types import Array, PathName
 from texgauge.io.color import read_color
 from texgauge.io.finding import find_images
@@ -31,7 +31,7 @@ def folder_collection(folder: PathName) -> Collection:
     """Every page of every image below `folder`; its class is the subfolder at the top."""
     if not Path(folder).is_dir():
         raise ValueError(f"folder={str(folder)!r} is not a folder; name one that exists")
-    classes: dict[str, list[Sample]] = {}
+    classes: dict[str, list[Recipe]] = {}
     unreadable = []
     entries = find_images(folder).entries
     check_size(str(folder), len(entries))

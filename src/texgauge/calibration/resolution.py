@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from texgauge.batch.checkpoint import Checkpoint
 from texgauge.calibration.describing import Describer
 from texgauge.calibration.results import Interval
-from texgauge.calibration.samples import LADDER, RESAMPLING, Reference, as_seed, frozen
+from texgauge.calibration.samples import LADDER, RESAMPLING, Fractal, as_seed, frozen
 from texgauge.calibration.scales import PLAIN_COVARIANCE, PLAIN_MEAN
 from texgauge.core import progress
 from texgauge.core.checks import as_int, as_real, as_shape, one_of
@@ -111,7 +111,7 @@ def resolution_all(
     )
     spreads = [one_of(spread, "spread", SPREADS) for spread in spreads]
     seed, draws = as_seed(rng), as_int(draws, "draws", 6, 120)
-    base = Reference(
+    base = Fractal(
         "resolution",
         as_shape(size, "size"),
         as_real(hurst, "hurst", 0, 1, strict=True),
@@ -167,7 +167,7 @@ def _ladders(hurst: float) -> dict[str, Array]:
     }
 
 
-def _changed(base: Reference, draw: int, kind: str, change: float) -> Reference:
+def _changed(base: Fractal, draw: int, kind: str, change: float) -> Fractal:
     base = dataclasses.replace(base, label=f"{base.label}/{kind}+{change:g}/{draw + 1}")
     if kind == "hurst":
         return dataclasses.replace(base, hurst=base.hurst + math.copysign(change, 0.5 - base.hurst))

@@ -20,7 +20,7 @@ MAX_IMAGES, MAX_CLASSES = 20_000, 4_000
 _last_fields = lru_cache(maxsize=1)(standard_fields)  # a ladder recolors one draw many times
 
 
-class Sample(Protocol):
+class Recipe(Protocol):
     """An image that can be loaded on demand; its ``repr`` changes whenever the image would."""
 
     @property
@@ -32,7 +32,7 @@ class Sample(Protocol):
 
 
 @dataclass(frozen=True)
-class Reference:
+class Fractal:
     """The arguments of one `color_fbm` call."""
 
     label: str
@@ -65,7 +65,7 @@ class Collection:
     """Images in classes, and the experiments that they allow."""
 
     name: str
-    samples: list[Sample]
+    samples: list[Recipe]
     #: Each sample's index into `classes`.
     labels: Array
     classes: list[str]

@@ -18,7 +18,7 @@ from texgauge.calibration.samples import (
     SCATTER,
     TEXTURE,
     Collection,
-    Reference,
+    Fractal,
     as_seed,
     check_size,
     frozen,
@@ -100,7 +100,7 @@ class Scale:
         hurst = np.ravel(self.hurst).tolist()
         return [f"mean{m + 1}-cov{c + 1}-H{hurst[h]:.12g}" for m, c, h in np.ndindex(self.grid)]
 
-    def references(self, rng: Seed = 0, repeat: int = 0) -> list[Reference]:
+    def references(self, rng: Seed = 0, repeat: int = 0) -> list[Fractal]:
         """The recipe of every image, class by class."""
         seed, classes = as_seed(rng), self.classes
         means, hurst = np.asarray(self.means), np.ravel(self.hurst).tolist()
@@ -109,7 +109,7 @@ class Scale:
         shifts = np.random.default_rng((seed, SCATTER, repeat, 0)).standard_normal((len(self), 3))
         cells = itertools.product(np.ndindex(self.grid), range(self.per_class))
         return [
-            Reference(
+            Fractal(
                 f"{self.name}/{classes[index // self.per_class]}/{number + 1}",
                 as_shape(self.size, "size"),
                 hurst[h],

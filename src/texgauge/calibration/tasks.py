@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from texgauge.calibration.degradations import DEGRADATIONS
-from texgauge.calibration.samples import DEGRADATION, Sample
+from texgauge.calibration.samples import DEGRADATION, Recipe
 from texgauge.core import progress
 from texgauge.core.color import ColorImage, quantize
 from texgauge.core.types import Array
@@ -29,13 +29,13 @@ class Task:
     """Samples from place `start` of a run, to describe as they are and after each degradation."""
 
     start: int
-    samples: tuple[Sample, ...]
+    samples: tuple[Recipe, ...]
     degradations: tuple[str, ...]
     seed: int
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Described:
     """A task's result."""
 
     #: Per descriptor, ``(1 + degradations, samples, ...)``; none if a sample was unreadable.
@@ -46,7 +46,7 @@ class Outcome:
 _imported = lru_cache(maxsize=32)(as_descriptor)
 
 
-def run_task(sent: Mapping[str, Descriptor | str], form: str, task: Task) -> Outcome:
+def run_task(sent: Mapping[str, Descriptor | str], form: str, task: Task) -> Described:
     """Describe a task's images, given in `form`; a descriptor sent by name is imported here."""
     descriptors = {name: _imported(d) if isinstance(d, str) else d for name, d in sent.items()}
     found: dict[str, list[Array]] = {name: [] for name in descriptors}
@@ -70,10 +70,10 @@ def run_task(sent: Mapping[str, Descriptor | str], form: str, task: Task) -> Out
                     check_shape(name, label, found[name][-1].shape, found[name][0].shape)
                 image.forget()
     if unreadable:
-        return Outcome([], unreadable)
+        return Described([], unreadable)
     layout = (len(task.samples), 1 + len(task.degradations))
     stacks = [np.reshape(rows, (*layout, *rows[0].shape)) for rows in found.values()]
-    return Outcome([stack.swapaxes(0, 1) for stack in stacks], [])
+    return Described([stack.swapaxes(0, 1) for stack in stacks], [])
 
 
 def _as_captured(pixels: Array, form: str) -> ColorImage:

@@ -196,7 +196,7 @@ def _default_output(reuse: bool) -> Path:
 
 def _write(survey: "Survey", output: Path, settings: Mapping[str, object], overwrite: bool) -> None:
     from texgauge.io.output import write_text
-    from texgauge.io.tables import write_table
+    from texgauge.io.tables.rows import write_table
     from texgauge.report import calibration as report
     from texgauge.report.calibration_figures import measure_name
 

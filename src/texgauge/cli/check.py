@@ -48,9 +48,9 @@ def check(
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Pass or fail surfaces: a row for each image, and exit status 1 if any fails."""
-    from texgauge.batch.check_job import CheckJob
-    from texgauge.batch.inspecting import by_name, detection
     from texgauge.cli.studies import run_study
+    from texgauge.inspection.files import by_name, detection
+    from texgauge.inspection.job import CheckJob
     from texgauge.inspection.storage import load_reference
     from texgauge.inspection.verdict import Tolerances
     from texgauge.io.output import check_page, write_text

@@ -20,8 +20,8 @@ def demo(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Try the main jobs on built-in photographs and fractals; needs no files and no network."""
+    from texgauge.demo.tour import PARTS
     from texgauge.io.output import check_page, write_text
-    from texgauge.papers.demo import PARTS
     from texgauge.report.page import render
 
     if output is None:

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from texgauge.cli import shared
-from texgauge.cli.measures import Channel, given, with_measure_flags
-from texgauge.entropy.table import MEASURES
+from texgauge.cli.measures import Channel, typed_options, with_measure_flags
+from texgauge.entropy.registry import MEASURES
 
 app = shared.new_app()
 
@@ -58,14 +58,16 @@ def entropy(
     **options: Any,
 ) -> None:
     """Measure images: a row for each file, page, region, measure and scale."""
-    from texgauge.batch.files import entropy_job
-    from texgauge.batch.summary import Summary
     from texgauge.cli.studies import run_study
+    from texgauge.entropy.files import entropy_job
+    from texgauge.entropy.summary import Summary
     from texgauge.io.output import check_page, write_text
 
     regions = {"mask": mask, "masks": masks, "labels": labels, "patch": patch, "erode": erode}
     others = {"channel": channel, "scales": scales, "refined": refined, "keep_range": keep_range}
-    job = entropy_job(",".join(measure), spacing=spacing, **regions, **others, **given(options))
+    job = entropy_job(
+        ",".join(measure), spacing=spacing, **regions, **others, **typed_options(options)
+    )
     check_page(report, overwrite=overwrite, resume=resume)
     entries = shared.images_in(paths, exclude=[mask, masks])
     summary, kept = Summary(), []

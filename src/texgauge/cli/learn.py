@@ -46,9 +46,9 @@ def learn(
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Learn what good surfaces look like, for the check command."""
-    from texgauge.batch.learning import learn_on_workers, parts_from_table
-    from texgauge.inspection.learning import Item, framing_for
-    from texgauge.io.masks import find_mask
+    from texgauge.inspection.learning import GoodImage, framing_for
+    from texgauge.inspection.resuming import learn_on_workers, parts_from_table
+    from texgauge.io.masks.reading import find_mask
     from texgauge.io.output import check_free
 
     rate = _rate(false_reject)
@@ -64,7 +64,7 @@ def learn(
         raise ValueError(f"{output} is also an input; give the reference a name of its own")
     labels = [os.path.dirname(entry.path) if by_folder else None for entry in entries]
     items = [
-        Item(e.relative, e.path, masks and find_mask(masks, e.relative).absolute(), label)
+        GoodImage(e.relative, e.path, masks and find_mask(masks, e.relative).absolute(), label)
         for e, label in zip(
             entries, parts_from_table(groups, entries) if groups else labels, strict=True
         )

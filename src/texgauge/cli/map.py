@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from texgauge.cli import shared
-from texgauge.cli.measures import Channel, given, numbers, with_measure_flags
-from texgauge.entropy.table import MEASURES, configured_all
+from texgauge.cli.measures import Channel, numbers, typed_options, with_measure_flags
+from texgauge.entropy.registry import MEASURES, configured_all
 
 app = shared.new_app()
 
@@ -44,12 +44,12 @@ def map_command(
     from texgauge.core.channels import channel_of
     from texgauge.core.checks import as_shape
     from texgauge.core.threads import limited
-    from texgauge.entropy.maps import all_maps
+    from texgauge.entropy.maps.mapping import all_maps
     from texgauge.io.images import open_image
-    from texgauge.io.masks import read_regions
+    from texgauge.io.masks.reading import read_regions
     from texgauge.io.output import atomic, check_free, write_array
 
-    (name, chosen), *others = configured_all(measure, given(options)).items()
+    (name, chosen), *others = configured_all(measure, typed_options(options)).items()
     if others:
         raise ValueError("a map shows one measure; run the command once for each")
     for path in output:

@@ -9,7 +9,7 @@ import typer
 from texgauge.core.channels import CHANNELS
 from texgauge.core.checks import as_shape
 from texgauge.core.limits import MAX_M
-from texgauge.entropy.table import MEASURES, all_options, option_kinds
+from texgauge.entropy.registry import MEASURES, all_options, option_kinds
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -29,7 +29,7 @@ def numbers(text: str, kind: type = int) -> Any:
 
 
 def with_measure_flags(command: Command) -> Command:
-    """Give a command that takes ``**options`` one flag for each setting; see `given`."""
+    """Give a command that takes ``**options`` one flag for each setting; see `typed_options`."""
     signature = inspect.signature(command)
     parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
     for name, owners in all_options().items():
@@ -58,7 +58,7 @@ def with_measure_flags(command: Command) -> Command:
     return command
 
 
-def given(options: dict[str, Any]) -> dict[str, Any]:
+def typed_options(options: dict[str, Any]) -> dict[str, Any]:
     """The settings that the user named, with pairs of numbers read."""
     kinds = option_kinds()
     settings = {

@@ -58,7 +58,7 @@ def write(
 ) -> None:
     """Write each output atomically; pages and figures are drawn only if they are asked for."""
     from texgauge.io.output import atomic, write_text
-    from texgauge.io.tables import write_table
+    from texgauge.io.tables.rows import write_table
 
     for path in sorted(outputs, key=lambda path: not has_table([path])):
         if has_table([path]):

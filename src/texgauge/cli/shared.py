@@ -11,7 +11,7 @@ import typer
 if TYPE_CHECKING:
     from texgauge.core.types import Row
     from texgauge.io.finding import Entry
-    from texgauge.io.tables import Columns
+    from texgauge.io.tables.rows import Columns
 
 _RUNNING = "Running"
 
@@ -128,7 +128,7 @@ def following_progress(label: str) -> Iterator[None]:
 
 def print_table(rows: "Sequence[Row]", names: Iterable[str] | None = None) -> None:
     """Print a finished table: aligned on a terminal, as CSV in a pipe."""
-    from texgauge.io.tables import columns_of
+    from texgauge.io.tables.rows import columns_of
 
     with table_printer(columns_of(rows), names) as show:
         for row in rows:
@@ -143,7 +143,7 @@ def table_printer(
 
     Enter this before the progress bar, so that the bar is gone when the table is drawn.
     """
-    from texgauge.io.tables import Csv
+    from texgauge.io.tables.rows import Csv
 
     if sys.stdout.isatty():
         shown = list(names or columns)

@@ -129,7 +129,7 @@ def scale(
     from texgauge.calibration.scales import as_scale
     from texgauge.io.export import check_format, export
     from texgauge.io.output import check_free, write_text
-    from texgauge.io.tables import write_table
+    from texgauge.io.tables.rows import write_table
 
     grid = as_scale(name)
     bits = grid.bits if bits is None else bits

@@ -11,7 +11,9 @@ import numpy as np
 
 from texgauge.core import threads
 from texgauge.core.color import ColorImage, Crop
+from texgauge.core.halving import halved, halved_region
 from texgauge.core.jit import inline, kernel
+from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array, Box
 from texgauge.descriptors.lbp import count_patterns
 
@@ -87,8 +89,8 @@ def _tiles(image: ColorImage) -> list[tuple[Box, int]]:
     """Each tile with its margin, and the side of the part that it answers for."""
     bounds = [(0, side) for side in image.pixels.shape[:2]]
     if image.inside is not None:
-        used = [np.flatnonzero(image.inside.any(axis=axis)) for axis in (1, 0)]
-        bounds = [(int(at[0]), int(at[-1]) + 1) if len(at) else (0, 0) for at in used]
+        box = bounding_box(image.inside) if image.inside.any() else (slice(0, 0),) * 2
+        bounds = [(side.start, side.stop) for side in box]
     longest = max(stop - start for start, stop in bounds)
     side = _TILE if longest > _TILE + _MARGIN else _TILE + _MARGIN
     rows, cols = (
@@ -112,8 +114,8 @@ def _sum_tile(image: ColorImage, box: Box, side: int) -> tuple[Array, Array]:
     )
     for level in range(LEVELS):
         if level:
-            planes = _halved(planes)
-            inside = None if inside is None else _halved_region(inside)
+            planes = halved(planes)
+            inside = None if inside is None else halved_region(inside)
         if min(planes.shape[1:]) < 3:
             break
         reach = (side >> level) + 2
@@ -124,24 +126,6 @@ def _sum_tile(image: ColorImage, box: Box, side: int) -> tuple[Array, Array]:
                 plane = np.ascontiguousarray(planes[channel, :reach, :reach])
                 count_patterns(plane, plane, region, _ROUNDING, counts)
     return sums, patterns
-
-
-def _halved_region(inside: Array) -> Array:
-    rows = inside[:-1:2] & inside[1::2]
-    return np.asarray(rows[:, :-1:2] & rows[:, 1::2])
-
-
-@kernel
-def _halved(planes: Array) -> Array:
-    result = np.empty((3, planes.shape[1] // 2, planes.shape[2] // 2))
-    for channel in range(3):
-        for row in range(result.shape[1]):
-            above, below = planes[channel, 2 * row], planes[channel, 2 * row + 1]
-            for col in range(result.shape[2]):
-                # Summed along the diagonals, so that a turn or a mirror changes no bit.
-                falling = above[2 * col] + below[2 * col + 1]
-                result[channel, row, col] = (falling + (above[2 * col + 1] + below[2 * col])) / 4
-    return result
 
 
 @kernel

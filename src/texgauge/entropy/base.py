@@ -13,15 +13,16 @@ from numpy.typing import ArrayLike
 from texgauge.core import limits
 from texgauge.core.checks import as_int, as_shape
 from texgauge.core.executors import splitting
+from texgauge.core.regions import bounding_box
 from texgauge.core.threads import limited
 from texgauge.core.types import Array
+from texgauge.entropy.counting.tallies import Tally, pooled
+from texgauge.entropy.counting.templates import Templates
 from texgauge.entropy.field import Field
+from texgauge.entropy.maps.windows import Windows
 from texgauge.entropy.options import as_base, as_range, option
-from texgauge.entropy.preparing import as_image, bounding_box, prepare
+from texgauge.entropy.preparing import as_image, prepare
 from texgauge.entropy.result import Result, Undefined, UndefinedEntropyWarning
-from texgauge.entropy.tallies import Tally, pooled
-from texgauge.entropy.templates import Templates
-from texgauge.entropy.windows import Windows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +60,7 @@ class Measure(ABC):
                 )
 
     @classmethod
-    def made(cls, **options: Any) -> Self:
+    def with_options(cls, **options: Any) -> Self:
         """The measure with these settings; an unknown one is an error that lists the others."""
         if unknown := options.keys() - (known := [setting.name for setting in fields(cls)]):
             raise TypeError(

@@ -17,8 +17,8 @@ from texgauge.core.types import Array
 from texgauge.entropy.base import Measure
 from texgauge.entropy.field import Field, derive
 from texgauge.entropy.preparing import as_image
+from texgauge.entropy.registry import configured
 from texgauge.entropy.result import Result, UndefinedEntropyWarning
-from texgauge.entropy.table import configured
 
 
 def multiscale_entropy(

@@ -12,11 +12,11 @@ from texgauge.core.threads import map_blocks, spans
 from texgauge.core.types import Array
 from texgauge.entropy import kernels
 from texgauge.entropy.base import Measure
+from texgauge.entropy.counting.tallies import Tally, merged, shannon
+from texgauge.entropy.counting.templates import Templates
 from texgauge.entropy.field import Field
+from texgauge.entropy.maps.windows import Windows
 from texgauge.entropy.options import normalize_option
-from texgauge.entropy.tallies import Tally, merged, shannon
-from texgauge.entropy.templates import Templates
-from texgauge.entropy.windows import Windows
 
 Digits = Iterable[tuple[Array, int]]
 Views = Callable[[Array], list[Array]]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from texgauge.core.gray import as_numbers
 from texgauge.core.limits import check_pixels
 from texgauge.core.threads import spans
-from texgauge.core.types import Array, Box
+from texgauge.core.types import Array
 from texgauge.entropy import kernels
 from texgauge.entropy.field import Field, Ruler, as_levels, exact, filled, level_type
 
@@ -69,12 +69,6 @@ def prepare(
             low, high = (_simplest(end, ruler.doubt * max(-low, high)) for end in (low, high))
         span = high - low
     return replace(field, ruler=replace(ruler, low=low, span=span))
-
-
-def bounding_box(inside: Array) -> Box:
-    """The smallest rectangle around a region that is not empty."""
-    rows, cols = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
-    return slice(rows[0], rows[-1] + 1), slice(cols[0], cols[-1] + 1)
 
 
 def _clipped(pixels: Array, low: float, high: float) -> Array:

@@ -11,12 +11,12 @@ import numpy as np
 
 from texgauge.core.checks import as_real
 from texgauge.core.types import PathName, Row
-from texgauge.entropy.table import all_options
+from texgauge.entropy.registry import all_options
 from texgauge.groups import statistics
 from texgauge.groups.design import Member, from_folders, from_table
 from texgauge.groups.fairness import causes
 from texgauge.io.finding import natural
-from texgauge.io.sheets import read_sheet
+from texgauge.io.tables.sheets import read_sheet
 
 _NUMBERS = (
     *("scale", "value", "dequantized", "windows", "levels_used", "levels", "tolerance", "share"),

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from texgauge.core.types import PathName
-from texgauge.io.listing import folded, path_parts, read_listing
+from texgauge.io.tables.listing import folded, path_parts, read_listing
 
 _SYNONYMS = {
     **dict.fromkeys(("subject_id", "subjectid", "subjects", "patient", "patient_id"), "subject"),

@@ -17,7 +17,7 @@ CONFIDENCE = 0.9
 _ROUNDING = 1e-9
 
 
-class Calibration(NamedTuple):
+class Cutoff(NamedTuple):
     threshold: float
     #: The false-reject rate to expect, and the interval that holds the true one with `CONFIDENCE`.
     rate: float
@@ -29,7 +29,7 @@ def parts_needed(false_reject: float) -> int:
     return math.ceil(1 / false_reject - 1 - _ROUNDING)
 
 
-def calibrate(scores: Array, parts: Array, refused: Array, false_reject: float) -> Calibration:
+def calibrate(scores: Array, parts: Array, refused: Array, false_reject: float) -> Cutoff:
     """`parts` numbers the samples' parts from 0; each part counts once, shared by its images.
 
     Samples that are `refused` whatever their score use up some of the rate.
@@ -45,4 +45,4 @@ def calibrate(scores: Array, parts: Array, refused: Array, false_reject: float) 
     rank = min(float(ranks[chosen]), len(counts))
     tail = (1 - CONFIDENCE) / 2
     low, high = betaincinv(rank, len(counts) + 1 - rank, [tail, 1 - tail]).tolist()
-    return Calibration(float(scores[order[chosen]]), rank / (len(counts) + 1), (low, high))
+    return Cutoff(float(scores[order[chosen]]), rank / (len(counts) + 1), (low, high))

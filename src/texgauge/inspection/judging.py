@@ -5,9 +5,10 @@ from scipy import ndimage
 
 from texgauge.core import threads
 from texgauge.core.color import Crop
+from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array
-from texgauge.inspection import overall, tiles
-from texgauge.inspection.local import enlarged
+from texgauge.inspection.detectors import overall, tiles
+from texgauge.inspection.detectors.local import enlarged
 from texgauge.inspection.model import TESTS, Model
 from texgauge.inspection.photos import Measured
 from texgauge.inspection.verdict import (
@@ -121,7 +122,7 @@ def _spot(measured: Measured, heat: Array, kind: str, x: int, y: int) -> Spot:
     side = measured.levels[0].side
     labels, _ = ndimage.label(heat >= heat.max() / 2)
     hot = labels == labels.flat[heat.argmax()]
-    ((rows, cols),) = ndimage.find_objects(hot.astype(np.uint8))
+    rows, cols = bounding_box(hot)
     near = [slice(max(at.start - 2, 0), at.stop + 2) for at in (rows, cols)]
     down, across = (slice(at.start * side, at.stop * side) for at in near)
     lab = tiles.convert(Crop(measured.surface.image, (down, across))).planes

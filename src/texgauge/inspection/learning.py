@@ -16,8 +16,8 @@ from texgauge.core.color import ColorImage
 from texgauge.core.threads import limited
 from texgauge.core.types import Array, PathName
 from texgauge.inspection import capture, conformal, model, sensitivity
-from texgauge.inspection.framing import Framing, PackedMask, Rectangle, UnusableError
-from texgauge.inspection.photos import BadMaskError, Photo, Sample, Source, measure, pages_of
+from texgauge.inspection.framing.surface import Framing, PackedMask, Rectangle, UnusableError
+from texgauge.inspection.photos import BadMaskError, Observation, Photo, Source, measure, pages_of
 from texgauge.inspection.reference import Reference, Remark
 from texgauge.inspection.verdict import global_words
 from texgauge.io.finding import find_images
@@ -32,7 +32,7 @@ _PREVIEWED = 9  # images that decide the framing
 _FILE_FAULTS = (OSError, UnreadableError, BadMaskError)
 
 
-class Item(NamedTuple):
+class GoodImage(NamedTuple):
     """One array or file to learn from."""
 
     name: str
@@ -81,7 +81,9 @@ def learn(
                 f"{name} has {len(given)} entries for {len(sources)} images; give one for each"
             )
     items = [
-        Item(os.path.basename(image) if _is_path(image) else f"image {number}", image, own, label)
+        GoodImage(
+            os.path.basename(image) if _is_path(image) else f"image {number}", image, own, label
+        )
         for number, (image, own, label) in enumerate(zip(sources, masks, labels, strict=True))
     ]
     with limited(threads):
@@ -92,7 +94,9 @@ def learn(
     return reference
 
 
-def framing_for(items: Sequence[Item], mask: Any, crop: Any, part: str, gray_card: Any) -> Framing:
+def framing_for(
+    items: Sequence[GoodImage], mask: Any, crop: Any, part: str, gray_card: Any
+) -> Framing:
     """The framing that the options of `learn` ask for; a few samples settle the rest."""
     one_of(part, "part", ("auto", "find", "frame"))
     own_masks = any(item.mask is not None for item in items)
@@ -135,7 +139,7 @@ def framing_for(items: Sequence[Item], mask: Any, crop: Any, part: str, gray_car
 
 
 def learn_items(
-    items: Sequence[Item],
+    items: Sequence[GoodImage],
     framing: Framing,
     false_reject: float,
     mapper: Mapper = lambda task, items, crashed: list(map(task, items)),
@@ -144,7 +148,7 @@ def learn_items(
 ) -> Reference:
     """`learn`, through `mapper`. Unreadable files are left out, unless it is `strict`."""
     false_reject = as_real(false_reject, "false_reject", 0, 1, strict=True)
-    kept: list[tuple[Item, int, Sample]] = []
+    kept: list[tuple[GoodImage, int, Observation]] = []
     left_out = []
     results = mapper(_Measuring(framing, strict), items, _crashed)
     for item, pages in zip(items, results, strict=True):
@@ -204,9 +208,9 @@ class _Measuring:
     framing: Framing
     strict: bool
 
-    def __call__(self, item: Item) -> list[Sample | str]:
+    def __call__(self, item: GoodImage) -> list[Observation | str]:
         """For each page its sample, or why there is none."""
-        results: list[Sample | str] = []
+        results: list[Observation | str] = []
         try:
             for photo in pages_of(item.image, item.mask):
                 try:
@@ -222,11 +226,11 @@ class _Measuring:
         return results
 
 
-def _crashed(item: Item) -> list[str]:
+def _crashed(item: GoodImage) -> list[str]:
     return ["the worker crashed on this file, or ran out of memory"]
 
 
-def _parts(labels: Sequence[Hashable | None], samples: Sequence[Sample]) -> Array:
+def _parts(labels: Sequence[Hashable | None], samples: Sequence[Observation]) -> Array:
     """Number the parts, in an order that depends on what they show and not on how they were listed.
 
     Copies of one image are one part, declared or not.
@@ -256,7 +260,7 @@ def _require_enough(parts: Array, false_reject: float, left_out: Sequence[Remark
     raise ValueError(message)
 
 
-def _camera_changes(samples: Sequence[Sample], folds: Array) -> list[list[str]]:
+def _camera_changes(samples: Sequence[Observation], folds: Array) -> list[list[str]]:
     """What would fail each sample as ``capture``, against the samples of the other folds."""
     known = {
         fold: capture.ranges([s.facts for s in compress(samples, folds != fold)])

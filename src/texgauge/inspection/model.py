@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from texgauge.core.types import Array
-from texgauge.inspection import overall
-from texgauge.inspection.local import LocalModel
-from texgauge.inspection.overall import OverallModel
+from texgauge.inspection.detectors import overall
+from texgauge.inspection.detectors.local import LocalModel
+from texgauge.inspection.detectors.overall import OverallModel
 
 TESTS = (*overall.TESTS, "local")
 FOLDS = 10

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array, PathName
-from texgauge.inspection import capture, local, overall, tiles
-from texgauge.inspection.framing import Framing, Surface, UnusableError
+from texgauge.inspection import capture
+from texgauge.inspection.detectors import local, overall, tiles
+from texgauge.inspection.framing.surface import Framing, Surface, UnusableError
 from texgauge.io.color import as_srgb
 from texgauge.io.images import UnreadableError, open_image
-from texgauge.io.masks import read_regions
+from texgauge.io.masks.reading import read_regions
 from texgauge.io.picture import Picture
 
 #: An array, or the path of a file that holds one.
@@ -71,7 +72,7 @@ def _mask_for(picture: Picture, mask: Source | None, page: int, pages: int) -> A
         raise BadMaskError(str(error)) from error
 
 
-class Sample(NamedTuple):
+class Observation(NamedTuple):
     """All that is kept of an image to learn from it or to score it."""
 
     features: Array
@@ -84,7 +85,7 @@ class Sample(NamedTuple):
 class Measured(NamedTuple):
     """A sample, with what a heat map and an explanation need."""
 
-    sample: Sample
+    sample: Observation
     surface: Surface
     levels: list[local.Level]
     sums: list[Array]
@@ -110,4 +111,4 @@ def measure(photo: Photo, framing: Framing) -> Measured:
     if framing.part == "find" and photo.mask is None:
         facts["part_size"] = side
     levels = local.scan(planes)
-    return Measured(Sample(features, local.peaks(levels), facts, side), surface, levels, sums)
+    return Measured(Observation(features, local.peaks(levels), facts, side), surface, levels, sums)

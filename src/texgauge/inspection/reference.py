@@ -9,7 +9,7 @@ from texgauge.core.threads import limited
 from texgauge.core.types import Array, PathName
 from texgauge.inspection import capture
 from texgauge.inspection.conformal import CONFIDENCE
-from texgauge.inspection.framing import Framing, MisfitError, UnusableError
+from texgauge.inspection.framing.surface import Framing, MisfitError, UnusableError
 from texgauge.inspection.judging import judge
 from texgauge.inspection.model import Model
 from texgauge.inspection.photos import Photo, Source, frame_facts, measure

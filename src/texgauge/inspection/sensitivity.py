@@ -10,8 +10,8 @@ import numpy as np
 from scipy import ndimage
 
 from texgauge.core.types import Array
-from texgauge.inspection import local, overall, tiles
-from texgauge.inspection.framing import Framing
+from texgauge.inspection.detectors import local, overall, tiles
+from texgauge.inspection.framing.surface import Framing
 from texgauge.inspection.model import Model
 from texgauge.inspection.photos import Photo, Source
 

@@ -16,11 +16,12 @@ from texgauge.core.checks import as_int, as_real, one_of
 from texgauge.core.limits import check_pixels
 from texgauge.core.types import Array, PathName
 from texgauge.descriptors import pyramid
-from texgauge.inspection import capture, local, overall
-from texgauge.inspection.filters import FILTERS
-from texgauge.inspection.framing import PARTS, Framing, PackedMask, Rectangle
+from texgauge.inspection import capture
+from texgauge.inspection.detectors import local, overall
+from texgauge.inspection.detectors.filters import FILTERS
+from texgauge.inspection.framing.surface import PARTS, Framing, PackedMask, Rectangle
 from texgauge.inspection.model import TESTS, Model
-from texgauge.inspection.photos import Photo, Sample, measure
+from texgauge.inspection.photos import Observation, Photo, measure
 from texgauge.inspection.reference import Reference, Remark
 from texgauge.inspection.sensitivity import Fault
 from texgauge.io.output import atomic
@@ -190,7 +191,7 @@ def _probe(model: Model) -> Array:
 
 
 @cache
-def _probe_sample() -> Sample:
+def _probe_sample() -> Observation:
     noise = np.frombuffer(hashlib.shake_128(b"texgauge").digest(56 * 72 * 3), np.uint8)
     waves = np.indices((56, 72, 3)).prod(axis=0) % 97
     pixels = (40 + waves + noise.reshape(waves.shape) // 4).astype(np.uint8)

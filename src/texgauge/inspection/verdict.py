@@ -8,7 +8,7 @@ import numpy as np
 
 from texgauge.core.checks import as_real
 from texgauge.core.types import Array
-from texgauge.inspection.overall import Change
+from texgauge.inspection.detectors.overall import Change
 
 REASONS = ("color", "contrast", "roughness", "local", "capture", "unusable")
 #: The score of an image that cannot be judged, in thresholds.

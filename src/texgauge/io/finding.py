@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from texgauge.core.types import PathName
-from texgauge.io.formats import SUFFIXES, reader_name
+from texgauge.io.readers.formats import SUFFIXES, reader_name
 
 _CLUTTER = ("thumbs.db", "dicomdir")
 _DIGITS = re.compile(r"([0-9]+)")

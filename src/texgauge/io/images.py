@@ -14,8 +14,8 @@ from texgauge.core.checks import as_int
 from texgauge.core.gray import as_numbers, equal_channels
 from texgauge.core.limits import check_pages
 from texgauge.core.types import Array, PathName
-from texgauge.io.formats import reader_name
 from texgauge.io.picture import Pages, Picture
+from texgauge.io.readers.formats import reader_name
 
 
 class UnreadableError(ValueError):
@@ -95,7 +95,7 @@ def _open(path: Path, resources: ExitStack) -> Pages:
     if name is None:
         raise ValueError("it is not an image in a known format; save it as TIFF or PNG")
     try:
-        reader = importlib.import_module(f"texgauge.io.{name}")
+        reader = importlib.import_module(f"texgauge.io.readers.{name}")
     except ModuleNotFoundError as error:
         if error.name not in ("pydicom", "nibabel"):
             raise

@@ -7,7 +7,7 @@ import numpy as np
 
 from texgauge.core.threads import available
 from texgauge.core.types import Array, Row
-from texgauge.entropy.table import measure
+from texgauge.entropy.registry import measure
 from texgauge.papers.entropy_figures import Panel, curves
 from texgauge.papers.experiment import Experiment, Setting, listed, rises, values_of
 from texgauge.papers.photographs import built_in, collection

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from texgauge.core.types import Array, Row
-from texgauge.entropy.table import measure
+from texgauge.entropy.registry import measure
 
 
 @dataclass

@@ -1,20 +1,17 @@
 """The page of a calibration, and the tables that people read."""
 
-import dataclasses
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from texgauge.calibration.protocol import calibrate_all
 from texgauge.calibration.resolution import Resolution, Threshold
 from texgauge.calibration.results import Calibration
 from texgauge.calibration.scales import SCALES
 from texgauge.calibration.survey import Survey, differences
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Row
-from texgauge.descriptors.registry import USUAL
 from texgauge.report import calibration_figures as figures
 from texgauge.report.calibration_figures import Run
 from texgauge.report.page import image_uri, render
@@ -38,21 +35,6 @@ def page(survey: Survey, settings: Mapping[str, object] | None = None) -> str:
         detection=figures.detection(survey.resolutions) if survey.resolutions else None,
         settings=settings or {},
     )
-
-
-def quick_calibration(
-    descriptors: Iterable[Any] = USUAL, *, size: int = 64
-) -> tuple[list[Row], dict[str, str]]:
-    """Calibrate on a small copy of the ``paper`` scale, in a few seconds.
-
-    Returns a row per descriptor with MP@5 in per cent, and figures by their captions.
-    """
-    run = calibrate_all(descriptors, dataclasses.replace(SCALES["paper"], size=size))
-    return summary(run), {
-        "MP@5 when only the mean color, the covariance or the Hurst value varies, and when all "
-        "do. The dotted line is chance.": figures.scores(run),
-        "MP@5 against the Hurst value of the query; low is rough.": figures.by_hurst(run),
-    }
 
 
 def summary(run: Run) -> list[Row]:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from texgauge.batch.check_job import CheckJob
 from texgauge.core.types import Row
+from texgauge.inspection.job import CheckJob
 from texgauge.inspection.verdict import UNUSABLE
 from texgauge.io.finding import Entry
 from texgauge.io.images import open_image

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from texgauge.core.types import Array, Row
 from texgauge.report.page import image_uri, new_figure, render
 from texgauge.report.textures import draw, thumbnail
-from texgauge.search.index import COLUMNS, Item
+from texgauge.search.index import COLUMNS, IndexedPage
 from texgauge.search.textures import Texture, load
 
 #: A sheet shows this many results; its table has them all.
@@ -29,7 +29,7 @@ class ContactSheet:
     """The query, then the `results` of `TextureIndex.nearest` among `searched` images."""
 
     query: Texture
-    results: Sequence[tuple[Item, Row]]
+    results: Sequence[tuple[IndexedPage, Row]]
     failures: Sequence[Row]
     searched: int
     descriptor: str

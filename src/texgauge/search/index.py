@@ -32,7 +32,7 @@ COLUMNS = (
 _SAVE_SECONDS = 1.0  # the most finished work that killing the process can cost
 
 
-class Item(NamedTuple):
+class IndexedPage(NamedTuple):
     """One page of a file."""
 
     entry: Entry
@@ -90,9 +90,9 @@ class TextureIndex:
     def __len__(self) -> int:
         return len(self.signatures)
 
-    def item(self, row: int) -> Item:
+    def item(self, row: int) -> IndexedPage:
         """The file and the page that a row of `signatures` is of."""
-        return Item(self._files[row], self._pages[row])
+        return IndexedPage(self._files[row], self._pages[row])
 
     def search(
         self, query: Source, top: int = 10, *, page: int | None = None, mask: Source | None = None
@@ -101,7 +101,7 @@ class TextureIndex:
         signature = load(query, "the query", page=page, mask=mask).signature(self.descriptor)
         return [row for _, row in self.nearest(signature, top)]
 
-    def nearest(self, signature: Array, top: int = 10) -> list[tuple[Item, Row]]:
+    def nearest(self, signature: Array, top: int = 10) -> list[tuple[IndexedPage, Row]]:
         """`search` for a signature. Equal divergences keep the order of the files."""
         top = as_int(top, "top")
         if not len(self):

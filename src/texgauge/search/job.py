@@ -9,7 +9,7 @@ from texgauge.core.types import PathName, Row
 from texgauge.io.color import as_srgb
 from texgauge.io.finding import Entry
 from texgauge.io.picture import Picture
-from texgauge.io.tables import Columns
+from texgauge.io.tables.rows import Columns
 from texgauge.search.textures import resolved, signature_of
 
 

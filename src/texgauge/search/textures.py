@@ -14,7 +14,7 @@ from texgauge.descriptors.protocol import BuiltIn, Descriptor
 from texgauge.descriptors.registry import as_descriptor, name_of
 from texgauge.io.color import as_srgb
 from texgauge.io.images import UnreadableError, open_image
-from texgauge.io.masks import read_regions
+from texgauge.io.masks.reading import read_regions
 from texgauge.io.picture import Picture
 
 Source: TypeAlias = PathName | ArrayLike

@@ -55,7 +55,9 @@ def midpoint_field(rows: int, cols: int, hurst: float, generator: np.random.Gene
     variance = step ** (2 * hurst) * _spread(rows, cols, step, 1)
     while step > 1:
         step //= 2
-        surface = _halved(_halved(surface, _nodes(rows, step)).T, _nodes(cols, step)).T
+        surface = _with_midpoints(
+            _with_midpoints(surface, _nodes(rows, step)).T, _nodes(cols, step)
+        ).T
         noise = generator.standard_normal(surface.shape) * step**hurst
         noise[::2, ::2] = 0
         surface += noise
@@ -68,7 +70,7 @@ def _nodes(side: int, step: int) -> int:
     return -(-(side - 1) // step) + 1
 
 
-def _halved(grid: Array, count: int) -> Array:
+def _with_midpoints(grid: Array, count: int) -> Array:
     """The first `count` rows, after putting a row of midpoints between each two."""
     finer = np.repeat(grid, 2, axis=0)
     finer[1:-1:2] = (grid[:-1] + grid[1:]) / 2

@@ -1,0 +1,1 @@
+"""A tour of the main jobs, on built-in images."""

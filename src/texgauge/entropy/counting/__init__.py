@@ -1,0 +1,1 @@
+"""Templates, their pairs, estimates, and the choice of a counting method."""

@@ -1,0 +1,161 @@
+"""Run a pair kernel over all pairs of templates, or over enough of them for a stated error.
+
+Put the N templates on a circle and pair each with the one s places on. The shifts s up to N/2 give
+every pair once. To estimate, the circle is in a fixed random order and only the first shifts are
+used. Every template then takes part equally often, so the error that comes from *which templates*
+were drawn vanishes, and the variance is at most that of drawing as many pairs without replacement.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from texgauge.core import progress
+from texgauge.core.executors import sum_blocks
+from texgauge.core.types import Array
+from texgauge.entropy import kernels
+from texgauge.entropy.counting.templates import Templates
+
+DEFAULT_ERROR = 1e-4
+#: Up to this many templates, the default error gives the exact result.
+EXACT_TEMPLATES = 65536
+#: Standard deviations for 99.7 % confidence.
+SIGMAS = 3.0
+
+_SEED = 2017
+_BLOCK_WORK = 1 << 24  # pairs times coordinates: some milliseconds
+
+
+@dataclass(frozen=True)
+class PairCounter:
+    """``add(left, right, totals)`` counts the pairs of two sets of planes into an array."""
+
+    add: Callable[[Array, Array, Array], object]
+    shape: tuple[int, ...]
+    dtype: Any = np.int64
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The totals over `pairs` drawn pairs, and the bound on the error of the value."""
+
+    totals: Array
+    pairs: int
+    error: float
+
+
+def is_exact(templates: int, error: float) -> bool:
+    """Whether this many templates get the exact result."""
+    return not error or (templates <= EXACT_TEMPLATES and error <= DEFAULT_ERROR)
+
+
+def all_pairs(templates: Templates, counter: PairCounter) -> Array:
+    """The counter's totals over every pair."""
+    count = templates.count
+    tiles = [_Tiles.cover(count, range(1, (count + 1) // 2), templates.depth)]
+    if count % 2 == 0:  # half the circle would meet each pair twice
+        tiles.append(_Tiles.cover(count // 2, range(count // 2, count // 2 + 1), templates.depth))
+    return _count(templates, counter, tiles, None)
+
+
+def some_pairs(
+    templates: Templates,
+    counter: PairCounter,
+    error: float,
+    spread: Callable[[Array, int], tuple[float, float]],
+    worth: float = math.inf,
+) -> Estimate | None:
+    """Draw pairs until the value is within `error`; `None` where the exact result is due.
+
+    ``spread(totals, pairs)`` gives the variance of one pair's influence on the value, and a term
+    which, divided by the number of pairs, covers what that misses: bias and unseen rare pairs.
+    `worth` is the number of drawn pairs that cost as much as the exact result.
+    """
+    count = templates.count
+    if is_exact(count, error):
+        return None
+    radix = math.isqrt(count - 1) + 1
+    keys = np.random.default_rng(_SEED).integers(0, radix, (4, radix), np.uint16)
+    totals = np.zeros(counter.shape, counter.dtype)
+    done, wanted = 0, min(0.2 / error / error, 2e7)  # enough for most distribution entropies
+    while True:
+        shifts = max(math.ceil(wanted / count), done + 1)
+        if shifts >= (count + 1) // 2 or shifts * count > worth:
+            return None
+        tiles = _Tiles.cover(count, range(done + 1, shifts + 1), templates.depth)
+        with progress.step(0, 1 if done else 10):
+            totals += _count(templates, counter, [tiles], keys)
+        done, pairs = shifts, shifts * count
+        variance, rest = spread(totals, pairs)
+        bound = SIGMAS * math.sqrt(variance * (1 / pairs - 1 / templates.pairs)) + rest / pairs
+        if bound <= error:
+            return Estimate(totals, pairs, bound)
+        if math.isfinite(bound):
+            needed = 1 / (1 / templates.pairs + error**2 / (1.02 * SIGMAS**2 * variance + 1e-300))
+            wanted = max(needed + 2 * rest / error, 1.02 * pairs)
+        else:  # nothing has matched yet
+            wanted = 16 * pairs
+
+
+@dataclass(frozen=True)
+class _Tiles:
+    """The first `places` templates times some shifts, cut into blocks of work."""
+
+    places: int
+    shifts: range
+    width: int
+    height: int
+
+    @classmethod
+    def cover(cls, places: int, shifts: range, depth: int) -> "_Tiles":
+        pairs = _BLOCK_WORK // max(depth, 4)
+        width = min(2048 * max(pairs // (16384 * len(shifts) or 1), 1), 32768)
+        return cls(places, shifts, width, max(pairs // min(width, places), 1))
+
+    @property
+    def count(self) -> int:
+        return -(-self.places // self.width) * -(-len(self.shifts) // self.height)
+
+    def block(self, number: int) -> tuple[int, int, range]:
+        row, column = divmod(number, -(-self.places // self.width))
+        first = column * self.width
+        shifts = self.shifts[row * self.height : (row + 1) * self.height]
+        return first, min(self.width, self.places - first), shifts
+
+
+def _count(
+    templates: Templates, counter: PairCounter, tiles: list[_Tiles], keys: Array | None
+) -> Array:
+    work = partial(_add_block, templates, counter, tiles, keys)
+    blocks = sum(part.count for part in tiles)
+    small = sum(part.places * len(part.shifts) for part in tiles) * templates.depth < 1 << 21
+    return sum_blocks(work, blocks, counter.shape, counter.dtype, small=small)
+
+
+def _add_block(
+    templates: Templates,
+    counter: PairCounter,
+    tiles: list[_Tiles],
+    keys: Array | None,
+    number: int,
+    totals: Array,
+) -> None:
+    def planes(first: int, length: int) -> Array:
+        if keys is None:
+            return templates.planes(np.arange(first, first + length) % templates.count)
+        return templates.planes(kernels.gather.shuffled(first, length, templates.count, keys))
+
+    count = tiles[0].count
+    first, width, shifts = (
+        tiles[0].block(number) if number < count else tiles[1].block(number - count)
+    )
+    if shifts.start < width:  # the two sides overlap, so gather once
+        both = planes(first, width + shifts[-1])
+        left, right = both[:, :width].copy(), both[:, shifts.start :].copy()
+    else:
+        left, right = planes(first, width), planes(first + shifts.start, width + len(shifts) - 1)
+    counter.add(left, right, totals)

@@ -1,0 +1,1 @@
+"""Entropy in a moving window."""

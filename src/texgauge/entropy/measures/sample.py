@@ -1,0 +1,95 @@
+"""Sample entropy (SampEn2D), as Azami et al. (2017) define it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, ClassVar
+
+from numpy.typing import ArrayLike
+
+from texgauge.core.types import Array, Shape
+from texgauge.entropy.base import Measure
+from texgauge.entropy.counting.matching import close_counter, count_matches
+from texgauge.entropy.counting.pairing import some_pairs
+from texgauge.entropy.counting.tallies import Tally
+from texgauge.entropy.counting.templates import Templates
+from texgauge.entropy.field import Field, exact
+from texgauge.entropy.options import at_least_zero, error_option, option, tolerance_option
+from texgauge.entropy.result import Undefined
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample(Measure):
+    enlarged = True
+    reports: ClassVar[Mapping[str, type]] = {"A": int, "B": int, "tolerance": float}
+
+    r: float = option(0.25, at_least_zero, float, "Tolerance, in standard deviations.")
+    tolerance: float | None = tolerance_option()
+    error: float = error_option(0.0)
+
+    def tally(self, templates: Templates) -> Tally:
+        """B, then A."""
+        tolerance = self._largest_match(templates.field)
+        sizes = (templates.inner, templates.depth)
+        counter = close_counter(tolerance, [(size, size) for size in sizes])
+        # Bit sets do all pairs in the time that drawing takes for a fiftieth of them.
+        worth = max(templates.pairs / 50, 1e9)
+        if estimate := some_pairs(templates, counter, self.error, self._spread, worth):
+            return Tally(estimate.totals * (templates.pairs / estimate.pairs), estimate.error)
+        return Tally(count_matches(templates, tolerance))
+
+    def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
+        b, a = tally.counts.tolist()
+        tolerance = self.tolerance
+        if tolerance is None:
+            tolerance = self.r * math.sqrt(field.moments[1]) * float(field.ruler.step)
+        details.update(A=round(a), B=round(b), tolerance=tolerance)
+        if not a:
+            wider = "r" if self.tolerance is None else "tolerance"
+            raise Undefined(f"no enlarged templates match; use a larger {wider} or a smaller m")
+        return math.log(b / a) / math.log(self.base)
+
+    def _largest_match(self, field: Field) -> float:
+        if self.tolerance is not None:
+            return field.within(field.from_pixels(self.tolerance))
+        if field.discrete:
+            square = exact(self.r) ** 2 * field.moments[1]
+            return field.within(Fraction(math.isqrt(math.floor(square))))
+        return min(self.r * math.sqrt(field.moments[1]), 2)
+
+    def _spread(self, totals: Array, pairs: int) -> tuple[float, float]:
+        b, a = totals.tolist()
+        if not a:
+            return math.inf, math.inf
+        unit = math.log(self.base)
+        return pairs * (1 / a - 1 / b) / unit**2, 9 * pairs / a / unit
+
+
+def sample_entropy(
+    image: ArrayLike,
+    m: Shape = 2,
+    r: float = 0.25,
+    *,
+    tolerance: float | None = None,
+    error: float = 0.0,
+    mask: ArrayLike | None = None,
+    threads: int | None = None,
+    **common: Any,
+) -> float:
+    """How often templates that match stop matching when they grow: ``ln(B/A)``, in nats.
+
+    B counts the pairs of `m`-sized templates in which no pixel differs by more than the tolerance,
+    and A those that still match with one more row and column. The tolerance is `r` times the
+    population standard deviation, or `tolerance` in pixel units. `image` is gray, on any scale.
+    The value is exact unless `error` is given. `common` takes ``delay``, ``base``, ``levels`` and
+    ``value_range``.
+
+    Returns NaN, with a warning, if A is 0; `measure` gives the status, A and B.
+
+    >>> from skimage.data import grass
+    >>> round(sample_entropy(grass()[:100, :100]), 6)
+    4.423116
+    """
+    measure = Sample.with_options(m=m, r=r, tolerance=tolerance, error=error, **common)
+    return measure.value(image, mask, threads)

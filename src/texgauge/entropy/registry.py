@@ -1,0 +1,87 @@
+"""The measures by name. The library, the command line and the table's columns all follow this."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import Field, fields
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from texgauge.core.checks import one_of
+from texgauge.entropy.base import Measure
+from texgauge.entropy.measures.dispersion import Dispersion
+from texgauge.entropy.measures.distribution import Distribution
+from texgauge.entropy.measures.espinosa import Espinosa
+from texgauge.entropy.measures.fuzzy import Fuzzy
+from texgauge.entropy.measures.permutation import Permutation
+from texgauge.entropy.measures.sample import Sample
+from texgauge.entropy.result import Result
+
+MEASURES: dict[str, type[Measure]] = {
+    "distribution": Distribution,
+    "sample": Sample,
+    "fuzzy": Fuzzy,
+    "dispersion": Dispersion,
+    "permutation": Permutation,
+    "espinosa": Espinosa,
+}
+
+
+def configured(name: str, **options: Any) -> Measure:
+    """The named measure with checked settings."""
+    return MEASURES[one_of(name, "measure", MEASURES)].with_options(**options)
+
+
+def measure(
+    image: ArrayLike,
+    measure: str = "distribution",
+    *,
+    mask: ArrayLike | None = None,
+    threads: int | None = None,
+    executor: Any = None,
+    **options: Any,
+) -> Result:
+    """An entropy of a gray image, with its status, error bound and counts. It never warns.
+
+    `options` are those of the measure's own function, such as `distribution_entropy`. `executor`,
+    a `concurrent.futures.Executor` or a Dask client, splits the pairs of this one image across its
+    workers; the result is the same.
+
+    >>> from skimage.data import grass
+    >>> result = measure(grass()[:100, :100])
+    >>> result.status, result.windows, round(result.dequantized, 6)
+    ('ok', 9801, 0.908863)
+    """
+    return configured(measure, **options).of_image(image, mask, threads, executor)
+
+
+def all_options() -> dict[str, dict[str, Field[Any]]]:
+    """Every setting, with its declaration in each measure that has it."""
+    options: dict[str, dict[str, Field[Any]]] = {}
+    for name, kind in MEASURES.items():
+        for setting in fields(kind):
+            options.setdefault(setting.name, {})[name] = setting
+    return options
+
+
+def option_kinds() -> dict[str, type]:
+    """The type of each setting; `tuple` stands for a pair of numbers."""
+    declared = (setting for kind in MEASURES.values() for setting in fields(kind))
+    return {setting.name: setting.metadata["kind"] for setting in declared}
+
+
+def configured_all(names: str | Iterable[str], options: Mapping[str, Any]) -> dict[str, Measure]:
+    """Several measures, by name or comma-separated; each takes the `options` that it has."""
+    listed = names.replace(",", " ").lower().split() if isinstance(names, str) else list(names)
+    listed = list(MEASURES) if listed == ["all"] else listed
+    chosen = [one_of(name, "measure", MEASURES) for name in listed or [""]]
+    owners = all_options()
+    for option in options:
+        if not owners[one_of(option, "option", owners)].keys() & chosen:
+            raise ValueError(
+                f"{option} is a setting of {' and '.join(owners[option])} entropy; "
+                "add that measure, or leave the setting out"
+            )
+    return {
+        name: configured(name, **{o: value for o, value in options.items() if name in owners[o]})
+        for name in chosen
+    }

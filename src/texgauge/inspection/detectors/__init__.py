@@ -1,0 +1,1 @@
+"""What finds a fault: in the whole surface, or in one place."""

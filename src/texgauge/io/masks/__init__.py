@@ -1,0 +1,1 @@
+"""Masks: finding, reading and aligning them, and the regions that they mark."""

@@ -1,0 +1,1 @@
+"""Tables that texgauge writes, and those that people do."""
