@@ -4,14 +4,14 @@ import os
 import signal
 from dataclasses import dataclass
 
-from texgauge.entropy.job import EntropyJob
+from texgauge.entropy.files import EntropyJob
 
 
 @dataclass(frozen=True, kw_only=True)
 class CrashingJob(EntropyJob):
     """Dies as a broken decoder would, on files named ``crash``."""
 
-    def rows(self, entry, picture, page, pages):
+    def answer(self, entry, page):
         if "crash" in entry.name:
             os.kill(os.getpid(), signal.SIGKILL)
-        return super().rows(entry, picture, page, pages)
+        return super().answer(entry, page)

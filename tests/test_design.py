@@ -1,14 +1,20 @@
 """What the contributors' page promises."""
 
 import ast
+import importlib
+import itertools
 import re
+import sys
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
+from sklearn.base import clone
 
 import texgauge as tg
 from texgauge.entropy.registry import MEASURES
+from texgauge.sklearn import EntropyTransformer
 
 ROOT = Path(__file__).parents[1]
 PAGE = (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8")
@@ -39,7 +45,7 @@ def test_every_public_name_loads():
     assert all(callable(getattr(tg, name)) for name in tg.__all__)
 
 
-def test_a_seventh_measure_takes_one_file_and_one_line(monkeypatch, tmp_path):
+def test_a_seventh_measure_takes_one_file_and_one_line(monkeypatch, tmp_path, cli):
     names = {"__name__": "builtins"}
     exec(re.search(r"```python\n(.*?)```", PAGE, re.S)[1], names)
     monkeypatch.setitem(MEASURES, "peak", names["Peak"])
@@ -47,4 +53,23 @@ def test_a_seventh_measure_takes_one_file_and_one_line(monkeypatch, tmp_path):
     np.save(tmp_path / "a", image)
     rows = tg.measure_files(tmp_path, "peak", rank=2, scales=2, refined=True)
     assert [(row["rank"], round(row["value"], 2)) for row in rows] == [(2, 1.39)] * 2
-    assert tg.entropy_map(image, "peak", window=60).item() == tg.measure(image, "peak").value
+    expected = tg.measure(image, "peak", rank=2).value
+    assert tg.entropy_map(image, "peak", window=60, rank=2).item() == expected
+    transformer = clone(EntropyTransformer("peak", rank=3)).set_params(rank=2)
+    assert transformer.fit_transform([image]).item() == expected
+    assert EntropyTransformer().fit_transform([image]).item() == tg.distribution_entropy(image)
+
+    # The commands make their flags when they are imported, and workers would not know the measure.
+    for name in ("entropy", "map"):
+        importlib.import_module(f"texgauge.cli.{name}")
+        monkeypatch.delitem(sys.modules, f"texgauge.cli.{name}")
+    monkeypatch.setattr("texgauge.cli.shared.workers", lambda *_: nullcontext())
+    monkeypatch.chdir(tmp_path)
+    for group, number in itertools.product("bc", range(4)):
+        Path(group).mkdir(exist_ok=True)
+        np.save(f"{group}/{number}", np.roll(image, ord(group) * number))
+    flags = ["--measure", "peak", "--rank", 2]
+    assert cli("entropy", "b", "c", *flags, "-o", "t.csv", "--report", "r.html")[0] == 0
+    assert "\npeak," in cli("groups", "t.csv", "-o", "g.html")[1]
+    assert cli("map", "a.npy", *flags, "--window", 60, "-o", "m.npy", "-o", "m.png")[0] == 0
+    assert np.load("m.npy").item() == expected

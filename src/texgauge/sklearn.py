@@ -5,22 +5,24 @@
 scikit-learn; it does not change the result.
 """
 
-import os
+import inspect
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from texgauge.core import threads
+from texgauge.core.arrays import as_array
 from texgauge.core.checks import as_int
 from texgauge.core.gray import to_gray
 from texgauge.core.limits import MAX_SCALES
 from texgauge.core.types import Array
+from texgauge.descriptors.calling import resolved
 from texgauge.descriptors.multiscale import Multiscale
 from texgauge.entropy.multiscale import multiscale_entropy
 from texgauge.entropy.registry import all_options, configured_all
-from texgauge.io.images import read_image
-from texgauge.search.textures import load, resolved
+from texgauge.io.source import is_path, read_image
+from texgauge.search.textures import load
 
 try:
     from sklearn.base import BaseEstimator, TransformerMixin
@@ -118,6 +120,15 @@ class DivergenceTransformer(_Describing):
         return np.asarray(resolved(self.descriptor).divergence(signatures, self.signatures_))
 
 
+def _naming_options(init: Callable[..., None]) -> Callable[..., None]:
+    """Show each option of the measures in place of ``**options``, as scikit-learn expects."""
+    signature = inspect.signature(init)
+    *own, last = signature.parameters.values()
+    options = [last.replace(name=n, kind=last.KEYWORD_ONLY, default=None) for n in all_options()]
+    init.__signature__ = signature.replace(parameters=[*own, *options])  # type: ignore[attr-defined]
+    return init
+
+
 class EntropyTransformer(_ImageTransformer):
     """Entropies of each image's gray version: a column for each measure and scale.
 
@@ -126,34 +137,28 @@ class EntropyTransformer(_ImageTransformer):
     leaves their default. An entropy that has no value is NaN, with a warning.
     """
 
+    @_naming_options
     def __init__(
         self,
         measure: Any = "distribution",
         *,
         scales: int = 1,
         refined: bool = False,
-        m: Any = None,
-        delay: int | None = None,
-        base: float | None = None,
-        levels: int | None = None,
-        value_range: tuple[float, float] | None = None,
-        bins: int | None = None,
-        binning: str | None = None,
-        error: float | None = None,
-        normalize: bool | None = None,
-        r: float | None = None,
-        tolerance: float | None = None,
-        n: float | None = None,
-        classes: int | None = None,
-        ties: str | None = None,
-        share: float | None = None,
         n_jobs: int | None = None,
+        **options: Any,
     ) -> None:
         self.measure, self.scales, self.refined, self.n_jobs = measure, scales, refined, n_jobs
-        self.m, self.delay, self.base, self.levels = m, delay, base, levels
-        self.value_range, self.bins, self.binning, self.error = value_range, bins, binning, error
-        self.normalize, self.r, self.tolerance, self.n = normalize, r, tolerance, n
-        self.classes, self.ties, self.share = classes, ties, share
+        known = all_options()
+        if unknown := options.keys() - known.keys():
+            raise TypeError(
+                f"no measure has the option {min(unknown)!r}; choose from {', '.join(known)}"
+            )
+        for name in known:
+            setattr(self, name, options.get(name))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The arguments of the constructor, also for a measure that was registered later."""
+        return {**super().get_params(deep), **{n: getattr(self, n, None) for n in all_options()}}
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Check the options and name the columns; nothing is learned."""
@@ -172,7 +177,7 @@ class EntropyTransformer(_ImageTransformer):
         chosen = self._options()
 
         def entropies(image: Any, _: str) -> Array:
-            gray = to_gray(read_image(image) if isinstance(image, str | os.PathLike) else image)
+            gray = to_gray(read_image(image) if is_path(image) else image)
             shared: dict[str, Any] = {"scales": self.scales, "refined": self.refined}
             return np.concatenate(
                 [multiscale_entropy(gray, name, **shared, **own) for name, own in chosen.items()]
@@ -183,7 +188,7 @@ class EntropyTransformer(_ImageTransformer):
     def _options(self) -> dict[str, dict[str, Any]]:
         """The checked options that were given, for each measure."""
         owners = all_options()
-        given = {name: value for name in owners if (value := getattr(self, name)) is not None}
+        given = {name: v for name in owners if (v := getattr(self, name, None)) is not None}
         return {
             measure: {name: value for name, value in given.items() if measure in owners[name]}
             for measure in configured_all(self.measure, given)
@@ -192,10 +197,10 @@ class EntropyTransformer(_ImageTransformer):
 
 def _images(X: Any) -> list[Any]:
     """The images in `X`, which may also be a table with one column of them."""
-    if isinstance(X, str | os.PathLike):
+    if is_path(X):
         raise TypeError(f"X={X!r} is one name; pass a list of files or arrays")
     if hasattr(X, "__array__"):
-        X = np.asanyarray(X)
+        X = as_array(X)
         if X.dtype.kind in "OU" and X.shape[1:] in ((), (1,)):
             X = X.ravel()
         elif X.ndim < 3 or (X.ndim == 3 and X.shape[2] == 3):

@@ -14,7 +14,7 @@ from faults import CrashingJob
 from skimage import data
 
 import texgauge as tg
-from texgauge.batch.study import tabulate
+from texgauge.batch.study import Study
 from texgauge.entropy.registry import configured
 from texgauge.io.finding import find_images
 
@@ -77,5 +77,23 @@ def test_a_file_that_kills_every_worker_it_meets_costs_only_its_row(client, tmp_
     for name in ("a", "b-crash"):
         np.save(tmp_path / name, tg.mix2d(20, 0.5, rng=0))
     job = CrashingJob(measures={"permutation": configured("permutation")})
-    rows = tabulate(job, find_images(tmp_path).entries, executor=client)
+    rows = [row for _, (row,) in Study(job, find_images(tmp_path)).rows(executor=client)]
     assert [row["status"] for row in rows] == ["ok", "unreadable"]
+
+
+def test_workers_of_another_version_are_refused_before_any_row(client, cli, tmp_path):
+    def downgrade():
+        import texgauge
+
+        texgauge.__version__ = "0.0.1"
+
+    np.save(tmp_path / "a", tg.mix2d(20, 0.5, rng=0))
+    (table := tmp_path / "t.csv").write_text("earlier")
+    client.wait_for_workers(2, timeout=60)
+    client.run(downgrade, workers=[min(client.nthreads())])
+    address = client.scheduler.address
+    status, _, err = cli("entropy", tmp_path, "--scheduler", address, "-o", table, "--overwrite")
+    assert (status, "version 0.0.1" in err) == (2, True)
+    with pytest.raises(ValueError, match=r"version 0\.0\.1"):
+        tg.measure_files(tmp_path, output=table, overwrite=True, executor=client)
+    assert table.read_text() == "earlier"

@@ -8,7 +8,7 @@ from faults import CrashingJob
 
 import texgauge as tg
 from texgauge.batch import engine
-from texgauge.batch.study import tabulate
+from texgauge.batch.study import Study
 from texgauge.entropy.registry import configured
 from texgauge.io.finding import find_images
 
@@ -53,7 +53,7 @@ def test_a_file_that_kills_its_worker_costs_only_its_row(tmp_path, jobs):
         np.save(tmp_path / name, tg.mix2d(20, 0.5, rng=0))
     job = CrashingJob(measures={"permutation": configured("permutation")})
     with tg.Workers(jobs) as workers:
-        rows = list(tabulate(job, find_images(tmp_path).entries, executor=workers))
+        rows = [row for _, (row,) in Study(job, find_images(tmp_path)).rows(executor=workers)]
     assert [row["status"] for row in rows] == [
         "unreadable" if "crash" in n else "ok" for n in names
     ]

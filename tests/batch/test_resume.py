@@ -15,7 +15,7 @@ import tifffile
 from skimage import data
 
 import texgauge as tg
-from texgauge.entropy.job import EntropyJob
+from texgauge.entropy.files import EntropyJob
 
 GRASS = data.grass()
 posix = pytest.mark.skipif(os.name != "posix", reason="uses signals and resource limits")
@@ -33,13 +33,13 @@ def images(tmp_path, monkeypatch):
 @pytest.fixture
 def measured(monkeypatch):
     """The pages that get measured."""
-    pages, rows = [], EntropyJob.rows
+    pages, rows = [], EntropyJob.answer
 
-    def recording(self, entry, picture, page, total):
-        pages.append((entry.name, page))
-        return rows(self, entry, picture, page, total)
+    def recording(self, entry, page):
+        pages.append((entry.name, page.number))
+        return rows(self, entry, page)
 
-    monkeypatch.setattr(EntropyJob, "rows", recording)
+    monkeypatch.setattr(EntropyJob, "answer", recording)
     return pages
 
 
@@ -68,7 +68,7 @@ def test_changed_new_and_vanished_files(measured):
     np.save("in/b0.npy", GRASS[:22, :22])
     os.remove("in/d.npy")
     measured.clear()
-    resumed = run(resume=True)
+    resumed = run(resume=True, drop_missing=True)
     assert measured == [("in/a.npy", 0), ("in/b0.npy", 0)]
     assert resumed == run("fresh.csv")
 

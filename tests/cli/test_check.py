@@ -10,9 +10,9 @@ import pytest
 from inspection_oracles import framed, good, pitted, saved, surface
 
 import texgauge as tg
+from texgauge import check_files
 from texgauge.demo.inspection import inspection_demo
-from texgauge.inspection.files import by_name, check_files
-from texgauge.inspection.job import CheckJob
+from texgauge.inspection.files import CheckJob
 from texgauge.io.finding import Entry
 from texgauge.report.inspection import check_report
 
@@ -158,9 +158,11 @@ def test_wrong_usage_changes_nothing(cli, here, arguments, words):
 def test_a_page_of_10000_images_stays_small(here, browse):
     (row,) = check_files("product.ref", "today/bad/pit")
     path = str(here / row["file"])
-    entries = by_name(Entry(f"{n}.png", path, "") for n in range(10_000))
-    rows = [row | {"file": name, "score": 2 + n / 1000} for n, name in enumerate(entries)]
-    text = check_report(CheckJob(tg.load_reference("product.ref")), "a.ref", entries, rows)
+    rows = [
+        (Entry(f"{n}.png", path, ""), row | {"file": f"{n}.png", "score": 2 + n / 1000})
+        for n in range(10_000)
+    ]
+    text = check_report(CheckJob(tg.load_reference("product.ref")), "a.ref", rows)
     (here / "day.html").write_text(text, encoding="utf-8")
     page = browse(here / "day.html")
     assert len(text) < 3e6

@@ -8,7 +8,7 @@ import pytest
 from multiscale_oracles import small_textures
 from PIL import Image
 
-from texgauge.search.comparison import compare
+from texgauge import compare
 
 A, B = small_textures(2)
 NAMES = ("=1+1.png", "<b>$x^$.png")

@@ -14,6 +14,8 @@ from skimage import color
 from skimage import data as samples
 
 import texgauge as tg
+from texgauge.entropy.files import EntropyJob
+from texgauge.io.finding import Entry
 from texgauge.papers.entropy_photographs import UIUC
 from texgauge.report.entropy import entropy_page
 from texgauge.report.maps import map_extent
@@ -146,7 +148,9 @@ def test_the_report_stays_small_with_many_rows(browse, tmp_path):
         | ({} if n % 5 else {"value": None})
         for n in range(10_000)
     ]
-    (tmp_path / "r.html").write_text(entropy_page(rows))
+    (tmp_path / "r.html").write_text(
+        entropy_page(EntropyJob.of("distribution"), [(Entry("", "a.png", ""), row) for row in rows])
+    )
     assert (tmp_path / "r.html").stat().st_size < 1.5e6
     assert browse(tmp_path / "r.html").locator("tr").count() < 600
 

@@ -4,9 +4,7 @@ from inspection_oracles import good, saved
 
 import texgauge as tg
 from texgauge.inspection import learning
-from texgauge.inspection.framing.surface import Framing
-from texgauge.inspection.learning import GoodImage
-from texgauge.inspection.resuming import learn_on_workers, parts_from_table
+from texgauge.inspection.gathering import parts_from_table
 from texgauge.inspection.storage import digest
 from texgauge.io.finding import find_images
 
@@ -29,7 +27,6 @@ def test_the_command_learns_what_the_function_does(cli, here):
 
 
 def test_an_interrupted_run_is_resumed(here, monkeypatch):
-    items = [GoodImage(entry.relative, entry.path) for entry in find_images("good").entries]
     measured, measure = [], learning.measure
 
     def counting(photo, framing):
@@ -40,12 +37,18 @@ def test_an_interrupted_run_is_resumed(here, monkeypatch):
 
     monkeypatch.setattr(learning, "measure", counting)
     with pytest.raises(KeyboardInterrupt):
-        learn_on_workers(items, Framing(), 0.05, here / "work", resume=False)
-    saved(here / items[0].image, good()[30])
-    resumed = learn_on_workers(items, Framing(), 0.05, here / "work", resume=True)
+        tg.learn("good", output="a.ref")
+    with pytest.raises(FileExistsError, match="--resume"):
+        tg.learn("good", output="a.ref")
+    (here / "good" / "part1").rename(here / "away")
+    with pytest.raises(ValueError, match="drop-missing"):
+        tg.learn("good", output="a.ref", resume=True)
+    (here / "away").rename(here / "good" / "part1")
+    saved(here / "good" / "part0" / "0.png", good()[30])
+    resumed = tg.learn(["good"], output="a.ref", resume=True)
     assert len(measured) == 13 + 8 + 1  # the rest, and the file that changed
     assert digest(resumed) == digest(tg.learn("good"))
-    assert not (here / "work").exists()
+    assert sorted(path.name for path in here.iterdir()) == ["a.ref", "good"]
 
 
 def test_options_are_stored_and_bad_samples_left_out(cli, here):

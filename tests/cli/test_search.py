@@ -10,8 +10,8 @@ import pytest
 from multiscale_oracles import small_textures
 from PIL import Image
 
+from texgauge import search_files
 from texgauge.cli import shared
-from texgauge.search.index import search_files
 
 IMAGES = list(small_textures(7))
 CRASHING = """

@@ -9,11 +9,13 @@ import pytest
 from scipy import ndimage, stats
 
 import texgauge as tg
-from texgauge.entropy.files import entropy_job
+from texgauge.entropy.files import EntropyJob
 from texgauge.groups import statistics
 from texgauge.groups.design import from_folders, from_table
 from texgauge.io.finding import Entry
+from texgauge.io.images import ImageFile
 from texgauge.io.picture import Picture
+from texgauge.io.source import Page
 
 
 @pytest.fixture(autouse=True)
@@ -22,15 +24,17 @@ def here(tmp_path, monkeypatch):
 
 
 def rows_of(groups, measure="distribution", spacing=None, **options):
-    job = entropy_job(measure, **options)
-    return [
-        row | {"file": f"{group}/{number}.png"}
-        for group, images in groups.items()
-        for number, image in enumerate(images)
-        for row in job.rows(
-            Entry("", "", ""), Picture(image, spacing=(spacing or {}).get(group)), 0, 1
-        )
-    ]
+    job = EntropyJob.of(measure, **options)
+    np.save("any", np.eye(2))
+    with ImageFile("any.npy") as file:
+        return [
+            row | {"file": f"{group}/{number}.png"}
+            for group, images in groups.items()
+            for number, image in enumerate(images)
+            for row in job.answer(
+                Entry("", "", ""), Page(Picture(image, spacing=(spacing or {}).get(group)), file)
+            )
+        ]
 
 
 def textures(rng, count=10, side=32, gain=1.0):

@@ -8,6 +8,7 @@ from scipy import ndimage
 import texgauge as tg
 from texgauge.inspection.capture import changes
 from texgauge.inspection.photos import Photo
+from texgauge.io.source import Page
 
 
 def shot(path, image, speed=125, aperture=8, iso=100, quality=95, nested=True):
@@ -30,7 +31,9 @@ def camera(tmp_path_factory):
 @pytest.mark.parametrize("nested", [True, False])
 @pytest.mark.parametrize("ending", ["jpg", "png", "tif", "webp"])
 def test_exposure_is_read(tmp_path, ending, nested):
-    facts = Photo.of(shot(tmp_path / f"a.{ending}", good()[0], 250, 5.6, 400, nested=nested)).facts
+    facts = Photo.of_page(
+        Page.of(shot(tmp_path / f"a.{ending}", good()[0], 250, 5.6, 400, nested=nested)), None
+    ).facts
     facts.pop("jpeg_quality")
     assert facts == pytest.approx(
         {"ExposureTime": 0.004, "FNumber": 5.6, "PhotographicSensitivity": 400}
@@ -39,7 +42,7 @@ def test_exposure_is_read(tmp_path, ending, nested):
 
 @pytest.mark.parametrize("quality", [30, 50, 75, 90, 98])
 def test_jpeg_quality_is_read(tmp_path, quality):
-    facts = Photo.of(shot(tmp_path / "a.jpg", good()[0], quality=quality)).facts
+    facts = Photo.of_page(Page.of(shot(tmp_path / "a.jpg", good()[0], quality=quality)), None).facts
     assert facts["jpeg_quality"] == pytest.approx(quality, abs=1)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from inspection_oracles import good, pitted, surface
+from made_files import reinterpreted
 
 import texgauge as tg
 from texgauge.inspection import storage
@@ -99,7 +100,7 @@ def test_damage_is_refused_by_name_or_changes_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("header", "members", "words"),
     [
-        ({"version": 2}, {}, r"odd\.ref: a newer version .* version 2"),
+        ({"version": 3}, {}, r"odd\.ref: a newer version .* version 3"),
         ({"format": "other"}, {}, r"odd\.ref is damaged"),
         ({"threshold": float("nan")}, {}, r"odd\.ref is damaged"),
         ({"threshold": float("inf")}, {}, r"odd\.ref is damaged"),
@@ -121,3 +122,13 @@ def test_another_method_cannot_silently_give_other_scores(monkeypatch, constant,
     monkeypatch.setattr(storage, "_probe_sample", storage._probe_sample.__wrapped__)
     with pytest.raises(ValueError, match="scores would change; learn it again"):
         tg.load_reference(VERSION_1)
+
+
+def test_version_1_reads_files_as_it_did(tmp_path):
+    tg.load_reference(VERSION_1).save(tmp_path / "again.ref")
+    old, shown = tg.load_reference(tmp_path / "again.ref"), reinterpreted(tmp_path, speckle(30))
+    for row in tg.check_files(old, [tmp_path / name for name in shown]):
+        expected = old.check(shown[Path(row["file"]).name]).score
+        assert row["score"] == old.check(row["file"]).score == pytest.approx(expected)
+    new = tg.learn(list(map(speckle, range(19))))
+    assert new.check(tmp_path / "linear.png").reason == "color"

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 import texgauge as tg
-from texgauge.io.images import open_image
+from texgauge.io.images import ImageFile
 
 RNG = np.random.default_rng(0)
 GRAY = RNG.integers(0, 256, (13, 17), np.uint8)
@@ -24,7 +24,7 @@ def unit(image):
 
 
 def pages(path):
-    with open_image(path) as file:
+    with ImageFile(path) as file:
         return [file.read(page).image for page in range(file.pages)]
 
 

@@ -1,23 +1,27 @@
 import numpy as np
 import pytest
+import skimage.data
+import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
 from scipy import ndimage
 
-from texgauge.io.masks.reading import find_mask, read_regions
-from texgauge.io.picture import Picture
+import texgauge as tg
+from texgauge.core.masks import as_mask
+from texgauge.io.masks.finding import MaskFolder
+from texgauge.io.masks.regions import read_regions
 
-IMAGE = Picture(np.zeros((48, 64)))
+SHAPE = (48, 64)
 DISK = np.hypot(*np.ogrid[-20:28, -25:39]) < 15
 
 
 def regions(tmp_path, mask, name="mask.png", **options):
     Image.fromarray(mask).save(tmp_path / name)
-    return list(read_regions(tmp_path / name, IMAGE, **options))
+    return list(read_regions(tmp_path / name, SHAPE, **options).each()[1])
 
 
 def test_the_mask_variants_are_one_region(data):
-    found = [next(read_regions(path, IMAGE)) for path in (data / "variants" / "masks").iterdir()]
+    found = [read_regions(path, SHAPE) for path in (data / "variants" / "masks").iterdir()]
     assert len(found) == 5
     assert 0 < found[0].inside.mean() < 1
     for region in found:
@@ -66,12 +70,118 @@ def test_another_shape_names_both(tmp_path):
 
 
 def test_masks_are_found_by_stem(tmp_path):
+    def find_mask(relative):
+        return MaskFolder(tmp_path).find(relative, "elsewhere")
+
     (tmp_path / "sub").mkdir()
     for name in ("a.1.PNG", "a.2.nii.gz", "b.png", "b.tif", "a.1.json"):
         (tmp_path / "sub" / name).touch()
-    assert find_mask(tmp_path, "sub/a.1.jpg").name == "a.1.PNG"
-    assert find_mask(tmp_path, "sub/a.2.dcm").name == "a.2.nii.gz"
+    assert find_mask("sub/a.1.jpg").name == "a.1.PNG"
+    assert find_mask("sub/a.2.dcm").name == "a.2.nii.gz"
     with pytest.raises(ValueError, match="more than one"):
-        find_mask(tmp_path, "sub/b.jpg")
+        find_mask("sub/b.jpg")
     with pytest.raises(ValueError, match=r"looked for .*other.a\.\*"):
-        find_mask(tmp_path, "other/a.jpg")
+        find_mask("other/a.jpg")
+
+
+def paletted(indices, colors):
+    image = Image.fromarray(indices.astype(np.uint8), "P")
+    image.putpalette(np.ravel(colors).tolist())
+    return image
+
+
+WHITE, BLACK, RED = (255, 255, 255), (0, 0, 0), (255, 0, 0)
+
+
+@pytest.mark.parametrize("name", ["m.png", "m.gif", "m.bmp", "m.tif", None])
+@pytest.mark.parametrize(
+    ("indices", "colors", "inside"),
+    [
+        (DISK, [WHITE, RED], DISK),
+        (DISK, [WHITE, RED, BLACK], DISK),
+        (DISK, [WHITE, BLACK, RED], ~DISK),
+        (DISK & False, [RED, BLACK], DISK | True),
+    ],
+)
+def test_palettes(tmp_path, name, indices, colors, inside):
+    image = paletted(indices, colors)
+    if name:
+        image.save(tmp_path / name, optimize=False)
+    assert_array_equal(
+        read_regions(tmp_path / name, SHAPE).inside if name else as_mask(image), inside
+    )
+
+
+def test_an_empty_page_of_a_white_stack_is_outside(tmp_path):
+    pages = [paletted(own, [WHITE, RED]) for own in (DISK & False, DISK)]
+    pages[0].save(tmp_path / "m.tif", save_all=True, append_images=pages[1:])
+    np.save(tmp_path / "a.npy", np.ones((2, *SHAPE)))
+    rows = tg.measure_files(tmp_path / "a.npy", mask=tmp_path / "m.tif")
+    assert [row["measured_share"] for row in rows] == [0, DISK.mean()]
+
+
+def test_masks_from_imagej_and_tifffile_mean_their_stored_values(tmp_path):
+    path, codes = tmp_path / "m.tif", DISK * np.uint8(255)
+    inverted = np.tile(np.arange(255, -1, -1, dtype=np.uint16) * 257, (3, 1))
+    for mask, options in [
+        (DISK, {}),
+        (codes, {"photometric": "miniswhite", "metadata": None}),
+        (codes, {"imagej": True, "colormap": inverted}),
+        (codes, {"colormap": inverted}),
+    ]:
+        tifffile.imwrite(path, mask, **options)
+        assert_array_equal(read_regions(path, SHAPE).inside, DISK)
+    tifffile.imwrite(path, codes, photometric="miniswhite", metadata=None, software="a scanner")
+    assert_array_equal(read_regions(path, SHAPE).inside, ~DISK)
+
+
+def textures():
+    rng, bump = np.random.default_rng(0), np.exp(-(np.hypot(*np.ogrid[-20:28, -25:39]) ** 2) / 150)
+    smooth = ndimage.gaussian_filter(rng.normal(size=SHAPE), 2)
+    smooth = (smooth - smooth.min()) / np.ptp(smooth)
+    nucleus = np.minimum(1, 3 * bump**4) + 0.05 + rng.random(SHAPE) / 50
+    photographs = [
+        getattr(skimage.data, n)()[200:248, 200:264] + 1.0 for n in ("grass", "camera", "moon")
+    ]
+    return [
+        *photographs,
+        bump,
+        smooth + 0.01,
+        np.minimum(smooth + 0.01, 0.5),
+        smooth - 0.4,
+        nucleus,
+    ]
+
+
+@pytest.mark.parametrize("image", textures())
+def test_an_image_times_a_region_is_the_region(tmp_path, image):
+    np.save(tmp_path / "m.npy", image * DISK)
+    assert_array_equal(as_mask(image * DISK), DISK)
+    assert_array_equal(read_regions(tmp_path / "m.npy", SHAPE).inside, DISK)
+
+
+@pytest.mark.parametrize("sigma", [0.5, 1.5, 3])
+def test_arrays_and_files_mean_the_same_to_every_user_of_masks(tmp_path, sigma):
+    soft = ndimage.gaussian_filter(DISK * 1.0, sigma)
+    image, half = np.random.default_rng(0).random(SHAPE), soft > soft.max() / 2
+    np.save(tmp_path / "m.npy", soft)
+    for mask in (soft, np.dstack([soft] * 3), np.dstack([half, ~half & False, half])):
+        assert tg.measure(image, mask=mask).value == tg.measure(image, mask=half).value
+        assert tg.compare(image, image, mask_a=mask, mask_b=tmp_path / "m.npy").divergence == 0
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("a.png", "a_cp_masks.png"),
+        ("a.png", "a-GT.tif"),
+        ("a_image.png", "a_seg.png"),
+        ("image.png", "mask.png"),
+    ],
+)
+def test_masks_beside_their_images(tmp_path, image, mask):
+    for name in (image, mask, "other_mask.png"):
+        Image.fromarray(DISK).save(tmp_path / name)
+    rows = tg.measure_files(tmp_path, masks=tmp_path)
+    assert [(row["mask"], row["status"]) for row in rows] == [(mask, "ok"), (None, "bad_mask")]
+    assert len(tg.measure_files(tmp_path)) == 3

@@ -3,37 +3,21 @@ import sys
 import imagecodecs
 import nibabel
 import numpy as np
-import pydicom
 import pytest
+from made_files import dicom, save
 from numpy.testing import assert_array_equal
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
 import texgauge as tg
-from texgauge.io.images import open_image
-from texgauge.io.masks.reading import read_regions
+from texgauge.io.images import ImageFile
 
 VOLUME = np.random.default_rng(1).integers(0, 4096, (3, 20, 24), np.uint16)
 
 
-def dicom(pixels, photometric="MONOCHROME2", **fields):
-    data = pydicom.Dataset()
-    data.set_pixel_data(pixels, photometric, 12)
-    data.SOPClassUID = uid.CTImageStorage
-    data.PatientName = "Private^Field"
-    for name, value in fields.items():
-        setattr(data, name, value)
-    return data
-
-
-def save(data, path):
-    data.save_as(path, enforce_file_format=True)
-    return path
-
-
 def test_frames_spacing_and_rescale_without_an_extension(tmp_path):
     data = dicom(VOLUME, PixelSpacing=[0.5, 0.25], RescaleSlope=2, RescaleIntercept=-1024)
-    with open_image(save(data, tmp_path / "IM0001")) as file:
+    with ImageFile(save(data, tmp_path / "IM0001")) as file:
         assert file.pages == 3
         assert file.read(2).spacing == (0.5, 0.25)
         assert_array_equal(file.read(1).pixels, VOLUME[1] * 2.0 - 1024)
@@ -86,22 +70,9 @@ def test_no_patient_reaches_a_table_or_a_page(tmp_path, cli):
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
 def test_nifti_slices(tmp_path, kind, name):
     kind(VOLUME.T, np.diag([0.3, 0.7, 2, 1])).to_filename(tmp_path / name)
-    with open_image(tmp_path / name) as file:
+    with ImageFile(tmp_path / name) as file:
         assert_array_equal([file.read(page).pixels for page in range(file.pages)], VOLUME)
         assert file.read(0).spacing == (0.7, 0.3)
-
-
-def test_a_mask_must_lie_where_the_image_does(tmp_path):
-    place = {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "ImagePositionPatient": [10, 20, 5]}
-    with open_image(save(dicom(VOLUME[0], PixelSpacing=[2, 3], **place), tmp_path / "a")) as file:
-        image = file.read()
-    inside = (VOLUME[0] > 2000).astype(np.uint8)
-    affine = np.array([[-3, 0, 0, -10], [0, -2, 0, -20], [0, 0, 1, 5], [0, 0, 0, 1.0]])
-    nibabel.Nifti1Image(inside.T, affine).to_filename(tmp_path / "same.nii")
-    nibabel.Nifti1Image(inside.T, affine * [1, -1, 1, 1]).to_filename(tmp_path / "flipped.nii")
-    assert_array_equal(next(read_regions(tmp_path / "same.nii", image)).inside, inside)
-    with pytest.raises(ValueError, match="affine"):
-        read_regions(tmp_path / "flipped.nii", image)
 
 
 def test_without_the_extra_the_message_says_how_to_install_it(tmp_path, monkeypatch):

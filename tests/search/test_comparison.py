@@ -5,7 +5,7 @@ from multiscale_oracles import small_textures
 from PIL import Image
 
 import texgauge as tg
-from texgauge.search.comparison import compare
+from texgauge import compare
 
 A, B = small_textures(2)
 

@@ -3,17 +3,20 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
 import tifffile
+from made_files import reinterpreted
 from multiscale_oracles import small_textures
 
 import texgauge as tg
-from texgauge.search.index import TextureIndex, search_files
+from texgauge import TextureIndex, search_files
+from texgauge.search.store import address_of
 
 IMAGES = list(small_textures(8))
 TIME = 10**18
@@ -155,7 +158,7 @@ def test_a_function_that_fails_on_one_image_costs_that_row(folder):
     save(folder / "nan.ppm", np.tile(IMAGES[0], (3, 1, 1))[:100])
     long, nan = TextureIndex(folder, descriptor=fussy).failures
     assert "2 numbers and others have 1" in long["message"]
-    assert "no finite signature" in nan["message"]
+    assert "NaN or infinity" in nan["message"]
 
 
 @pytest.mark.parametrize("content", [b"", b"my notes", None])
@@ -174,7 +177,7 @@ def test_a_file_that_is_no_index_is_never_changed(folder, tmp_path, content):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 2", "kept.index is an index of format version 2"),
+        ("PRAGMA user_version = 3", "kept.index is an index of format version 3"),
         ("DROP TABLE files", "kept.index is damaged"),
         ("DELETE FROM descriptor", "kept.index is damaged"),
         ("UPDATE files SET signatures = 3", "kept.index is damaged"),
@@ -251,3 +254,23 @@ def test_runs_at_the_same_time_share_an_index(folder, index):
         runs = list(pool.map(lambda _: search_files(IMAGES[6], folder, index=index), range(3)))
     assert runs == [search_files(IMAGES[6], folder)] * 3
     assert TextureIndex(folder, index).described == 0
+
+
+@pytest.mark.parametrize("first", ["images", "images/0.ppm"])
+def test_an_index_of_version_1_describes_again_what_now_reads_otherwise(folder, first):
+    index = shutil.copy(Path(__file__).with_name("version1.index"), folder.parent)
+    with closing(sqlite3.connect(index)) as database, database:
+        for name, shown in reinterpreted(folder, IMAGES[7]).items():
+            status, packed = (folder / name).stat(), tg.Multiscale().describe(shown).tobytes()
+            row = f"images/{name}".encode(), status.st_size, status.st_mtime_ns, packed
+            database.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?)", (*row, zlib.crc32(packed)))
+    described = TextureIndex(folder.parent / first, index).described
+    assert described == 5 * (first == "images")
+    upgraded, fresh = TextureIndex(folder, index), TextureIndex(folder)
+    assert (upgraded.described, len(upgraded.failures)) == (1 if described else 5, 1)
+    np.testing.assert_allclose(upgraded.signatures, fresh.signatures, atol=1e-9)
+
+
+def test_the_address_of_an_index_on_a_network_share():
+    assert address_of(PureWindowsPath(r"\\lab\data\a b.index")) == "file:////lab/data/a%20b.index"
+    assert address_of(PureWindowsPath(r"C:\a.index")) == "file:///C:/a.index"

@@ -1,9 +1,10 @@
-"""Signatures kept on disk while a calibration runs, so that an interrupted one can be completed."""
+"""Arrays kept on disk while a run lasts, so that an interrupted one can be completed."""
 
 import contextlib
 import json
+import os
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ import filelock
 import numpy as np
 
 from texgauge import __version__
+from texgauge.batch import resuming
 from texgauge.core.types import Array, PathName
 from texgauge.io.output import atomic, write_text
 
@@ -21,23 +23,25 @@ _PART = ".signatures.npz"
 class Checkpoint:
     """A context that keeps finished work in `folder`, and removes it when left without an error.
 
-    `settings` must state all that decides the signatures. Earlier work is completed with `resume`
-    if they are the same, dropped with `overwrite`, and otherwise refused.
+    `settings` must state all that decides the arrays, and `inputs` the files that they come from.
+    Earlier work is resumed only if the settings are the same and none of its inputs is lost.
     """
 
     def __init__(
         self,
         folder: PathName,
         settings: Mapping[str, Any],
+        inputs: Iterable[PathName | None] = (),
         *,
         resume: bool = False,
         overwrite: bool = False,
+        drop_missing: bool = False,
     ) -> None:
-        if resume and overwrite:
-            raise ValueError("resume keeps earlier work and overwrite drops it; choose one")
+        resuming.check_dropping(resume, drop_missing)
         self.folder = Path(folder)
         self._settings = json.loads(json.dumps({**settings, "version": __version__}, default=repr))
-        self._resume, self._overwrite = resume, overwrite
+        self._inputs = {os.path.abspath(path) for path in inputs if path and os.path.exists(path)}
+        self._policy, self._drop_missing = {"resume": resume, "overwrite": overwrite}, drop_missing
         self._lock = filelock.FileLock(self.folder / ".lock", thread_local=False)
 
     @property
@@ -66,11 +70,12 @@ class Checkpoint:
         except filelock.Timeout:
             raise ValueError(f"another run is using {self.folder}; wait for it to end") from None
         try:
-            if self.started and not self._overwrite:
+            if resuming.keeps_earlier(self.folder, self.started, **self._policy):
                 self._check_earlier()
             else:
                 self._drop()
-                write_text(self.folder / _SETTINGS, json.dumps(self._settings, indent=1))
+            record = json.dumps({**self._settings, "inputs": sorted(self._inputs)}, indent=1)
+            write_text(self.folder / _SETTINGS, record, overwrite=True)
         except BaseException:
             self._lock.release()
             raise
@@ -88,10 +93,6 @@ class Checkpoint:
                 folder.rmdir()
 
     def _check_earlier(self) -> None:
-        if not self._resume:
-            raise FileExistsError(
-                f"{self.folder} holds an unfinished run; pass --resume or --overwrite"
-            )
         try:
             earlier = dict(json.loads((self.folder / _SETTINGS).read_bytes()))
         except (TypeError, ValueError):
@@ -101,6 +102,9 @@ class Checkpoint:
                 f"cannot resume {self.folder}: it was started with other settings "
                 f"({', '.join(changed)}); repeat them, or pass --overwrite"
             )
+        resuming.check_inputs(
+            self.folder, earlier.get("inputs", []), self._inputs, self._drop_missing
+        )
 
     def _drop(self) -> None:
         # The hidden files are the drafts of a run that was killed while saving.

@@ -7,9 +7,10 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
+from texgauge import __version__
 from texgauge.batch.workers import Workers
 from texgauge.core import progress
-from texgauge.core.executors import as_executor
+from texgauge.core.executors import as_executor, check_version
 from texgauge.core.threads import available, limited
 
 Item = TypeVar("Item")
@@ -109,7 +110,7 @@ def _elsewhere(
     def submit(chunk: list[Item]) -> None:
         sharing = min(width, queue.total - queue.done)
         limit = threads or (max(available() // sharing, 1) if own else 1)
-        flying[executor.submit(_run_chunk, task, chunk, limit)] = chunk
+        flying[executor.submit(_run_chunk, task, chunk, limit, __version__)] = chunk
 
     try:
         while queue.waiting or flying or suspects:
@@ -120,7 +121,8 @@ def _elsewhere(
                 submit(queue.take(max(min(size, queue.waiting // (2 * width)), 1)))
             while not (ready := wait(flying, 0.1, FIRST_COMPLETED).done):
                 queue.report(own.partly_done() if own else 0)
-            for future in ready:
+            # What has finished is handed on before an error ends the run.
+            for future in sorted(ready, key=lambda f: f.cancelled() or f.exception() is not None):
                 chunk = flying.pop(future)
                 if future.cancelled():
                     raise ConnectionError("the work was canceled; is the scheduler still running?")
@@ -146,13 +148,19 @@ def _worker_died(error: BaseException | None) -> bool:
 
 
 def _run_chunk(
-    task: Callable[[Item], Result], chunk: Iterable[Item], threads: int
+    task: Callable[[Item], Result], chunk: Iterable[Item], threads: int, version: str
 ) -> tuple[list[Result], float]:
-    """Results for the start of the chunk; it is cut short if the items turn out slow."""
+    """Results for the start of the chunk; it is cut short by slow items, or by an error."""
+    check_version(version)  # of a worker that joined after the start
     start, results = time.perf_counter(), []
     with limited(threads):
         for item in chunk:
-            results.append(task(item))
+            try:
+                results.append(task(item))
+            except Exception:
+                if not results:
+                    raise
+                break  # the item runs again, and then raises, once these results are safe
             progress.report(0)
             if time.perf_counter() - start > 2 * CHUNK_SECONDS:
                 break

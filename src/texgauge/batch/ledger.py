@@ -10,6 +10,7 @@ from typing import Self
 
 import filelock
 
+from texgauge.batch.resuming import keeps_earlier
 from texgauge.core.types import PathName, Row
 from texgauge.io.output import atomic, check_free
 from texgauge.io.tables.rows import Columns, table_format
@@ -27,7 +28,6 @@ class Ledger:
         self.path = Path(path)
         self._format = table_format(path, columns)
         self._places: dict[Key, tuple[int, int]] = {}
-        self._resume = resume
         if resume and overwrite:
             raise ValueError("resume keeps a table and overwrite replaces it; choose one")
         check_free(path, overwrite=True)
@@ -45,17 +45,16 @@ class Ledger:
             except (filelock.Timeout, FileNotFoundError):
                 raise ValueError(f"another run is writing {path}; wait for it to end") from None
             resources.callback(_remove, lock.lock_file)
-            if os.path.lexists(path) and not (resume or overwrite):
-                raise FileExistsError(
-                    f"{path} exists; choose another name, or pass --resume or --overwrite"
-                )
+            exists = os.path.lexists(path)
+            self._resume = keeps_earlier(path, exists, resume=resume, overwrite=overwrite)
             self._resources = resources.pop_all()
 
     def recover(self, place: Callable[[Row], Key | None]) -> None:
         """Find the whole pages of an earlier run that `place` still wants. Changes nothing."""
         if not (self._resume and self.path.exists()):
             return
-        pages = groupby(self._earlier(), lambda found: (found[0]["file"], found[0]["page"]))
+        alike = ("file", "page", "stamp")
+        pages = groupby(self._earlier(), lambda found: [found[0][name] for name in alike])
         for _, group in pages:
             rows, starts, stops = zip(*group, strict=True)
             key = place(rows[0])

@@ -3,216 +3,180 @@
 import hashlib
 import json
 import os
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from abc import abstractmethod
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from functools import cached_property
+from typing import Any
 
 from texgauge import __version__
-from texgauge.batch import engine
+from texgauge.batch import resuming
 from texgauge.batch.ledger import Key, Ledger
+from texgauge.batch.pages import Finished, PageWork, each_page, stamps_of
 from texgauge.core.types import PathName, Row
-from texgauge.io.finding import Entry
-from texgauge.io.images import ImageFile
-from texgauge.io.picture import Picture
-from texgauge.io.recent import RecentFile, stamp
-from texgauge.io.tables.rows import Columns
+from texgauge.io.finding import Entry, Found
+from texgauge.io.output import check_apart
+from texgauge.io.tables.rows import Columns, table_format
 
-#: These let a table alone say what is finished: the pages of the file, the rows of the page, the
-#: size and time of what was read, and a digest of the settings.
+#: These let a table alone say what is finished: how many pages of the file get rows, the rows of
+#: the page, the size and time of what was read, and a digest of the settings.
 _BOOKKEEPING = {"version": str, "pages": int, "page_rows": int, "stamp": str, "settings_id": str}
 
-_recent = RecentFile()
 
-
-class Job(Protocol):
-    """What to do with each page. It is pickled and sent to the workers."""
+class Job(PageWork[list[Row]]):
+    """Work whose answer for a page is at least one row."""
 
     @property
+    @abstractmethod
     def columns(self) -> Columns:
         """The columns after ``file`` and ``page``."""
 
     @property
+    @abstractmethod
     def settings(self) -> Mapping[str, Any]:
         """All that decides the rows; a table made with other settings is not resumed."""
 
-    def companions(self, entry: Entry) -> Iterable[PathName]:
-        """Other files that the rows depend on, such as a mask."""
-
-    def rows(self, entry: Entry, picture: Picture, page: int, pages: int) -> list[Row]:
-        """At least one row. `ValueError` and `OSError` become the rows of `failed`."""
-
-    def failed(self, message: str) -> list[Row]:
-        """The rows of a page that could not be read."""
-
-
-def all_columns(job: Job) -> Columns:
-    """The columns of the job's table."""
-    return {"file": str, "page": int, **job.columns, **_BOOKKEEPING}
-
-
-def tabulate(
-    job: Job,
-    entries: Sequence[Entry],
-    output: PathName | None = None,
-    *,
-    resume: bool = False,
-    overwrite: bool = False,
-    executor: Any = None,
-    threads: int | None = None,
-    on_progress: engine.OnProgress | None = None,
-) -> Generator[Row, None, None]:
-    """Yield every row of the study.
-
-    Without `output`, rows come in the order of `entries`. With it they come, and are written, as
-    they finish, those kept by `resume` first; the file is put in order at the end.
-    """
-    if resume and output is None:
-        raise ValueError("resume needs the table to complete; name it with -o")
-    task = _Task(job, _digest([__version__, job.settings]))
-    totals: dict[int, int] = {}
-    kept: set[Key] = set()
-    with ExitStack() as stack:
-        stack.callback(_recent.close)
-        if output is not None:
-            ledger = Ledger(output, all_columns(job), resume=resume, overwrite=overwrite)
-            stack.enter_context(ledger)
-            _recover(ledger, task, entries)
-            for key, rows in ledger.start():
-                kept.add(key)
-                totals[key[0]] = rows[0]["pages"]
-                yield from rows
-
-        def later_pages(item: _Page, rows: list[Row]) -> list[_Page]:
-            if item.number in totals:
-                return []
-            totals[item.number] = pages = rows[0]["pages"]
-            return [item._replace(page=page, pages=pages) for page in range(1, pages)]
-
-        items = [
-            _Page(number, page, totals.get(number, 1), entry)
-            for number, entry in enumerate(entries)
-            for page in range(totals.get(number, 1))
-            if (number, page) not in kept
-        ]
-        results = engine.run(
-            task,
-            items,
-            executor,
-            threads=threads,
-            crashed=task.crashed,
-            more=later_pages,
-            on_progress=on_progress,
-        )
-        finished = ((item[:2], rows) for item, rows in stack.enter_context(closing(results)))
-        if output is None:
-            yield from _in_order(finished)
-            return
-        for key, rows in finished:
-            ledger.append(key, rows)
-            yield from rows
-        ledger.finish()
-
-
-def collect(
-    job: Job, entries: Sequence[Entry], output: PathName | None, **options: Any
-) -> list[Row]:
-    """All rows of `tabulate`, in the order of `entries`."""
-    order = {entry.shown: number for number, entry in enumerate(entries)}
-    rows = tabulate(job, entries, output, **options)
-    return sorted(rows, key=lambda row: (order[row["file"]], row["page"]))
-
-
-class _Page(NamedTuple):
-    number: int
-    page: int
-    pages: int
-    entry: Entry
+    def mask_cell(self, entry: Entry) -> str | None:
+        """The column ``mask``, which tells apart the rows of an image that has several masks."""
+        return None
 
 
 @dataclass(frozen=True)
-class _Task:
+class Study:
+    """A job, its inputs and its table. Making one refuses what would destroy anything."""
+
     job: Job
-    settings_id: str
+    inputs: Found
+    output: PathName | None = None
+    resume: bool = False
+    overwrite: bool = False
+    drop_missing: bool = False
 
-    def __call__(self, item: _Page) -> list[Row]:
-        before = self.stamp(item.entry)
-        try:
-            file: ImageFile = _recent.open(item.entry.path)
-            item = item._replace(pages=file.pages)
-            picture = file.read(item.page)
-            if item.page == file.pages - 1:
-                _recent.close()
-            rows = self.job.rows(item.entry, picture, item.page, file.pages)
-        except (OSError, ValueError, MemoryError) as error:
-            cause = "not enough memory" if isinstance(error, MemoryError) else str(error)
-            return self._failed(item, cause.replace(item.entry.path, item.entry.name))
-        return self._complete(item, rows, before)
+    def __post_init__(self) -> None:
+        if self.resume and self.output is None:
+            raise ValueError("resume needs the table to complete; name it with -o")
+        resuming.check_dropping(self.resume, self.drop_missing)
+        if self.output is not None:
+            table_format(self.output, self.columns)
+        self.check_output(self.output)
 
-    def crashed(self, item: _Page) -> list[Row]:
-        return self._failed(item, "the worker crashed on this file, or ran out of memory")
+    def check_output(self, path: PathName | None) -> None:
+        """Refuse to write over an input, or over anything on the strength of a mistyped name."""
+        if path is None:
+            return
+        check_apart([path], self.inputs.files())
+        entries = self.inputs.entries
+        absent = [entry.name for entry in entries if not os.path.exists(entry.path)]
+        replacing = self.overwrite and os.path.exists(path)
+        if absent and not self.resume and (replacing or len(absent) == len(entries)):
+            raise ValueError(
+                f"{absent[0]} does not exist, so {path} was not written; check the name"
+            )
 
-    def stamp(self, entry: Entry) -> str:
-        return _digest([stamp(path) for path in (entry.path, *self.job.companions(entry))])
+    @cached_property
+    def columns(self) -> Columns:
+        return {"file": str, "page": int, **self.job.columns, **_BOOKKEEPING}
 
-    def _failed(self, item: _Page, message: str) -> list[Row]:
-        # No stamp, so that resuming tries again: the cause may have passed.
-        return self._complete(item, self.job.failed(message), None)
+    @cached_property
+    def settings_id(self) -> str:
+        return digest([__version__, self.job.settings])
 
-    def _complete(self, item: _Page, rows: list[Row], stamp: str | None) -> list[Row]:
-        blank = dict.fromkeys(all_columns(self.job))
+    def rows(self, **running: Any) -> Generator[tuple[Key, list[Row]], None, None]:
+        """Yield the rows of every page; `running` goes to `engine.run`.
+
+        Without `output`, they come in the order of the inputs. With it they come, and are written,
+        as they finish, those kept by `resume` first; the file is put in order at the end.
+        """
+        waiting = dict(enumerate(self.inputs.entries))
+        if self.output is None:
+            with closing(each_page(self.job, waiting, **running)) as finished:
+                yield from map(self._completed, _in_order(finished))
+            return
+        with ExitStack() as stack:
+            ledger = Ledger(self.output, self.columns, resume=self.resume, overwrite=self.overwrite)
+            stack.enter_context(ledger)
+            self._recover(ledger)
+            kept: dict[int, set[int]] = defaultdict(set)
+            for (number, page), rows in ledger.start():
+                kept[number].add(page)
+                if len(kept[number]) == rows[0]["pages"]:
+                    del waiting[number], kept[number]
+                yield (number, page), rows
+            done = {number: frozenset(pages) for number, pages in kept.items()}
+            for each in stack.enter_context(closing(each_page(self.job, waiting, done, **running))):
+                ledger.append(*(result := self._completed(each)))
+                yield result
+            ledger.finish()
+
+    def _completed(self, finished: Finished) -> tuple[Key, list[Row]]:
+        blank = dict.fromkeys(self.columns)
         shared = {
-            "file": item.entry.shown,
-            "page": item.page,
+            "file": self.inputs.entries[finished.number].shown,
+            "page": finished.page,
             "version": __version__,
-            "pages": item.pages,
-            "page_rows": len(rows),
-            "stamp": stamp,
+            "pages": finished.pages,
+            "page_rows": len(finished.answer),
+            "stamp": finished.stamps and digest(finished.stamps),
             "settings_id": self.settings_id,
         }
-        return [blank | row | shared for row in rows]
+        return (finished.number, finished.page), [blank | row | shared for row in finished.answer]
+
+    def _recover(self, ledger: Ledger) -> None:
+        entries = self.inputs.entries
+        numbers: dict[str, list[int]] = defaultdict(list)
+        for number, entry in enumerate(entries):
+            numbers[entry.shown].append(number)
+        missing: set[str] = set()
+
+        def place(row: Row) -> Key | None:
+            if row["settings_id"] != self.settings_id:
+                raise resuming.refusal(
+                    ledger.path, "it was made with other settings, or by another version"
+                )
+            if row["stamp"] is None:  # it failed, and is tried again
+                return None
+            name, own = row["file"], numbers.get(row["file"], [])
+            if len(own) > 1:
+                own = [n for n in own if self.job.mask_cell(entries[n]) == row.get("mask")]
+            if not own and os.path.exists(name):
+                raise resuming.refusal(
+                    ledger.path, f"it holds {name}, which is not among these inputs"
+                )
+            entry = entries[own[0]] if own else None
+            if entry is None or not os.path.exists(entry.path):
+                missing.add(name)
+            elif entry.mask_problem or (entry.mask and not os.path.exists(entry.mask)):
+                missing.add(f"the mask of {name}")
+            elif row["stamp"] == digest(stamps_of(entry)):
+                return own[0], row["page"]
+            return None
+
+        ledger.recover(place)
+        resuming.check_present(ledger.path, missing, self.drop_missing)
 
 
-def _recover(ledger: Ledger, task: _Task, entries: Sequence[Entry]) -> None:
-    numbers = {entry.shown: number for number, entry in enumerate(entries)}
-    known: list[bool] = []
-
-    def refusal(reason: str) -> ValueError:
-        remedy = "repeat the first command, choose another name, or pass --overwrite"
-        return ValueError(f"cannot resume {ledger.path}: {reason}; {remedy}")
-
-    def place(row: Row) -> Key | None:
-        if row["settings_id"] != task.settings_id:
-            raise refusal("it was made with other settings, or by another version")
-        number = numbers.get(row["file"])
-        known.append(number is not None)
-        if number is None:
-            if os.path.exists(row["file"]):
-                raise refusal(f"it holds {row['file']}, which is not among these inputs")
-            return None  # the file is gone, as its rows would be from a fresh run
-        return (number, row["page"]) if row["stamp"] == task.stamp(entries[number]) else None
-
-    ledger.recover(place)
-    if known and not any(known):
-        raise refusal("none of its files is among these inputs")
-
-
-def _in_order(finished: Iterable[tuple[Key, list[Row]]]) -> Generator[Row, None, None]:
-    early: dict[Key, list[Row]] = {}
-    number = page = 0
+def _in_order(finished: Iterable[Finished]) -> Generator[Finished, None, None]:
+    early: dict[int, dict[int, Finished]] = defaultdict(dict)
+    orders: dict[int, deque[int]] = {}
+    number = 0
     try:
-        for key, rows in finished:
-            early[key] = rows
-            while due := early.pop((number, page), None):
-                number, page = (number, page + 1) if page + 1 < due[0]["pages"] else (number + 1, 0)
-                yield from due
-    except KeyboardInterrupt:  # finished rows are kept, also behind a slow file
-        for key in sorted(early):
-            yield from early[key]
+        for each in finished:
+            early[each.number][each.page] = each
+            orders.setdefault(each.number, deque([each.page, *each.later]))
+            while number in orders and orders[number][0] in early[number]:
+                due = early[number].pop(orders[number].popleft())
+                if not orders[number]:
+                    del orders[number], early[number]
+                    number += 1
+                yield due
+    except (KeyboardInterrupt, Exception):  # finished rows are kept, also behind a slow file
+        yield from (early[n][page] for n in sorted(early) for page in sorted(early[n]))
         raise
 
 
-def _digest(value: Any) -> str:
+def digest(value: Any) -> str:
     # The letter keeps a spreadsheet from reading some digests as numbers.
     text = json.dumps(value, sort_keys=True, default=str)
     return "h" + hashlib.sha256(text.encode()).hexdigest()[:12]

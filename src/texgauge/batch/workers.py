@@ -3,9 +3,10 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from texgauge.core.threads import cores
 
 Result = TypeVar("Result")
 
+_MOST_ON_WINDOWS = 61  # the limit of `ProcessPoolExecutor` there
 _until_worker_exits = ExitStack()
 
 
@@ -23,11 +25,14 @@ class Workers(Executor):
     """A pool of `jobs` processes, by default one per core, each started when first needed.
 
     The processes are spawned, so a script that uses them needs the usual
-    ``if __name__ == "__main__":`` guard.
+    ``if __name__ == "__main__":`` guard. Leaving a ``with`` block waits for the work that is
+    pending, unless an exception is passing.
     """
 
     def __init__(self, jobs: int | None = None) -> None:
         self._max_workers = cores() if jobs is None else as_int(jobs, "jobs", 1, 1024)
+        if sys.platform == "win32":
+            self._max_workers = min(self._max_workers, _MOST_ON_WINDOWS)
         self._start()
 
     def _start(self) -> None:
@@ -43,7 +48,7 @@ class Workers(Executor):
             try:
                 task = self._pool.submit(fn, *args, **kwargs)
             except BrokenExecutor:
-                self.shutdown()
+                self.stop()
                 self._start()
                 task = self._pool.submit(fn, *args, **kwargs)
         # The caller gets a future that counts as running, and so cannot be canceled: in Python
@@ -54,10 +59,27 @@ class Workers(Executor):
         return outcome
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Stop the workers now, finished or not."""
+        """Let the work that was submitted finish, as any executor does, and end the workers."""
+        if not wait:
+            options = {"cancel_futures": cancel_futures}
+            threading.Thread(target=self.shutdown, kwargs=options).start()
+            return
+        try:
+            self._pool.shutdown(cancel_futures=cancel_futures)
+        finally:
+            self.stop()
+
+    def stop(self) -> None:
+        """End the workers now, finished or not."""
         self._lifeline.close()
-        self._pool.shutdown(wait)
+        self._pool.shutdown()
         self._watched.close()
+
+    def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        if kind is None:
+            self.shutdown()
+        else:
+            self.stop()
 
     def partly_done(self) -> float:
         """The sum of the finished shares of the items being worked on."""
@@ -65,7 +87,7 @@ class Workers(Executor):
 
 
 def _hand_on(outcome: Future[Result], task: Future[Result]) -> None:
-    if (error := task.exception()) is None:
+    if (error := CancelledError() if task.cancelled() else task.exception()) is None:
         outcome.set_result(task.result())
     else:
         outcome.set_exception(error)

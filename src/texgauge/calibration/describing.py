@@ -13,18 +13,11 @@ from texgauge.batch import engine
 from texgauge.batch.checkpoint import Checkpoint
 from texgauge.calibration.folders import unreadable_error
 from texgauge.calibration.samples import Recipe
-from texgauge.calibration.tasks import (
-    Described,
-    DescriptorError,
-    Task,
-    check_shape,
-    failure,
-    is_built_in,
-    run_task,
-)
+from texgauge.calibration.tasks import Described, Task, run_task
 from texgauge.core import progress, threads
 from texgauge.core.checks import one_of
 from texgauge.core.types import Array
+from texgauge.descriptors.calling import DescriptorError, check_shape, failure, is_built_in
 from texgauge.descriptors.function import FunctionDescriptor, Metric
 from texgauge.descriptors.protocol import Descriptor
 from texgauge.descriptors.registry import as_descriptor, name_of

@@ -9,7 +9,7 @@ from texgauge.calibration.samples import Collection, Recipe, check_size
 from texgauge.core.types import Array, PathName
 from texgauge.io.color import read_color
 from texgauge.io.finding import find_images
-from texgauge.io.images import open_image
+from texgauge.io.images import ImageFile
 from texgauge.io.recent import stamp
 
 
@@ -40,7 +40,7 @@ def folder_collection(folder: PathName) -> Collection:
         if not below:
             raise ValueError(f"{entry.name} has no class; move it into a subfolder of {folder}")
         try:
-            with open_image(entry.path) as file:
+            with ImageFile(entry.path) as file:
                 pages = file.pages
         except (OSError, ValueError) as error:
             unreadable.append(str(error))

@@ -1,11 +1,7 @@
 """One piece of a calibration's work: make a few images, and call each descriptor with care."""
 
-import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,15 +9,10 @@ from texgauge.calibration.degradations import DEGRADATIONS
 from texgauge.calibration.samples import DEGRADATION, Recipe
 from texgauge.core import progress
 from texgauge.core.color import ColorImage, quantize
+from texgauge.core.errors import UnreadableError
 from texgauge.core.types import Array
-from texgauge.descriptors.function import FunctionDescriptor
-from texgauge.descriptors.protocol import BuiltIn, Descriptor
-from texgauge.descriptors.registry import as_descriptor
-from texgauge.io.images import UnreadableError
-
-
-class DescriptorError(ValueError):
-    """A descriptor raised, or returned something that cannot be ranked."""
+from texgauge.descriptors.calling import check_shape, resolved, signature_of
+from texgauge.descriptors.protocol import Descriptor
 
 
 @dataclass(frozen=True)
@@ -43,12 +34,9 @@ class Described:
     unreadable: list[str]
 
 
-_imported = lru_cache(maxsize=32)(as_descriptor)
-
-
 def run_task(sent: Mapping[str, Descriptor | str], form: str, task: Task) -> Described:
     """Describe a task's images, given in `form`; a descriptor sent by name is imported here."""
-    descriptors = {name: _imported(d) if isinstance(d, str) else d for name, d in sent.items()}
+    descriptors = {name: resolved(d) for name, d in sent.items()}
     found: dict[str, list[Array]] = {name: [] for name in descriptors}
     unreadable = []
     with progress.listening(None):
@@ -66,7 +54,7 @@ def run_task(sent: Mapping[str, Descriptor | str], form: str, task: Task) -> Des
                     image = _as_captured(DEGRADATIONS[change](original.srgb(), generator), form)
                     label += f" after {change}"
                 for name, descriptor in descriptors.items():
-                    found[name].append(_signature(name, descriptor, image, label, form))
+                    found[name].append(signature_of(name, descriptor, image, label, form))
                     check_shape(name, label, found[name][-1].shape, found[name][0].shape)
                 image.forget()
     if unreadable:
@@ -85,60 +73,3 @@ def _as_captured(pixels: Array, form: str) -> ColorImage:
     return ColorImage(
         quantize(np.nan_to_num(clipped)) if form == "uint8" else clipped, image.inside
     )
-
-
-def is_built_in(descriptor: object, method: str) -> bool:
-    """Whether this method is the package's own, and not a subclass's replacement."""
-    owner = getattr(getattr(descriptor, method), "__module__", None) or ""
-    return isinstance(descriptor, BuiltIn) and owner.startswith("texgauge.")
-
-
-def _signature(name: str, descriptor: Any, image: ColorImage, label: str, form: str) -> Array:
-    try:
-        if is_built_in(descriptor, "describe"):
-            returned = descriptor.signature(image)
-        else:
-            returned = descriptor.describe(_delivered(image, form))
-        numbers = np.asarray(returned)
-    except Exception as error:
-        raise failure(name, label, error) from error
-    if numbers.dtype.kind not in "buif" or numbers.size == 0:
-        raise DescriptorError(f"{name} returned {returned!r:.60} for {label}; return real numbers")
-    signature = np.array(numbers, np.float64, ndmin=1)
-    if np.ma.is_masked(returned) or not np.isfinite(signature).all():
-        raise DescriptorError(f"{name} returned NaN or infinity for {label}; return finite numbers")
-    return signature.ravel() if isinstance(descriptor, FunctionDescriptor) else signature
-
-
-def _delivered(image: ColorImage, form: str) -> Array:
-    """A copy that the descriptor may change; masked where the image has a region."""
-    if form == "uint8":
-        pixels = np.array(image.pixels, order="C")
-    else:
-        pixels = image.converted("lab") if form == "lab" else image.srgb()
-    if image.inside is None:
-        return pixels
-    pixels[~image.inside] = 0
-    return np.ma.masked_array(pixels, np.repeat(~image.inside[..., None], 3, axis=2))
-
-
-def failure(who: str, label: str, error: Exception) -> DescriptorError:
-    """The error for an exception in a descriptor, with the first line outside this package."""
-    package = Path(__file__).parents[1]
-    frames = traceback.extract_tb(error.__traceback__)
-    places = [
-        f" ({f.filename}, line {f.lineno})"
-        for f in frames
-        if package not in Path(f.filename).parents
-    ]
-    cause = f"{type(error).__name__}: {error}{''.join(places[:1])}"
-    return DescriptorError(f"{who} failed on the image {label}: {cause}")
-
-
-def check_shape(name: str, label: str, shape: tuple[int, ...], usual: tuple[int, ...]) -> None:
-    """Refuse a signature that cannot be stacked with the others."""
-    if shape != usual:
-        raise DescriptorError(
-            f"{name} returned a signature of shape {shape} for {label}, and of {usual} for other "
-            "images; return the same length for all"
-        )

@@ -1,6 +1,8 @@
 """The ``texgauge`` command: finds the subcommand, and turns errors into exit statuses."""
 
+import codecs
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -16,6 +18,8 @@ COMMANDS = (
     *("synth", "calibrate", "compare", "search"),
     *("learn", "check", "reproduce"),
 )
+
+_PLAIN = {"Δ": "d", "×": "x", "−": "-", "–": "-", "…": "...", "≤": "<=", "≥": ">="}
 
 
 class _Commands(TyperGroup):
@@ -49,15 +53,28 @@ def _root(
     """Image texture as numbers: measure irregularity, calibrate descriptors, inspect surfaces."""
 
 
+def _spelled_out(error: UnicodeError) -> tuple[str, int]:
+    """For output in an encoding that lacks a character, as when it is redirected on Windows."""
+    assert isinstance(error, UnicodeEncodeError)
+    lacking = error.object[error.start : error.end]
+    return "".join(_PLAIN.get(c) or ascii(c)[1:-1] for c in lacking), error.end
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0 when done, 1 if an input or a surface failed, 2 on wrong usage, 130 on Ctrl-C."""
+    codecs.register_error("texgauge", _spelled_out)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="texgauge")
     try:
         typer.main.get_command(app).main(arguments, prog_name="texgauge")
     except KeyboardInterrupt:
         sys.exit(130)
     except (OSError, ValueError, MemoryError) as error:
-        from texgauge.io.images import UnreadableError
+        from texgauge.core.errors import UnreadableError, is_bug
 
+        if is_bug(error):
+            raise
         print(f"texgauge: {str(error) or 'not enough memory'}", file=sys.stderr)
         usage = isinstance(error, ValueError | FileExistsError)
         sys.exit(2 if usage and not isinstance(error, UnreadableError) else 1)

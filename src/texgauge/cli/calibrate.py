@@ -1,26 +1,21 @@
 """``texgauge calibrate``: what descriptors can tell apart, as tables and a page."""
 
-import hashlib
-import inspect
 import itertools
 import os
 import sys
-from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from texgauge.cli import shared
 
 if TYPE_CHECKING:
-    from texgauge.calibration.scales import Scale
     from texgauge.calibration.survey import Survey
 
 app = shared.new_app()
 
-_PAGE, _WORK = "report.html", "unfinished"
 _OWN, _PARTS = "Your own descriptor", "Beyond the scores"
 
 
@@ -95,97 +90,40 @@ def calibrate(
     jobs: shared.Jobs = None,
     scheduler: shared.Scheduler = None,
     resume: shared.Resume = False,
+    drop_missing: shared.DropMissing = False,
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Score what descriptors can tell apart: color, contrast and roughness."""
-    from texgauge.batch.checkpoint import Checkpoint
-    from texgauge.calibration.protocol import calibrate_all
-    from texgauge.calibration.resolution import resolution_all
-    from texgauge.calibration.scales import SCALES
-    from texgauge.calibration.survey import TABLES, Survey
-    from texgauge.descriptors.registry import USUAL
-    from texgauge.io.output import check_free
+    from texgauge.io.finding import find_images
+    from texgauge.runs.calibration import PAGE, calibration_report
 
-    scales = _scales(scale or ([] if folder else list(SCALES)))
-    if repeats > 1 and not scales:
-        raise ValueError("--repeats draws a scale anew, and a folder cannot be; leave it out")
-    if resolution is None:
-        resolution = any(each in SCALES.values() for each in scales)
+    shared.allow_own_descriptors(descriptors or [])
     if folder is not None and folder.is_dir():
-        shared.images_in([folder])  # says how many files are passed over
+        shared.say_passed_over(find_images(folder))
     output = output or _default_output(resume or overwrite)
-    named = _named(descriptors or list(USUAL))
-    options: dict[str, Any] = {
-        "rng": rng,
-        "input": input,
-        "metric": metric,
-        "standardize": standardize,
-    }
-    settings = {
-        "descriptors": [[name, _code_digest(name)] for name in named.values()],
-        "scales": scales,
-        "folder": folder and str(folder.resolve()),
-        "parts": [resolution, robustness, by_offset],
-        "repeats": repeats,
-        **options,
-    }
-    checkpoint = Checkpoint(output / _WORK, settings, resume=resume, overwrite=overwrite)
-    overwrite = overwrite or (resume and checkpoint.started)
-    check_free(output / _PAGE, *(output / f"{name}.csv" for name in TABLES), overwrite=overwrite)
-
-    sources: list[dict[str, Any]] = [{"folder": folder, "robustness": robustness}] if folder else []
-    sources += [
-        {"scale": each, "repeats": repeats, "robustness": robustness and each is scales[0]}
-        for each in scales
-    ]
     here = jobs == 1 and scheduler is None
-    with checkpoint, nullcontext() if here else shared.workers(jobs, scheduler) as executor:
-        running = {**options, "executor": executor, "checkpoint": checkpoint}
-        runs, resolutions = [], []
-        for source in sources:
-            with shared.following_progress(
-                source["scale"].name if "scale" in source else str(folder)
-            ):
-                runs.append(calibrate_all(named, **source, by_offset=by_offset, **running))
-        if resolution:
-            with shared.following_progress("resolution"):
-                resolutions = resolution_all(named, **running)
-        used = {key: value for key, value in options.items() if value not in (None, False)}
-        _write(Survey(runs, resolutions), output, {"rng": rng, **used}, overwrite)
-    shared.say(f"Wrote {output / _PAGE}, with its tables beside it.")
-
-
-def _scales(names: list[str]) -> "list[Scale]":
-    from texgauge.calibration.scales import as_scale
-
-    parts = [
-        part for name in names for part in ([name] if Path(name).exists() else name.split(","))
-    ]
-    scales = list(dict.fromkeys(as_scale(part.strip()) for part in parts))
-    for first, second in itertools.combinations(scales, 2):
-        if first.name == second.name:
-            raise ValueError(f"two scales are called {first.name!r}; give one another name")
-    return scales
-
-
-def _named(given: list[str]) -> dict[str, str]:
-    """Each descriptor's label and the name that loads it; the baseline is always among them."""
-    from texgauge.descriptors.registry import as_descriptor, name_of
-
-    if any(":" in name for name in given) and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # last, so that a file here cannot hide a library
-    names = [*given, "six-numbers"]
-    return {name if ":" in name else name_of(as_descriptor(name)): name for name in names}
-
-
-def _code_digest(name: str) -> str:
-    """A digest of the module behind a descriptor: work done by older code is not resumed."""
-    from texgauge.descriptors.registry import as_descriptor
-
-    as_descriptor(name)
-    module = sys.modules.get(name.partition(":")[0]) if ":" in name else None
-    source = module and getattr(module, "__file__", None) and inspect.getsourcefile(module)
-    return hashlib.sha256(Path(source).read_bytes()).hexdigest() if source else ""
+    with nullcontext() if here else shared.workers(jobs, scheduler) as executor:
+        survey = calibration_report(
+            descriptors,
+            output,
+            scale=scale,
+            folder=folder,
+            repeats=repeats,
+            rng=rng,
+            input=input,
+            metric=metric,
+            standardize=standardize,
+            resolution=resolution,
+            robustness=robustness,
+            by_offset=by_offset,
+            overwrite=overwrite,
+            resume=resume,
+            drop_missing=drop_missing,
+            executor=executor,
+            stage=shared.following_progress,
+        )
+    _print(survey)
+    shared.say(f"Wrote {output / PAGE}, with its tables beside it.")
 
 
 def _default_output(reuse: bool) -> Path:
@@ -194,21 +132,12 @@ def _default_output(reuse: bool) -> Path:
     return Path(f"calibration-{max(number - reuse, 1)}")
 
 
-def _write(survey: "Survey", output: Path, settings: Mapping[str, object], overwrite: bool) -> None:
-    from texgauge.io.output import write_text
-    from texgauge.io.tables.rows import write_table
+def _print(survey: "Survey") -> None:
     from texgauge.report import calibration as report
     from texgauge.report.calibration_figures import measure_name
 
-    tables, page = survey.tables(), report.page(survey, settings)
-    for name, rows in tables.items():
-        if rows:
-            write_table(output / f"{name}.csv", rows, overwrite=overwrite)
-        elif overwrite:  # it would pass for a part of this run
-            (output / f"{name}.csv").unlink(missing_ok=True)
-    write_text(output / _PAGE, page, overwrite=overwrite)
     if not sys.stdout.isatty():
-        shared.print_table(tables["scores"])
+        shared.print_table(survey.tables()["scores"])
         return
     blocks = []
     for run in survey.runs:

@@ -43,62 +43,54 @@ def check(
     max_delta_h: Annotated[float | None, _tolerance("For the Hurst value.")] = None,
     overwrite: shared.Overwrite = False,
     resume: shared.Resume = False,
+    drop_missing: shared.DropMissing = False,
     jobs: shared.Jobs = None,
     threads: shared.Threads = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Pass or fail surfaces: a row for each image, and exit status 1 if any fails."""
     from texgauge.cli.studies import run_study
-    from texgauge.inspection.files import by_name, detection
-    from texgauge.inspection.job import CheckJob
-    from texgauge.inspection.storage import load_reference
-    from texgauge.inspection.verdict import Tolerances
-    from texgauge.io.output import check_page, write_text
+    from texgauge.inspection.files import CheckJob, detection_rates
+    from texgauge.runs.inspection import check_run
 
     if output and not report and output.suffix.lower() in (".html", ".htm"):
         output, report = None, output
-    limits = Tolerances(max_delta_e=max_delta_e, max_contrast=max_contrast, max_delta_h=max_delta_h)
     if not file.is_file():
         raise ValueError(f"{file} is not a file; name the reference first, then the images")
-    job = CheckJob(load_reference(file), limits, mask, masks)
-    check_page(report, overwrite=overwrite, resume=resume)
-    bad = shared.images_in(defective, exclude=[mask, masks]) if defective else []
-    found = shared.images_in(paths, exclude=[mask, masks])
-    entries = list({entry.path: entry for entry in found + bad}.values())
-    if outside := job.reference.outside(limits) if limits.words() else 0:
+    run = check_run(
+        file,
+        paths,
+        output=output,
+        report=report,
+        defective=defective,
+        mask=mask,
+        masks=masks,
+        max_delta_e=max_delta_e,
+        max_contrast=max_contrast,
+        max_delta_h=max_delta_h,
+        overwrite=overwrite,
+        resume=resume,
+        drop_missing=drop_missing,
+    )
+    job = run.study.job
+    assert isinstance(job, CheckJob)
+    if job.tolerances.words() and (outside := job.reference.outside(job.tolerances)):
         shared.say(f"{outside:,} of {job.reference.images:,} good samples exceed these tolerances.")
     reasons, kept = Counter[str | None](), []
 
     def observe(row: dict[str, Any]) -> None:
         reasons[row["reason"]] += 1
-        if report or bad:
-            kept.append({name: row[name] for name in (*_ON_TERMINAL, "threshold", "pages")})
+        if defective:
+            kept.append({name: row[name] for name in ("file", "score", "threshold")})
 
     running: Any = {"jobs": jobs, "scheduler": scheduler, "threads": threads}
-    run_study(
-        job,
-        entries,
-        output,
-        observe,
-        label="Checking",
-        on_terminal=_ON_TERMINAL,
-        resume=resume,
-        overwrite=overwrite,
-        **running,
-    )
+    run_study(run, observe, label="Checking", on_terminal=_ON_TERMINAL, **running)
     passed = reasons.pop(None, 0)
     causes = ", ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
     shared.say(f"{passed:,} passed, {reasons.total():,} failed{causes and ': '}{causes}.")
-    rates = detection(kept, by_name(bad)) if bad else []
-    for rate in rates:
+    for rate in detection_rates(kept, defective) if defective else []:
         name = "false rejects" if rate["samples"] == "good" else "detection rate"
         area = "" if rate["auroc"] is None else f", AUROC {rate['auroc']:.3f}"
         line = "{samples}: {failed:,} of {images:,} failed; {name} {rate:.1%}{area}"
         shared.say(line.format(**rate, name=name, area=area))
-    if report:
-        from texgauge.report.inspection import check_report
-
-        page = check_report(job, file.name, by_name(entries), kept, rates)
-        write_text(report, page, overwrite=overwrite or resume)
-        shared.say(f"Wrote {report}.")
     raise typer.Exit(int(bool(reasons)))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from texgauge.cli import outputs, shared
+from texgauge.cli import shared
 
 app = shared.new_app()
 
@@ -20,8 +20,8 @@ _Page = Annotated[int | None, typer.Option(min=0, help="The page of a stack, fro
 def compare(
     a: Annotated[Path, typer.Argument(metavar="A", help="The first image.")],
     b: Annotated[Path, typer.Argument(metavar="B", help="The image to compare with it.")],
-    output: outputs.Outputs = None,
-    rotation_invariant: outputs.RotationInvariant = False,
+    output: shared.Outputs = None,
+    rotation_invariant: shared.RotationInvariant = False,
     mask_a: _Mask = None,
     mask_b: _Mask = None,
     page_a: _Page = None,
@@ -29,11 +29,10 @@ def compare(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Say how two textures differ in color, contrast and roughness."""
-    from texgauge.search import comparison
+    from texgauge.runs import outputs, textures
 
     files = output or []
-    outputs.check(files, (a, b, mask_a, mask_b), overwrite)
-    found = comparison.compare(
+    found = textures.compare(
         a,
         b,
         rotation_invariant=rotation_invariant,
@@ -41,6 +40,8 @@ def compare(
         mask_b=mask_b,
         page_a=page_a,
         page_b=page_b,
+        output=files,
+        overwrite=overwrite,
     )
     if not outputs.has_table(files) and sys.stdout.isatty():
         parts = [
@@ -50,11 +51,5 @@ def compare(
         shared.print_aligned([*parts, {"part": "all", "divergence": found.divergence}])
     elif not outputs.has_table(files):
         shared.print_table([found.row()])
-    if not files:
-        shared.say("For a figure, add -o FILE.png or -o FILE.html.")
-        return
-    from texgauge.report import compare as report
-
-    outputs.write(
-        files, [found.row()], lambda: report.page(found), lambda: report.figure(found), overwrite
-    )
+    written = [f"Wrote {path}." for path in files]
+    shared.say("\n".join(written) or "For a figure, add -o FILE.png or -o FILE.html.")

@@ -1,7 +1,7 @@
 """``texgauge learn``: photographs of good parts to a reference file."""
 
-import os
 import re
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +17,7 @@ def _framing(text: str, metavar: str | None = None) -> Any:
 
 
 @app.command()
-def learn(
+def learn_command(
     paths: shared.Paths,
     output: Annotated[Path, typer.Option("--output", "-o", help="The reference file to write.")],
     false_reject: Annotated[
@@ -30,6 +30,10 @@ def learn(
     by_folder: Annotated[
         bool, typer.Option("--by-folder", help="The photographs in a folder show the same part.")
     ] = False,
+    encoding: shared.Encoding = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Stop at a file that cannot be read.")
+    ] = False,
     part: Annotated[
         str, _framing("find: on a plain background; frame: every pixel; auto.", "HOW")
     ] = "auto",
@@ -41,44 +45,45 @@ def learn(
     ] = None,
     overwrite: shared.Overwrite = False,
     resume: shared.Resume = False,
+    drop_missing: shared.DropMissing = False,
     jobs: shared.Jobs = None,
     threads: shared.Threads = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Learn what good surfaces look like, for the check command."""
-    from texgauge.inspection.learning import GoodImage, framing_for
-    from texgauge.inspection.resuming import learn_on_workers, parts_from_table
-    from texgauge.io.masks.reading import find_mask
-    from texgauge.io.output import check_free
+    from texgauge.runs.inspection import LeftOutWarning, learn
 
     rate = _rate(false_reject)
     rectangles = _rectangle(crop, "--crop"), _rectangle(gray_card, "--gray-card")
-    if mask and masks:
-        raise ValueError("--mask is one file for all images and --masks a folder; choose one")
-    if groups and by_folder:
-        raise ValueError("--groups and --by-folder both say what shows one part; choose one")
-    check_free(output, overwrite=overwrite)
-    entries = shared.images_in(paths, exclude=[mask, masks])
-    inputs = [mask, groups, *(entry.path for entry in entries)]
-    if os.path.realpath(output) in (os.path.realpath(path) for path in inputs if path):
-        raise ValueError(f"{output} is also an input; give the reference a name of its own")
-    labels = [os.path.dirname(entry.path) if by_folder else None for entry in entries]
-    items = [
-        GoodImage(e.relative, e.path, masks and find_mask(masks, e.relative).absolute(), label)
-        for e, label in zip(
-            entries, parts_from_table(groups, entries) if groups else labels, strict=True
-        )
-    ]
-    framing = framing_for(items, mask, rectangles[0], part, rectangles[1])
-    with shared.workers(jobs, scheduler) as executor, shared.progress_bar("Learning") as update:
-        running: Any = {"executor": executor, "threads": threads, "on_progress": update}
-        unfinished = output.with_name(f".{output.name}.unfinished")
+    with (
+        shared.workers(jobs, scheduler) as executor,
+        shared.progress_bar("Learning") as update,
+        warnings.catch_warnings(action="ignore", category=LeftOutWarning),  # the summary has them
+    ):
         try:
-            reference = learn_on_workers(items, framing, rate, unfinished, resume, **running)
+            reference = learn(
+                paths,
+                false_reject=rate,
+                mask=mask,
+                masks=masks,
+                groups=groups,
+                by_folder=by_folder,
+                encoding=encoding,
+                crop=rectangles[0],
+                part=part,
+                gray_card=rectangles[1],
+                strict=strict,
+                output=output,
+                overwrite=overwrite,
+                resume=resume,
+                drop_missing=drop_missing,
+                executor=executor,
+                threads=threads,
+                on_progress=update,
+            )
         except KeyboardInterrupt:
             shared.say("Stopped. Add --resume to go on from here.")
             raise
-    reference.save(output, overwrite=overwrite)
     shared.say(f"Wrote {output}.")
     print(reference)
     raise typer.Exit(int(bool(reference.left_out)))

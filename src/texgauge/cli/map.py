@@ -6,8 +6,15 @@ from typing import Annotated, Any
 import typer
 
 from texgauge.cli import shared
-from texgauge.cli.measures import Channel, numbers, typed_options, with_measure_flags
-from texgauge.entropy.registry import MEASURES, configured_all
+from texgauge.cli.measures import (
+    Channel,
+    InvertMask,
+    ResampleMask,
+    numbers,
+    typed_options,
+    with_measure_flags,
+)
+from texgauge.entropy.registry import MEASURES
 
 app = shared.new_app()
 
@@ -32,8 +39,10 @@ def map_command(
         ),
     ] = False,
     mask: Annotated[Path | None, typer.Option(help="Only pixels inside this mask count.")] = None,
+    invert_mask: InvertMask = False,
+    resample_mask: ResampleMask = False,
     page: Annotated[int | None, typer.Option(help="The page of a stack, from 0.")] = None,
-    channel: Channel = "gray",
+    channel: Channel = None,
     threads: shared.Threads = None,
     overwrite: shared.Overwrite = False,
     **options: Any,
@@ -41,41 +50,24 @@ def map_command(
     """Show where in an image the irregularity lies."""
     import numpy as np
 
-    from texgauge.core.channels import channel_of
-    from texgauge.core.checks import as_shape
-    from texgauge.core.threads import limited
-    from texgauge.entropy.maps.mapping import all_maps
-    from texgauge.io.images import open_image
-    from texgauge.io.masks.reading import read_regions
-    from texgauge.io.output import atomic, check_free, write_array
+    from texgauge.runs.entropy import map_file
 
-    (name, chosen), *others = configured_all(measure, typed_options(options)).items()
-    if others:
-        raise ValueError("a map shows one measure; run the command once for each")
-    for path in output:
-        if path.suffix.lower() not in (".png", ".npy", ".tif", ".tiff"):
-            raise ValueError(f"cannot write a map to {path}; end the name in .tif, .npy or .png")
-        if path.resolve() in (image.resolve(), mask and mask.resolve()):
-            raise ValueError(f"{path} is an input; choose another name for the map")
-    check_free(*output, overwrite=overwrite)
-    size, stride = as_shape(numbers(window), "window"), as_shape(numbers(step), "step")
-    with open_image(image) as file:
-        picture, pages = file.read(page), file.pages
-    inside = None if mask is None else next(read_regions(mask, picture, page or 0, pages)).inside
-    gray = channel_of(picture.image, channel)
-    figures = [path for path in output if path.suffix.lower() == ".png"]
-    with limited(threads), shared.following_progress("Mapping"):
-        maps = all_maps(gray, chosen, size, stride, keep_range, inside, complete=bool(figures))
-    for path in output:
-        if path in figures:
-            from texgauge.report.maps import map_figure
-
-            with atomic(path, overwrite=overwrite) as draft:
-                map_figure(gray, maps, size, stride, name, image.name).savefig(draft, dpi=150)
-        else:
-            write_array(path, maps["value"], overwrite=overwrite)
-    rows, cols = maps["value"].shape
-    missing = int(np.isnan(maps["value"]).sum())
-    shared.say(
-        f"Mapped {rows} × {cols} windows" + (f"; {missing:,} have no value." if missing else ".")
-    )
+    with shared.following_progress("Mapping"):
+        values = map_file(
+            image,
+            measure,
+            output=output,
+            window=numbers(window),
+            step=numbers(step),
+            keep_range=keep_range,
+            page=page,
+            channel=channel,
+            mask=mask,
+            invert_mask=invert_mask,
+            resample_mask=resample_mask,
+            threads=threads,
+            overwrite=overwrite,
+            **typed_options(options),
+        )
+    size, missing = " × ".join(map(str, values.shape)), int(np.isnan(values).sum())
+    shared.say(f"Mapped {size} windows" + (f"; {missing:,} have no value." if missing else "."))

@@ -14,7 +14,26 @@ from texgauge.entropy.registry import MEASURES, all_options, option_kinds
 Command = TypeVar("Command", bound=Callable[..., None])
 
 Channel = Annotated[
-    str, typer.Option(help=f"What to measure of a color image: {', '.join(CHANNELS)}.")
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="A channel's name, its number from 0, or each. Of a photograph: "
+        f"{', '.join(CHANNELS)}. By default every channel of a file, and a photograph's gray.",
+    ),
+]
+InvertMask = Annotated[
+    bool,
+    typer.Option(
+        "--invert-mask", help="Measure what is outside the mask.", rich_help_panel="Regions"
+    ),
+]
+ResampleMask = Annotated[
+    bool,
+    typer.Option(
+        "--resample-mask",
+        help="Accept a mask on another grid, by nearest neighbor.",
+        rich_help_panel="Regions",
+    ),
 ]
 
 

@@ -1,5 +1,6 @@
 """What the commands share: options, workers, the progress bar and printing."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,9 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from texgauge.core.text import printable
+
 if TYPE_CHECKING:
-    from texgauge.core.types import Row
-    from texgauge.io.finding import Entry
+    from texgauge.core.types import PathName, Row
+    from texgauge.io.finding import Found
     from texgauge.io.tables.rows import Columns
 
 _RUNNING = "Running"
@@ -32,6 +35,31 @@ Threads = Annotated[
 Resume = Annotated[
     bool, typer.Option("--resume", help="Complete an interrupted run.", rich_help_panel=_RUNNING)
 ]
+DropMissing = Annotated[
+    bool,
+    typer.Option(
+        "--drop-missing",
+        help="With --resume: give up the results of files that are gone.",
+        rich_help_panel=_RUNNING,
+    ),
+]
+Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Of a text table that comes out garbled, such as cp1251."),
+]
+Outputs = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write a page (.html), a figure (.png, .svg, .pdf) or the table (.csv, .jsonl). "
+        "May be repeated.",
+    ),
+]
+RotationInvariant = Annotated[
+    bool, typer.Option("--rotation-invariant", help="Ignore how a texture is turned.")
+]
 Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.", rich_help_panel=_RUNNING),
@@ -48,20 +76,22 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def images_in(paths: Iterable[str | Path], exclude: Iterable[Path | None] = ()) -> "list[Entry]":
-    """Find the images, and say how many other files were passed over."""
-    from texgauge.io.finding import find_images
-
-    found = find_images(paths, exclude=list(exclude))
+def say_passed_over(found: "Found") -> None:
     if found.passed_over:
         say(f"Passed over {found.passed_over:,} file(s) that are hidden or not images.")
-    return found.entries
+
+
+def allow_own_descriptors(names: Iterable[str]) -> None:
+    """Let ``module:attribute`` name a file in the current folder."""
+    if any(":" in name for name in names) and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # last, so that a file here cannot hide a library
 
 
 @contextmanager
 def workers(jobs: int | None, scheduler: str | None) -> Iterator[Any]:
     """The executor that ``--jobs`` or ``--scheduler`` asks for."""
     from texgauge.batch.workers import Workers
+    from texgauge.core.executors import check_workers
 
     if scheduler is None:
         with Workers(jobs) as local:
@@ -80,17 +110,21 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator[Any]:
         if not client.nthreads():
             say(f"Waiting for a worker to join {scheduler}.")
             client.wait_for_workers(1)
+        check_workers(client)
         yield client
 
 
 @contextmanager
-def advising_resume(table: Path | None) -> Iterator[None]:
-    """If the enclosed run is interrupted or the disk fills up, say how to go on."""
+def advising_resume(table: "PathName | None") -> Iterator[None]:
+    """If the enclosed run is interrupted, the disk fills up or a bug strikes, say how to go on."""
+    from texgauge.core.errors import is_bug
+
     try:
         yield
-    except (KeyboardInterrupt, OSError) as error:
-        if table and table.exists() and not isinstance(error, FileExistsError):
-            say(f"Stopped. The finished rows are in {table}; add --resume to complete it.")
+    except (KeyboardInterrupt, Exception) as error:
+        stopped = isinstance(error, KeyboardInterrupt | OSError) or is_bug(error)
+        if stopped and table and os.path.exists(table) and not isinstance(error, FileExistsError):
+            say(f"Stopped. The finished rows are in {table}; pass --resume to complete it.")
         raise
 
 
@@ -174,6 +208,8 @@ def print_aligned(rows: "Sequence[Row]") -> None:
     cells = [{name: _readable(cell) for name, cell in row.items()} for row in rows]
     names = list(dict.fromkeys(name for row in cells for name in row))
     names = [name for name in names if any(row.get(name) for row in cells)]
+    if all(row.get("channel") == "gray" for row in cells):
+        names = [name for name in names if name != "channel"]
     table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in names:
         numeric = any(isinstance(row.get(name), int | float) for row in rows)
@@ -189,5 +225,4 @@ def _readable(cell: object) -> str:
         return ""
     if isinstance(cell, float):
         return f"{cell:.4f}" if 0.01 <= abs(cell) < 10 else f"{cell:.4g}"
-    # A file name may hold control characters, which a terminal would obey.
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(cell))
+    return printable(cell)

@@ -1,51 +1,36 @@
-"""Run a job over many files for a command: workers, progress, and the table."""
+"""Run a study for a command: workers, progress, and the table."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Any
 
-from texgauge.batch.study import Job, all_columns, tabulate
 from texgauge.cli import shared
-from texgauge.core.executors import splitting
 from texgauge.core.types import Row
-from texgauge.io.finding import Entry
+from texgauge.runs.tables import TableRun
 
 
 def run_study(
-    job: Job,
-    entries: Sequence[Entry],
-    output: Path | None,
+    run: TableRun,
     observe: Callable[[Row], None],
     *,
     label: str,
     on_terminal: Iterable[str],
     jobs: int | None,
     scheduler: str | None,
-    split: bool = False,
-    **options: Any,
+    **running: Any,
 ) -> None:
-    """Write the rows to `output`, or else print them; `observe` sees each one.
-
-    With `split`, the workers share each image instead of the files. `options` go to `tabulate`.
-    """
+    """Print the rows, unless they go to a file; `observe` sees each one."""
+    study = run.study
+    shared.say_passed_over(study.inputs)
     with ExitStack() as stack:
-        stack.enter_context(shared.advising_resume(output))
+        stack.enter_context(shared.advising_resume(study.output))
         executor = stack.enter_context(shared.workers(jobs, scheduler))
-        if split:
-            stack.enter_context(splitting(executor))
-        printer = shared.table_printer(all_columns(job), on_terminal)
-        show = None if output else stack.enter_context(printer)
+        printer = shared.table_printer(study.columns, on_terminal)
+        show = None if study.output else stack.enter_context(printer)
         update = stack.enter_context(shared.progress_bar(label))
-        rows = tabulate(
-            job,
-            entries,
-            output,
-            executor=None if split else executor,
-            on_progress=update,
-            **options,
-        )
-        for row in stack.enter_context(closing(rows)):
+        for row in stack.enter_context(closing(run.rows(executor, on_progress=update, **running))):
             observe(row)
             if show:
                 show(row)
+    if run.report:
+        shared.say(f"Wrote {run.report}.")

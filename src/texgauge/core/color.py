@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge.core import color_kernels, threads
+from texgauge.core.arrays import as_array, as_floats
 from texgauge.core.checks import one_of
+from texgauge.core.masks import as_mask
 from texgauge.core.types import Array, Box
 
 Value = TypeVar("Value")
@@ -40,6 +42,7 @@ class ColorImage:
     """
 
     def __init__(self, image: ArrayLike, mask: ArrayLike | None = None) -> None:
+        image = as_array(image)
         #: ``(rows, cols, 3)``, in the type given.
         self.pixels = _as_channels(image)
         #: Boolean ``(rows, cols)``, or None when every pixel is inside.
@@ -138,7 +141,7 @@ def to_space(image: ArrayLike, space: str, matrix: ArrayLike | None = None) -> A
 
 def from_lab(lab: ArrayLike) -> Array:
     """Convert CIELAB ``(..., 3)`` to sRGB floats, which leave 0..1 outside the gamut."""
-    colors = np.asarray(lab, dtype=np.float64)
+    colors = as_floats(lab)
     if colors.shape[-1:] != (3,):
         raise ValueError(f"CIELAB of shape {colors.shape} has no last axis of 3; pass (..., 3)")
     flat = colors.reshape(-1, 3)
@@ -209,13 +212,7 @@ def _region(image: ArrayLike, pixels: Array, mask: ArrayLike | None) -> Array | 
     if pixels.dtype.kind == "f" and np.isnan(pixels.min()):
         outside.append(np.isnan(pixels).any(axis=2))
     if mask is not None:
-        given = np.ma.filled(np.asanyarray(mask), 0)
-        if given.shape != pixels.shape[:2]:
-            raise ValueError(
-                f"the mask is {given.shape} and the image {pixels.shape[:2]}; pass a mask with the "
-                "image's rows and columns"
-            )
-        outside.append((given == 0) | np.isnan(given))
+        outside.append(~as_mask(mask, pixels.shape[:2]))
     if not any(part.any() for part in outside):
         return None
     return np.ascontiguousarray(~np.logical_or.reduce(outside))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+import texgauge
 from texgauge.core import progress
 from texgauge.core.threads import accumulate, cores, limited
 from texgauge.core.types import Array
@@ -21,10 +22,38 @@ def as_executor(executor: Any) -> tuple[Executor, int]:
     if isinstance(executor, Executor):
         return executor, getattr(executor, "_max_workers", None) or cores()
     if hasattr(executor, "get_executor"):
+        check_workers(executor)
         return executor.get_executor(pure=False), max(sum(executor.nthreads().values()), 1)
     raise TypeError(
         f"executor={executor!r} cannot run tasks; "
         "pass a concurrent.futures.Executor or a distributed.Client"
+    )
+
+
+def check_workers(client: Any) -> None:
+    """Refuse Dask workers that have another version of texgauge, or none."""
+
+    def version() -> str:  # nested, so that it travels as code and not as a name
+        import importlib.util
+
+        found = importlib.util.find_spec("texgauge")
+        return str(importlib.import_module("texgauge").__version__) if found else "none"
+
+    for address, theirs in client.run(version, on_error="ignore").items():
+        if theirs != texgauge.__version__:
+            raise _mismatch(f"the worker {address}", theirs, texgauge.__version__)
+
+
+def check_version(expected: str) -> None:
+    """On a worker: refuse a task from a client with another version."""
+    if expected != texgauge.__version__:
+        raise _mismatch("a worker", texgauge.__version__, expected)
+
+
+def _mismatch(who: str, theirs: str, ours: str) -> ValueError:
+    return ValueError(
+        f"{who} has texgauge version {theirs} and this machine has {ours}; install one version "
+        "on all of them, and restart the workers"
     )
 
 

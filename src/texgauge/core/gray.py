@@ -5,19 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge.core.arrays import as_array, as_numbers
 from texgauge.core.threads import spans
 from texgauge.core.types import Array
 
 _WEIGHTS = (299, 587, 114)  # ITU-R BT.601, in thousandths
-
-
-def as_numbers(image: ArrayLike, name: str = "image") -> Array:
-    """A plain array of real numbers in native byte order; a mask, if any, is dropped."""
-    pixels = np.asarray(image)
-    if pixels.dtype.kind not in "buif":
-        remedy = "read files with read_image" if pixels.dtype.kind in "USO" else "convert it"
-        raise TypeError(f"the {name} has type {pixels.dtype}, not real numbers; {remedy}")
-    return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
 
 def to_gray(image: ArrayLike) -> Array:
@@ -31,6 +23,7 @@ def to_gray(image: ArrayLike) -> Array:
     >>> to_gray(np.array([[[255, 0, 0], [9, 9, 9]]], np.uint8)).tolist()
     [[76, 9]]
     """
+    image = as_array(image)
     pixels = as_numbers(image)
     if pixels.ndim == 2:
         return np.ma.array(image, copy=True) if np.ma.isMaskedArray(image) else pixels.copy()

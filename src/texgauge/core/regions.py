@@ -66,3 +66,25 @@ def convex_hull(part: Array) -> Array:
     cols = np.arange(part.shape[1])
     within = (room[:, right == 0] >= 0).all(axis=1)
     return np.asarray((cols >= first[:, None]) & (cols <= last[:, None]) & within[:, None])
+
+
+def shrunk(
+    box: Box, inside: Array, shape: Sequence[int], smaller: Sequence[int]
+) -> tuple[Box, Array]:
+    """A region of an image that `area_means` resamples: the new pixels that lie wholly in it."""
+    parts = []
+    for axis, (part, old, new) in enumerate(zip(box, shape, smaller, strict=True)):
+        start, stop, _ = part.indices(old)
+        first = -(-start * new // old)
+        edges = np.arange(first, max(stop * new // old, first) + 1) * old
+        low, high = edges[:-1] // new - start, -(-edges[1:] // new) - start
+        gaps = np.insert(np.cumsum(~inside, axis, np.int32), 0, 0, axis)
+        inside = gaps.take(high, axis) == gaps.take(low, axis)
+        parts.append(slice(first, first + len(low)))
+    return (parts[0], parts[1]), inside
+
+
+def occupied_lines(inside: Array, gap: int) -> tuple[Array, ...]:
+    """An index that takes a scattered region with its empty bands narrowed to `gap` lines."""
+    used = (np.asarray(inside.any(axis=axis)) for axis in (1, 0))
+    return np.ix_(*(np.convolve(line, np.ones(gap + 1))[: len(line)] > 0 for line in used))

@@ -7,8 +7,8 @@ from scipy import ndimage
 
 from texgauge.core.color import quantize
 from texgauge.core.types import Array, Row
-from texgauge.inspection.learning import learn
 from texgauge.report.inspection_figures import heat_uri
+from texgauge.runs.inspection import learn
 from texgauge.synthesis.color import color_fbm
 
 _SIDE, _FRAME, _SAMPLES = 96, 144, 39

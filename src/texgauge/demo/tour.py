@@ -35,7 +35,7 @@ def _irregularity() -> Part:
         )
     photograph, window, step = built_in("camera")[::2, ::2], (16, 16), (2, 2)
     maps = all_maps(photograph, configured("distribution"), window, step, keep_range=True)
-    figure = map_figure(photograph, maps, window, step, "distribution", "camera")
+    figure = map_figure([("camera", photograph, maps)], window, step, "distribution")
     return Part(
         "Measure irregularity",
         "Entropies of 100 × 100 patches of scikit-image's photographs. The published distribution "

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from texgauge.core import limits
 from texgauge.core.checks import as_int, as_shape
+from texgauge.core.errors import SettingError
 from texgauge.core.executors import splitting
 from texgauge.core.regions import bounding_box
 from texgauge.core.threads import limited
@@ -98,7 +99,7 @@ class Measure(ABC):
         ):
             return False
         if max(self.m) > limits.MAX_M:
-            raise ValueError(f"m={max(self.m)} is past the limit; use {limits.MAX_M} or less")
+            raise SettingError(f"m={max(self.m)} is past the limit; use {limits.MAX_M} or less")
         return True
 
     def templates(self, field: Field) -> Templates:
@@ -110,6 +111,10 @@ class Measure(ABC):
         if inside is not None and inside.any():
             box = bounding_box(inside)
             pixels, inside = pixels[box], inside[box]
+        return self.prepared(pixels, inside)
+
+    def prepared(self, pixels: Array, inside: Array | None) -> Field | None:
+        """The field of a checked image, as it is cut."""
         return prepare(pixels, inside, self.value_range)
 
     def of_image(

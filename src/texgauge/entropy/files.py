@@ -1,48 +1,268 @@
-"""Measure many files from Python."""
+"""Files to rows: one for each channel, region, measure and scale of a page."""
 
-from collections.abc import Iterable
-from dataclasses import fields
-from pathlib import Path
-from typing import Any
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from typing import Any, Self
 
-from texgauge.batch.study import collect
-from texgauge.core.types import PathName, Row
-from texgauge.entropy.job import EntropyJob
-from texgauge.entropy.registry import configured_all
-from texgauge.io.finding import find_images
+import numpy as np
+
+from texgauge.batch.pages import FAILURES
+from texgauge.batch.study import Job
+from texgauge.core import progress
+from texgauge.core.checks import as_flag, as_int, as_real
+from texgauge.core.regions import bounding_box, occupied_lines, patch_boxes
+from texgauge.core.types import Array, PathName, Row
+from texgauge.entropy.areas import Areas
+from texgauge.entropy.base import Measure
+from texgauge.entropy.field import Field, derive
+from texgauge.entropy.multiscale import by_scale, check_scales
+from texgauge.entropy.patches import mean_result
+from texgauge.entropy.registry import MEASURES, configured_all, option_kinds
+from texgauge.entropy.result import Result
+from texgauge.io.channels import View, as_channel, chosen_pages, whereabouts
+from texgauge.io.finding import Entry
+from texgauge.io.images import ImageFile
+from texgauge.io.masks.regions import EVERYTHING, Region
+from texgauge.io.source import Page, mask_of
+from texgauge.io.tables.rows import Columns
+
+_RESULT_COLUMNS = {
+    "region": str,
+    "measure": str,
+    "scale": int,
+    "value": float,
+    "dequantized": float,
+    "error": float,
+    "status": str,
+    "windows": int,
+    "levels_used": int,
+    "message": str,
+    "series": str,
+    "time": int,
+    "slice": int,
+    "measured_share": float,
+}
+_PAGE_COLUMNS = {
+    "range_low": float,
+    "range_high": float,
+    "gray_step": float,
+    "patches": int,
+    "undefined_patches": int,
+    "row_spacing": float,
+    "col_spacing": float,
+    "slice_spacing": float,
+}
+_JOB_COLUMNS = {
+    "channel": str,
+    "mask": str,
+    "invert_mask": bool,
+    "resample_mask": bool,
+    "patch": int,
+    "erode": int,
+    "spacing": float,
+    "keep_range": bool,
+    "refined": bool,
+}
 
 
-def entropy_job(measure: str | Iterable[str], **options: Any) -> EntropyJob:
-    """The job for these measures, from the options of `measure_files`."""
-    own = {f.name: options.pop(f.name) for f in fields(EntropyJob) if f.name in options}
-    for name in ("mask", "masks"):  # workers may run in another folder
-        if own.get(name) is not None:
-            own[name] = Path(own[name]).absolute()
-    return EntropyJob(measures=configured_all(measure, options), **own)
+@dataclass(frozen=True, kw_only=True)
+class EntropyJob(Job):
+    """See `measure_files` for the settings."""
+
+    measures: Mapping[str, Measure]
+    scales: int = 1
+    refined: bool = False
+    channel: str | None = None
+    mask: PathName | None = None
+    masks: PathName | None = None
+    manifest: PathName | None = None
+    labels: bool = False
+    invert_mask: bool = False
+    resample_mask: bool = False
+    patch: int | None = None
+    erode: int = 0
+    spacing: float | None = None
+    keep_range: bool = False
+
+    @classmethod
+    def of(cls, measure: str | Iterable[str], **options: Any) -> Self:
+        """The job for these measures, from its own options and theirs."""
+        own = {f.name: options.pop(f.name) for f in fields(cls) if f.name in options}
+        own |= {n: os.path.abspath(own[n]) for n in ("mask", "masks", "manifest") if own.get(n)}
+        own["channel"] = as_channel(own.get("channel"))
+        return cls(measures=configured_all(measure, options), **own)
+
+    def __post_init__(self) -> None:
+        for measure in self.measures.values():
+            check_scales(measure, self.scales, self.refined)
+        as_int(self.erode, "erode", 0)
+        if self.patch is not None:
+            as_int(self.patch, "patch", 2)
+        if self.spacing is not None:
+            as_real(self.spacing, "spacing", 0, strict=True)
+        for name in ("labels", "invert_mask", "resample_mask"):
+            if as_flag(getattr(self, name), name) and not (
+                self.mask or self.masks or self.manifest
+            ):
+                raise ValueError(f"{name} needs masks; give mask, masks or manifest")
+        if self.labels and self.invert_mask:
+            raise ValueError("what is outside a mask has no labels; choose labels or invert_mask")
+
+    @cached_property
+    def columns(self) -> Columns:
+        reported = {name: kind for m in MEASURES.values() for name, kind in m.reports.items()}
+        options = {_column(n): str if kind is tuple else kind for n, kind in option_kinds().items()}
+        return _RESULT_COLUMNS | options | _JOB_COLUMNS | reported | _PAGE_COLUMNS
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return {**asdict(self), "order": list(self.measures)}
+
+    def mask_cell(self, entry: Entry) -> str | None:
+        if entry.mask is None:
+            return None
+        start = os.path.dirname(self.manifest or entry.mask)
+        return (
+            entry.mask.removeprefix(os.path.join(start, ""))
+            .encode(errors="backslashreplace")
+            .decode()
+        )
+
+    def pages(self, file: ImageFile) -> Sequence[int]:
+        return chosen_pages(file, self.channel)
+
+    def areas(self, entry: Entry, page: Page) -> Iterator[tuple[View, Areas]]:
+        """Each chosen channel of a page, with its regions."""
+        views = list(page.views(self.channel))
+        regions = page.regions(
+            mask_of(entry), labels=self.labels, invert=self.invert_mask, resample=self.resample_mask
+        )
+        for view in views:
+            yield view, Areas(view.image, regions, page.picture.spacing, self.spacing, self.erode)
+
+    def answer(self, entry: Entry, page: Page) -> list[Row]:
+        rows, picture, channels = [], page.picture, list(self.areas(entry, page))
+        excluded = picture.excluded is not None and picture.excluded.any()
+        notes = [f"{picture.exclusion} is left out"] * bool(excluded)
+        for at, (view, areas) in enumerate(channels):
+            shared = self._page_cells(entry, page) | {"channel": view.channel}
+            whole = self._whole(areas) if self.keep_range else None
+            count, regions = areas.each()
+            for index, region in enumerate(regions):
+                with progress.step(at * count + index, len(channels) * count):
+                    area, found = self._measured(areas.pixels, region, whole)
+                cells = shared | {"region": region.name, "measured_share": area / areas.pixels.size}
+                remarks = [region.note, view.note, *notes]
+                rows += [
+                    self._row(name, scale, result, remarks) | cells
+                    for name, results in found.items()
+                    for scale, result in enumerate(results, 1)
+                ]
+        return rows
+
+    def failed(self, entry: Entry, page: Page | None, status: str, message: str) -> list[Row]:
+        result, cells = Result(math.nan, status, message=message), self._page_cells(entry, page)
+        scales = range(1, self.scales + 1)
+        return [
+            self._row(name, scale, result) | cells for name in self.measures for scale in scales
+        ]
+
+    def _page_cells(self, entry: Entry, page: Page | None) -> Row:
+        cells: Row = {"mask": self.mask_cell(entry)}
+        if page is None or page.file is None:
+            return cells
+        spacing = page.picture.spacing
+        spacing = (self.spacing, self.spacing) if spacing and self.spacing else spacing
+        cells |= zip(("row_spacing", "col_spacing"), spacing or (), strict=False)
+        cells["slice_spacing"] = page.file.locate(page.number).series.slice_spacing
+        return cells | whereabouts(page.file, page.number)
+
+    def _whole(self, areas: Areas) -> Field | None:
+        """All the regions as one field, whose range and deviation each of them then takes."""
+        field = self._any_measure.prepared(areas.pixels, areas.together())
+        return field and field.pinned()
+
+    def _measured(
+        self, pixels: Array, region: Region, whole: Field | None
+    ) -> tuple[int, dict[str, list[Result]]]:
+        """How many pixels are measured, and each measure's result at each scale."""
+        values = (pixels if whole is None else whole.values)[region.box]
+        inside = (
+            np.ones(values.shape, bool) if self.patch and region.inside is None else region.inside
+        )
+        area = values.size if inside is None else int(np.count_nonzero(inside))
+        parts: list[tuple[Any, Array | None]] = [(EVERYTHING, inside)]
+        if inside is not None and area and self.patch:
+            parts = [(box, None) for box in patch_boxes(inside, self.patch)]
+        elif inside is not None and area:
+            scattered = self.scales == 1 and inside.size > 8 * area
+            box = (
+                occupied_lines(inside, self._any_measure.delay)
+                if scattered
+                else bounding_box(inside)
+            )
+            parts = [(box, inside[box])]
+        found: dict[str, list[list[Result]]] = {name: [] for name in self.measures}
+        for index, (box, part) in enumerate(parts):
+            if whole is None:
+                field = self._any_measure.prepared(values[box], part)
+            else:
+                field = derive(values[box], part, whole.ruler)
+            for number, (name, measure) in enumerate(self.measures.items()):
+                with progress.step(index * len(found) + number, len(parts) * len(found)):
+                    found[name].append(by_scale(measure, field, self.scales, self.refined))
+        if not parts:
+            message = f"no patch of {self.patch} × {self.patch} fits; use a smaller patch"
+            nothing = [Result(math.nan, "too_small", message=message)] * self.scales
+            return 0, dict.fromkeys(found, nothing)
+        if self.patch and area:
+            means = {n: [*map(mean_result, zip(*own, strict=True))] for n, own in found.items()}
+            return len(parts) * self.patch**2, means
+        return area, {name: own[0] for name, own in found.items()}
+
+    @property
+    def _any_measure(self) -> Measure:
+        """For the settings that all measures share."""
+        return next(iter(self.measures.values()))
+
+    @cached_property
+    def _setting_cells(self) -> dict[str, Row]:
+        own = {name: getattr(self, name) for name in _JOB_COLUMNS if name != "mask"}
+        own["channel"] = self.channel or "gray"
+        cells = {
+            name: own | {_column(key): _cell(key, value) for key, value in asdict(measure).items()}
+            for name, measure in self.measures.items()
+        }
+        for row in cells.values():
+            if row.get("tolerance") is not None:  # it takes the place of r
+                row["r"] = None
+        return cells
+
+    def _row(self, name: str, scale: int, result: Result, remarks: Sequence[str] = ()) -> Row:
+        measured = result.status not in FAILURES
+        cells = {
+            "measure": name,
+            "scale": scale,
+            "value": result.value,
+            "error": result.error,
+            "status": result.status,
+            "windows": result.windows if measured else None,
+            "levels_used": result.levels_used if measured else None,
+            "message": "; ".join(filter(None, [result.message, *remarks])) or None,
+            **result.details,
+        }
+        return self._setting_cells[name] | {k: v for k, v in cells.items() if v == v}
 
 
-def measure_files(
-    paths: PathName | Iterable[PathName],
-    measure: str | Iterable[str] = "distribution",
-    *,
-    output: PathName | None = None,
-    resume: bool = False,
-    overwrite: bool = False,
-    executor: Any = None,
-    threads: int | None = None,
-    **options: Any,
-) -> list[Row]:
-    """What ``texgauge entropy`` does: files, folders or globs to rows, in the order of the files.
+def _column(option: str) -> str:
+    """The column ``error`` holds the bound that was reached, not the one that was asked for."""
+    return "error_target" if option == "error" else option
 
-    `options` are the settings of the measures, and ``mask``, ``masks``, ``labels``, ``channel``,
-    ``scales``, ``refined``, ``patch``, ``erode``, ``spacing`` and ``keep_range``, as on the command
-    line. A missing cell is `None`. With `output` (``.csv`` or ``.jsonl``) rows are also written as
-    they finish, and `resume` completes an interrupted table. `executor` is a
-    `concurrent.futures.Executor`, such as `Workers`, or a Dask client; by default the files are
-    measured in this process.
-    """
-    job = entropy_job(measure, **options)
-    entries = find_images(paths, exclude=[job.mask, job.masks]).entries
-    return collect(
-        job, entries, output, resume=resume, overwrite=overwrite, executor=executor, threads=threads
-    )
+
+def _cell(option: str, value: Any) -> Any:
+    if isinstance(value, tuple):
+        return "{}x{}".format(*value) if option == "m" else "[{}, {}]".format(*value)
+    return value

@@ -7,8 +7,9 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
-from texgauge.core.gray import as_numbers
+from texgauge.core.arrays import as_array, as_numbers
 from texgauge.core.limits import check_pixels
+from texgauge.core.masks import as_mask
 from texgauge.core.threads import spans
 from texgauge.core.types import Array
 from texgauge.entropy import kernels
@@ -19,20 +20,13 @@ _MOST_STEPS = 65535
 
 def as_image(image: ArrayLike, mask: ArrayLike | None = None) -> tuple[Array, Array | None]:
     """Check an image and a mask; returns the pixels, and what is inside or `None` for all."""
+    image = as_array(image)
     pixels = as_numbers(image)
     if pixels.ndim != 2:
         remedy = "convert color with to_gray, or take one page" if pixels.ndim > 2 else "reshape it"
         raise ValueError(f"the image has shape {pixels.shape}, not (rows, cols); {remedy}")
     check_pixels(*pixels.shape)
-    inside = None
-    if mask is not None:
-        marks = as_numbers(np.ma.filled(mask, 0), "mask")
-        if marks.shape not in (pixels.shape, (*pixels.shape, 3)):
-            raise ValueError(
-                f"the mask has shape {marks.shape} and the image {pixels.shape}; make them equal"
-            )
-        inside = (marks != 0) & (marks == marks)
-        inside = inside.any(axis=2) if inside.ndim == 3 else inside
+    inside = None if mask is None else as_mask(mask, pixels.shape)
     outside = [np.ma.getmaskarray(image)] if isinstance(image, np.ma.MaskedArray) else []
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         outside.append(np.isnan(pixels))

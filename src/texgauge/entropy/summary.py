@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 
+from texgauge.batch.pages import FAILURES
 from texgauge.core.types import Row
 
 _SHOWN = 5
@@ -20,7 +21,7 @@ class Summary:
 
     def add(self, row: Row) -> None:
         self.statuses[row["status"]] += 1
-        if row["status"] in ("unreadable", "bad_mask") and len(self._failures) < _SHOWN:
+        if row["status"] in FAILURES and len(self._failures) < _SHOWN:
             named = row["file"] in row["message"]
             self._failures[row["message"] if named else f"{row['file']}: {row['message']}"] = None
         if row["status"] in ("ok", "estimated", "undefined"):

@@ -9,6 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
+from texgauge.batch.pages import FAILURES
 from texgauge.core.checks import as_real
 from texgauge.core.types import PathName, Row
 from texgauge.entropy.registry import all_options
@@ -31,6 +32,7 @@ class Outcome:
     """One measure at one scale (and in one region): the rows of each subject of each group."""
 
     measure: str
+    channel: str
     scale: int
     region: str | None
     #: ``dequantized`` where there is one, since the published value also counts gray levels.
@@ -80,7 +82,7 @@ def compare_groups(
     members, notes = from_folders(files) if design is None else from_table(design, files)
     if design is not None and not paired:
         _refuse_shared_subjects(members.values())
-    usable = [row for row in rows if row.get("status") not in ("unreadable", "bad_mask")]
+    usable = [row for row in rows if row.get("status") not in FAILURES]
     if len(usable) < len(rows):
         notes.append(f"{len(rows) - len(usable)} row(s) were unreadable or had a bad mask.")
     outcomes = _outcomes([row for row in usable if row["file"] in members], members, per_region)
@@ -130,6 +132,7 @@ def _test(
     unlike = causes(first, second, outcome.column, difference or 0.0, paired)
     return {
         "measure": outcome.measure,
+        "channel": outcome.channel,
         "scale": outcome.scale,
         "region": outcome.region,
         "column": outcome.column,
@@ -150,13 +153,15 @@ def _test(
 
 
 def _outcomes(rows: Sequence[Row], members: dict[str, Member], per_region: bool) -> list[Outcome]:
-    parts: dict[tuple[str, int, str | None], list[Row]] = defaultdict(list)
+    parts: dict[tuple[str, str, int, str | None], list[Row]] = defaultdict(list)
     for row in rows:
         region = row.get("region") if per_region else None
-        parts[row["measure"], int(row.get("scale") or 1), region].append(row)
+        parts[
+            row["measure"], row.get("channel") or "gray", int(row.get("scale") or 1), region
+        ].append(row)
     outcomes = []
     for key, own in parts.items():
-        for setting in (*all_options().keys() - {"tolerance", "error"}, "channel", "refined"):
+        for setting in (*all_options().keys() - {"tolerance", "error"}, "refined"):
             if len(seen := {str(row.get(setting)).lower() for row in own}) > 1:
                 raise ValueError(
                     f"the table mixes {key[0]} entropies with {setting} = {sorted(seen)}; "

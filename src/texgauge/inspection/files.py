@@ -1,58 +1,94 @@
-"""Check many files from Python, and rate the verdicts on known defects."""
+"""Files to rows: one verdict for each page. And the rates of those verdicts on known defects."""
 
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from texgauge.batch.study import collect
+from texgauge.batch.study import Job
 from texgauge.core.types import PathName, Row
 from texgauge.inspection.evaluation import evaluate
-from texgauge.inspection.job import CheckJob
+from texgauge.inspection.model import TESTS
+from texgauge.inspection.photos import Photo
 from texgauge.inspection.reference import Reference
-from texgauge.inspection.storage import load_reference
-from texgauge.inspection.verdict import Tolerances
+from texgauge.inspection.storage import digest
+from texgauge.inspection.verdict import Spot, Tolerances, Verdict, unjudged
 from texgauge.io.finding import Entry, find_images
+from texgauge.io.source import Page, Paths, mask_of
+from texgauge.io.tables.rows import Columns
+
+_LAB = ("delta_l", "delta_a", "delta_b")
+_SPOT = {f"spot_{name}": kind for name, kind in Spot.__annotations__.items()}
 
 
-def check_files(
-    reference: Reference | PathName,
-    paths: PathName | Iterable[PathName],
-    *,
-    output: PathName | None = None,
-    mask: PathName | None = None,
-    masks: PathName | None = None,
-    resume: bool = False,
-    overwrite: bool = False,
-    executor: Any = None,
-    threads: int | None = None,
-    **tolerances: float | None,
-) -> list[Row]:
-    """What ``texgauge check`` does: a row for each page of these files, folders or globs.
+@dataclass(frozen=True)
+class CheckJob(Job):
+    """See `check_files` for the settings."""
 
-    `mask` is one file for all images, and `masks` a folder of masks named as the images.
-    `tolerances` are those of `Reference.check`. The other options are as for `measure_files`.
+    reference: Reference
+    tolerances: Tolerances = field(default_factory=Tolerances)
+    mask: PathName | None = None
+    masks: PathName | None = None
+
+    def __post_init__(self) -> None:
+        self.reference.require_mask(bool(self.mask or self.masks))
+
+    @property
+    def as_shown(self) -> bool:
+        return self.reference.as_shown
+
+    @property
+    def columns(self) -> Columns:
+        return {
+            "passed": bool,
+            "reason": str,
+            "score": float,
+            "threshold": float,
+            "message": str,
+            **dict.fromkeys(("delta_e", *_LAB, "contrast_ratio", "delta_h"), float),
+            **_SPOT,
+            **{f"{test}_score": float for test in TESTS},
+            **dict.fromkeys(asdict(Tolerances()), float),
+        }
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        masks = [path and os.path.abspath(path) for path in (self.mask, self.masks)]
+        return {"reference": digest(self.reference), "masks": masks, **asdict(self.tolerances)}
+
+    def answer(self, entry: Entry, page: Page) -> list[Row]:
+        photo = Photo.of_page(page, mask_of(entry))
+        return [self._row(self.reference.check_photo(photo, self.tolerances))]
+
+    def failed(self, entry: Entry, page: Page | None, status: str, message: str) -> list[Row]:
+        return [self._row(unjudged(self.reference.threshold, "unusable", message, (0, 0)))]
+
+    def _row(self, verdict: Verdict) -> Row:
+        row: Row = {name: getattr(verdict, name) for name in ("passed", "reason", "score")}
+        row |= {"threshold": verdict.threshold, "message": verdict.message or None}
+        if verdict.change:
+            row |= verdict.change._asdict()
+            row |= zip(_LAB, row.pop("delta_lab"), strict=True)
+        row |= zip(_SPOT, verdict.spot or (), strict=False)
+        row |= {f"{test}_score": score for test, score in verdict.scores.items()}
+        return row | asdict(self.tolerances)
+
+
+def detection_rates(rows: Sequence[Row], defective: Paths) -> list[Row]:
+    """How the rows of `check_files` fare on known defects: a row for good, and one for each kind.
+
+    `defective` are files, folders or globs; each folder is a kind of defect, and all other files
+    count as good. The columns are the share that failed, its 90 % interval, and the AUROC.
     """
-    if not isinstance(reference, Reference):
-        reference = load_reference(reference)
-    job = CheckJob(reference, Tolerances(**tolerances), mask, masks)
-    entries = find_images(paths, exclude=[mask, masks]).entries
-    return collect(
-        job, entries, output, resume=resume, overwrite=overwrite, executor=executor, threads=threads
-    )
-
-
-def by_name(entries: Iterable[Entry]) -> dict[str, Entry]:
-    """The entries, by what the column ``file`` calls them."""
-    return {entry.shown: entry for entry in entries}
-
-
-def detection(rows: Sequence[Row], defective: Mapping[str, Entry]) -> list[Row]:
-    """The rates of `evaluate`, taking all other files as good; each folder is a kind of defect."""
+    folders = {
+        entry.shown: Path(entry.path).parent.name for entry in find_images(defective).entries
+    }
     good, kinds = [], defaultdict(list)
     for row in rows:
-        if entry := defective.get(row["file"]):
-            kinds[Path(entry.path).parent.name].append(row["score"])
+        if row["file"] in folders:
+            kinds[folders[row["file"]]].append(row["score"])
         else:
             good.append(row["score"])
     return evaluate(good, dict(sorted(kinds.items())), rows[0]["threshold"])

@@ -1,27 +1,24 @@
 """Learn a reference from photographs of good parts."""
 
 import hashlib
-import os
-import warnings
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from texgauge.core.checks import as_real, one_of
 from texgauge.core.color import ColorImage
-from texgauge.core.threads import limited
-from texgauge.core.types import Array, PathName
+from texgauge.core.errors import BadMaskError, UnreadableError, unexpected
+from texgauge.core.types import Array
 from texgauge.inspection import capture, conformal, model, sensitivity
 from texgauge.inspection.framing.surface import Framing, PackedMask, Rectangle, UnusableError
-from texgauge.inspection.photos import BadMaskError, Observation, Photo, Source, measure, pages_of
+from texgauge.inspection.photos import Observation, Photo, measure
 from texgauge.inspection.reference import Reference, Remark
 from texgauge.inspection.verdict import global_words
-from texgauge.io.finding import find_images
-from texgauge.io.images import UnreadableError, open_image
+from texgauge.io.source import Page, Source, is_path, pages_of
 
 #: Applies a task to items and returns the results in their order. Where an item kills its worker,
 #: the third argument gives its result.
@@ -40,58 +37,8 @@ class GoodImage(NamedTuple):
     mask: Source | None = None
     #: Images with the same label show one part.
     group: Hashable | None = None
-
-
-def learn(
-    images: Source | Iterable[Source],
-    *,
-    false_reject: float = 0.05,
-    mask: Source | Sequence[Source] | None = None,
-    groups: Iterable[Hashable] | None = None,
-    crop: Sequence[int] | None = None,
-    part: str = "auto",
-    gray_card: Sequence[int] | None = None,
-    threads: int | None = None,
-) -> Reference:
-    """Learn what good surfaces look like, from gray or sRGB arrays, files, or a folder.
-
-    The reference rejects about the share `false_reject` of good parts, which takes at least
-    ``1 / false_reject − 1`` of them. `groups` has a label for each image; those with one label show
-    the same part.
-
-    `mask` is one array or file for all images, which is stored, or a list with one for each.
-    `crop` and `gray_card` are ``(x, y, width, height)`` in pixels. Without a mask, `part` is
-    ``"find"`` to look for the part on a plain background, ``"frame"`` to take every pixel, or
-    ``"auto"`` to find it if the samples show one. A blank or saturated sample is left out with a
-    warning; an unreadable file raises `OSError` or `ValueError`.
-
-    >>> from texgauge import fbm
-    >>> good = [0.5 + fbm(64, 0.5, rng=seed) / 100 for seed in range(40)]
-    >>> reference = learn(good)
-    >>> reference.check(good[0] + 0.02).reason
-    'color'
-    """
-    sources = _listed(images)
-    each = _one_for_each(mask)
-    masks: list[Any] = [None] * len(sources) if each is None else list(each)
-    labels: list[Any] = [None] * len(sources) if groups is None else list(groups)
-    for name, given in (("mask", masks), ("groups", labels)):
-        if len(given) != len(sources):
-            raise ValueError(
-                f"{name} has {len(given)} entries for {len(sources)} images; give one for each"
-            )
-    items = [
-        GoodImage(
-            os.path.basename(image) if _is_path(image) else f"image {number}", image, own, label
-        )
-        for number, (image, own, label) in enumerate(zip(sources, masks, labels, strict=True))
-    ]
-    with limited(threads):
-        framing = framing_for(items, None if each else mask, crop, part, gray_card)
-        reference = learn_items(items, framing, false_reject, strict=True)
-    for name, message in reference.left_out:
-        warnings.warn(f"{name} was left out: {message}", stacklevel=2)
-    return reference
+    #: Why it has no mask, although the others have theirs.
+    mask_problem: str | None = None
 
 
 def framing_for(
@@ -99,7 +46,7 @@ def framing_for(
 ) -> Framing:
     """The framing that the options of `learn` ask for; a few samples settle the rest."""
     one_of(part, "part", ("auto", "find", "frame"))
-    own_masks = any(item.mask is not None for item in items)
+    own_masks = any(item.mask is not None or item.mask_problem for item in items)
     if part == "find" and (own_masks or mask is not None):
         raise ValueError("a mask says where the part is, and part='find' looks for it; choose one")
     framing = Framing(
@@ -107,26 +54,28 @@ def framing_for(
     )
     previewed = _spread(items, _PREVIEWED)
 
+    def first_photo(item: GoodImage) -> Photo:
+        return Photo.of_page(Page.of(item.image, 0), None)
+
     def from_each(look: Callable[[Photo], Any]) -> list[Any]:
         """Faults are passed over here, and reported when all samples are measured."""
         found = []
         for item in previewed:
             with suppress(OSError, ValueError):
-                found.append(look(next(pages_of(item.image, None))))
+                found.append(look(first_photo(item)))
         return found
 
     def card(photo: Photo) -> Array:
         return framing.card(ColorImage(photo.pixels))
 
     if framing.gray_card and items:
-        cards = from_each(card) or [card(next(pages_of(items[0].image, None)))]  # which says why
+        cards = from_each(card) or [card(first_photo(items[0]))]  # which says why
         framing = replace(framing, card_color=tuple(np.median(cards, axis=0).tolist()))
     if own_masks:
         return replace(framing, part="masks")
     if mask is not None:
-        if _is_path(mask):
-            with open_image(mask) as file:
-                mask = Photo.of(file.read().pixels, mask).mask
+        if is_path(mask):
+            mask = Page.of(mask).inside(mask)
         return replace(framing, part="mask", mask=PackedMask.of(mask))
     finding = replace(framing, part="find")
     if part == "frame":
@@ -142,7 +91,7 @@ def learn_items(
     items: Sequence[GoodImage],
     framing: Framing,
     false_reject: float,
-    mapper: Mapper = lambda task, items, crashed: list(map(task, items)),
+    mapper: Mapper,
     *,
     strict: bool = False,
 ) -> Reference:
@@ -212,9 +161,11 @@ class _Measuring:
         """For each page its sample, or why there is none."""
         results: list[Observation | str] = []
         try:
-            for photo in pages_of(item.image, item.mask):
+            if item.mask_problem:
+                raise BadMaskError(item.mask_problem)
+            for page in pages_of(item.image):
                 try:
-                    results.append(measure(photo, self.framing).sample)
+                    results.append(measure(Photo.of_page(page, item.mask), self.framing).sample)
                 except UnusableError as error:
                     results.append(str(error))
         except _FILE_FAULTS as error:
@@ -222,7 +173,10 @@ class _Measuring:
                 raise
             results.append(str(error).replace(str(item.image), item.name))
         except ValueError as error:
-            raise ValueError(f"{item.name}: {error}") from error
+            if not is_path(item.image):  # the caller's array is not an image
+                raise ValueError(f"{item.name}: {error}") from error
+            with unexpected(item.name):
+                raise
         return results
 
 
@@ -267,24 +221,6 @@ def _camera_changes(samples: Sequence[Observation], folds: Array) -> list[list[s
         for fold in np.unique(folds)
     }
     return [capture.changes(s.facts, known[fold]) for s, fold in zip(samples, folds, strict=True)]
-
-
-def _listed(images: Any) -> list[Source]:
-    if _is_path(images):
-        return [entry.path for entry in find_images(images).entries]
-    if isinstance(images, np.ndarray) and (images.ndim < 3 or images.shape[2:] == (3,)):
-        raise ValueError(f"an array of shape {images.shape} is one image; pass a list of images")
-    return list(images)
-
-
-def _one_for_each(mask: Any) -> Sequence[Source] | None:
-    """`mask` if it is a list or a stack of masks, and not one mask."""
-    several = isinstance(mask, list | tuple | np.ndarray) and len(mask)
-    return list(mask) if several and (_is_path(mask[0]) or np.ndim(mask[0]) == 2) else None
-
-
-def _is_path(value: Any) -> TypeGuard[PathName]:
-    return isinstance(value, str | os.PathLike)
 
 
 def _spread(items: Sequence[Any], count: int) -> list[Any]:

@@ -1,30 +1,20 @@
 """From an array or a file to the numbers that inspection needs of it."""
 
-import os
-from collections.abc import Iterator
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge.core.color import ColorImage
-from texgauge.core.types import Array, PathName
+from texgauge.core.errors import UnreadableError
+from texgauge.core.types import Array
 from texgauge.inspection import capture
 from texgauge.inspection.detectors import local, overall, tiles
 from texgauge.inspection.framing.surface import Framing, Surface, UnusableError
 from texgauge.io.color import as_srgb
-from texgauge.io.images import UnreadableError, open_image
-from texgauge.io.masks.reading import read_regions
-from texgauge.io.picture import Picture
-
-#: An array, or the path of a file that holds one.
-Source: TypeAlias = ArrayLike | PathName
+from texgauge.io.source import Page, Source
 
 _BLANK = 0.1  # a surface whose pixels deviate by less than this ΔE shows nothing
-
-
-class BadMaskError(ValueError):
-    """An image's mask is missing, or does not fit it."""
 
 
 class Photo(NamedTuple):
@@ -35,41 +25,15 @@ class Photo(NamedTuple):
     facts: capture.Facts
 
     @classmethod
-    def of_page(
-        cls, path: PathName, picture: Picture, mask: Source | None, page: int = 0, pages: int = 1
-    ) -> Self:
+    def of_page(cls, page: Page, mask: Source | None) -> Self:
+        if page.file is None:
+            return cls(page.picture.pixels, page.inside(mask), {})
         try:
-            pixels = as_srgb(picture)
+            pixels = as_srgb(page.picture)
             ColorImage(pixels)  # values on another scale are the file's fault, not the caller's
         except ValueError as error:
-            raise UnreadableError(f"cannot read the colors of {path}: {error}") from error
-        return cls(pixels, _mask_for(picture, mask, page, pages), capture.file_facts(path, picture))
-
-    @classmethod
-    def of(cls, image: Source, mask: Source | None = None, page: int | None = None) -> Self:
-        if isinstance(image, str | os.PathLike):
-            with open_image(image) as file:
-                return cls.of_page(image, file.read(page), mask, page or 0, file.pages)
-        return cls(image, _mask_for(Picture(np.asarray(image)), mask, 0, 1), {})
-
-
-def pages_of(image: Source, mask: Source | None) -> Iterator[Photo]:
-    """Every page of a file, or the one array."""
-    if not isinstance(image, str | os.PathLike):
-        yield Photo.of(image, mask)
-        return
-    with open_image(image) as file:
-        for page in range(file.pages):
-            yield Photo.of_page(image, file.read(page), mask, page, file.pages)
-
-
-def _mask_for(picture: Picture, mask: Source | None, page: int, pages: int) -> ArrayLike | None:
-    if not isinstance(mask, str | os.PathLike):
-        return mask
-    try:
-        return next(read_regions(mask, picture, page, pages)).inside
-    except (OSError, ValueError) as error:
-        raise BadMaskError(str(error)) from error
+            raise UnreadableError(f"cannot read the colors of {page.file.path}: {error}") from error
+        return cls(pixels, page.inside(mask), capture.file_facts(page.file.path, page.picture))
 
 
 class Observation(NamedTuple):

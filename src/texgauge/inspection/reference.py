@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from texgauge.core.errors import UnreadableError
+from texgauge.core.text import printable
 from texgauge.core.threads import limited
 from texgauge.core.types import Array, PathName
 from texgauge.inspection import capture
@@ -12,10 +14,10 @@ from texgauge.inspection.conformal import CONFIDENCE
 from texgauge.inspection.framing.surface import Framing, MisfitError, UnusableError
 from texgauge.inspection.judging import judge
 from texgauge.inspection.model import Model
-from texgauge.inspection.photos import Photo, Source, frame_facts, measure
+from texgauge.inspection.photos import Photo, frame_facts, measure
 from texgauge.inspection.sensitivity import CAUGHT, Fault
 from texgauge.inspection.verdict import Tolerances, Verdict, unjudged
-from texgauge.io.images import UnreadableError
+from texgauge.io.source import Page, Source
 
 _LISTED = 10
 
@@ -49,6 +51,8 @@ class Reference:
     ranges: capture.Ranges = field(repr=False)
     #: The global features of every sample.
     features: Array = field(repr=False)
+    #: Stored in format 1, which was learned on files as a plain viewer shows them, and reads so.
+    as_shown: bool = field(default=False, repr=False)
 
     def check(
         self,
@@ -70,7 +74,7 @@ class Reference:
         self.require_mask(mask is not None)
         with limited(threads):
             try:
-                photo = Photo.of(image, mask, page)
+                photo = Photo.of_page(Page.of(image, page, as_shown=self.as_shown), mask)
             except (OSError, UnreadableError) as error:
                 return unjudged(self.threshold, "unusable", str(error), (0, 0))
             return self.check_photo(photo, limits)
@@ -128,6 +132,4 @@ class Reference:
         )
         lines.append(f"The smallest faults caught on {CAUGHT:.0%} of its own samples:")
         lines += ["  {:<30}{}".format(*fault.words) for fault in self.sensitivity]
-        # A file name may hold control characters, which a terminal would obey.
-        shown = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
-        return "\n".join(shown)
+        return "\n".join(map(printable, lines))

@@ -13,7 +13,8 @@ from texgauge.core.types import Array
 from texgauge.inspection.detectors import local, overall, tiles
 from texgauge.inspection.framing.surface import Framing
 from texgauge.inspection.model import Model
-from texgauge.inspection.photos import Photo, Source
+from texgauge.inspection.photos import Photo
+from texgauge.io.source import Page, Source
 
 #: A fault counts as caught when this share of the samples fail with it.
 CAUGHT = 0.9
@@ -75,7 +76,7 @@ class Spotting:
     def __call__(self, item: tuple[int, Source, Source | None, int]) -> list[float]:
         """For each mark the least depth that is caught, or infinity; the number seeds the place."""
         number, image, mask, page = item
-        photo = Photo.of(image, mask, page)
+        photo = Photo.of_page(Page.of(image, page), mask)
         planes = tiles.convert(self.framing.surface(photo.pixels, photo.mask).image).planes
         rng = np.random.default_rng(number)
         # Marks are dark, unless the surface leaves no room for that.

@@ -1,4 +1,7 @@
-"""The reference file: a ZIP of one JSON header and plain NumPy arrays, without pickles."""
+"""The reference file: a ZIP of one JSON header and plain NumPy arrays, without pickles.
+
+Formats 1 and 2 hold the same, and differ in how image files are read; see `Reference.as_shown`.
+"""
 
 import hashlib
 import io
@@ -26,7 +29,7 @@ from texgauge.inspection.reference import Reference, Remark
 from texgauge.inspection.sensitivity import Fault
 from texgauge.io.output import atomic
 
-FORMAT, VERSION = "texgauge reference", 1
+FORMAT, VERSION = "texgauge reference", 2
 
 _HEADER = "reference.json"
 _LARGEST = 1 << 28  # bytes, unpacked
@@ -82,7 +85,7 @@ def _members(reference: Reference) -> dict[str, bytes]:
     framing, model = reference.framing, reference.model
     header = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 1 if reference.as_shown else VERSION,
         "written_by": f"texgauge {__version__}",
         "descriptor": _DESCRIPTOR,
         **{name: getattr(reference, name) for name in (*_RATES, *_COUNTS, *_LISTS)},
@@ -167,6 +170,7 @@ def _parsed(members: Mapping[str, bytes]) -> Reference:
             for name, (low, high) in header["capture"].items()
         },
         features=array("features", header["images"], count),
+        as_shown=header["version"] == 1,
     )
 
 

@@ -1,4 +1,4 @@
-"""Read a file for color work: as sRGB, through its ICC profile."""
+"""Read a file for color work: as sRGB, from the color space that it declares."""
 
 import dataclasses
 from functools import lru_cache
@@ -7,9 +7,10 @@ import imagecodecs
 import numpy as np
 
 from texgauge.core.color import ColorImage
+from texgauge.core.errors import UnreadableError
 from texgauge.core.threads import map_blocks, spans
 from texgauge.core.types import Array, PathName
-from texgauge.io.images import UnreadableError, open_image
+from texgauge.io.images import ImageFile
 from texgauge.io.picture import Picture
 
 _BLOCK = 1 << 20
@@ -17,12 +18,12 @@ _SPACES = {b"RGB ": "rgb", b"GRAY": "gray"}
 
 
 def read_color(path: PathName, *, page: int | None = None) -> Array:
-    """Read a file as `read_image` does, and convert it to sRGB if it has another ICC profile.
+    """Read a file as `read_image` does, and convert it to sRGB if it declares another space.
 
     A converted image is floats, which leave 0..1 for colors outside the sRGB gamut. A file
-    without a profile is taken to be sRGB.
+    that declares none is taken to be sRGB.
     """
-    with open_image(path) as file:
+    with ImageFile(path) as file:
         picture = file.read(page)
     try:
         return as_srgb(picture)
@@ -35,7 +36,7 @@ def as_srgb(picture: Picture) -> Array:
     pixels = picture.pixels
     if picture.white is not None:
         pixels = pixels / np.float32(picture.white)
-    if picture.icc and not _is_srgb(profile := bytes(picture.icc)):
+    if (profile := bytes(picture.icc or picture.space or b"")) and not _is_srgb(profile):
         pixels = _converted(pixels, profile)
     return dataclasses.replace(picture, pixels=pixels).image
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from texgauge.core.types import PathName
-from texgauge.io.readers.formats import SUFFIXES, reader_name
+from texgauge.io.readers.formats import SUFFIXES, foreign_format, reader_name
 
 _CLUTTER = ("thumbs.db", "dicomdir")
 _DIGITS = re.compile(r"([0-9]+)")
@@ -23,6 +23,9 @@ class Entry(NamedTuple):
     path: str
     #: Below the folder or the fixed part of the glob that it came from.
     relative: str
+    #: The absolute path of its mask, or why it has none although masks were asked for.
+    mask: str | None = None
+    mask_problem: str | None = None
 
     @property
     def shown(self) -> str:
@@ -33,6 +36,14 @@ class Entry(NamedTuple):
 class Found(NamedTuple):
     entries: list[Entry]
     passed_over: int
+    #: Other files that the run reads, and so must not replace.
+    others: tuple[PathName | None, ...] = ()
+
+    def files(self) -> Iterator[PathName | None]:
+        """Every input."""
+        yield from self.others
+        for entry in self.entries:
+            yield from (entry.path, entry.mask)
 
 
 def natural(name: str) -> list[str | int]:
@@ -111,6 +122,6 @@ def _is_image(path: str) -> bool:
     if name.endswith(SUFFIXES) or os.path.isdir(path):
         return True
     try:
-        return os.path.isfile(path) and reader_name(Path(path)) is not None
+        return os.path.isfile(path) and bool(reader_name(Path(path)) or foreign_format(Path(path)))
     except OSError:
         return True  # its row will name the cause

@@ -1,42 +1,64 @@
-"""Read an image file at its full bit depth."""
+"""Open an image file, and decode its planes one at a time, at their full depth."""
 
 import importlib
 import os
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from texgauge.core.arrays import as_numbers
 from texgauge.core.checks import as_int
-from texgauge.core.gray import as_numbers, equal_channels
+from texgauge.core.errors import UnreadableError
+from texgauge.core.gray import equal_channels
 from texgauge.core.limits import check_pages
-from texgauge.core.types import Array, PathName
-from texgauge.io.picture import Pages, Picture
-from texgauge.io.readers.formats import reader_name
+from texgauge.core.types import PathName
+from texgauge.io.picture import Picture
+from texgauge.io.readers.formats import reader_name, refusal
+from texgauge.io.series import Series, with_photographs
 
 
-class UnreadableError(ValueError):
-    """A file cannot be read as an image. The message names the file and the cause."""
+class Located(NamedTuple):
+    """A page, as a plane of one of the file's series."""
+
+    series: Series
+    series_number: int
+    number: int
 
 
 class ImageFile:
-    """An open image file: `pages` comes from the header, and `read` decodes one page."""
+    """An open image file. Its pages are the planes of all its `series`, one after another.
 
-    def __init__(self, path: PathName) -> None:
-        self.path = Path(path)
+    With `as_shown`, the file is a list of pictures as a plain viewer shows them, and all it says
+    of their meaning is ignored. References of format 1 were learned on those.
+    """
+
+    def __init__(self, path: PathName, *, as_shown: bool = False) -> None:
+        self.path, self.as_shown = Path(path), as_shown
         with ExitStack() as resources, self._naming_errors():
-            self._source = _open(self.path, resources)
-            self.pages = self._source.total
-            check_pages(self.pages)
-            if not self.pages:
+            found = _open(self.path, resources)
+            check_pages(sum(map(len, found)))
+            found = [with_photographs(series) for series in found if len(series)]
+            if not found:
                 raise ValueError("it holds no image")
+            self.series = [each.as_stored or each for each in found] if as_shown else found
+            *self._starts, self.pages = accumulate(map(len, self.series), initial=0)
             self._resources = resources.pop_all()
 
-    def read(self, page: int | None = None) -> Picture:
-        """Decode a page, counted from 0; a file of one page needs no number."""
+    def locate(self, page: int) -> Located:
+        at = bisect_right(self._starts, page) - 1
+        return Located(self.series[at], at, page - self._starts[at])
+
+    def page_of(self, series_number: int, number: int) -> int:
+        return self._starts[series_number] + number
+
+    def checked(self, page: int | None) -> int:
+        """A caller's page, counted from 0; a file of one page needs no number."""
         if page is None and self.pages > 1:
             raise ValueError(
                 f"{self.path} is a stack of {self.pages} pages; "
@@ -45,10 +67,20 @@ class ImageFile:
         page = 0 if page is None else as_int(page, "page", 0)
         if page >= self.pages:
             raise ValueError(f"page={page} is past the end: {self.path} has {self.pages} page(s)")
+        return page
+
+    def read(self, page: int | None = None) -> Picture:
+        """Decode a page."""
+        series, _, number = self.locate(self.checked(page))
         with self._naming_errors():
-            picture = self._source.read(page)
+            picture = series.read(number)
+            if self.as_shown:
+                picture = picture.shown() if picture.shown else picture
+                picture = replace(
+                    picture, space=None, excluded=None, doubtful=False, codes=None, first_color=None
+                )
             pixels = as_numbers(picture.pixels)
-            if pixels.ndim == 3 and equal_channels(pixels):
+            if pixels.ndim == 3 and not picture.doubtful and equal_channels(pixels):
                 pixels = pixels[..., 0]
             return replace(picture, pixels=np.ascontiguousarray(pixels))
 
@@ -72,28 +104,12 @@ class ImageFile:
             raise UnreadableError(f"cannot read {self.path}: {cause}") from error
 
 
-def open_image(path: PathName) -> ImageFile:
-    """Open a file for its page count, or for pages with their color profile and metadata."""
-    return ImageFile(path)
-
-
-def read_image(path: PathName, *, page: int | None = None) -> Array:
-    """Read a file as ``(rows, cols)`` gray or ``(rows, cols, 3)`` color, upright, at full depth.
-
-    The file's first bytes choose the reader. Equal channels give a gray image, and fully
-    transparent pixels a masked array. A stack needs `page`, counted from 0. An unreadable file
-    raises `OSError` or `ValueError`.
-    """
-    with open_image(path) as file:
-        return file.read(page).image
-
-
-def _open(path: Path, resources: ExitStack) -> Pages:
+def _open(path: Path, resources: ExitStack) -> list[Series]:
     if not os.stat(path).st_size:
         raise ValueError("the file is empty")
     name = reader_name(path)
     if name is None:
-        raise ValueError("it is not an image in a known format; save it as TIFF or PNG")
+        raise ValueError(refusal(path))
     try:
         reader = importlib.import_module(f"texgauge.io.readers.{name}")
     except ModuleNotFoundError as error:
@@ -103,5 +119,5 @@ def _open(path: Path, resources: ExitStack) -> Pages:
             "DICOM and NIfTI need the medical extra: pip install 'texgauge[medical]', "
             "or pip install '.[medical]' in a clone"
         ) from None
-    pages: Pages = reader.open_pages(path, resources)
-    return pages
+    series: list[Series] = reader.open_series(path, resources)
+    return series

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -47,19 +47,45 @@ def write_text(path: PathName, text: str, *, overwrite: bool = False) -> None:
 
 
 def write_array(path: PathName, array: Array, *, overwrite: bool = False) -> None:
-    """Write a 2-D array at its full precision, as ``.npy`` or else TIFF."""
+    """Write a gray image, or a stack of them, at full precision, as ``.npy`` or else TIFF."""
     import numpy as np
     import tifffile
 
     with atomic(path, overwrite=overwrite) as draft, draft.open("wb") as file:
-        (np.save if draft.suffix.lower() == ".npy" else tifffile.imwrite)(file, array)
+        if draft.suffix.lower() == ".npy":
+            np.save(file, array)
+        else:
+            tifffile.imwrite(file, array, photometric="minisblack")
 
 
-def check_page(path: PathName | None, *, overwrite: bool = False, resume: bool = False) -> None:
-    """As `check_free`, for a page. A resumed run may replace a page that texgauge wrote."""
-    if path is None:
-        return
-    if Path(path).suffix.lower() not in (".html", ".htm"):
+def check_apart(outputs: Iterable[PathName | None], inputs: Iterable[PathName | None]) -> None:
+    """Refuse an output that is named twice, or that is an input under any of its names."""
+    named: set[str] = set()
+    existing = {}
+    for path in filter(None, outputs):
+        if (real := os.path.normcase(os.path.realpath(path))) in named:
+            raise ValueError(f"{path} is named twice; give each output a name of its own")
+        named.add(real)
+        if identity := _identity(path):
+            existing[identity] = path
+    for path in filter(None, inputs) if existing else ():
+        if output := existing.get(_identity(path) or ()):
+            raise ValueError(
+                f"{output} is named twice: it is also an input; give the output a name of its own"
+            )
+
+
+def check_page(path: PathName | None, *, overwrite: bool = False) -> None:
+    """As `check_free`, for a page."""
+    if path is not None and Path(path).suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"cannot write a page to {path}; end the name in .html")
-    ours = resume and Path(path).is_file() and b"Made with texgauge" in Path(path).read_bytes()
-    check_free(path, overwrite=overwrite or ours)
+    check_free(path, overwrite=overwrite)
+
+
+def _identity(path: PathName) -> tuple[object, ...] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    # Some network drives number no files.
+    return status.st_dev, status.st_ino or os.path.normcase(os.path.realpath(path))

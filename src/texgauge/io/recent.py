@@ -2,9 +2,13 @@
 
 import os
 import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 from texgauge.core.types import PathName
 from texgauge.io.images import ImageFile
+
+File = TypeVar("File", bound=ImageFile)
 
 
 def stamp(path: PathName) -> tuple[int, int] | None:
@@ -16,17 +20,19 @@ def stamp(path: PathName) -> tuple[int, int] | None:
     return status.st_size, status.st_mtime_ns
 
 
-class RecentFile(threading.local):
+class RecentFile(threading.local, Generic[File]):
     """The file that this thread opened last. Opening a stack anew for each page is quadratic."""
 
-    _key: object = None
-    _file: ImageFile | None = None
+    def __init__(self, kind: Callable[..., File]) -> None:
+        self._kind = kind
+        self._key: object = None
+        self._file: File | None = None
 
-    def open(self, path: PathName) -> ImageFile:
-        key = (os.fspath(path), stamp(path))
+    def open(self, path: PathName, as_shown: bool = False) -> File:
+        key = (os.fspath(path), stamp(path), as_shown)
         if self._file is None or key != self._key:
             self.close()
-            self._file, self._key = ImageFile(path), key
+            self._file, self._key = self._kind(path, as_shown=as_shown), key
         return self._file
 
     def close(self) -> None:

@@ -2,17 +2,19 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from texgauge.core.channels import channel_of
+from texgauge.batch.pages import FAILURES
 from texgauge.core.types import Row
-from texgauge.io.finding import natural
-from texgauge.io.images import open_image
-from texgauge.report.page import PALETTE, figure_uri, image_uri, literal, new_figure, render
+from texgauge.entropy.files import EntropyJob
+from texgauge.io.finding import Entry
+from texgauge.io.source import Page
+from texgauge.report.page import PALETTE, figure_uri, literal, new_figure, render
+from texgauge.report.regions import region_uri
 
 _FOLDERS_PLOTTED = 30
 _POINTS_PER_FOLDER = 400
@@ -20,19 +22,28 @@ _EXTREMES = 4
 _LISTED = 500
 
 
-def entropy_page(rows: Sequence[Row], channel: str = "gray") -> str:
-    """Values by folder, multiscale curves, the extremes, and the rows without a value."""
-    rows = sorted(rows, key=lambda row: (natural(row["file"]), row["page"]))
-    by_measure: dict[str, list[Row]] = defaultdict(list)
+def entropy_page(job: EntropyJob, measured: Sequence[tuple[Entry, Row]]) -> str:
+    """For each measure and channel: values by folder, multiscale curves and the extremes."""
+    rows, entries = [row for _, row in measured], {id(row): entry for entry, row in measured}
+    outcomes: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for row in rows:
-        by_measure[row["measure"]].append(row)
+        if row["status"] not in FAILURES:
+            outcomes[row["measure"], row["channel"]].append(row)
+    drawn: dict[object, str | None] = {}
+
+    def thumbnail(row: Row) -> str | None:
+        key = entries[id(row)], row["page"], row["channel"], row["region"]
+        if key not in drawn:
+            drawn[key] = _thumbnail(job, key[0], row)
+        return drawn[key]
+
     missing = [row for row in rows if row["value"] is None]
-    listed = ("file", "page", "region", "measure", "scale", "status", "message")
+    listed = ("file", "page", "channel", "region", "measure", "scale", "status", "message")
     return render(
         "entropy.html",
         files=len({row["file"] for row in rows}),
         statuses=Counter(row["status"] for row in rows),
-        sections=[_section(name, own, channel) for name, own in by_measure.items()],
+        sections=[_section(*names, own, thumbnail) for names, own in outcomes.items()],
         missing=[{name: row[name] for name in listed} for row in missing[:_LISTED]],
         more_missing=[
             "\t".join(str(row[name]) for name in listed if row[name] is not None)
@@ -41,7 +52,9 @@ def entropy_page(rows: Sequence[Row], channel: str = "gray") -> str:
     )
 
 
-def _section(measure: str, rows: list[Row], channel: str) -> dict[str, Any]:
+def _section(
+    measure: str, channel: str, rows: list[Row], thumbnail: Callable[[Row], str | None]
+) -> dict[str, Any]:
     # The published value also counts gray levels, so folders are compared on the dequantized one.
     key = "dequantized" if any(row["dequantized"] is not None for row in rows) else "value"
     label = f"{measure} entropy" + (", dequantized" if key == "dequantized" else "")
@@ -77,14 +90,17 @@ def _section(measure: str, rows: list[Row], channel: str) -> dict[str, Any]:
     count = min(_EXTREMES, len(ranked) // 2)
     scales = max(row["scale"] for row in rows)
     return {
-        "label": label,
+        "heading": label.capitalize() + f", channel {channel}" * (channel != "gray"),
         "table": table,
         "unplotted": len(named) - len(plotted),
         "by_folder": _by_folder(plotted, key, label) if ranked else None,
         "curves": _curves(plotted, key, label, scales) if ranked and scales > 1 else None,
         "extremes": {
-            "Most regular": [_thumbnail(row, key, channel) for row in ranked[:count]],
-            "Most irregular": [_thumbnail(row, key, channel) for row in ranked[::-1][:count]],
+            heading: [
+                {"uri": thumbnail(row), "value": row[key], "place": _place(row)}
+                for row in some[:count]
+            ]
+            for heading, some in (("Most regular", ranked), ("Most irregular", ranked[::-1]))
         },
     }
 
@@ -128,13 +144,20 @@ def _curves(folders: dict[str, list[Row]], key: str, label: str, scales: int) ->
     return figure_uri(figure)
 
 
-def _thumbnail(row: Row, key: str, channel: str) -> dict[str, Any]:
-    place = [row["file"], f"page {row['page']}" * (row["pages"] > 1)]
-    place.append(f"region {row['region']}" * (row["region"] is not None))
+def _thumbnail(job: EntropyJob, entry: Entry, row: Row) -> str | None:
     try:
-        with open_image(row["file"]) as file:
-            picture = file.read(row["page"])
-        uri = None if picture.annotated else image_uri(channel_of(picture.image, channel))
+        page = Page.of(entry.path, row["page"])
+        for view, areas in () if page.picture.annotated else job.areas(entry, page):
+            for region in areas.each()[1] if view.channel == row["channel"] else ():
+                if region.name == row["region"]:
+                    return region_uri(areas.pixels, region)
     except (OSError, ValueError):  # it has gone since it was measured
-        uri = None
-    return {"uri": uri, "value": row[key], "place": ", ".join(filter(None, place))}
+        pass
+    return None
+
+
+def _place(row: Row) -> str:
+    named = [name for name in ("series", "time", "slice") if row[name] is not None]
+    paged = ["page"] * (row["pages"] > 1 and not named)
+    parts = (f"{name} {row[name]}" for name in (*named, *paged, "region") if row[name] is not None)
+    return ", ".join([row["file"], *parts])

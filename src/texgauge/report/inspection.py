@@ -1,14 +1,15 @@
 """The page of a check: the worst first, with heat maps over the photographs."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from texgauge.core.types import Row
-from texgauge.inspection.job import CheckJob
+from texgauge.inspection.files import CheckJob
+from texgauge.inspection.photos import Photo
 from texgauge.inspection.verdict import UNUSABLE
 from texgauge.io.finding import Entry
-from texgauge.io.images import open_image
+from texgauge.io.source import Page, mask_of
 from texgauge.report.inspection_figures import heat_uri, photograph_uri, scores_uri
 from texgauge.report.page import render
 
@@ -20,13 +21,11 @@ _TABLE = 1000
 def check_report(
     job: CheckJob,
     name: str,
-    entries: Mapping[str, Entry],
-    rows: Sequence[Row],
+    checked: Sequence[tuple[Entry, Row]],
     rates: Sequence[Row] = (),
 ) -> str:
-    """`name` is the reference's, and `rates` come from `detection`. Pictures are read anew."""
-    order = {file: number for number, file in enumerate(entries)}
-    rows = sorted(rows, key=lambda row: (order[row["file"]], row["page"]))
+    """`name` is the reference's, and `rates` come from `detection_rates`. Files are read anew."""
+    rows, entries = [row for _, row in checked], {entry.shown: entry for entry, _ in checked}
     worst = sorted(rows, key=lambda row: -row["score"])
     room = Counter({"failed": _FAILED, "unusable": _UNMAPPED, "passed": _PASSED})
     cards: dict[bool, list[Row]] = {False: [], True: []}
@@ -79,8 +78,8 @@ def _rate(row: Row) -> Row:
 
 def _pictures(job: CheckJob, entry: Entry, page: int) -> dict[str, str]:
     pictures = {}
-    with suppress(OSError, ValueError), open_image(entry.path) as file:  # its row names the cause
-        photo = job.photo(entry, file.read(page), page, file.pages)
+    with suppress(OSError, ValueError):  # its row names the cause
+        photo = Photo.of_page(Page.of(entry.path, page, as_shown=job.as_shown), mask_of(entry))
         pictures["Photograph"] = photograph_uri(photo.pixels)
         verdict = job.reference.check_photo(photo, job.tolerances)
         if verdict.region.any():

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from texgauge import __version__
+from texgauge.core.text import printable
 from texgauge.core.types import Array
 
 #: Colors that stay apart under the common color-vision deficiencies (Okabe and Ito).
@@ -29,7 +30,7 @@ def new_figure(width: float = 7, height: float = 3.5) -> Figure:
 
 def literal(text: object) -> str:
     """Users' text as a figure label, where a pair of dollar signs would start a formula."""
-    return str(text).replace("$", r"\$")
+    return "\n".join(map(printable, str(text).split("\n"))).replace("$", r"\$")
 
 
 def figure_uri(figure: Figure) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from texgauge.core.color import ColorImage, Crop
+from texgauge.core.text import printable
 from texgauge.core.types import Array
 from texgauge.report.page import literal
 
@@ -27,7 +28,7 @@ def thumbnail(image: ColorImage, side: int) -> Array:
 def draw(axes: Axes, pixels: Array, title: str, name: str) -> None:
     """Show a thumbnail, with a file's name below it; a long name loses its start."""
     axes.imshow(pixels)
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
+    shown = printable(name)
     axes.set_title(title, fontsize=10)
     axes.set_xlabel(literal(shown if len(shown) <= 26 else f"…{shown[-25:]}"), fontsize=8)
     axes.set(xticks=[], yticks=[])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 
 from texgauge.core.types import Row
 from texgauge.descriptors.multiscale import Multiscale
-from texgauge.search.textures import Source, Texture, load
+from texgauge.search.textures import Texture
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,12 @@ class Comparison:
     #: `Multiscale.summary` of each.
     summaries: tuple[Row, Row] = field(repr=False, compare=False)
 
+    @classmethod
+    def of(cls, a: Texture, b: Texture, descriptor: Multiscale) -> "Comparison":
+        first, second = a.signature(descriptor), b.signature(descriptor)
+        summaries = descriptor.summary(first), descriptor.summary(second)
+        return cls(**descriptor.difference(first, second), textures=(a, b), summaries=summaries)
+
     def in_words(self) -> dict[str, str]:
         """For each part of the divergence, the change in the unit that goes with it."""
         flat = "undefined: an image is flat"
@@ -47,34 +53,3 @@ class Comparison:
             "hurst_a": first["hurst"],
             "hurst_b": second["hurst"],
         }
-
-
-def compare(
-    a: Source,
-    b: Source,
-    *,
-    rotation_invariant: bool = False,
-    mask_a: Source | None = None,
-    mask_b: Source | None = None,
-    page_a: int | None = None,
-    page_b: int | None = None,
-) -> Comparison:
-    """Compare two images, each a file or a gray or sRGB array, by `Multiscale`.
-
-    They may differ in size, but should show their surfaces at the same magnification. A mask is a
-    file or an array, and a stack needs its page, from 0.
-
-    >>> from texgauge import color_fbm
-    >>> spread = [[36, 0, 0], [0, 9, 0], [0, 0, 9]]
-    >>> a, b = (color_fbm(64, 0.5, (L, 5, 10), spread, rng=0) for L in (50, 53))
-    >>> round(compare(a, b).delta_e, 6)
-    3.0
-    """
-    descriptor = Multiscale(rotation_invariant)
-    textures = load(a, "A", page=page_a, mask=mask_a), load(b, "B", page=page_b, mask=mask_b)
-    first, second = (texture.signature(descriptor) for texture in textures)
-    return Comparison(
-        **descriptor.difference(first, second),
-        textures=textures,
-        summaries=(descriptor.summary(first), descriptor.summary(second)),
-    )

@@ -9,20 +9,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from texgauge.batch import engine, resuming
 from texgauge.batch.engine import OnProgress
-from texgauge.batch.study import tabulate
+from texgauge.batch.pages import Finished, each_page
 from texgauge.core import progress
 from texgauge.core.checks import as_int
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array, PathName, Row
+from texgauge.descriptors.calling import resolved
 from texgauge.descriptors.multiscale import Multiscale
 from texgauge.descriptors.protocol import BuiltIn, Descriptor
 from texgauge.descriptors.registry import name_of
-from texgauge.io.finding import Entry, find_images
+from texgauge.io.finding import Entry, Found, find_images
 from texgauge.io.recent import stamp
-from texgauge.search.job import DescribeJob
-from texgauge.search.store import Record, Store
-from texgauge.search.textures import Source, Texture, load, resolved
+from texgauge.io.source import Paths, Source
+from texgauge.search.job import Describing, reads_as_shown
+from texgauge.search.store import VERSION, Record, Store
+from texgauge.search.textures import Texture, load
 
 #: From `color` to `delta_h`, only `Multiscale` fills them.
 COLUMNS = (
@@ -45,46 +48,57 @@ class TextureIndex:
     With `index`, a file, signatures are kept there as they are made, and only new or changed
     images are described. `descriptor` is given as to `calibrate`. `executor` is a
     `concurrent.futures.Executor`, such as `Workers`, or a Dask client; by default the images are
-    described in this process.
+    described in this process. Deleted files below the folders searched leave the index; with
+    `resume`, any missing file is refused instead, unless `drop_missing`.
     """
 
     def __init__(
         self,
-        paths: PathName | Iterable[PathName] | Sequence[Entry],
+        paths: Paths | Found,
         index: PathName | None = None,
         *,
         descriptor: Any = "multiscale",
         executor: Any = None,
         on_progress: OnProgress | None = None,
+        resume: bool = False,
+        drop_missing: bool = False,
     ) -> None:
         self.descriptor = resolved(descriptor)
-        entries = _entries(paths, index)
+        entries = (
+            paths if isinstance(paths, Found) else find_images(paths, exclude=[index])
+        ).entries
         probe = Texture("a test image", ColorImage(_probe())).signature(self.descriptor)
         store = None if index is None else Store(index, _identity(self.descriptor), probe)
         saved = store.read() if store else {}
         stamps = {entry.path: stamp(entry.path) for entry in entries}
-        stacks = {path: stack for path, (then, stack) in saved.items() if then == stamps.get(path)}
-        fresh = [entry for entry in entries if entry.path not in stacks]
-        if store and fresh and not store.writable:
+        gone = [path for path in saved if not (stamps.get(path) or os.path.lexists(path))]
+        if index is not None and resume:
+            resuming.check_present(index, gone, drop_missing)
+        current = {path: own for path, own in saved.items() if own.stamp == stamps.get(path)}
+        if store and not store.writable and stamps.keys() - current.keys():
             raise ValueError(f"the index {index} is out of date and read-only; use a copy of it")
+        running: dict[str, Any] = {"executor": executor, "on_progress": on_progress}
+        store = store if store and store.writable else None
+        stacks = {path: own.signatures for path, own in current.items() if own.format == VERSION}
+        _save(store, _still_valid(current, stacks, running), stamps)
+        fresh = dict(enumerate(entry for entry in entries if entry.path not in stacks))
         #: The rows of the pages that could not be read or described.
         self.failures: list[Row] = []
-        #: How many files had to be read, because the index did not hold them as they are.
+        #: How many files had to be described, because the index did not hold them as they are.
         self.described = len(fresh)
 
-        job = DescribeJob(descriptor, len(probe))
         pages: dict[str, dict[int, Array]] = {}  # of the fresh files, which may lack some
-        with closing(tabulate(job, fresh, executor=executor, on_progress=on_progress)) as rows:
-            _save(store, self._collect(rows, pages), stamps)
-        if store and store.writable and (gone := _gone(saved.keys() - stamps.keys(), entries)):
+        with closing(each_page(Describing(descriptor, len(probe)), fresh, **running)) as finished:
+            _save(store, self._collect(finished, fresh, pages), stamps)
+        if store and (gone := gone if resume else _below(gone, entries)):
             store.write({}, gone)
-        stacks |= {path: np.array(list(own.values())) for path, own in pages.items()}
+        stacks |= {path: _stacked(own) for path, own in pages.items()}
         found = [entry for entry in entries if entry.path in stacks]
         #: A row for each page that was described; `item` says which.
         self.signatures = np.concatenate([probe[None][:0], *(stacks[e.path] for e in found)])
         self._files = [entry for entry in found for _ in range(len(stacks[entry.path]))]
         self._pages = [
-            page for e in found for page in pages.get(e.path) or range(len(stacks[e.path]))
+            page for e in found for page in sorted(pages.get(e.path) or range(len(stacks[e.path])))
         ]
 
     def __len__(self) -> int:
@@ -124,46 +138,39 @@ class TextureIndex:
         return results
 
     def _collect(
-        self, rows: Iterable[Row], pages: dict[str, dict[int, Array]]
+        self,
+        finished: Iterable[Finished],
+        entries: Mapping[int, Entry],
+        pages: dict[str, dict[int, Array]],
     ) -> Iterator[tuple[str, Array]]:
-        """Sort rows into `pages` and the failures; yield each file once it is whole."""
-        for row in rows:
-            if row["status"] != "ok":
-                self.failures.append({name: row.get(name) for name in COLUMNS})
+        """Sort answers into `pages` and the failures; yield each file once it is whole."""
+        failures = {}
+        for number, page, count, answer, *_ in finished:
+            entry = entries[number]
+            if isinstance(answer, dict):
+                failures[number, page] = answer | {"file": entry.shown, "page": page}
                 continue
-            own = pages.setdefault(row["path"], {})
-            own[row["page"]] = row["signature"]
-            if len(own) == row["pages"]:
-                yield row["path"], np.array(list(own.values()))
+            own = pages.setdefault(entry.path, {})
+            own[page] = answer
+            if len(own) == count:
+                yield entry.path, _stacked(own)
+        self.failures += [dict.fromkeys(COLUMNS) | failures[key] for key in sorted(failures)]
 
 
-def search_files(
-    query: Source,
-    paths: PathName | Iterable[PathName],
-    *,
-    top: int = 10,
-    index: PathName | None = None,
-    descriptor: Any = "multiscale",
-    page: int | None = None,
-    mask: Source | None = None,
-    executor: Any = None,
-) -> list[Row]:
-    """What ``texgauge search`` does: the `top` images in `paths` that are nearest to `query`.
-
-    Their rows are followed by one for each page that could not be read, which has no rank. For
-    many queries, make one `TextureIndex`, which explains the other options.
-    """
-    top = as_int(top, "top")
-    signature = load(query, "the query", page=page, mask=mask).signature(resolved(descriptor))
-    collection = TextureIndex(paths, index, descriptor=descriptor, executor=executor)
-    return [row for _, row in collection.nearest(signature, top)] + collection.failures
+def _still_valid(
+    records: Mapping[str, Record], stacks: dict[str, Array], running: Mapping[str, Any]
+) -> Iterator[tuple[str, Array]]:
+    """Add to `stacks`, and yield, the records of format 1 whose files give the same pages now."""
+    older = [(path, len(own.signatures)) for path, own in records.items() if path not in stacks]
+    if older:
+        with closing(engine.run(reads_as_shown, older, crashed=lambda _: False, **running)) as run:
+            for (path, _), same in run:
+                if same:
+                    yield path, stacks.setdefault(path, records[path].signatures)
 
 
-def _entries(paths: Any, index: PathName | None) -> list[Entry]:
-    given: list[Any] = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    if given and isinstance(given[0], Entry):
-        return given
-    return find_images(given, exclude=[index]).entries
+def _stacked(pages: Mapping[int, Array]) -> Array:
+    return np.array([pages[page] for page in sorted(pages)])
 
 
 def _identity(descriptor: Descriptor) -> str:
@@ -199,10 +206,7 @@ def _save(
             store.write(unsaved)
 
 
-def _gone(unlisted: Iterable[str], entries: Sequence[Entry]) -> list[str]:
-    """Deleted files below the folders searched. Others may be on a disk that is not mounted."""
-    missing = [path for path in unlisted if not os.path.lexists(path)]
-    if not missing:
-        return []
+def _below(missing: Iterable[str], entries: Sequence[Entry]) -> list[str]:
+    """Those below the folders searched. Others may be on a disk that is not mounted."""
     roots = tuple({entry.path.removesuffix(entry.relative) for entry in entries})
     return [path for path in missing if path.startswith(roots)]

@@ -2,6 +2,9 @@
 
 Its header holds `APPLICATION_ID` and `VERSION`. A signature is little-endian 64-bit floats, with
 their CRC-32. Paths are relative to the index's folder, so the two can be moved together.
+
+Format 1 described files as a plain viewer shows them. Its rows keep that number until their files
+have been looked at again; the column is added by the first write.
 """
 
 import os
@@ -11,7 +14,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +22,7 @@ import numpy as np
 from texgauge.core.types import Array, PathName
 from texgauge.io.output import atomic
 
-VERSION = 1
+VERSION = 2
 APPLICATION_ID = int.from_bytes(b"TxGi")
 
 _MAGIC = b"SQLite format 3\0"
@@ -30,7 +33,7 @@ PRAGMA user_version = {VERSION};
 CREATE TABLE descriptor (name TEXT NOT NULL, probe BLOB NOT NULL);
 CREATE TABLE files (
     path BLOB PRIMARY KEY, size INTEGER NOT NULL, modified INTEGER NOT NULL,
-    signatures BLOB NOT NULL, checksum INTEGER NOT NULL
+    signatures BLOB NOT NULL, checksum INTEGER NOT NULL, format INTEGER NOT NULL DEFAULT 1
 );
 """
 _REMEDY = "delete it to index afresh, or choose another name"
@@ -43,6 +46,7 @@ class Record(NamedTuple):
     stamp: tuple[int, int]
     #: A row for each page.
     signatures: Array
+    format: int = VERSION
 
 
 class Store:
@@ -80,27 +84,33 @@ class Store:
             ).fetchone()
             if self.path.stat().st_size < length:  # SQLite would fill the last page with zeros
                 raise sqlite3.DatabaseError("it is cut short")
-            for key, size, modified, packed, checksum in database.execute("SELECT * FROM files"):
+            for key, size, modified, packed, checksum, *format in database.execute(
+                "SELECT * FROM files"
+            ):
                 if not (isinstance(key, bytes) and isinstance(packed, bytes)):
                     raise sqlite3.DatabaseError("a row is malformed")
                 if zlib.crc32(packed) == checksum:
                     folder, _, name = os.fsdecode(key).rpartition("/")
                     path = absolute(folder) + name
                     signatures = np.frombuffer(packed, "<f8").reshape(-1, self._length)
-                    records[path] = Record((size, modified), signatures)
+                    records[path] = Record((size, modified), signatures, *format or [1])
         return records
 
     def write(self, records: dict[str, Record], remove: Iterable[str] = ()) -> None:
         """Add or replace `records` and drop the files in `remove`: all of it, or none."""
         rows = [
-            (self._key(path), *stamp, packed, zlib.crc32(packed))
-            for path, (stamp, signatures) in records.items()
+            (self._key(path), *stamp, packed, zlib.crc32(packed), format)
+            for path, (stamp, signatures, format) in records.items()
             for packed in [_packed(signatures)]
         ]
         with self._open(self.path) as database:
+            database.execute("BEGIN IMMEDIATE")
+            if database.execute("PRAGMA user_version").fetchone() == (1,):
+                database.execute("ALTER TABLE files ADD COLUMN format INTEGER NOT NULL DEFAULT 1")
+                database.execute(f"PRAGMA user_version = {VERSION}")
             gone = [(self._key(path),) for path in remove]
             database.executemany("DELETE FROM files WHERE path = ?", gone)
-            database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", rows)
+            database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def _key(self, path: str) -> bytes:
         folder, name = os.path.split(path)
@@ -111,10 +121,10 @@ class Store:
         return Path(os.path.relpath(folder, self._folder) if same_drive else folder).as_posix()
 
     def _check_header(self) -> None:
-        if (version := _version(self.path)) != VERSION:
+        if not 1 <= (version := _version(self.path)) <= VERSION:
             raise ValueError(
                 f"{self.path} is an index of format version {version}, and this texgauge reads "
-                f"version {VERSION}; upgrade texgauge, or choose another name"
+                f"up to {VERSION}; upgrade texgauge, or choose another name"
             )
 
     def _check_descriptor(self, name: str, probe: Array) -> None:
@@ -136,7 +146,7 @@ class Store:
     @contextmanager
     def _open(self, path: Path, mode: str = "rw") -> Iterator[sqlite3.Connection]:
         """One transaction, which waits for those of other runs."""
-        address = f"{path.absolute().as_uri()}?mode={mode}"
+        address = f"{address_of(path.absolute())}?mode={mode}"
         try:
             with closing(sqlite3.connect(address, timeout=60, uri=True)) as database, database:
                 yield database
@@ -145,6 +155,12 @@ class Store:
             if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
                 raise OSError(f"cannot use the index {self.path}: {error}") from error
             raise ValueError(f"the index {self.path} is damaged ({error}); {_REMEDY}") from error
+
+
+def address_of(path: PurePath) -> str:
+    """SQLite refuses a host in an address, so the server of a network share is part of the path."""
+    address = path.as_uri()
+    return address if address.startswith("file:///") else address.replace("file://", "file:////", 1)
 
 
 def discard(path: Path) -> None:

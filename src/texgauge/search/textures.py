@@ -2,24 +2,15 @@
 
 import os
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, TypeAlias
-
-import numpy as np
-from numpy.typing import ArrayLike
 
 from texgauge.core.color import ColorImage
-from texgauge.core.types import Array, PathName
-from texgauge.descriptors.protocol import BuiltIn, Descriptor
-from texgauge.descriptors.registry import as_descriptor, name_of
+from texgauge.core.errors import UnreadableError
+from texgauge.core.types import Array
+from texgauge.descriptors.calling import signature_of
+from texgauge.descriptors.protocol import Descriptor
+from texgauge.descriptors.registry import name_of
 from texgauge.io.color import as_srgb
-from texgauge.io.images import UnreadableError, open_image
-from texgauge.io.masks.reading import read_regions
-from texgauge.io.picture import Picture
-
-Source: TypeAlias = PathName | ArrayLike
-
-_named = lru_cache(maxsize=8)(as_descriptor)
+from texgauge.io.source import Page, Source, is_path
 
 
 @dataclass(frozen=True)
@@ -29,55 +20,26 @@ class Texture:
     name: str
     image: ColorImage
 
-    def signature(self, descriptor: Descriptor) -> Array:
-        """Its signature; an error names the image."""
+    @classmethod
+    def of_page(cls, page: Page, name: str, mask: Source | None = None) -> "Texture":
+        name += f", page {page.number}" if page.file and page.file.pages > 1 else ""
+        inside = page.inside(mask)
         try:
-            return signature_of(descriptor, self.image)
+            return cls(name, ColorImage(as_srgb(page.picture), inside))
         except ValueError as error:
-            raise ValueError(f"{self.name}: {error}") from error
+            raise (UnreadableError if page.file else ValueError)(f"{name}: {error}") from error
+
+    def signature(self, descriptor: Descriptor) -> Array:
+        """Its signature, flat; an error names the image."""
+        return signature_of(name_of(descriptor), descriptor, self.image, self.name).ravel()
 
 
 def load(
     source: Source, name: str, *, page: int | None = None, mask: Source | None = None
 ) -> Texture:
     """An image file or an array, and a mask that is either; `name` serves for an array."""
-    pages, refusal = 1, ValueError
-    if isinstance(source, str | os.PathLike):
-        name, refusal = os.fspath(source), UnreadableError
-        with open_image(source) as file:
-            picture, pages = file.read(page), file.pages
-        name += f", page {page}" if pages > 1 else ""
-    elif page is not None:
+    if page is not None and not is_path(source):
         raise ValueError(f"page={page} chooses from a file, and {name} is an array; leave it out")
-    else:
-        picture = Picture(np.asanyarray(source))
-    if isinstance(mask, str | os.PathLike):
-        mask = next(read_regions(mask, picture, page or 0, pages)).inside
-    try:
-        return Texture(name, ColorImage(as_srgb(picture), mask))
-    except ValueError as error:
-        raise refusal(f"{name}: {error}") from error
-
-
-def resolved(descriptor: Any) -> Descriptor:
-    """`as_descriptor`, which loads a name once in each process."""
-    return _named(descriptor) if isinstance(descriptor, str) else as_descriptor(descriptor)
-
-
-def signature_of(descriptor: Descriptor, image: ColorImage) -> Array:
-    """The checked signature. Users' code gets what `calibrate` gives it: sRGB floats from 0 to 1,
-    ``(rows, cols, 3)``, masked where the image has a region."""
-    if isinstance(descriptor, BuiltIn) and type(descriptor).describe is BuiltIn.describe:
-        return descriptor.signature(image)
-    pixels = np.clip(image.srgb(), 0, 1)
-    if image.inside is not None:
-        pixels = np.ma.masked_array(np.nan_to_num(pixels), np.isnan(pixels))
-    try:
-        returned = np.ma.asarray(descriptor.describe(pixels), dtype=np.float64)
-    except Exception as error:  # users' code may raise anything
-        cause = f"{type(error).__name__}: {error}"
-        raise ValueError(f"{name_of(descriptor)} failed: {cause}") from error
-    signature: Array = returned.filled(np.nan).ravel()
-    if not (signature.size and np.isfinite(signature).all()):
-        raise ValueError(f"{name_of(descriptor)} gave no finite signature; return finite numbers")
-    return signature
+    return Texture.of_page(
+        Page.of(source, page), os.fspath(source) if is_path(source) else name, mask
+    )

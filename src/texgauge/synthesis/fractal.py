@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge.core.arrays import as_floats
 from texgauge.core.checks import as_int, as_real, as_shape, one_of
 from texgauge.core.limits import check_pixels
 from texgauge.core.types import Array, Seed, Shape
@@ -50,9 +51,10 @@ def standard_fields(count: int, shape: Shape, hurst: float, method: str, rng: Se
 def estimate_hurst(surface: ArrayLike, lag: int = 2) -> float:
     """Measure H of a 2-D array, on any scale, from its second differences at `lag` and twice it.
 
-    Their mean square grows as ``lag^2H`` (Kent and Wood 1997). A plane gives NaN.
+    Their mean square grows as ``lag^2H`` (Kent and Wood 1997). A plane gives NaN. NaN and
+    masked pixels are left out.
     """
-    values = np.asarray(surface, dtype=np.float64)
+    values = as_floats(surface)
     reach = 4 * as_int(lag, "lag")
     if values.ndim != 2 or max(values.shape) <= reach:
         raise ValueError(f"shape {values.shape} is unusable; pass one channel, over {reach} across")

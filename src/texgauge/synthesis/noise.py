@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge.core.arrays import as_array, as_floats
 from texgauge.core.checks import as_real
 from texgauge.core.types import Array, Seed
 
@@ -24,15 +25,16 @@ def salt_and_pepper(image: ArrayLike, density: float, *, rng: Seed = None) -> Ar
     pixels = _unit_floats(image)
     density = as_real(density, "density", 0, 1)
     draw = np.random.default_rng(rng).random(pixels.shape)
-    return np.where(draw < density, draw < density / 2, pixels)
+    return np.where((draw < density) & ~np.isnan(pixels), draw < density / 2, pixels)
 
 
 def _unit_floats(image: ArrayLike) -> Array:
-    pixels = np.asarray(image)
-    if pixels.dtype.kind == "u":
-        return np.asarray(pixels / np.iinfo(pixels.dtype).max)
+    given = as_array(image)
+    pixels = as_floats(given)
+    if given.dtype.kind == "u":
+        return np.asarray(pixels / np.iinfo(given.dtype).max)
     if ((pixels < 0) | (pixels > 1)).any():
         raise ValueError(
             f"the image spans {np.nanmin(pixels):g} to {np.nanmax(pixels):g}; scale it to 0..1"
         )
-    return pixels.astype(np.float64)
+    return pixels

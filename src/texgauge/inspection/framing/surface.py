@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from texgauge.core import threads
 from texgauge.core.checks import as_int
 from texgauge.core.color import ColorImage, Crop, encode_srgb
+from texgauge.core.masks import as_mask
 from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array, Box
 from texgauge.inspection.framing.finder import find_part
@@ -69,10 +70,7 @@ class PackedMask(NamedTuple):
 
     @classmethod
     def of(cls, mask: ArrayLike) -> Self:
-        values = np.ma.filled(np.asanyarray(mask), 0)
-        if values.ndim != 2:
-            raise ValueError(f"a mask of shape {values.shape} is unusable; pass (rows, cols)")
-        inside = (values != 0) & (values == values)
+        inside = as_mask(mask)
         return cls(inside.shape, zlib.compress(np.packbits(inside).tobytes()))
 
     def unpacked(self) -> Array:

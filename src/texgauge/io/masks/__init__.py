@@ -1,1 +1,1 @@
-"""Masks: finding, reading and aligning them, and the regions that they mark."""
+"""Mask files: finding them, reading them, putting them in place, and their regions."""

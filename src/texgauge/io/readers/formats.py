@@ -12,19 +12,38 @@ _SIGNATURES = {
     rb"|P[1-6fF]\s+[\d#]|\0\0\0\x0c(jP  |JXL )|\xff\x4f\xff\x51|\xff\x0a|v/1\x01",
     "nifti": rb".{344}n\+1\0|....n\+2\0",
 }
-#: Files with these endings are taken for images, so that a damaged one gets a row. The last few
-#: cannot be read; a row that says so serves better than silence.
+#: Image formats that cannot be read, by name: a row that says so serves better than silence.
+_FOREIGN = {
+    "NRRD": (rb"NRRD000", ".nrrd .nhdr"),
+    "MetaImage": (rb"ObjectType\s*=\s*Image", ".mha .mhd"),
+    "Analyze or two-file NIfTI": (None, ".img .img.gz"),
+    "MINC, FreeSurfer or GIPL": (None, ".mnc .mgh .mgz .gipl"),
+    "Zeiss CZI or ZVI": (rb"ZISRAWFILE", ".czi .zvi"),
+    "Nikon ND2": (rb"\xda\xce\xbe\x0a", ".nd2"),
+    "Leica LIF": (rb"\x70\0\0\0....\x2a", ".lif .lof"),
+    "Olympus": (rb"OLYMPUSRAWFORMAT", ".oib .oif .oir .vsi"),
+    "Imaris, DeltaVision or MCD": (None, ".ims .dv .r3d .ics .mcd"),
+    "a slide scanner's own": (None, ".mrxs .vms .vmu .isyntax .kfb"),
+    "an electron microscope's own": (rb".{208}MAP ", ".mrc .mrcs .dm3 .dm4 .ser .emd"),
+    "a surface scanner's own": (rb"GWYP", ".gwy .spm .ibw .sxm .sur .x3p .vk4 .vk6 .opd .plux"),
+    "FITS": (rb"SIMPLE  =", ".fits .fts"),
+    "HEIF or AVIF": (rb"....ftyp(hei[cxs]|mif1|avi[fs])", ".heic .heif .avif"),
+    "a camera's raw format": (rb"FUJIFILMCCD-RAW|IIRO|IIU\0", ".cr3 .crw .orf .raf .rw2"),
+    "Photoshop or GIMP": (rb"8BPS|gimp xcf", ".psd .psb .xcf"),
+    "a rare picture format": (rb"qoif|#\?RADIANCE|P7\n", ".tga .pcx .qoi .sgi .ras .jxr .pam .dds"),
+}
+#: Files with these endings are taken for images, so that a damaged one gets a row.
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".jp2", ".jxl", ".exr"),
     *(".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".npy", ".dcm", ".dicom", ".nii", ".nii.gz"),
-    *(".heic", ".avif", ".tga", ".psd", ".czi", ".nd2", ".lif"),
+    *(".svs", ".ndpi", ".scn", ".qptiff", ".lsm", ".stk", ".btf", ".j2k", ".ima"),
+    *(suffix for _, suffixes in _FOREIGN.values() for suffix in suffixes.split()),
 )
 
 
 def reader_name(path: Path) -> str | None:
-    """The module of `texgauge.io` that reads this file, if there is one."""
-    with path.open("rb") as file:
-        head = file.read(2048)
+    """The module of `texgauge.io.readers` that reads this file, if there is one."""
+    head = _head(path)
     if head.startswith(b"\x1f\x8b"):
         try:
             inner = zlib.decompressobj(31).decompress(head, 512)
@@ -41,3 +60,23 @@ def stem(name: str) -> str:
     """A file name without its image ending, which for ``scan.nii.gz`` is both parts."""
     ending = next((suffix for suffix in SUFFIXES if name.lower().endswith(suffix)), "")
     return name[: len(name) - len(ending)]
+
+
+def foreign_format(path: Path) -> str | None:
+    """The name of the format, if this is an image that no reader takes."""
+    head, name = _head(path), path.name.lower()
+    by_content = (k for k, (start, _) in _FOREIGN.items() if start and re.match(start, head, re.S))
+    by_name = (k for k, (_, endings) in _FOREIGN.items() if name.endswith(tuple(endings.split())))
+    return next(by_content, None) or next(by_name, None)
+
+
+def refusal(path: Path) -> str:
+    """Why a file has no reader."""
+    if known := foreign_format(path):
+        return f"texgauge does not read its format ({known}); convert it to TIFF or NIfTI"
+    return "it is not an image in a known format; save it as TIFF or PNG"
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(2048)

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from texgauge.core.limits import check_pixels
-from texgauge.io.picture import Pages, from_samples
+from texgauge.io.picture import Picture, from_samples
+from texgauge.io.series import UNNAMED, Series
 
 
-def open_pages(path: Path, resources: ExitStack) -> Pages:
-    """A last axis of 1, 3 or 4 holds gray, RGB or RGBA; axes before the rows are pages."""
+def open_series(path: Path, resources: ExitStack) -> list[Series]:
+    """A last axis of 1, 3 or 4 holds gray, RGB or RGBA; axes before the rows have no names."""
     array = np.load(path, mmap_mode="r", allow_pickle=False)
     if array.ndim < 2:
         raise ValueError(f"it holds an array of shape {array.shape}, not an image")
@@ -18,7 +19,9 @@ def open_pages(path: Path, resources: ExitStack) -> Pages:
         array = array[..., None]
     check_pixels(*array.shape[-3:-1])
     stack = array.shape[:-3]
-    return Pages(
-        int(np.prod(stack)),
-        lambda page: from_samples(np.array(array[np.unravel_index(page, stack)])),
-    )
+
+    def read(number: int) -> Picture:
+        samples = np.array(array[np.unravel_index(number, stack)])
+        return from_samples(samples, doubtful=array.itemsize > 1)
+
+    return [Series(read, [(UNNAMED, length) for length in stack])]

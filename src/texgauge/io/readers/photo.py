@@ -1,7 +1,10 @@
 """PNG, JPEG and other everyday formats, through OpenImageIO."""
 
 import re
+import struct
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,26 +12,40 @@ import numpy as np
 import OpenImageIO
 
 from texgauge.core.limits import check_pages, check_pixels
-from texgauge.io.picture import EXPOSURE_TAGS, Pages, Picture, from_samples
+from texgauge.core.types import Array
+from texgauge.io.picture import EXPOSURE_TAGS, Picture, from_samples
+from texgauge.io.series import CHANNEL, TIME, Series
+from texgauge.io.spaces import SRGB, declared_space, exif_space
 
 oiio: Any = OpenImageIO
 
 
-def open_pages(path: Path, resources: ExitStack) -> Pages:
-    """One page, or the frames of an animated GIF or WebP."""
+def open_series(path: Path, resources: ExitStack) -> list[Series]:
+    """One plane, the frames of an animated GIF or WebP, or the named channels of OpenEXR."""
     file = _open(path, resources)
-    check_pixels(file.spec().height, file.spec().width)
+    kind, spec = file.format_name(), file.spec()
+    check_pixels(spec.height, spec.width)
     with path.open("rb") as stream:
         head = stream.read(4096)
-    if file.format_name() == "png" and b"\0\0\0\x08acTL" in head.partition(b"IDAT")[0]:
-        raise ValueError("it is an animated PNG; save the frames as a TIFF stack")
+    facts = _png_facts(path) if kind == "png" else _facts(path, kind, spec, head)
+    names = list(spec.channelnames)
+    colors = {name.upper() for name in names} - {"A"}
+    if kind == "openexr" and len(colors) > 1 and not colors >= {"R", "G", "B"}:
+        if "RY" in colors:
+            raise ValueError("it holds luminance and chroma; save it as RGB")
+
+        def read_channel(number: int) -> Picture:
+            return from_samples(_decoded(file, 0, number, number + 1))
+
+        together = Series(partial(_read, file, head, facts)) if len(names) <= 4 else None
+        return [Series(read_channel, [(CHANNEL, len(names))], channels=names, as_stored=together)]
     frames = 1
-    if file.format_name() in ("gif", "webp"):
+    if kind in ("gif", "webp"):
         counter = _open(path, resources)  # seeking past the end spoils a WebP reader
         while counter.seek_subimage(frames, 0):
             frames += 1
             check_pages(frames)
-    return Pages(frames, lambda page: _read(file, page, head))
+    return [Series(partial(_read, file, head, facts), [(TIME, frames)])]
 
 
 def _open(path: Path, resources: ExitStack) -> Any:
@@ -44,15 +61,13 @@ def _open(path: Path, resources: ExitStack) -> Any:
     return file
 
 
-def _read(file: Any, page: int, head: bytes) -> Picture:
+def _read(file: Any, head: bytes, facts: dict[str, Any], page: int) -> Picture:
     file.seek_subimage(page, 0)
-    spec = file.spec()
-    if spec.nchannels > 4:
+    kind, spec = file.format_name(), file.spec()
+    if spec.nchannels > 4 and kind != "openexr":  # there R, G, B and A come first
         raise ValueError(f"it has {spec.nchannels} channels; save it as gray, RGB or a TIFF stack")
-    samples = file.read_image(page, 0, 0, spec.nchannels, oiio.UNKNOWN)
-    if samples is None or file.has_error:  # a cut JPEG still returns an array
-        raise ValueError(file.geterror() or "the file is damaged or cut short")
-    maximum = _stored_maximum(file.format_name(), spec, head) if samples.dtype.kind == "u" else None
+    samples = _decoded(file, page, 0, min(spec.nchannels, 4))
+    maximum = _stored_maximum(kind, spec, head) if samples.dtype.kind == "u" else None
     if maximum is not None and maximum < (full := np.iinfo(samples.dtype).max):
         # Undo the stretch to the type's range, whether it rounded or cut.
         counts = (np.arange(full + 1, dtype=np.int64) * maximum + maximum // 2) / full
@@ -61,15 +76,26 @@ def _read(file: Any, page: int, head: bytes) -> Picture:
     exif = {
         tag: spec.getattribute(tag) or spec.getattribute(f"Exif:{tag}") for tag in EXPOSURE_TAGS
     }
-    return from_samples(
+    picture = from_samples(
         samples,
         orientation=spec.get_int_attribute("Orientation", 1),
         maximum=maximum,
         # A CMYK JPEG arrives as RGB, which its profile no longer describes.
         icc=None if icc is None or bytes(icc[16:20]) == b"CMYK" else bytes(icc),
         exif={tag: value for tag, value in exif.items() if value is not None},
-        lossy=file.format_name() == "jpeg",
+        lossy=kind == "jpeg",
+        **facts,
     )
+    if picture.alpha is None or _declares_alpha(kind, spec, head):
+        return picture
+    return replace(picture, alpha=None, shown=lambda: picture)
+
+
+def _decoded(file: Any, page: int, first: int, stop: int) -> Array:
+    samples: Array | None = file.read_image(page, 0, first, stop, oiio.UNKNOWN)
+    if samples is None or file.has_error:  # a cut JPEG still returns an array
+        raise ValueError(file.geterror() or "the file is damaged or cut short")
+    return samples
 
 
 def _stored_maximum(kind: str, spec: Any, head: bytes) -> int | None:
@@ -78,3 +104,52 @@ def _stored_maximum(kind: str, spec: Any, head: bytes) -> int | None:
     if kind in ("jpeg2000", "jpegxl") and (bits := spec.getattribute("oiio:BitsPerSample")):
         return int(2**bits - 1)
     return None
+
+
+def _declares_alpha(kind: str, spec: Any, head: bytes) -> bool:
+    if kind == "bmp":  # the fourth byte is unused, unless the header has a bit mask for alpha
+        size, compression, alpha_bits = struct.unpack_from("<14xI12xI32xI", head.ljust(70))
+        return bool(alpha_bits and (size >= 56 or compression == 6))
+    return kind != "openexr" or spec.channelnames[:4][-1].upper() in ("A", "ALPHA")
+
+
+def _facts(path: Path, kind: str, spec: Any, head: bytes) -> dict[str, Any]:
+    """The color space and the palette's first color, which OpenImageIO does not give."""
+    if kind == "openexr":  # always linear
+        stated = spec.getattribute("chromaticities")
+        return {"space": declared_space(1.0, (*stated[6:], *stated[:6]) if stated else SRGB)}
+    if kind == "jpeg" and (code := spec.getattribute("Exif:ColorSpace")) not in (None, 1):
+        from PIL.ExifTags import IFD
+        from PIL.JpegImagePlugin import JpegImageFile
+
+        with JpegImageFile(path) as jpeg:
+            tags = jpeg.getexif()
+            index = IFD.Interop in tags.get_ifd(IFD.Exif) and tags.get_ifd(IFD.Interop).get(1)
+        return {"space": exif_space(code, index)}
+    if kind == "gif" and head[10] & 0x80:
+        return {"first_color": np.frombuffer(head[13:16], np.uint8)}
+    if kind == "bmp" and spec.get_int_attribute("bmp:bitsperpixel", 24) <= 8:
+        start = 14 + int.from_bytes(head[14:18], "little")
+        return {"first_color": np.frombuffer(head[start : start + 3], np.uint8)[::-1]}
+    return {}
+
+
+def _png_facts(path: Path) -> dict[str, Any]:
+    """As `_facts`, from the start of each chunk before the pixels."""
+    chunks: dict[bytes, bytes] = {}
+    with path.open("rb") as stream:
+        place = stream.seek(8)
+        while len(start := stream.read(40)) > 8 and start[4:8] != b"IDAT":
+            length = int.from_bytes(start[:4])
+            chunks[start[4:8]] = start[8 : 8 + length]
+            place = stream.seek(place + length + 12)
+    if b"acTL" in chunks:
+        raise ValueError("it is an animated PNG; save the frames as a TIFF stack")
+    facts: dict[str, Any] = {}
+    if chunks[b"IHDR"][9] == 3:
+        facts["first_color"] = np.frombuffer(chunks[b"PLTE"][:3], np.uint8)
+    if b"sRGB" not in chunks and chunks.keys() & {b"gAMA", b"cHRM"}:
+        exponent, places = int.from_bytes(chunks.get(b"gAMA", b"")), chunks.get(b"cHRM", b"")
+        stated = tuple(np.frombuffer(places, ">u4") / 1e5) if len(places) == 32 else SRGB
+        facts["space"] = declared_space(1e5 / exponent if exponent else None, stated)
+    return facts

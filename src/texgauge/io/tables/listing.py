@@ -11,7 +11,10 @@ from texgauge.core.types import PathName
 from texgauge.io.readers.formats import stem
 from texgauge.io.tables.sheets import read_sheet
 
-_FILE = dict.fromkeys(("filename", "file_name", "files", "image", "image_name", "path"), "file")
+FILE_SYNONYMS = dict.fromkeys(
+    ("filename", "file_name", "file_path", "files", "image", "image_name", "image_path", "path"),
+    "file",
+)
 
 
 class Listed(NamedTuple):
@@ -25,13 +28,13 @@ class Listed(NamedTuple):
 
     def filled(self, column: str) -> str:
         """The cell of a column that must not be empty."""
-        if folded(self.cells[column]) in ("", "na", "n/a", "#n/a", "nan", "null", "-", "?"):
+        if is_blank(self.cells[column]):
             raise ValueError(f"{self.where} has no {column}; fill it in, or drop the row")
         return self.cells[column]
 
 
 def read_listing(
-    path: PathName, files: Iterable[str], synonyms: Mapping[str, str]
+    path: PathName, files: Iterable[str], synonyms: Mapping[str, str], encoding: str | None = None
 ) -> Iterator[Listed]:
     """The rows of a table with the columns ``file`` and ``group``, matched to known `files`.
 
@@ -40,11 +43,16 @@ def read_listing(
     by_stem = defaultdict(list)
     for file in files:
         by_stem[folded(stem(path_parts(file)[-1]))].append(file)
-    for line, cells in read_sheet(path, ("file", "group"), {**_FILE, **synonyms}):
+    for line, cells in read_sheet(path, ("file", "group"), {**FILE_SYNONYMS, **synonyms}, encoding):
         where, found = f"{path}, line {line}: {cells['file']}", _matches(cells["file"], by_stem)
         if len(found) > 1:
             raise ValueError(f"{where} could be {found[0]} or {found[1]}; give more of its path")
         yield Listed(where, cells, found[0] if found else None)
+
+
+def is_blank(cell: str) -> bool:
+    """Whether a cell is empty, or one of the usual ways to say so."""
+    return folded(cell) in ("", "na", "n/a", "#n/a", "nan", "null", "-", "?")
 
 
 def path_parts(path: str) -> list[str]:

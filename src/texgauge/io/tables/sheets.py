@@ -12,14 +12,17 @@ from texgauge.io.tables.rows import unescape
 
 
 def read_sheet(
-    path: PathName, required: Sequence[str], synonyms: Mapping[str, str] | None = None
+    path: PathName,
+    required: Sequence[str],
+    synonyms: Mapping[str, str] | None = None,
+    encoding: str | None = None,
 ) -> list[tuple[int, dict[str, str]]]:
     """The line number and the cells, as trimmed text, of each row under the header.
 
     The header is the first row that names all `required` columns, in any case and order. It may
     have titles above it. The file is a workbook, JSON Lines, or text with any usual separator.
     """
-    for grid in _grids(Path(path)):
+    for grid in _grids(Path(path), encoding):
         header: list[str] = []
         titles: list[str] = []
         rows = []
@@ -46,7 +49,7 @@ def _names(cells: list[str], synonyms: Mapping[str, str]) -> list[str]:
     return [name if synonyms.get(name, name) in names else synonyms[name] for name in names]
 
 
-def _grids(path: Path) -> Iterator[list[list[str]]]:
+def _grids(path: Path, encoding: str | None) -> Iterator[list[list[str]]]:
     """Each way to read the file: its sheets, or its text split at each separator."""
     if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
         from python_calamine import CalamineError, CalamineWorkbook

@@ -1,0 +1,125 @@
+"""Which planes of a file a choice of channel means, and what rows call them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from texgauge.core.arrays import without
+from texgauge.core.channels import CHANNELS, COLORS, channel_of
+from texgauge.core.checks import as_int
+from texgauge.core.errors import SettingError
+from texgauge.core.types import Array, Row
+from texgauge.io.images import ImageFile
+from texgauge.io.picture import Picture
+from texgauge.io.series import CHANNEL, UNNAMED, Series
+
+EACH = "each"
+_CONVERTED = "color converted to gray"
+
+
+class View(NamedTuple):
+    """One channel of one page: gray values, masked where there is no specimen."""
+
+    channel: str
+    image: Array
+    note: str = ""
+
+
+def as_channel(channel: str | int | None) -> str | None:
+    """A caller's choice, as the command line would give it."""
+    if channel is None or isinstance(channel, str):
+        return (channel or "").strip() or None
+    return str(as_int(channel, "channel", 0))
+
+
+def chosen_pages(file: ImageFile, channel: str | None) -> list[int]:
+    """The pages that hold the channel; all, unless it is one of several that the file has."""
+    pages: list[int] = []
+    names: dict[str, None] = {}
+    for at, series in enumerate(file.series):
+        axis = _channel_axis(series, channel)
+        own = [series.channel_name(number) for number in range(series.length(axis or CHANNEL))]
+        wanted = None if axis is None else _number(own, channel)
+        if axis is None or (wanted is None and channel in (None, EACH, "gray")):
+            pages += [file.page_of(at, number) for number in range(len(series))]
+            continue
+        names |= dict.fromkeys(own)
+        pages += [
+            file.page_of(at, number)
+            for number in range(len(series))
+            if getattr(series.place(number), axis) == wanted
+        ]
+    if not pages:
+        raise _unknown(channel, list(names))
+    return pages
+
+
+def views(file: ImageFile, page: int, picture: Picture, channel: str | None) -> Iterator[View]:
+    """The chosen channels of a page that `chosen_pages` gave."""
+    series, _, number = file.locate(page)
+    axis = _channel_axis(series, channel)
+    if axis is not None:
+        name, image = series.channel_name(getattr(series.place(number), axis)), picture.image
+        yield View(name, channel_of(image), _CONVERTED * (image.ndim == 3))
+    elif picture.doubtful and picture.alpha is not None and channel not in (None, *CHANNELS):
+        planes = [*picture.pixels.transpose(2, 0, 1), picture.alpha]
+        for at in _among(["0", "1", "2", "3"], channel):
+            yield View(str(at), without(planes[at], picture.excluded))
+    else:
+        image = (
+            replace(picture, doubtful=False) if picture.doubtful and channel else picture
+        ).image
+        own = series.channel_name(0) if any(series.channels[:1]) else "gray"
+        if channel is None or channel in CHANNELS:
+            converted = image.ndim == 3 and channel in (None, "gray")
+            name = own if image.ndim == 2 and channel in (None, "gray") else channel or "gray"
+            yield View(name, channel_of(image, channel or "gray"), _CONVERTED * converted)
+        elif image.ndim == 2:
+            yield from (View(own, image) for _ in _among([own], channel))
+        else:
+            initial = {color[0]: color for color in COLORS}.get(channel.casefold(), channel)
+            yield from (View(COLORS[at], image[..., at]) for at in _among(list(COLORS), initial))
+
+
+def whereabouts(file: ImageFile, page: int) -> Row:
+    """The cells that say which series, time and slice a page is."""
+    series, at, number = file.locate(page)
+    place, name = series.place(number), None
+    if len(file.series) > 1:
+        alone = series.name and sum(other.name == series.name for other in file.series) == 1
+        name = series.name if alone else str(at)
+    return {"series": name, "time": place.time, "slice": place.slice}
+
+
+def _channel_axis(series: Series, channel: str | None) -> str | None:
+    """`each` or a number takes the one unnamed axis of a plain stack as its channels."""
+    if series.length(CHANNEL) > 1:
+        return CHANNEL
+    stacked = [name for name, length in series.axes if length > 1]
+    asked = channel is not None and (channel == EACH or channel.isdecimal())
+    return UNNAMED if asked and stacked == [UNNAMED] else None
+
+
+def _number(names: list[str], channel: str | None) -> int | None:
+    """A name comes first, since channels are often named by their wavelength."""
+    if channel is None:
+        return None
+    if channel in names:
+        return names.index(channel)
+    alike = [at for at, name in enumerate(names) if name.casefold() == channel.casefold()]
+    if len(alike) == 1:
+        return alike[0]
+    return int(channel) if channel.isdecimal() and int(channel) < len(names) else None
+
+
+def _among(names: list[str], channel: str | None) -> range | list[int]:
+    if channel == EACH:
+        return range(len(names))
+    if (number := _number(names, channel)) is None:
+        raise _unknown(channel, names)
+    return [number]
+
+
+def _unknown(channel: str | None, names: list[str]) -> SettingError:
+    listed = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
+    return SettingError(f"it has no channel {channel}; choose each, or one of {listed}")

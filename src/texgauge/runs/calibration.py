@@ -1,0 +1,142 @@
+"""``texgauge calibrate``."""
+
+import hashlib
+import inspect
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from texgauge.batch.checkpoint import Checkpoint
+from texgauge.calibration import resolution as resolving
+from texgauge.calibration.protocol import calibrate_all
+from texgauge.calibration.scales import SCALES, Scale, as_scale
+from texgauge.calibration.survey import TABLES, Survey
+from texgauge.core.types import PathName
+from texgauge.descriptors.registry import USUAL, as_descriptor, name_of
+from texgauge.io.finding import find_images
+from texgauge.io.output import check_apart, check_free, write_text
+from texgauge.io.source import is_path
+from texgauge.io.tables.rows import write_table
+from texgauge.report import calibration as report
+
+PAGE, _WORK = "report.html", "unfinished"
+
+
+def calibration_report(
+    descriptors: Iterable[Any] | None,
+    output: PathName,
+    *,
+    scale: Iterable[Any] | None = None,
+    folder: PathName | None = None,
+    repeats: int = 1,
+    rng: int = 0,
+    input: str = "float",
+    metric: str | None = None,
+    standardize: bool = False,
+    resolution: bool | None = None,
+    robustness: bool = True,
+    by_offset: bool = True,
+    overwrite: bool = False,
+    resume: bool = False,
+    drop_missing: bool = False,
+    executor: Any = None,
+    stage: Callable[[str], AbstractContextManager[object]] = nullcontext,
+) -> Survey:
+    """What ``texgauge calibrate`` does: a page and its tables in the folder `output`.
+
+    `descriptors` and `scale` are lists of what `calibrate` takes; by default one descriptor of
+    each kind, and the built-in scales unless there is a `folder`. The other options are the
+    command's flags. Each part of the work runs inside ``stage(its name)``.
+    """
+    if resume and overwrite:
+        raise ValueError("resume keeps earlier work and overwrite drops it; choose one")
+    output = Path(output)
+    given = [scale] if isinstance(scale, str | Scale) else list(scale or ())
+    scales = _scales(given or ([] if folder else list(SCALES)))
+    if repeats > 1 and not scales:
+        raise ValueError("repeats draws a scale anew, and a folder cannot be; leave it out")
+    if resolution is None:
+        resolution = any(each in SCALES.values() for each in scales)
+    named = _named([descriptors] if isinstance(descriptors, str) else list(descriptors or USUAL))
+    options: dict[str, Any] = {
+        "rng": rng,
+        "input": input,
+        "metric": metric,
+        "standardize": standardize,
+    }
+    settings = {
+        "descriptors": [[name, _code_digest(each)] for name, each in named.items()],
+        "scales": scales,
+        "folder": folder and str(Path(folder).resolve()),
+        "parts": [resolution, robustness, by_offset],
+        "repeats": repeats,
+        **options,
+    }
+    images = list(find_images(folder).files()) if folder and Path(folder).is_dir() else []
+    policy = {"resume": resume, "overwrite": overwrite, "drop_missing": drop_missing}
+    checkpoint = Checkpoint(output / _WORK, settings, images, **policy)
+    overwrite = overwrite or (resume and checkpoint.started)
+    files = [output / PAGE, *(output / f"{name}.csv" for name in TABLES)]
+    check_free(*files, overwrite=overwrite)
+    check_apart(files, [*images, *filter(is_path, given)])
+
+    sources: list[dict[str, Any]] = [{"folder": folder, "robustness": robustness}] if folder else []
+    sources += [
+        {"scale": each, "repeats": repeats, "robustness": robustness and each is scales[0]}
+        for each in scales
+    ]
+    with checkpoint:
+        running = {**options, "executor": executor, "checkpoint": checkpoint}
+        runs, resolutions = [], []
+        for source in sources:
+            with stage(source["scale"].name if "scale" in source else str(folder)):
+                runs.append(calibrate_all(named, **source, by_offset=by_offset, **running))
+        if resolution:
+            with stage("resolution"):
+                resolutions = resolving.resolution_all(named, **running)
+        used = {key: value for key, value in options.items() if value not in (None, False)}
+        survey = Survey(runs, resolutions)
+        _write(survey, output, {"rng": rng, **used}, overwrite)
+    return survey
+
+
+def _scales(given: list[Any]) -> list[Scale]:
+    def parts(each: Any) -> list[Any]:
+        several = isinstance(each, str) and not Path(each).exists()
+        return [part.strip() for part in each.split(",")] if several else [each]
+
+    scales = list(dict.fromkeys(as_scale(part) for each in given for part in parts(each)))
+    for first, second in itertools.combinations(scales, 2):
+        if first.name == second.name:
+            raise ValueError(f"two scales are called {first.name!r}; give one another name")
+    return scales
+
+
+def _named(given: list[Any]) -> dict[str, Any]:
+    """Each descriptor by its label; the baseline is always among them."""
+    return {
+        each if isinstance(each, str) and ":" in each else name_of(as_descriptor(each)): each
+        for each in [*given, "six-numbers"]
+    }
+
+
+def _code_digest(given: Any) -> str:
+    """A digest of the module behind a descriptor: work done by older code is not resumed."""
+    as_descriptor(given)
+    name = given.partition(":")[0] if isinstance(given, str) else getattr(given, "__module__", "")
+    module = None if isinstance(given, str) and ":" not in given else sys.modules.get(name)
+    source = module and getattr(module, "__file__", None) and inspect.getsourcefile(module)
+    return hashlib.sha256(Path(source).read_bytes()).hexdigest() if source else ""
+
+
+def _write(survey: Survey, output: Path, settings: Mapping[str, object], overwrite: bool) -> None:
+    tables, page = survey.tables(), report.page(survey, settings)
+    for name, rows in tables.items():
+        if rows:
+            write_table(output / f"{name}.csv", rows, overwrite=overwrite)
+        elif overwrite:  # it would pass for a part of this run
+            (output / f"{name}.csv").unlink(missing_ok=True)
+    write_text(output / PAGE, page, overwrite=overwrite)
