@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-SUITES = ("entropy", "toolbox", "color", "multiscale", "inspection", "files", "batch")
+SUITES = ("entropy", "toolbox", "color", "multiscale", "inspection", "files", "groups", "batch")
 
 if __name__ == "__main__":
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")

@@ -6,6 +6,9 @@ from fractions import Fraction
 from itertools import combinations, product
 from statistics import NormalDist
 
+import numpy as np
+from scipy import ndimage
+
 
 def numbers(image, mask=None):
     """The pixels inside, by position, as exact numbers."""
@@ -146,3 +149,18 @@ def coarse(pixels, scale, corner=(0, 0)):
     for (r, c), value in pixels.items():
         groups.setdefault(((r - corner[0]) // scale, (c - corner[1]) // scale), []).append(value)
     return {at: sum(values) for at, values in groups.items() if len(values) == scale**2}
+
+
+def strays(image, inside):
+    """Try every number of the lowest and the highest values, the most first."""
+    ordered = np.sort(image[inside].astype(float))
+    most = max(1, len(ordered) // 1000) * (len(ordered) >= 400)
+    for count in range(most, 0, -1):
+        for low in range(count + 1):
+            others = ordered[low : len(ordered) - (count - low)]
+            margin = (others[-1] - others[0]) / 4
+            found = inside & ((image < others[0] - margin) | (image > others[-1] + margin))
+            clumps = np.bincount(ndimage.label(found, np.ones((3, 3)))[0].ravel())[1:]
+            if found.sum() == count and clumps.max() <= 2:
+                return found
+    return np.zeros(image.shape, bool)

@@ -1,6 +1,7 @@
 """The built package works outside the checkout, also where it can write no cache."""
 
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -42,3 +43,21 @@ def test_the_version_is_the_same_everywhere():
         "CHANGELOG.md": "## ",
     }.items():
         assert f"\n{prefix}{tg.__version__}" in (ROOT / name).read_text(encoding="utf-8")
+
+
+def test_a_kernel_is_compiled_again_when_only_what_it_calls_has_changed(tmp_path):
+    package = tmp_path / "texgauge"
+    shutil.copytree(
+        ROOT / "src" / "texgauge", package, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    start = "from texgauge.core.jit import kernel\n"
+    (package / "outer.py").write_text(
+        f"{start}from texgauge.inner import one\n@kernel\ndef two(): return 2 * one()"
+    )
+    code = "from texgauge.outer import two; print(two(), len(two.stats.cache_hits))"
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA")}
+    environment |= {"PYTHONPATH": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+    for value, expected in ((1, "2 0"), (1, "2 1"), (5, "10 0")):
+        (package / "inner.py").write_text(f"{start}@kernel\ndef one(): return {value}")
+        done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
+        assert done.stdout.decode().strip() == expected, done.stderr

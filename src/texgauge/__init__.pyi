@@ -23,7 +23,6 @@ from .entropy.multiscale import multiscale_entropy as multiscale_entropy
 from .entropy.registry import measure as measure
 from .entropy.result import Result as Result
 from .entropy.result import UndefinedEntropyWarning as UndefinedEntropyWarning
-from .groups.comparison import compare_groups as compare_groups
 from .inspection.files import detection_rates as detection_rates
 from .inspection.reference import Reference as Reference
 from .inspection.storage import load_reference as load_reference
@@ -33,6 +32,7 @@ from .io.source import read_image as read_image
 from .runs.calibration import calibration_report as calibration_report
 from .runs.entropy import map_file as map_file
 from .runs.entropy import measure_files as measure_files
+from .runs.groups import compare_groups as compare_groups
 from .runs.inspection import check_files as check_files
 from .runs.inspection import learn as learn
 from .runs.textures import compare as compare

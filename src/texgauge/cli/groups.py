@@ -9,8 +9,10 @@ from texgauge.cli import shared
 
 app = shared.new_app()
 
+_LISTED = 20
 _ON_TERMINAL = (
     "measure",
+    "channel",
     "scale",
     "region",
     "group_a",
@@ -38,24 +40,40 @@ def groups(
     per_region: Annotated[
         bool, typer.Option("--per-region", help="Test each label, instead of averaging them.")
     ] = False,
+    encoding: shared.Encoding = None,
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Do the groups in a table differ, and is the comparison fair?"""
-    from texgauge.groups.comparison import compare_groups
-    from texgauge.io.output import check_page, write_text
+    from texgauge.core.text import printable
+    from texgauge.runs.groups import compare_groups
 
-    check_page(output, overwrite=overwrite)
-    comparison = compare_groups(table, design, level=level, paired=paired, per_region=per_region)
+    with shared.following_progress("Comparing"):
+        comparison = compare_groups(
+            table,
+            design,
+            level=level,
+            paired=paired,
+            per_region=per_region,
+            encoding=encoding,
+            output=output,
+            overwrite=overwrite,
+        )
     shared.print_table(comparison.tests, _ON_TERMINAL)
-    unfair = (
-        f"{t['group_a']} and {t['group_b']} are unlike in {t['cause']}. "
-        f"Measure again with {t['remedy']}."
-        for t in comparison.tests
-        if t["cause"]
+    messages = [*comparison.notes]
+    if comparison.unchecked:
+        messages.append(f"The table does not tell: {', '.join(comparison.unchecked)}. Not checked.")
+    confounded = [test for test in comparison.tests if test["cause"]]
+    unlike = dict.fromkeys(
+        f"{t['group_a']} and {t['group_b']} are unlike in {t['cause']}." for t in confounded
     )
-    for message in (*comparison.notes, *dict.fromkeys(unfair)):
-        shared.say(message)
-    if output:
-        from texgauge.report.groups import groups_page
-
-        write_text(output, groups_page(comparison), overwrite=overwrite)
+    messages += list(unlike)[:_LISTED] + ["The table has more."] * (len(unlike) > _LISTED)
+    for remedy in dict.fromkeys(test["remedy"] for test in confounded):
+        reason = remedy.removeprefix("none: ")
+        messages.append(
+            f"Measure again with {remedy}."
+            if reason == remedy
+            else f"No setting removes that: {reason}."
+        )
+    messages += [f"  {comparison.command}"] * bool(comparison.command)
+    for message in messages:
+        shared.say(printable(message))

@@ -1,12 +1,19 @@
 """The one way kernels are compiled. Importing this module imports Numba."""
 
 import contextlib
+import hashlib
+import re
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(rb"^from (texgauge[\w.]*) import (\([^)]*|.*)", re.M)
 
 
 def kernel(function: Function) -> Function:
@@ -16,14 +23,32 @@ def kernel(function: Function) -> Function:
     `fastmath` because it drops NaN checks and changes rounding.
     """
     dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    # Numba's cache outlives an upgrade, and looks only at a kernel's own file. It names its files
+    # for the function, so the name carries a digest of all the source that may be compiled in.
+    name = function.__qualname__
+    function.__qualname__ = f"{name}_{_digest(function.__module__)}"
     with contextlib.suppress(RuntimeError):  # a read-only install compiles in every run
         dispatcher.enable_caching()
+    function.__qualname__ = name
     return cast(Function, dispatcher)
 
 
 def inline(function: Function) -> Function:
-    """Compile a helper into each kernel that calls it.
-
-    Keep it in the file of its callers: Numba's cache notices changes to that file only.
-    """
+    """Compile a helper into each kernel that calls it."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+@cache
+def _digest(module: str) -> str:
+    """Of a module's source, and that of the package's modules that it imports, however deeply."""
+    sources: dict[str, bytes] = {}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        path = _ROOT.joinpath(*name.split(".")).with_suffix(".py")
+        if name not in sources and path.is_file():
+            sources[name] = path.read_bytes()
+            for parent, names in _IMPORT.findall(sources[name]):
+                children = (parent + b"." + child for child in re.findall(rb"\w+", names))
+                waiting += [each.decode() for each in (parent, *children)]
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:12]

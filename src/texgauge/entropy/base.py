@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 
 from texgauge.core import limits
-from texgauge.core.checks import as_int, as_shape
+from texgauge.core.checks import as_flag, as_int, as_shape
 from texgauge.core.errors import SettingError
 from texgauge.core.executors import splitting
 from texgauge.core.regions import bounding_box
@@ -24,6 +24,10 @@ from texgauge.entropy.maps.windows import Windows
 from texgauge.entropy.options import as_base, as_range, option
 from texgauge.entropy.preparing import as_image, prepare
 from texgauge.entropy.result import Result, Undefined, UndefinedEntropyWarning
+
+_OF_THE_SPECIMEN = ("gray_steps", "source_levels", "bulk_share")
+#: The entries of `Result.details` that every measure has.
+FACTS = ("range_low", "range_high", "gray_step", *_OF_THE_SPECIMEN, "strays", "stray_shift")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +42,8 @@ class Measure(ABC):
     reports: ClassVar[Mapping[str, type]] = {}
     #: The entries of `reports` that a figure of its map shows beside the value.
     mapped: ClassVar[tuple[str, ...]] = ()
+    #: The entries of `reports` for which stray pixels are always outside the region.
+    robust: ClassVar[tuple[str, ...]] = ()
 
     m: tuple[int, int] = option(2, as_shape, tuple, "Template size: one number, or ROWS,COLS.")
     delay: int = option(1, as_int, int, "Spacing of the pixels in a template.")
@@ -51,6 +57,7 @@ class Measure(ABC):
     value_range: tuple[float, float] | None = option(
         None, as_range, tuple, "Clip to LOW,HIGH and take that as the range."
     )
+    drop_strays: bool = option(False, as_flag, bool, "Leave out hot and dead pixels.")
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -77,6 +84,11 @@ class Measure(ABC):
     @abstractmethod
     def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
         """The value of the counts, or raise `Undefined`. Fills in the entries of `reports`."""
+
+    @property
+    def robust_value(self) -> bool:
+        """Whether the value itself is one of the `robust` entries."""
+        return False
 
     def shortage(self, windows: int) -> str | None:
         """What to change if there are too few templates."""
@@ -113,9 +125,17 @@ class Measure(ABC):
             pixels, inside = pixels[box], inside[box]
         return self.prepared(pixels, inside)
 
-    def prepared(self, pixels: Array, inside: Array | None) -> Field | None:
-        """The field of a checked image, as it is cut."""
-        return prepare(pixels, inside, self.value_range)
+    def prepared(
+        self, pixels: Array, inside: Array | None, strays: Array | None = None
+    ) -> Field | None:
+        """The field of a checked image as it is cut; `strays` are those of a larger region."""
+        field = prepare(pixels, inside, self.value_range)
+        if field and (strays is None or not strays.any()):
+            strays = field.find_strays()
+        if field is None or strays is None:
+            return field
+        clean = prepare(pixels, ~strays if inside is None else inside & ~strays, self.value_range)
+        return clean if self.drop_strays else replace(field, clean=clean)
 
     def of_image(
         self,
@@ -123,13 +143,45 @@ class Measure(ABC):
         mask: ArrayLike | None = None,
         threads: int | None = None,
         executor: Any = None,
+        *,
+        complete: bool = True,
     ) -> Result:
         with limited(threads), splitting(executor):
-            return self.of_fields([self.field(*as_image(image, mask))])
+            return self.of_fields([self.field(*as_image(image, mask))], complete=complete)
 
-    def of_fields(self, given: Sequence[Field | None]) -> Result:
-        """The result for one field, or for the pooled counts of several that share a ruler."""
-        details = dict.fromkeys(("range_low", "range_high", "gray_step", *self.reports), math.nan)
+    def of_fields(self, given: Sequence[Field | None], *, complete: bool = True) -> Result:
+        """The result for one field, or for the pooled counts of several that share a ruler.
+
+        A `complete` one also has what a second count, without the stray pixels, tells.
+        """
+        if not any(field and field.clean for field in given):
+            return self._result(given)
+        cleaned = [field and (field.clean or field) for field in given]
+        if not complete:
+            return self._result(cleaned if self.robust_value else given)
+        clean = self._result(cleaned)
+        result = clean if self.robust_value else self._result(given)
+        field = next(field for field in given if field and field.clean)
+        assert field.clean is not None
+        details = {
+            **result.details,
+            **{name: clean.details[name] for name in (*self.robust, *_OF_THE_SPECIMEN)},
+            "strays": len(field.region) - len(field.clean.region),
+            "stray_shift": result.value - clean.value,
+        }
+        felt = self.uses_range and not (
+            self.robust_value or self.value_range or math.isnan(result.value)
+        )
+        error = max(result.error, clean.error) if self.robust else result.error
+        message = (
+            "a few stray pixels set the range; drop_strays leaves them out"
+            if felt
+            else result.message
+        )
+        return replace(result, error=error, message=message, details=details)
+
+    def _result(self, given: Sequence[Field | None]) -> Result:
+        details = dict.fromkeys((*FACTS, *self.reports), math.nan)
         found = [field for field in given if field is not None]
         if not found:
             message = "the region is empty; check the mask"
@@ -141,7 +193,10 @@ class Measure(ABC):
         details.update(range_low=float(low), range_high=float(low + ruler.step * ruler.span))
         if first.top:
             details["gray_step"] = float(first.ruler.step)
-        used, stray = first.survey
+        used, own = first.survey.used, found[0].survey
+        steps = float(ruler.span) if found[0].discrete else math.nan
+        details.update(gray_steps=steps, source_levels=float(own.used), bulk_share=own.bulk)
+        details.update(strays=0, stray_shift=0.0)
         result = Result(math.nan, "too_small", math.nan, windows, used, "", details)
         if message := self.shortage(windows) or "":
             return replace(result, message=message)
@@ -150,14 +205,14 @@ class Measure(ABC):
             value = self.evaluate(tally, first, details) + 0.0  # never −0.0
         except Undefined as reason:
             return replace(result, status="undefined", message=str(reason))
-        if stray and self.uses_range and self.value_range is None:
-            message = "a few stray pixels set the range; mask them, or set value_range"
+        if own.bulk < 0.5 and self.uses_range and self.value_range is None:
+            message = "a few pixels set the range; mask them, or set value_range"
         status = "ok" if tally.error is None else "estimated"
         return Result(value, status, tally.error or 0.0, windows, used, message, details)
 
     def value(self, image: ArrayLike, mask: ArrayLike | None, threads: int | None) -> float:
         """The value alone, with a warning where there is none."""
-        result = self.of_image(image, mask, threads)
+        result = self.of_image(image, mask, threads, complete=False)
         if math.isnan(result.value):
             warnings.warn(
                 f"{result.status}: {result.message}", UndefinedEntropyWarning, stacklevel=3

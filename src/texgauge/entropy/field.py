@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from texgauge.core.threads import spans
-from texgauge.core.types import Array, Box
+from texgauge.core.types import Array
 from texgauge.entropy import kernels
+from texgauge.entropy.strays import FEWEST_PIXELS, find_strays, most_strays
 
 
 def exact(number: float) -> Fraction:
@@ -42,6 +43,16 @@ class Ruler:
         return Ruler(origin, self.step * unit, low, self.span / unit, self.doubt, moments)
 
 
+class Usage(NamedTuple):
+    """What the values in use say of a field."""
+
+    used: int
+    #: The share of the range that is left without the outermost thousandth at each end.
+    bulk: float
+    #: As `find_strays` takes them.
+    ends: Array
+
+
 @dataclass(frozen=True)
 class Field:
     """Values from 0 to `top`, and the region that counts. Values outside the region are harmless.
@@ -55,6 +66,8 @@ class Field:
     inside: Array | None
     top: int
     ruler: Ruler
+    #: The same without its stray pixels, if it has any.
+    clean: "Field | None" = None
 
     @property
     def discrete(self) -> bool:
@@ -90,19 +103,24 @@ class Field:
         return mean, Fraction(int(self.histogram @ levels**2), count) - mean**2
 
     @cached_property
-    def survey(self) -> tuple[int, bool]:
-        """The number of levels in use, and whether a few stray pixels set most of the range."""
-        few = max(len(self.region) // 1000, 1)
+    def survey(self) -> Usage:
+        count = len(self.region)
+        few = min(most_strays(count) + 1, count)
         if self.narrow:
-            used = np.count_nonzero(self.histogram)
-            ends = np.searchsorted(self.histogram.cumsum(), [few + 1, len(self.region) - few])
-            whole = self.top
+            used, ends = kernels.grid.used_and_ends(self.histogram, few)
         else:
             ordered = np.sort(self.region)
-            used = np.count_nonzero(ordered[1:] != ordered[:-1]) + 1
-            ends = ordered[[few % len(ordered), (-1 - few) % len(ordered)]]
-            whole = ordered[-1] - ordered[0]
-        return int(used), bool(len(self.region) >= 100 and ends[1] - ends[0] < whole / 2)
+            used = int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1
+            ends = np.array([ordered[:few], ordered[::-1][:few]])
+        (low, inner_low), (high, inner_high) = ends[:, [0, -1]].tolist()
+        bulk = (inner_high - inner_low) / (high - low) if count >= 100 and high > low else 1.0
+        return Usage(used, bulk, ends)
+
+    def find_strays(self) -> Array | None:
+        """Where its stray pixels are, if it has any."""
+        if len(self.region) < FEWEST_PIXELS or self.survey.bulk > 0.8:
+            return None
+        return find_strays(self.values, self.inside, self.survey.ends)
 
     def within(self, distance: Fraction) -> int | float:
         """The largest difference of values that is within a distance in the field's units."""
@@ -121,13 +139,16 @@ class Field:
 
     def pinned(self) -> "Field":
         """This field, with a ruler that hands its mean and variance on to derived fields."""
-        return replace(self, ruler=replace(self.ruler, moments=self.moments))
+        ruler = replace(self.ruler, moments=self.moments)
+        return replace(self, ruler=ruler, clean=self.clean and self.clean.pinned())
 
-    def part(self, box: Box, inside: Array | None = None) -> "Field | None":
+    def part(self, box: Any, inside: Array | None = None) -> "Field | None":
         """A region of this field that keeps its ruler; `None` if it is empty."""
+        clean = self.clean and self.clean.part(box, inside)
         if self.inside is not None:
             inside = self.inside[box] if inside is None else inside & self.inside[box]
-        return derive(self.values[box], inside, self.ruler)
+        field = derive(self.values[box], inside, self.ruler)
+        return replace(field, clean=clean) if field and clean else field
 
     def quantized(self, levels: int) -> "Field":
         """The range cut into `levels` equal steps, with a new range of ``levels − 1``."""

@@ -14,10 +14,12 @@ from texgauge.batch.study import Job
 from texgauge.core import progress
 from texgauge.core.checks import as_flag, as_int, as_real
 from texgauge.core.regions import bounding_box, occupied_lines, patch_boxes
-from texgauge.core.types import Array, PathName, Row
+from texgauge.core.text import as_flags
+from texgauge.core.types import Array, Box, PathName, Row
+from texgauge.entropy import kernels
 from texgauge.entropy.areas import Areas
 from texgauge.entropy.base import Measure
-from texgauge.entropy.field import Field, derive
+from texgauge.entropy.field import Field
 from texgauge.entropy.multiscale import by_scale, check_scales
 from texgauge.entropy.patches import mean_result
 from texgauge.entropy.registry import MEASURES, configured_all, option_kinds
@@ -49,11 +51,19 @@ _PAGE_COLUMNS = {
     "range_low": float,
     "range_high": float,
     "gray_step": float,
+    "gray_steps": float,
+    "source_levels": float,
+    "bulk_share": float,
+    "strays": int,
+    "stray_shift": float,
+    "largest_square": int,
     "patches": int,
     "undefined_patches": int,
     "row_spacing": float,
     "col_spacing": float,
     "slice_spacing": float,
+    "source": str,
+    "flags": str,
 }
 _JOB_COLUMNS = {
     "channel": str,
@@ -86,14 +96,27 @@ class EntropyJob(Job):
     erode: int = 0
     spacing: float | None = None
     keep_range: bool = False
+    #: The same settings on the command line, so that `groups` can say how to measure again.
+    flags: str = ""
 
     @classmethod
     def of(cls, measure: str | Iterable[str], **options: Any) -> Self:
         """The job for these measures, from its own options and theirs."""
         own = {f.name: options.pop(f.name) for f in fields(cls) if f.name in options}
+        measures = configured_all(measure, options)
+        typed = {
+            f.name: own[f.name] for f in fields(cls) if own.get(f.name) not in (None, f.default)
+        }
+        for each in measures.values():
+            typed |= {
+                f.name: v
+                for f in fields(each)
+                if (v := getattr(each, f.name)) != f.default and f.name in options
+            }
+        own["flags"] = as_flags({"measure": ",".join(measures), **typed})
         own |= {n: os.path.abspath(own[n]) for n in ("mask", "masks", "manifest") if own.get(n)}
         own["channel"] = as_channel(own.get("channel"))
-        return cls(measures=configured_all(measure, options), **own)
+        return cls(measures=measures, **own)
 
     def __post_init__(self) -> None:
         for measure in self.measures.values():
@@ -119,7 +142,7 @@ class EntropyJob(Job):
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        return {**asdict(self), "order": list(self.measures)}
+        return {**asdict(self), "flags": None, "order": list(self.measures)}
 
     def mask_cell(self, entry: Entry) -> str | None:
         if entry.mask is None:
@@ -153,8 +176,8 @@ class EntropyJob(Job):
             count, regions = areas.each()
             for index, region in enumerate(regions):
                 with progress.step(at * count + index, len(channels) * count):
-                    area, found = self._measured(areas.pixels, region, whole)
-                cells = shared | {"region": region.name, "measured_share": area / areas.pixels.size}
+                    sizes, found = self._measured(areas.pixels, region, whole)
+                cells = shared | sizes | {"region": region.name}
                 remarks = [region.note, view.note, *notes]
                 rows += [
                     self._row(name, scale, result, remarks) | cells
@@ -171,7 +194,7 @@ class EntropyJob(Job):
         ]
 
     def _page_cells(self, entry: Entry, page: Page | None) -> Row:
-        cells: Row = {"mask": self.mask_cell(entry)}
+        cells: Row = {"mask": self.mask_cell(entry), "source": entry.source, "flags": self.flags}
         if page is None or page.file is None:
             return cells
         spacing = page.picture.spacing
@@ -187,41 +210,61 @@ class EntropyJob(Job):
 
     def _measured(
         self, pixels: Array, region: Region, whole: Field | None
-    ) -> tuple[int, dict[str, list[Result]]]:
-        """How many pixels are measured, and each measure's result at each scale."""
-        values = (pixels if whole is None else whole.values)[region.box]
-        inside = (
-            np.ones(values.shape, bool) if self.patch and region.inside is None else region.inside
-        )
+    ) -> tuple[Row, dict[str, list[Result]]]:
+        """The cells that describe the region, and each measure's result at each scale."""
+        values, inside = pixels[region.box], region.inside
         area = values.size if inside is None else int(np.count_nonzero(inside))
-        parts: list[tuple[Any, Array | None]] = [(EVERYTHING, inside)]
-        if inside is not None and area and self.patch:
-            parts = [(box, None) for box in patch_boxes(inside, self.patch)]
-        elif inside is not None and area:
-            scattered = self.scales == 1 and inside.size > 8 * area
+        box: Any = EVERYTHING
+        if inside is not None and area:
+            scattered = self.scales == 1 and not self.patch and inside.size > 8 * area
             box = (
                 occupied_lines(inside, self._any_measure.delay)
                 if scattered
                 else bounding_box(inside)
             )
-            parts = [(box, inside[box])]
+            values, inside = values[box], np.ascontiguousarray(inside[box])
+        square = min(values.shape) if inside is None else kernels.grid.largest_square(inside)
+        if whole is None:
+            field = self._any_measure.prepared(values, inside)
+        else:
+            field = whole.part(_within(region.box, box), inside)
+        fields = (
+            self._patches(values, inside, field, whole is not None)
+            if self.patch and field
+            else [field]
+        )
         found: dict[str, list[list[Result]]] = {name: [] for name in self.measures}
-        for index, (box, part) in enumerate(parts):
-            if whole is None:
-                field = self._any_measure.prepared(values[box], part)
-            else:
-                field = derive(values[box], part, whole.ruler)
+        steps = len(found) * (max(area // self.patch**2, 1) if self.patch else 1)
+        for index, part in enumerate(fields):
             for number, (name, measure) in enumerate(self.measures.items()):
-                with progress.step(index * len(found) + number, len(parts) * len(found)):
-                    found[name].append(by_scale(measure, field, self.scales, self.refined))
-        if not parts:
+                with progress.step(index * len(found) + number, steps):
+                    found[name].append(by_scale(measure, part, self.scales, self.refined))
+        if not (self.patch and field):
+            results = {name: own[0] for name, own in found.items()}
+        elif count := len(next(iter(found.values()))):
+            area = count * self.patch**2
+            results = {n: [*map(mean_result, zip(*own, strict=True))] for n, own in found.items()}
+        else:
             message = f"no patch of {self.patch} × {self.patch} fits; use a smaller patch"
             nothing = [Result(math.nan, "too_small", message=message)] * self.scales
-            return 0, dict.fromkeys(found, nothing)
-        if self.patch and area:
-            means = {n: [*map(mean_result, zip(*own, strict=True))] for n, own in found.items()}
-            return len(parts) * self.patch**2, means
-        return area, {name: own[0] for name, own in found.items()}
+            area, results = 0, dict.fromkeys(found, nothing)
+        return {"measured_share": area / pixels.size, "largest_square": square}, results
+
+    def _patches(
+        self, values: Array, inside: Array | None, field: Field, keep_range: bool
+    ) -> Iterator[Field | None]:
+        """A patch may be too small to tell its stray pixels, so it takes those of the region."""
+        assert self.patch is not None
+        kept = (field.clean or field).inside
+        for box in patch_boxes(
+            np.ones(values.shape, bool) if inside is None else inside, self.patch
+        ):
+            if keep_range:
+                yield field.part(box)
+            else:
+                yield self._any_measure.prepared(
+                    values[box], None, None if kept is None else ~kept[box]
+                )
 
     @property
     def _any_measure(self) -> Measure:
@@ -266,3 +309,14 @@ def _cell(option: str, value: Any) -> Any:
     if isinstance(value, tuple):
         return "{}x{}".format(*value) if option == "m" else "[{}, {}]".format(*value)
     return value
+
+
+def _within(outer: Box, inner: Any) -> tuple[Any, ...]:
+    """One index for ``image[outer][inner]``, where `inner` is slices or open index arrays."""
+    starts = [part.start or 0 for part in outer]
+    if inner is EVERYTHING:
+        return outer
+    return tuple(
+        slice(start + part.start, start + part.stop) if isinstance(part, slice) else start + part
+        for start, part in zip(starts, inner, strict=True)
+    )

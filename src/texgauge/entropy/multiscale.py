@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import replace
 from fractions import Fraction
 from itertools import product
 from typing import Any
@@ -69,13 +70,22 @@ def by_scale(measure: Measure, field: Field | None, scales: int, refined: bool) 
                 results.append(measure.of_fields([field]))
                 continue
             corners = product(range(scale if refined else 1), repeat=2)
-            coarse = [_coarse(pinned, scale, corner) for corner in corners]
+            coarse = [_with_clean(pinned, scale, corner) for corner in corners]
             if any(coarse):
                 results.append(measure.of_fields(coarse))
             else:
                 message = f"no block of {scale} × {scale} fits; use fewer scales or a larger region"
                 results.append(Result(math.nan, "too_small", message=message))
     return results
+
+
+def _with_clean(field: Field, scale: int, corner: tuple[int, ...]) -> Field | None:
+    """Stray pixels are those of scale 1, since a block's mean would hide them."""
+    coarse, clean = (
+        _coarse(field, scale, corner),
+        field.clean and _coarse(field.clean, scale, corner),
+    )
+    return replace(coarse, clean=clean) if coarse and clean else coarse
 
 
 def _coarse(field: Field, scale: int, corner: tuple[int, ...]) -> Field | None:

@@ -5,31 +5,38 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, count
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from texgauge.batch.pages import FAILURES
+from texgauge.core import progress
 from texgauge.core.checks import as_real
 from texgauge.core.types import PathName, Row
 from texgauge.entropy.registry import all_options
 from texgauge.groups import statistics
 from texgauge.groups.design import Member, from_folders, from_table
-from texgauge.groups.fairness import causes
+from texgauge.groups.fairness import Cause, Fairness
+from texgauge.groups.remedy import remedy_for
+from texgauge.groups.subjects import Subject
 from texgauge.io.finding import natural
+from texgauge.io.source import is_path
 from texgauge.io.tables.sheets import read_sheet
 
 _NUMBERS = (
     *("scale", "value", "dequantized", "windows", "levels_used", "levels", "tolerance", "share"),
     *("range_low", "range_high", "gray_step", "row_spacing", "col_spacing"),
-    *("patches", "undefined_patches"),
+    *("gray_steps", "source_levels", "bulk_share", "strays", "stray_shift", "largest_square"),
+    *("patches", "undefined_patches", "patch", "erode", "delay", "bins", "r"),
 )
 _MOST_TESTS = 2000
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """One measure at one scale (and in one region): the rows of each subject of each group."""
+    """One measure of one channel at one scale (and in one region), by group and subject."""
 
     measure: str
     channel: str
@@ -37,15 +44,11 @@ class Outcome:
     region: str | None
     #: ``dequantized`` where there is one, since the published value also counts gray levels.
     column: str
-    groups: dict[str, dict[str, list[Row]]]
+    groups: dict[str, dict[str, Subject]]
 
     def means(self, group: str) -> dict[str, float]:
         """The mean of each subject that has a value."""
-        values = {
-            subject: [row[self.column] for row in rows if row[self.column] is not None]
-            for subject, rows in self.groups[group].items()
-        }
-        return {subject: float(np.mean(own)) for subject, own in values.items() if own}
+        return {name: s.value for name, s in self.groups[group].items() if s.value is not None}
 
 
 @dataclass(frozen=True)
@@ -57,79 +60,101 @@ class GroupComparison:
     notes: list[str]
     level: float
     paired: bool
+    #: What the groups were checked for, and what the table does not tell of every subject.
+    checked: list[str]
+    unchecked: list[str]
+    #: The command line that measures again with the remedy, if there is one.
+    command: str | None
 
 
-def compare_groups(
+def compare_table(
     table: PathName | Iterable[Row],
-    design: PathName | None = None,
-    *,
-    level: float = 0.05,
-    paired: bool = False,
-    per_region: bool = False,
+    design: PathName | None,
+    level: float,
+    paired: bool,
+    per_region: bool,
+    encoding: str | None,
 ) -> GroupComparison:
-    """Do the groups in an entropy table differ, and is the comparison fair?
-
-    `table` is a file from ``texgauge entropy`` or the rows of `measure_files`. Groups are its
-    folders, unless `design` names a table of file, subject and group. Values are averaged within
-    subjects. `level` is the chance of calling anything different when nothing is. `paired` says
-    that every subject is in each group, and `per_region` tests each label on its own.
-    """
+    """See `compare_groups`."""
     level = as_real(level, "level", 0, 1, strict=True)
-    rows = _read(table) if isinstance(table, str | os.PathLike) else list(table)
+    rows: list[Any] = _read(table, None if design else encoding) if is_path(table) else [*table]  # type: ignore[misc]
     if not rows:
         raise ValueError("the table has no rows")
     files = dict.fromkeys(row["file"] for row in rows)
-    members, notes = from_folders(files) if design is None else from_table(design, files)
+    members, notes = from_folders(files) if design is None else from_table(design, files, encoding)
     if design is not None and not paired:
         _refuse_shared_subjects(members.values())
     usable = [row for row in rows if row.get("status") not in FAILURES]
     if len(usable) < len(rows):
-        notes.append(f"{len(rows) - len(usable)} row(s) were unreadable or had a bad mask.")
+        notes.append(
+            f"{len(rows) - len(usable)} row(s) were unreadable, or had a bad mask or setting."
+        )
     outcomes = _outcomes([row for row in usable if row["file"] in members], members, per_region)
     pairs = [(outcome, *pair) for outcome in outcomes for pair in combinations(outcome.groups, 2)]
+    if alone := dict.fromkeys(o.channel for o in outcomes if len(o.groups) < 2 and not o.region):
+        notes.append(f"Only one group has the channel(s) {', '.join(list(alone)[:9])}.")
     if not pairs:
-        raise ValueError("there is only one group; put each in a folder, or give a design")
+        raise ValueError(
+            " ".join(["there is only one group; put each in a folder, or give a design.", *notes])
+        )
     if len(pairs) > _MOST_TESTS:
         raise ValueError(
             f"{len(pairs):,} tests is past the limit of {_MOST_TESTS:,}; "
             "if the folders are subjects and not groups, give a design"
         )
-    resamples = min(max(math.ceil(10 * len(pairs) / level), 9999), 500_000)
-    tests = [_test(*pair, paired, level, resamples) for pair in pairs]
-    done = [test for test in tests if test["p"] is not None]
-    for test, p in zip(done, statistics.holm([test["p"] for test in done]), strict=True):
+    fairness, tests, causes = Fairness(paired), [], []
+    for number, pair in enumerate(pairs):
+        with progress.step(number, len(pairs)):
+            test, unlike = _test(*pair, paired, level, fairness)
+        tests.append(test)
+        causes.append([cause.kind for cause in unlike])
+    _decide([test for test in tests if test["p"] is not None], paired, level)
+    command = None
+    if kinds := {kind for own in causes for kind in own}:
+        subjects = [[[*group.values()] for group in o.groups.values()] for o in outcomes]
+        remedy = remedy_for(subjects, kinds)
+        for test, own in zip(tests, causes, strict=True):
+            test["remedy"] = remedy.words(own) if own else None
+        if any(own and not remedy.hopeless.keys() & own for own in causes):
+            command = remedy.command(rows, _next_table(table if is_path(table) else "table.csv"))
+    checked, unchecked = (
+        [k for k, known in fairness.known.items() if known == wanted] for wanted in (True, False)
+    )
+    return GroupComparison(tests, outcomes, notes, level, paired, checked, unchecked, command)
+
+
+def _decide(tests: list[Row], paired: bool, level: float) -> None:
+    """A test has too few subjects if it would not pass even if every test came out at its best."""
+    floors = [statistics.smallest_p(t["subjects_a"], t["subjects_b"], paired) for t in tests]
+    corrected = statistics.holm([test["p"] for test in tests])
+    for test, p, floor in zip(tests, corrected, statistics.holm(floors), strict=True):
         test["p_corrected"] = p
-        floor = statistics.smallest_p(test["subjects_a"], test["subjects_b"], paired)
         if test["verdict"] != "confounded" and floor <= level:
             test["verdict"] = "different" if p <= level else "no evidence"
-    return GroupComparison(tests, outcomes, notes, level, paired)
 
 
 def _test(
-    outcome: Outcome, one: str, other: str, paired: bool, level: float, resamples: int
-) -> Row:
-    subjects = [list(outcome.groups[group]) for group in (one, other)]
+    outcome: Outcome, one: str, other: str, paired: bool, level: float, fairness: Fairness
+) -> tuple[Row, list[Cause]]:
+    first, second = (list(outcome.groups[group].values()) for group in (one, other))
+    valued = [[s.value for s in group if s.value is not None] for group in (first, second)]
     if paired:
-        subjects = [[subject for subject in subjects[0] if subject in outcome.groups[other]]] * 2
-        if not subjects[0]:
+        names = [name for name in outcome.groups[one] if name in outcome.groups[other]]
+        if not names:
             raise ValueError(
                 f"paired needs subjects that are in both {one} and {other}; give a design"
             )
-    means = [outcome.means(one), outcome.means(other)]
-    a, b = (
-        np.array([own[s] for s in names if s in own and not (paired and s not in theirs)])
-        for names, own, theirs in zip(subjects, means, means[::-1], strict=True)
-    )
+        first, second = ([outcome.groups[group][name] for name in names] for group in (one, other))
+        means = outcome.means(one), outcome.means(other)
+        valued = [[own[n] for n in names if n in means[0] and n in means[1]] for own in means]
+    a, b = map(np.array, valued)
     difference = effect = low = high = p = None
     if min(len(a), len(b)) > 1:
         difference = float(b.mean() - a.mean())
         effect, low, high = statistics.effect_size(a, b, paired, level)
-        p = statistics.permutation_p(a, b, paired, resamples)
-    first, second = (
-        [outcome.groups[group][subject] for subject in names]
-        for group, names in zip((one, other), subjects, strict=True)
-    )
-    unlike = causes(first, second, outcome.column, difference or 0.0, paired)
+        p = statistics.p_value(a, b, paired)
+    # No way of measuring would make up for a group of one.
+    unlike = fairness.causes(first, second, (a, b)) if min(len(first), len(second)) > 1 else []
     return {
         "measure": outcome.measure,
         "channel": outcome.channel,
@@ -148,8 +173,8 @@ def _test(
         "p_corrected": None,
         "verdict": "confounded" if unlike else "too few subjects",
         "cause": "; ".join(cause.what for cause in unlike) or None,
-        "remedy": "; ".join(cause.remedy for cause in unlike) or None,
-    }
+        "remedy": None,
+    }, unlike
 
 
 def _outcomes(rows: Sequence[Row], members: dict[str, Member], per_region: bool) -> list[Outcome]:
@@ -159,8 +184,12 @@ def _outcomes(rows: Sequence[Row], members: dict[str, Member], per_region: bool)
         parts[
             row["measure"], row.get("channel") or "gray", int(row.get("scale") or 1), region
         ].append(row)
+    ordered = sorted(set(members.values()), key=lambda member: (*map(natural, member), member))
+    order = {member: place for place, member in enumerate(ordered)}
     outcomes = []
     for key, own in parts.items():
+        if all(row.get("status") == "empty_region" for row in own) and len(parts) > 1:
+            continue  # the empty slices of a stack of labels
         for setting in (*all_options().keys() - {"tolerance", "error"}, "refined"):
             if len(seen := {str(row.get(setting)).lower() for row in own}) > 1:
                 raise ValueError(
@@ -168,14 +197,24 @@ def _outcomes(rows: Sequence[Row], members: dict[str, Member], per_region: bool)
                     "measure all groups with the same settings"
                 )
         # With `levels` set, all images have the same levels already.
-        dequantized = any(r.get("dequantized") is not None for r in own) and not own[0].get(
-            "levels"
+        dequantized = not own[0].get("levels") and any(
+            r.get("dequantized") is not None for r in own
         )
-        groups: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-        for row in sorted(own, key=lambda row: [natural(name) for name in members[row["file"]]]):
-            groups[members[row["file"]].group][members[row["file"]].subject].append(row)
-        outcomes.append(Outcome(*key, "dequantized" if dequantized else "value", dict(groups)))
+        column = "dequantized" if dequantized else "value"
+        by_member: dict[Member, list[Row]] = defaultdict(list)
+        for row in own:
+            by_member[members[row["file"]]].append(row)
+        groups: dict[str, dict[str, Subject]] = defaultdict(dict)
+        for member in sorted(by_member, key=order.__getitem__):
+            groups[member.group][member.subject] = Subject(by_member[member], column)
+        outcomes.append(Outcome(*key, column, dict(groups)))
     return outcomes
+
+
+def _next_table(table: PathName) -> str:
+    """A free name beside the table."""
+    names = (Path(table).with_name(f"{Path(table).stem}-{number}.csv") for number in count(2))
+    return str(next(name for name in names if not os.path.lexists(name)))
 
 
 def _refuse_shared_subjects(members: Iterable[Member]) -> None:
@@ -188,9 +227,9 @@ def _refuse_shared_subjects(members: Iterable[Member]) -> None:
             )
 
 
-def _read(path: PathName) -> list[Row]:
+def _read(path: PathName, encoding: str | None) -> list[Row]:
     rows = []
-    for line, cells in read_sheet(path, ("file", "measure", "value")):
+    for line, cells in read_sheet(path, ("file", "measure", "value"), None, encoding):
         row: Row = {name: cell or None for name, cell in cells.items()}
         for name in row.keys() & _NUMBERS:
             try:  # no value here has thousands separators, so a comma is a decimal one

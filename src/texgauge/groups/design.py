@@ -1,7 +1,7 @@
 """Which subject and group each file belongs to: from its folders, or from a design table."""
 
 import os
-from collections import defaultdict
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -28,31 +28,39 @@ class Design(NamedTuple):
 
 
 def from_folders(files: Collection[str]) -> Design:
-    """The first folder in which paths differ is the group, and the next name is the subject."""
-    groups: dict[str, dict[str, list[str]]] = defaultdict(dict)
-    for file, parts in _distinct({file: path_parts(file) for file in files}).items():
-        if len(parts) < 2:
+    """The first folder in which paths differ is the group, and the next name is the subject.
+
+    A folder that all files of all groups are in, such as ``images``, is passed over. One with a
+    number in its name that holds the images themselves is a subject, though the only one.
+    """
+    parts = {file: path_parts(file) for file in files}
+    start = len(os.path.commonprefix([own[:-1] for own in parts.values()]))
+    for file, own in parts.items():
+        if len(own) < start + 2:
             raise ValueError(
                 f"{file} is not in a group's folder; put each group in a folder, or give a design"
             )
-        groups[parts[0]][file] = parts[1:]
-    members = {
-        file: Member(group, parts[0])
-        for group, own in groups.items()
-        for file, parts in _distinct(own).items()
-    }
+    between = os.path.commonprefix([own[start + 1 : -1] for own in parts.values()])
+    depth = start + 1 + len(between)
+    if (
+        between
+        and re.search(r"\d", between[-1])
+        and all(len(p) == depth + 1 for p in parts.values())
+    ):
+        depth -= 1
+    members = {file: Member(own[start], own[depth]) for file, own in parts.items()}
     note = "Each file or subfolder of a group counts as a subject; if that is wrong, give a design."
     return Design(members, [note])
 
 
-def from_table(path: PathName, files: Collection[str]) -> Design:
+def from_table(path: PathName, files: Collection[str], encoding: str | None = None) -> Design:
     """Match a table of file, subject and group to the measured `files`.
 
     Without a subject column each file is a subject. Spellings that differ in case are one name.
     """
     members: dict[str, Member] = {}
     spellings: dict[tuple[str, str], str] = {}
-    rows = list(read_listing(path, files, _SYNONYMS))
+    rows = list(read_listing(path, files, _SYNONYMS, encoding))
     unmatched = [row.cells["file"] or row.where for row in rows if row.file is None]
     for row in rows:
         if row.file is None:
@@ -67,26 +75,23 @@ def from_table(path: PathName, files: Collection[str]) -> Design:
         if members.setdefault(row.file, member) != member:
             raise ValueError(f"{row.where} is listed before with another subject or group")
     if not members:
-        raise ValueError(f"no file in {path} is in the table of values, which has {min(files)}")
+        raise ValueError(
+            f"no file in {path} is in the table of values, which has {min(files)}; if its names "
+            "are not in Latin letters, try --encoding"
+        )
     lists = {
         "in the design have no values": unmatched,
         "are not in the design, and were left out": [f for f in files if f not in members],
     }
     notes = [f"{len(some)} file(s) {fate}: {_some(some)}" for fate, some in lists.items() if some]
     if "subject" not in rows[0].cells:
-        if others := [name for name in rows[0].cells if name not in ("file", "group", "")]:
+        if others := [name for name in rows[0].cells if name not in ("file", "group", "mask", "")]:
             raise ValueError(
                 f"{path} has no column named subject, but has {_some(others)}; rename the one "
                 "that holds subjects, or keep only file and group if each file is a subject"
             )
         notes.append("The design names no subjects, so each file is one.")
     return Design(members, notes)
-
-
-def _distinct(paths: dict[str, list[str]]) -> dict[str, list[str]]:
-    """The paths without the folders that all of them share."""
-    shared = len(os.path.commonprefix([parts[:-1] for parts in paths.values()]))
-    return {file: parts[shared:] for file, parts in paths.items()}
 
 
 def _some(names: list[str]) -> str:

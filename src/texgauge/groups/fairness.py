@@ -1,141 +1,177 @@
 """Whether two groups are alike in what changes an entropy without being texture."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from texgauge.core.types import Array, Row
-from texgauge.groups.statistics import permutation_p
+from texgauge.groups.statistics import p_value, standard_error
+from texgauge.groups.subjects import Subject, templates
 
-#: A group is a list of subjects, and a subject is a list of rows.
-Group = Sequence[Sequence[Row]]
+SIZE, LEVELS, SPACING, STRAYS = "region size", "gray levels", "pixel spacing", "stray pixels"
+UNDEFINED, OUTLIERS = "the share of undefined values", "outliers that set the range"
+#: These go by neither the range nor the deviation, which outliers stretch.
+_ORDINAL = ("permutation",)
 
 
 class Cause(NamedTuple):
+    kind: str
     what: str
-    remedy: str
 
 
-class _Property(NamedTuple):
+class Property(NamedTuple):
+    kind: str
     name: str
     of: Callable[[Row], float | None]
     #: Ratios of the groups' means: one that counts if it is no accident, and one that always does.
     limits: tuple[float, float]
-    #: Given the property in all rows.
-    remedy: Callable[[list[float]], str]
 
 
-def _steps(row: Row) -> float | None:
+def gray_steps(row: Row) -> float | None:
     """The range in gray steps. Past a thousand, their size no longer shows in an entropy."""
-    if row.get("range_high") is None:
+    if row.get("source_levels"):
+        return float(min(1e3 if row.get("gray_steps") is None else row["gray_steps"], 1e3))
+    if row.get("range_high") is None or row.get("levels"):  # a table of 0.1.0 has only these
         return None
-    steps = (
-        (row["range_high"] - row["range_low"]) / row["gray_step"] if row.get("gray_step") else 1e3
-    )
-    return float(min(steps, 1e3))
+    span = row["range_high"] - row["range_low"]
+    return float(min(span / row["gray_step"], 1e3)) if row.get("gray_step") else 1e3
 
 
-def _fewer_levels(levels: list[float]) -> str:
-    return f"--levels {2 ** max(int(math.log2(min(levels))) - 2, 2)}"
+def levels_in_use(row: Row) -> float | None:
+    used = row.get("source_levels") or (None if row.get("levels") else row.get("levels_used"))
+    return used and min(used, 256)
 
 
-def _equal_patches(windows: list[float]) -> str:
-    return f"--patch {max(int(0.7 * math.sqrt(min(windows))), 8)}"
+def _stretch(row: Row) -> float | None:
+    bulk = row.get("bulk_share")
+    return None if bulk is None else 1.0 if row.get("value_range") else 1 / max(bulk, 0.01)
 
 
-def _coarsest(spacings: list[float]) -> str:
-    return f"--spacing {max(spacings):g}"
-
-
-_PROPERTIES = (
-    _Property("region size (templates)", lambda row: row.get("windows"), (1.05, 2), _equal_patches),
-    _Property("gray levels across the range", _steps, (1.1, 1.5), _fewer_levels),
+TEMPLATES = Property(SIZE, "region size (templates)", lambda row: row.get("windows"), (1.05, 2))
+PROPERTIES = (
+    TEMPLATES,
+    Property(LEVELS, "gray levels across the range", gray_steps, (1.1, 1.5)),
     # Irregular images use more levels by their nature, so this one is lenient.
-    _Property(
-        "gray levels in use",
-        lambda row: min(row.get("levels_used") or 0, 256),
-        (1.5, 2),
-        _fewer_levels,
+    Property(LEVELS, "gray levels in use", levels_in_use, (1.5, 2)),
+    Property(SPACING, "pixel spacing of rows (mm)", lambda r: r.get("row_spacing"), (1.01, 1.25)),
+    Property(
+        SPACING, "pixel spacing of columns (mm)", lambda r: r.get("col_spacing"), (1.01, 1.25)
     ),
-    _Property(
-        "pixel spacing of rows (mm)", lambda row: row.get("row_spacing"), (1.01, 1.25), _coarsest
-    ),
-    _Property(
-        "pixel spacing of columns (mm)", lambda row: row.get("col_spacing"), (1.01, 1.25), _coarsest
-    ),
+    Property(OUTLIERS, "the range over that of the bulk", _stretch, (2, 4)),
 )
 
 
-def causes(
-    first: Group, second: Group, column: str, difference: float, paired: bool
-) -> list[Cause]:
-    """The ways in which the groups are unlike; `difference` is that of their mean `column`."""
-    found: dict[str, Cause] = {}
-    valued = [[[r for r in rows if r[column] is not None] for rows in g] for g in (first, second)]
-    for prop in _PROPERTIES:
-        a, b = (_log_means(group, prop.of) for group in valued)
+class Fairness:
+    """Checks pairs of groups, and remembers what it could and could not check."""
+
+    def __init__(self, paired: bool) -> None:
+        self._paired = paired
+        self._means: dict[object, dict[Subject, float | None]] = defaultdict(dict)
+        #: For each kind of cause, whether every subject so far stated it.
+        self.known = dict.fromkeys((SIZE, LEVELS, SPACING, STRAYS, OUTLIERS, UNDEFINED), True)
+
+    def causes(
+        self, first: Sequence[Subject], second: Sequence[Subject], values: tuple[Array, Array]
+    ) -> list[Cause]:
+        """The ways in which the groups are unlike; `values` are those that are compared."""
+        found: dict[str, str] = {}
+        present = [
+            [s for s in group if any(map(templates, s.rows)) or s.value is not None]
+            for group in (first, second)
+        ]
+        valued = [[s for s in group if s.value is not None] for group in present]
+        for prop in PROPERTIES if all(present) else ():
+            if what := self._unlike_in(prop, present, present[0][0].rows[0], SIZE in found):
+                found.setdefault(prop.kind, what)
+        if all(valued):
+            difference = abs(values[1].mean() - values[0].mean()) if all(map(len, values)) else 0
+            # A tolerance can only be met in whole gray steps, and each matched pixel feels that.
+            a, b = (self._logs(group, _rounding) for group in valued)
+            if len(a) and len(b) and self._unlike(a, b, (max(difference / 3, 0.01), math.inf)):
+                what = "gray levels: their rounding of the tolerance could explain the result"
+                found.setdefault(LEVELS, what)
+            if what := self._strays(valued, values, difference):
+                found[STRAYS] = what
+        a, b = (np.array([subject.undefined for subject in group]) for group in (first, second))
+        if self._unlike(a, b, (0.02, 0.1)):
+            found[UNDEFINED] = f"share of undefined values: {a.mean():.0%} against {b.mean():.0%}"
+        return [Cause(*item) for item in found.items()]
+
+    def _unlike_in(
+        self, prop: Property, groups: list[list[Subject]], row: Row, smaller: bool
+    ) -> str | None:
+        a, b = (self._logs(group, prop.of) for group in groups)
+        if len(a) + len(b) < sum(map(len, groups)):
+            self.known[prop.kind] = False
+        if not (len(a) and len(b)) or (prop.kind == OUTLIERS and row["measure"] in _ORDINAL):
+            return None
+        means = math.exp(a.mean()), math.exp(b.mean())
+        if prop.kind == LEVELS and row.get("levels") and row["levels"] <= min(means) / 3:
+            return None  # all have been brought to levels that each can fill
         # A smaller region also spans fewer levels, which is no cause of its own.
-        explained = "--patch" in found and prop.remedy is _fewer_levels
-        limits = np.log(prop.limits) if not explained else np.log([prop.limits[1]] * 2)
-        if len(a) and len(b) and _unlike(a, b, limits, paired):
-            every = [v for group in valued for rows in group for r in rows if (v := prop.of(r))]
-            what = f"{prop.name}: {math.exp(a.mean()):.4g} against {math.exp(b.mean()):.4g}"
-            remedy = prop.remedy(every)
-            found.setdefault(remedy.split()[0], Cause(what, remedy))
+        limits = [prop.limits[1]] * 2 if smaller and prop.kind == LEVELS else prop.limits
+        unlike = self._unlike(a, b, np.log(limits))
+        return f"{prop.name}: {means[0]:.4g} against {means[1]:.4g}" if unlike else None
 
-    # A tolerance can only be met in whole gray steps, and each matched pixel feels the rounding.
-    a, b = (_log_means(group, _rounding) for group in valued)
-    if len(a) and len(b) and _unlike(a, b, (max(abs(difference) / 3, 0.01), math.inf), paired):
-        what = "gray levels: they round the tolerance differently, enough to explain the result"
-        found.setdefault("--levels", Cause(what, "--measure fuzzy, which has no hard tolerance"))
+    def _strays(
+        self, groups: list[list[Subject]], values: tuple[Array, Array], difference: float
+    ) -> str | None:
+        """They count if they move the difference by a tenth, and by a quarter of its error."""
+        a, b = (self._logs(group, _stray_factor) for group in groups)
+        if len(a) + len(b) < sum(map(len, groups)):  # a table of 0.1.0 has only a remark
+            self.known[STRAYS] = False
+            a, b = (self._logs(group, _remarked) for group in groups)
+            unlike = abs(a.mean() - b.mean()) > 0.05
+            return (
+                f"stray pixels: in {a.mean():.0%} against {b.mean():.0%} of the images"
+                if unlike
+                else None
+            )
+        error = standard_error(*values, self._paired)[0] if min(map(len, values)) > 1 else 0
+        if (shift := abs(b.mean() - a.mean())) > max(difference / 10, error / 4):
+            return f"stray pixels: they move the difference by {shift:.2g}"
+        return None
 
-    a, b = (np.array([_undefined(rows, column) for rows in group]) for group in (first, second))
-    if _unlike(a, b, (0.02, 0.1), paired):
-        what = f"share of undefined values: {a.mean():.0%} against {b.mean():.0%}"
-        found["undefined"] = Cause(
-            what, _more_defined([r for g in (first, second) for s in g for r in s])
-        )
-    return list(found.values())
+    def _logs(self, group: Sequence[Subject], of: Callable[[Row], float | None]) -> Array:
+        means = self._means[of]  # kept, since a group is in many pairs
+        means |= {subject: log_mean(subject, of) for subject in group if subject not in means}
+        return np.array([x for subject in group if (x := means[subject]) is not None])
+
+    def _unlike(self, a: Array, b: Array, limits: Sequence[float] | Array) -> bool:
+        gap = abs(a.mean() - b.mean())
+        if gap <= limits[0] or gap > limits[1] or min(len(a), len(b)) < 4:
+            return bool(gap > limits[0])
+        return p_value(a, b, self._paired and len(a) == len(b)) <= 0.05
 
 
-def _unlike(a: Array, b: Array, limits: Sequence[float] | Array, paired: bool) -> bool:
-    gap = abs(a.mean() - b.mean())
-    if gap <= limits[0] or gap > limits[1] or min(len(a), len(b)) < 4:
-        return bool(gap > limits[0])
-    return permutation_p(a, b, paired and len(a) == len(b), 999) <= 0.05
+def log_mean(subject: Subject, of: Callable[[Row], float | None]) -> float | None:
+    """The mean logarithm of a property, over the rows that have it."""
+    return subject.mean(lambda row: math.log(x) if (x := of(row)) else None, valued=False)
 
 
-def _log_means(group: Group, of: Callable[[Row], float | None]) -> Array:
-    logs = ([math.log(value) for row in rows if (value := of(row))] for rows in group)
-    return np.array([np.mean(own) for own in logs if own])
+def _stray_factor(row: Row) -> float | None:
+    """e to the power of how far stray pixels move the value that is compared."""
+    if row.get("strays") is None or row["value"] is None:
+        return None
+    robust = row.get("dequantized") is not None and not row.get("levels")
+    # Without them there may be no value at all, which is as large a move as any.
+    shift = 1 if row.get("stray_shift") is None else row["stray_shift"]
+    return 1.0 if robust else math.exp(shift)
+
+
+def _remarked(row: Row) -> float:
+    return math.exp("stray pixels" in (row.get("message") or ""))
 
 
 def _rounding(row: Row) -> float | None:
     """By what factor rounding the tolerance changes the odds of a match, roughly."""
-    if not (row.get("tolerance") and row.get("gray_step") and row.get("m")):
+    if row.get("levels") or not (row.get("tolerance") and row.get("gray_step") and row.get("m")):
         return None
     steps, (rows, cols) = row["tolerance"] / row["gray_step"], map(int, row["m"].split("x"))
     pixels = (
         rows + cols + 1 if row["measure"] == "sample" else rows * cols * (row.get("share") or 1)
     )
     return float(((math.floor(steps + 1e-6) + 0.5) / steps) ** min(pixels, 20))
-
-
-def _undefined(rows: Sequence[Row], column: str) -> float:
-    shares = [
-        1
-        if row[column] is None
-        else (row.get("undefined_patches") or 0) / (row.get("patches") or 1)
-        for row in rows
-    ]
-    return float(np.mean(shares))
-
-
-def _more_defined(rows: list[Row]) -> str:
-    if any(row["status"] in ("too_small", "empty_region") for row in rows):
-        return "a smaller --patch, --erode or --m"
-    if rows[0]["measure"] == "distribution":
-        return "--levels 4"
-    return "a smaller --m, or a larger --r or --tolerance"

@@ -26,6 +26,8 @@ class Entry(NamedTuple):
     #: The absolute path of its mask, or why it has none although masks were asked for.
     mask: str | None = None
     mask_problem: str | None = None
+    #: The file, folder or glob that it was found by.
+    source: str | None = None
 
     @property
     def shown(self) -> str:
@@ -74,7 +76,9 @@ def find_images(
             if name != argument and path in excluded:
                 continue
             if name == argument or _is_image(name):
-                entry = Entry(os.path.normpath(name), path, path[above:])
+                entry = Entry(
+                    os.path.normpath(name), path, path[above:], source=os.path.normpath(argument)
+                )
                 entries.setdefault(path, entry)
             else:
                 passed_over += 1

@@ -21,11 +21,12 @@ def groups_page(comparison: GroupComparison) -> str:
 def _title(outcome: Outcome) -> str:
     kind = ", dequantized" if outcome.column == "dequantized" else ""
     region = f", region {outcome.region}" if outcome.region else ""
+    kind += f", channel {outcome.channel}" * (outcome.channel != "gray")
     return f"{outcome.measure}{kind}, scale {outcome.scale}{region}"
 
 
 def _subjects(outcome: Outcome, paired: bool) -> str:
-    figure = new_figure(max(3.1, 0.9 * len(outcome.groups)), 3.3)
+    figure = new_figure(max(3.1, min(0.9 * len(outcome.groups), 11)), 3.3)
     axes, rng = figure.subplots(), np.random.default_rng(0)
     tracks: dict[str, list[tuple[float, float]]] = {}
     for place, group in enumerate(outcome.groups):
@@ -41,4 +42,5 @@ def _subjects(outcome: Outcome, paired: bool) -> str:
         axes.plot(*zip(*points, strict=True), color="#bbbbbb", lw=0.7, zorder=0)
     axes.set_xticks(range(len(outcome.groups)), [literal(group[:20]) for group in outcome.groups])
     axes.set(xlim=(-0.6, len(outcome.groups) - 0.4), ylabel=f"{outcome.measure} entropy")
+    axes.tick_params("x", labelrotation=90 * (len(outcome.groups) > 12))
     return figure_uri(figure)

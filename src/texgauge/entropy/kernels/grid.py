@@ -52,3 +52,27 @@ def steps(values: Array, low: float, high: float, noise: float, most: int) -> in
                 seen[level] = value
             return count
     return 0
+
+
+@kernel
+def used_and_ends(histogram: Array, few: int) -> tuple[int, Array]:
+    """The number of levels in use, and the `few` lowest and highest values, outermost first."""
+    ends = np.empty((2, few), np.int64)
+    for side in range(2):
+        level, found = side * (len(histogram) - 1), 0
+        while found < few:
+            ends[side, found : found + histogram[level]] = level
+            found, level = found + histogram[level], level + 1 - 2 * side
+    return np.count_nonzero(histogram), ends  # type: ignore[return-value]
+
+
+@kernel
+def largest_square(inside: Array) -> int:
+    """The side of the largest square that lies wholly in a region."""
+    sides, best = np.zeros(inside.shape[1] + 1, np.int32), 0  # of those that end at each column
+    for line in inside:
+        diagonal = 0
+        for col, counts in enumerate(line):
+            side = min(diagonal, sides[col], sides[col + 1]) + 1 if counts else 0
+            diagonal, sides[col + 1], best = sides[col + 1], side, max(best, side)
+    return best

@@ -218,3 +218,45 @@ def dispersion_row(
                 out[place] += _term(count, total)
         counts[:] = 0
     return out
+
+
+@kernel
+def stray_row(values: Array, inside: Array, width: int, step: int, fewest: int) -> Array:
+    """Whether each window along a band may have stray pixels.
+
+    That takes a gap, among its outermost values, of over a quarter of the range within them.
+    """
+    few = max(len(values) * width // 1000, 1) + 1
+    # Each column's lowest values, and its highest ones negated, in order.
+    ends, counts = np.full((values.shape[1], 2, few), np.inf), np.zeros(values.shape[1], np.int64)
+    for row in range(len(values)):
+        for col in range(values.shape[1]):
+            if inside[row, col]:
+                counts[col] += 1
+                _insert(ends[col, 0], np.float64(values[row, col]))
+                _insert(ends[col, 1], -np.float64(values[row, col]))
+    out, own = np.zeros((values.shape[1] - width) // step + 1, np.bool_), np.empty((2, few))
+    for place in range(len(out)):
+        own[:], count = np.inf, 0
+        for col in range(place * step, place * step + width):
+            count += counts[col]
+            for side in range(2):
+                for rank in range(few):
+                    if ends[col, side, rank] >= own[side, -1]:
+                        break
+                    _insert(own[side], ends[col, side, rank])
+        bulk = -own[1, -1] - own[0, -1]
+        for rank in range(1, few if count >= fewest else 0):
+            jump = max(own[0, rank] - own[0, rank - 1], own[1, rank] - own[1, rank - 1])
+            out[place] |= 4 * jump > bulk
+    return out
+
+
+@inline
+def _insert(ordered: Array, value: float) -> None:
+    at = len(ordered) - 1
+    if value < ordered[at]:
+        while at and ordered[at - 1] > value:
+            ordered[at] = ordered[at - 1]
+            at -= 1
+        ordered[at] = value

@@ -2,8 +2,6 @@
 
 Numba vectorizes loops, but cannot keep a 512-bit set in a register from one statement to the next.
 LLVM lowers these operations to whatever the processor has, so they run anywhere.
-
-Numba's cache does not notice changes to this file: after one, delete the ``__pycache__`` here.
 """
 
 import operator

@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike
 from texgauge.core.checks import as_flag, as_shape
 from texgauge.core.threads import limited, map_blocks, spans
 from texgauge.core.types import Array, Shape
+from texgauge.entropy import kernels
 from texgauge.entropy.base import Measure
+from texgauge.entropy.field import Field
 from texgauge.entropy.maps.windows import Windows
 from texgauge.entropy.preparing import as_image, prepare
 from texgauge.entropy.registry import configured
 from texgauge.entropy.result import UndefinedEntropyWarning
+from texgauge.entropy.strays import FEWEST_PIXELS
 
 
 def entropy_map(
@@ -72,28 +75,60 @@ def all_maps(
         shape, size, as_shape(step, "step"), as_flag(keep_range, "keep_range"), complete
     )
     names = ("value", *(measure.mapped if complete else ()))
-    field = prepare(pixels, inside, measure.value_range)
+    field = (
+        measure.prepared(pixels, inside)
+        if keep_range
+        else prepare(pixels, inside, measure.value_range)
+    )
     fitting = (
         windows.positions(measure.templates(field)) if field and measure.fits(size) else (0, 0)
     )
     if field is None or measure.shortage(math.prod(fitting)):
         return {name: np.full(windows.shape, np.nan) for name in names}
     whole = field.pinned() if keep_range else field
+    robust = [n for n in names if n in measure.robust or (n == "value" and measure.robust_value)]
     if quick := measure.quick_map(whole, windows):
-        return {name: quick[name] + 0.0 for name in names}
-    maps = np.empty((len(names), *windows.shape))
+        maps = np.array([quick[name] for name in names]) + 0.0
+        pending = np.empty(0, int)
+        if keep_range and whole.clean and robust:
+            if clean := measure.quick_map(whole.clean, windows):
+                maps[[names.index(name) for name in robust]] = [
+                    clean[name] + 0.0 for name in robust
+                ]
+            else:
+                pending = np.arange(maps[0].size)
+        elif not keep_range and (robust or measure.drop_strays):
+            pending = _maybe_with_strays(field, windows)
+    else:
+        maps, pending = np.empty((len(names), *windows.shape)), np.arange(math.prod(windows.shape))
 
     def measure_windows(span: tuple[int, int]) -> None:
-        for row, col in (divmod(number, windows.shape[1]) for number in range(*span)):
+        for row, col in (
+            divmod(number, windows.shape[1]) for number in pending[slice(*span)].tolist()
+        ):
             box = windows.box(row, col)
             if keep_range:
                 part = whole.part(box)
             else:
                 part = measure.field(pixels[box], None if inside is None else inside[box])
-            result = measure.of_fields([part])
+            result = measure.of_fields([part], complete=len(names) > 1)
             maps[:, row, col] = [getattr(result, name) for name in names]
 
     # Small windows spend their time in Python, where a second thread only gets in the way.
     with limited(1 if math.prod(fitting) < 400 else None):
-        map_blocks(measure_windows, spans(maps[0].size, 2**15 // math.prod(fitting)))
+        map_blocks(measure_windows, spans(len(pending), 2**15 // math.prod(fitting)))
     return dict(zip(names, maps, strict=True))
+
+
+def _maybe_with_strays(field: Field, windows: Windows) -> Array:
+    """The flat numbers of the windows that may have stray pixels of their own."""
+    if math.prod(windows.size) < FEWEST_PIXELS:
+        return np.empty(0, int)
+    inside = np.ones(field.values.shape, bool) if field.inside is None else field.inside
+
+    def row(rows: Array) -> Array:
+        band = slice(rows[0], rows[-1] + 1)
+        layout = windows.size[1], windows.step[1]
+        return kernels.sliding.stray_row(field.values[band], inside[band], *layout, FEWEST_PIXELS)
+
+    return np.flatnonzero(windows.map_rows(row, np.arange(len(inside)), windows.size[0]))

@@ -39,7 +39,7 @@ FEWEST_LEVELS = 16
 class Distribution(Measure):
     uses_range = True
     reports: ClassVar[Mapping[str, type]] = {"dequantized": float}
-    mapped = ("dequantized",)
+    mapped = robust = ("dequantized",)
 
     bins: int = option(512, partial(as_int, low=2, high=MAX_BINS), int, "Bins of the histogram.")
     binning: str = option(
@@ -54,6 +54,10 @@ class Distribution(Measure):
     @property
     def unit(self) -> float:
         return math.log(self.bins if self.normalize else self.base)
+
+    @property
+    def robust_value(self) -> bool:
+        return self.binning == "dequantized"
 
     def shortage(self, windows: int) -> str | None:
         if windows < 2 or self.bins <= windows * (windows - 1):
@@ -85,7 +89,7 @@ class Distribution(Measure):
         )
 
     def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
-        used = field.survey[0]
+        used = field.survey.used
         if not field.discrete or not 1 < used < FEWEST_LEVELS:
             details["dequantized"] = shannon(tally.counts[1]) / self.unit + 0.0
         elif self.binning == "dequantized":
@@ -142,6 +146,7 @@ def distribution_entropy(
     levels: int | None = None,
     value_range: tuple[float, float] | None = None,
     delay: int = 1,
+    drop_strays: bool = False,
     normalize: bool = True,
     base: float = math.e,
     mask: ArrayLike | None = None,
@@ -154,7 +159,8 @@ def distribution_entropy(
     that histogram over ``log(bins)`` (Azami et al. 2017). `image` is gray, on any scale.
 
     ``binning="range"`` is the published value, which falls when an image merely uses fewer gray
-    levels; ``"dequantized"`` removes that; ``"observed"`` places the bins as EntropyHub does.
+    levels; ``"dequantized"`` removes that, and leaves out stray pixels as `drop_strays` does;
+    ``"observed"`` places the bins as EntropyHub does.
     `value_range` clips the image and fixes the range, and `levels` requantizes it. Past 65,536
     templates the value is estimated to within `error`; ``error=0`` is always exact.
 
@@ -166,5 +172,11 @@ def distribution_entropy(
     """
     options = {"levels": levels, "value_range": value_range, "delay": delay, "base": base}
     return Distribution.with_options(
-        m=m, bins=bins, error=error, binning=binning, normalize=normalize, **options
+        m=m,
+        bins=bins,
+        error=error,
+        binning=binning,
+        normalize=normalize,
+        drop_strays=drop_strays,
+        **options,
     ).value(image, mask, threads)

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from texgauge.core.types import PathName
@@ -15,6 +15,7 @@ FILE_SYNONYMS = dict.fromkeys(
     ("filename", "file_name", "file_path", "files", "image", "image_name", "image_path", "path"),
     "file",
 )
+_ABSOLUTE = re.compile(r"[\\/~]|[A-Za-z]:")
 
 
 class Listed(NamedTuple):
@@ -38,13 +39,14 @@ def read_listing(
 ) -> Iterator[Listed]:
     """The rows of a table with the columns ``file`` and ``group``, matched to known `files`.
 
-    A file may be named by any end of its path that is unambiguous, with or without its ending.
+    A file may be named by its path from the table's folder, or by any end of its path that is
+    unambiguous, with or without its ending.
     """
-    by_stem = defaultdict(list)
-    for file in files:
-        by_stem[folded(stem(path_parts(file)[-1]))].append(file)
-    for line, cells in read_sheet(path, ("file", "group"), {**FILE_SYNONYMS, **synonyms}, encoding):
-        where, found = f"{path}, line {line}: {cells['file']}", _matches(cells["file"], by_stem)
+    rows = read_sheet(path, ("file", "group"), {**FILE_SYNONYMS, **synonyms}, encoding)
+    known = _Known(list(files), [cells["file"] for _, cells in rows])
+    for line, cells in rows:
+        name = cells["file"]
+        where, found = f"{path}, line {line}: {name}", known.matches(name, os.path.dirname(path))
         if len(found) > 1:
             raise ValueError(f"{where} could be {found[0]} or {found[1]}; give more of its path")
         yield Listed(where, cells, found[0] if found else None)
@@ -65,14 +67,57 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def _matches(name: str, by_stem: dict[str, list[str]]) -> list[str]:
-    """The files that share the longest end with `name`: a folder at least, if both have one."""
-    *folders, base = (folded(part) for part in path_parts(name) or [""])
-    scores = {}
-    for file in by_stem.get(stem(base), []):
-        *own, own_base = (folded(part) for part in path_parts(file))
-        shared = len(os.path.commonprefix([folders[::-1], own[::-1]]))
-        if base in (own_base, stem(own_base)) and (shared or not (folders and own)):
-            scores[file] = shared, file.endswith(name)
-    best = max(scores.values(), default=None)
-    return [file for file, score in scores.items() if score == best]
+class _Index:
+    """Files by an end of their paths. Most ends have one, and then need no list."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+        self._more: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, key: Sequence[str], file: str) -> None:
+        if self._first.setdefault(text := "/".join(key), file) != file:
+            self._more[text].append(file)
+
+    def get(self, key: Sequence[str]) -> list[str]:
+        text = "/".join(key)
+        return [self._first[text], *self._more.get(text, ())] if text in self._first else []
+
+    def longest(self, key: Sequence[str]) -> tuple[str, list[str]]:
+        """The folders above the longest end of `key` that has files, and those files."""
+        for start in range(len(key)):
+            if found := self.get(key[start:]):
+                return "/".join(key[:start]), found
+        return "", []
+
+
+class _Known:
+    """Finds the files that a name may mean, without looking at the others."""
+
+    def __init__(self, files: list[str], listed: list[str]) -> None:
+        self._whole, self._ends, self._below_root = _Index(), _Index(), _Index()
+        root = os.path.commonprefix(["/".join(_key(file)) for file in files]).count("/")
+        for file in files:
+            *folders, name = _key(file)
+            for key in {(*folders, name), (*folders, stem(name))}:
+                self._whole.add(key, file)
+                self._below_root.add(key[root:], file)
+                for start in range(1, len(key)):
+                    self._ends.add(key[start:], file)
+        # A study may have been moved since its absolute paths were listed, but only as a whole.
+        splits = (self._below_root.longest(_key(name)) for name in listed if _ABSOLUTE.match(name))
+        self._moved = len({above for above, found in splits if found}) == 1
+
+    def matches(self, name: str, folder: str) -> list[str]:
+        key = _key(name)
+        found = (
+            self._whole.get(_key(os.path.normpath(os.path.join(folder, name))))
+            or self._whole.get(key)
+            or self._ends.get(key)
+            or self._whole.longest(key)[1]
+            or (self._below_root.longest(key)[1] if self._moved and _ABSOLUTE.match(name) else [])
+        )
+        return [file for file in found if file.endswith(name)] or found
+
+
+def _key(path: str) -> list[str]:
+    return [folded(part) for part in path_parts(path) if part != ".."] or [""]

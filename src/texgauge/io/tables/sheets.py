@@ -10,6 +10,13 @@ from pathlib import Path
 from texgauge.core.types import PathName
 from texgauge.io.tables.rows import unescape
 
+#: What spreadsheets and editors save in. Rarer encodings would win on a table of few words.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "koi8-r"),
+    *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
+)
+
 
 def read_sheet(
     path: PathName,
@@ -64,11 +71,7 @@ def _grids(path: Path, encoding: str | None) -> Iterator[list[list[str]]]:
             )
             yield [[_text(cell) for cell in row] for row in cells]
         return
-    from charset_normalizer import from_path
-
-    text = str(
-        from_path(path, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], threshold=1).best()
-    )
+    text = _decoded(path, encoding)
     try:
         if path.suffix.lower() == ".jsonl":
             objects = [json.loads(line) for line in text.split("\n") if line.strip()]
@@ -80,6 +83,22 @@ def _grids(path: Path, encoding: str | None) -> Iterator[list[list[str]]]:
             yield list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     except (csv.Error, json.JSONDecodeError) as error:
         raise ValueError(f"cannot read the table {path}: {error}") from None
+
+
+def _decoded(path: Path, encoding: str | None) -> str:
+    import chardet
+
+    data = path.read_bytes()
+    found = (
+        encoding
+        or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    )
+    try:
+        return data.decode(found or "utf-8")
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(
+            f"cannot read the table {path} as text ({error}); name its encoding with --encoding"
+        ) from None
 
 
 def _text(cell: object) -> str:
