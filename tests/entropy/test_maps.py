@@ -9,6 +9,8 @@ from skimage import data
 import texgauge as tg
 from texgauge.core.regions import eroded, patch_boxes
 from texgauge.entropy.maps.mapping import all_maps
+from texgauge.entropy.maps.windows import Windows
+from texgauge.entropy.preparing import prepare
 from texgauge.entropy.registry import MEASURES, configured
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
@@ -120,7 +122,8 @@ def test_float_scales_are_block_means():
     }
     for name, options in equivalents.items():
         expected = tg.measure(means, name, **options).value
-        assert tg.multiscale_entropy(image, name, scales=2)[1] == pytest.approx(expected, abs=1e-9)
+        limit = 1e-6 if name == "fuzzy" else 1e-9  # off a grid, it is in single precision
+        assert tg.multiscale_entropy(image, name, scales=2)[1] == pytest.approx(expected, abs=limit)
 
 
 def test_scales_past_the_image_have_no_value():
@@ -145,4 +148,51 @@ def test_erosion_is_by_a_disk_and_from_the_edges_too():
     inside = ndimage.gaussian_filter(RNG.normal(size=(60, 70)), 5) > -0.02
     assert_array_equal(
         eroded(inside, 3), ndimage.binary_erosion(inside, np.hypot(*np.ogrid[-3:4, -3:4]) <= 3)
+    )
+
+
+def patchwork(kind):
+    """Several tiles, with windows that are flat, nearly so, on a grid, or have pairs on an edge."""
+    rng, levels = np.random.default_rng(8), data.grass()[:60, :75].astype(np.int64)
+    if kind != "floats":
+        levels[:20, :20], levels[40:, :20] = 9, 4 * rng.integers(0, 2, (20, 20))
+        return levels * {"8-bit": 1, "wide": 999}[kind] + (kind == "wide") * np.eye(60, 75, 30, int)
+    image = (levels + rng.random(levels.shape)).astype(np.float32).astype(float)
+    image[:20, :20], image[40:, :20] = 0.1, np.float32(levels[40:, :20] / 255)
+    image[:20, 55:] = 50 + 1e-9 * rng.random((20, 20))
+    image[40:, 55:] = rng.choice([0, 0.5, 1, np.pi / 4, np.e / 3], (20, 20))
+    return image
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "options"),
+    [
+        ("distribution", "floats", {}),
+        ("distribution", "floats", {"entry": "dequantized", "m": (3, 1), "bins": 64}),
+        ("dispersion", "floats", {}),
+        ("dispersion", "wide", {"classes": 4}),
+        *(("sample", kind, {"r": 0.5}) for kind in ("floats", "8-bit", "wide")),
+        ("sample", "floats", {"tolerance": 0.5, "m": 1}),
+        ("sample", "8-bit", {"r": 0, "m": 1}),
+    ],
+)
+@pytest.mark.parametrize("masked", [False, True])
+def test_windows_with_limits_of_their_own(name, kind, options, masked):
+    image, step = patchwork(kind), (1, 2) if masked else (1, 1)
+    mask = np.random.default_rng(9).random(image.shape) < 0.97 if masked else None
+    measure = configured(name, **{k: v for k, v in options.items() if k != "entry"})
+    quick = measure.quick_map(
+        prepare(image, mask), Windows(image.shape, (14, 15), step, False, True)
+    )
+    assert quick["unsure"].mean() < 0.2
+    found = all_maps(image, measure, (14, 15), step, mask=mask)[options.get("entry", "value")]
+    expected = by_loop(image, name, (14, 15), (3 * step[0], 2 * step[1]), mask, **options)
+    assert_allclose(found[::3, ::2], expected, atol=1e-12)
+
+
+def test_a_tile_with_more_pairs_than_are_held_at_once():
+    image = np.random.default_rng(10).random((76, 76))
+    found = tg.entropy_map(image, window=45)
+    assert_allclose(
+        found[::31, ::31], by_loop(image, "distribution", (45, 45), (31, 31)), atol=1e-12
     )

@@ -4,8 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 from skimage import data
 
@@ -13,7 +15,8 @@ import texgauge as tg
 from texgauge.entropy import kernels
 from texgauge.entropy.counting import distances
 from texgauge.entropy.counting.binning import IntegerBins, float_counter
-from texgauge.entropy.counting.matching import close_counter, count_matches
+from texgauge.entropy.counting.histograms import counting_for
+from texgauge.entropy.counting.matching import close_counter, count_among, count_matches
 from texgauge.entropy.counting.pairing import all_pairs
 from texgauge.entropy.counting.templates import Templates
 from texgauge.entropy.preparing import prepare
@@ -46,7 +49,7 @@ def test_distance_histograms(name, m):
     expected = np.bincount(chebyshev(image, mask, m).astype(int), minlength=top + 1)
     methods = [method for method in distances.METHODS.values() if method.cost(templates)]
     assert len(methods) == (3 if 1 < m[0] * m[1] < 5 else 2)
-    for method in methods:
+    for method in methods + [distances.METHODS["ranked wedges"]] * (m != (1, 1)):
         assert_array_equal(method.run(templates), expected)
     # The kernels for deeper data, on the same levels.
     levels, bins = templates.values, IntegerBins(top, templates.field.ruler.span, 1000, None)
@@ -60,6 +63,80 @@ def test_distance_histograms(name, m):
         assert_array_equal(all_pairs(templates, counter).reshape(-1, top + 1).sum(axis=0), expected)
 
 
+def deep_image(rng, kind):
+    shape = rng.integers(20, 45, 2)
+    if kind == "extremes":
+        return rng.choice(np.array([0, 1, 2, 32767, 32768, 65533, 65535], np.uint16), shape)
+    if kind == "floats":
+        return np.where(rng.random(shape) < 0.3, 0, rng.standard_cauchy(shape))
+    if kind == "edges":  # halves of a bin, and their neighbors, with one pixel off that grid
+        image = rng.integers(0, 1023, shape) * rng.random() / 3
+        image += np.spacing(image) * rng.integers(-2, 3, shape)
+        step = image.max() / np.rint(image.max() / np.diff(np.unique(image.round(9))).min())
+        image[0, :3] = 0, 1022 * step, np.pi * step
+        return image
+    return rng.integers(0, {"12-bit": 4096, "16-bit": 65536, "wide": 2**30}[kind], shape)
+
+
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from(["extremes", "floats", "edges", "12-bit", "16-bit", "wide"]),
+    st.sampled_from([(1, 2), (2, 2), (3, 1), (2, 4), (3, 3)]),
+    st.sampled_from([2, 37, 512]),
+    st.booleans(),
+)
+def test_wedges_and_pairs_fill_the_bins_of_deep_data_alike(seed, kind, m, bins, dequantized):
+    rng = np.random.default_rng(seed)
+    image = deep_image(rng, kind)
+    mask = rng.random(image.shape) < rng.choice([0.97, 2])
+    mask[0] = True
+    templates = Templates(prepare(image, mask), m, 1)
+    found, span = chebyshev(image, mask, m), np.ptp(image[mask]).item()
+    if image.dtype.kind == "f":
+        expected = [np.bincount(np.ceil(found * ((bins - 1) / span) - 0.5).astype(int), None, bins)]
+    else:
+        plain = (2 * found.astype(int) * (bins - 1) + span - 1) // (2 * span)
+        values, counts = np.unique(found, return_counts=True)
+        low, high = np.maximum(values - 0.5, 0), np.minimum(values + 0.5, span)
+        edges = (np.arange(bins + 1)[:, None] - 0.5) * span / (bins - 1)
+        spread = np.diff(np.clip((edges - low) / (high - low), 0, 1) @ counts)
+        expected = [np.bincount(plain, minlength=bins), spread][: 1 + dequantized]
+    counting = counting_for(templates, bins, False, dequantized)
+    for histograms in (
+        counting.shortcut(),
+        counting.histograms(all_pairs(templates, counting.counter)),
+    ):
+        assert_array_equal(histograms[0], expected[0])
+        assert_allclose(histograms, expected, atol=1e-3)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 3, 25, 3000]), st.sampled_from([1, 9, 30, 62]))
+def test_the_kernels_own_sort(seed, count, bits):
+    rng = np.random.default_rng(seed)
+    keys = rng.integers(-(2**bits) // 2, 2**bits // 2, count) >> rng.integers(0, bits, count)
+    ordered = keys.copy()
+    assert_array_equal(kernels.sorting.sort(ordered), np.argsort(keys, kind="stable"))
+    assert_array_equal(ordered, np.sort(keys))
+
+
+@pytest.mark.parametrize(("r", "n"), [(0.2, 2), (0.05, 2), (0.001, 2), (0.3, 1), (0.2, 2.5)])
+@pytest.mark.parametrize(
+    "kind", ["8-bit", "12-bit", "16-bit", "wide", "floats", "smooth", "offset"]
+)
+def test_fuzzy_weights(kind, r, n):
+    rng, grass = np.random.default_rng(7), data.grass()[:40, :45]
+    fine = {"smooth": 0.001, "offset": 1e6}.get(kind, 0) + grass + rng.random(grass.shape)
+    image = {"8-bit": grass, "smooth": np.cumsum(fine, 0), "offset": fine}.get(kind)
+    image = deep_image(rng, kind) if image is None else image
+    blocks, sums = sliding_window_view(image / image.std(), (3, 3)), []
+    for side in (2, 3):
+        vectors = blocks[..., :side, :side].reshape(-1, side * side)
+        found = pdist(vectors - vectors.mean(axis=1, keepdims=True), "chebyshev")
+        sums.append(np.exp(-(found**n) / r).sum())
+    limit = 1e-6 if image.dtype.kind == "f" else 1e-11
+    assert tg.fuzzy_entropy(image, r=r, n=n) == pytest.approx(np.log(sums[0] / sums[1]), abs=limit)
+
+
 @pytest.mark.parametrize(("m", "tolerance"), [((1, 1), 0), ((2, 2), 3), ((2, 2), 70), ((3, 4), 90)])
 @pytest.mark.parametrize("name", IMAGES)
 def test_matches(name, m, tolerance):
@@ -67,11 +144,13 @@ def test_matches(name, m, tolerance):
     mask = np.random.default_rng(5).random(image.shape) < 0.995
     expected = [(chebyshev(image, mask, size, large) <= tolerance).sum() for size in (m, large)]
     templates = Templates(prepare(image, mask), m, 1, enlarged=True)
-    counter = close_counter(tolerance, [(n, n) for n in (templates.inner, templates.depth)])
+    counter = close_counter(tolerance, templates.depth)
     for dtype in (np.uint8, np.uint16, np.uint64, np.float64):
         templates.values = templates.values.astype(dtype)
         assert count_matches(templates, tolerance).tolist() == expected
-        assert all_pairs(templates, counter).tolist() == expected
+        assert all_pairs(templates, counter).tolist() == expected[1:]
+        top = templates.field.top
+        assert count_among(templates.inner, tolerance, top, templates.planes()).tolist() == expected
 
 
 @pytest.mark.parametrize("count", [2, 3, 17, 100, 4099])

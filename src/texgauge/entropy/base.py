@@ -5,7 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
@@ -25,6 +25,7 @@ from texgauge.entropy.options import as_base, as_range, option
 from texgauge.entropy.preparing import as_image, prepare
 from texgauge.entropy.result import Result, Undefined, UndefinedEntropyWarning
 
+_PLAIN = frozenset((int, float, str, bool, type(None)))
 _OF_THE_SPECIMEN = ("gray_steps", "source_levels", "bulk_share")
 #: The entries of `Result.details` that every measure has.
 FACTS = ("range_low", "range_high", "gray_step", *_OF_THE_SPECIMEN, "strays", "stray_shift")
@@ -70,6 +71,11 @@ class Measure(ABC):
     @classmethod
     def with_options(cls, **options: Any) -> Self:
         """The measure with these settings; an unknown one is an error that lists the others."""
+        plain = all(type(value) in _PLAIN for value in options.values())
+        return _kept(cls, **options) if plain else cls._checked(**options)  # type: ignore[return-value]
+
+    @classmethod
+    def _checked(cls, **options: Any) -> Self:
         if unknown := options.keys() - (known := [setting.name for setting in fields(cls)]):
             raise TypeError(
                 f"{cls.__name__.lower()} entropy has no option {min(unknown)!r}; "
@@ -83,7 +89,10 @@ class Measure(ABC):
 
     @abstractmethod
     def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
-        """The value of the counts, or raise `Undefined`. Fills in the entries of `reports`."""
+        """The value of the counts, or raise `Undefined`. Fills in the entries of `reports`.
+
+        `details` is empty if they are not wanted.
+        """
 
     @property
     def robust_value(self) -> bool:
@@ -118,12 +127,17 @@ class Measure(ABC):
         field = field.quantized(self.levels) if self.levels else field
         return Templates(field, self.m, self.delay, self.enlarged)
 
-    def field(self, pixels: Array, inside: Array | None) -> Field | None:
-        """The field of a checked image, cropped to the region so that a mask equals a crop."""
+    def field(self, pixels: Array, inside: Array | None, *, complete: bool = True) -> Field | None:
+        """The field of a checked image, cropped to the region so that a mask equals a crop.
+
+        Unless it is for a `complete` result, stray pixels are looked for only if they matter.
+        """
         if inside is not None and inside.any():
             box = bounding_box(inside)
             pixels, inside = pixels[box], inside[box]
-        return self.prepared(pixels, inside)
+        if complete or self.drop_strays or self.robust_value:
+            return self.prepared(pixels, inside)
+        return prepare(pixels, inside, self.value_range)
 
     def prepared(
         self, pixels: Array, inside: Array | None, strays: Array | None = None
@@ -146,8 +160,11 @@ class Measure(ABC):
         *,
         complete: bool = True,
     ) -> Result:
-        with limited(threads), splitting(executor):
-            return self.of_fields([self.field(*as_image(image, mask))], complete=complete)
+        if threads is not None or executor is not None:
+            with limited(threads), splitting(executor):
+                return self.of_image(image, mask, complete=complete)
+        field = self.field(*as_image(image, mask), complete=complete)
+        return self.of_fields([field], complete=complete)
 
     def of_fields(self, given: Sequence[Field | None], *, complete: bool = True) -> Result:
         """The result for one field, or for the pooled counts of several that share a ruler.
@@ -155,10 +172,10 @@ class Measure(ABC):
         A `complete` one also has what a second count, without the stray pixels, tells.
         """
         if not any(field and field.clean for field in given):
-            return self._result(given)
+            return self._result(given, complete)
         cleaned = [field and (field.clean or field) for field in given]
         if not complete:
-            return self._result(cleaned if self.robust_value else given)
+            return self._result(cleaned if self.robust_value else given, complete)
         clean = self._result(cleaned)
         result = clean if self.robust_value else self._result(given)
         field = next(field for field in given if field and field.clean)
@@ -180,35 +197,32 @@ class Measure(ABC):
         )
         return replace(result, error=error, message=message, details=details)
 
-    def _result(self, given: Sequence[Field | None]) -> Result:
-        details = dict.fromkeys((*FACTS, *self.reports), math.nan)
+    def _result(self, given: Sequence[Field | None], complete: bool = True) -> Result:
+        details = dict.fromkeys((*FACTS, *self.reports), math.nan) if complete else {}
         found = [field for field in given if field is not None]
         if not found:
             message = "the region is empty; check the mask"
             return Result(math.nan, "empty_region", message=message, details=details)
         sets = [self.templates(field) for field in found if self.fits(field.values.shape)]
-        windows, ruler = max((each.count for each in sets), default=0), found[0].ruler
-        first = sets[0].field if sets else found[0]
-        low = ruler.origin + ruler.step * ruler.low
-        details.update(range_low=float(low), range_high=float(low + ruler.step * ruler.span))
-        if first.top:
-            details["gray_step"] = float(first.ruler.step)
-        used, own = first.survey.used, found[0].survey
-        steps = float(ruler.span) if found[0].discrete else math.nan
-        details.update(gray_steps=steps, source_levels=float(own.used), bulk_share=own.bulk)
-        details.update(strays=0, stray_shift=0.0)
-        result = Result(math.nan, "too_small", math.nan, windows, used, "", details)
-        if message := self.shortage(windows) or "":
-            return replace(result, message=message)
+        windows = max([each.count for each in sets], default=0)
+        first, used, remark = sets[0].field if sets else found[0], 0, ""
+        if complete:
+            used = first.survey.used
+            details |= found[0].facts
+            details["gray_step"] = float(first.ruler.step) if first.top else math.nan
+            if details["bulk_share"] < 0.5 and self.uses_range and self.value_range is None:
+                remark = "a few pixels set the range; mask them, or set value_range"
+        if lack := self.shortage(windows):
+            return Result(math.nan, "too_small", math.nan, windows, used, lack, details)
+        for each in sets:
+            each.complete = complete
         tally = pooled([self.tally(each) for each in sets if each.count > 1])
         try:
             value = self.evaluate(tally, first, details) + 0.0  # never −0.0
         except Undefined as reason:
-            return replace(result, status="undefined", message=str(reason))
-        if own.bulk < 0.5 and self.uses_range and self.value_range is None:
-            message = "a few pixels set the range; mask them, or set value_range"
+            return Result(math.nan, "undefined", math.nan, windows, used, str(reason), details)
         status = "ok" if tally.error is None else "estimated"
-        return Result(value, status, tally.error or 0.0, windows, used, message, details)
+        return Result(value, status, tally.error or 0.0, windows, used, remark, details)
 
     def value(self, image: ArrayLike, mask: ArrayLike | None, threads: int | None) -> float:
         """The value alone, with a warning where there is none."""
@@ -218,3 +232,9 @@ class Measure(ABC):
                 f"{result.status}: {result.message}", UndefinedEntropyWarning, stacklevel=3
             )
         return result.value
+
+
+@lru_cache(maxsize=256, typed=True)
+def _kept(kind: type[Measure], /, **options: Any) -> Measure:
+    """Checking the settings would take a good part of a call on a small image."""
+    return kind._checked(**options)

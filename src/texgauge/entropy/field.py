@@ -13,34 +13,38 @@ from texgauge.core.types import Array
 from texgauge.entropy import kernels
 from texgauge.entropy.strays import FEWEST_PIXELS, find_strays, most_strays
 
+#: Exact; whole numbers stay `int` where they can, which is many times quicker.
+Number = Fraction | int
+
 
 def exact(number: float) -> Fraction:
     """A setting as the decimal that was typed, so that 0.3 × 10 is not just under 3."""
     return Fraction(number) if float(number).is_integer() else Fraction(repr(float(number)))
 
 
-@dataclass(frozen=True)
-class Ruler:
+class Ruler(NamedTuple):
     """How to read the values of a field. All but `origin` and `step` are in the field's units."""
 
     #: The pixel value is ``origin + step * value``.
-    origin: Fraction
-    step: Fraction
+    origin: Number
+    step: Number
     #: The range: where it starts and how long it is.
-    low: Fraction
-    span: Fraction
+    low: Number
+    span: Number
     #: The relative doubt about `step`, for a grid that was found in floats.
-    doubt: Fraction = Fraction(0)
+    doubt: Number = 0
     #: The mean and variance of a larger or finer image that this field stands for.
     moments: tuple[Fraction, Fraction] | None = None
 
-    def moved(self, shift: Fraction | int, unit: Fraction | int) -> "Ruler":
+    def moved(self, shift: Number, unit: Number) -> "Ruler":
         """The ruler for the values ``(value − shift) / unit``."""
         if (shift, unit) == (0, 1):
             return self
         moments = self.moments and ((self.moments[0] - shift) / unit, self.moments[1] / unit**2)
-        origin, low = self.origin + self.step * shift, (self.low - shift) / unit
-        return Ruler(origin, self.step * unit, low, self.span / unit, self.doubt, moments)
+        low, span = Fraction(self.low - shift, unit), Fraction(self.span, unit)
+        return Ruler(
+            self.origin + self.step * shift, self.step * unit, low, span, self.doubt, moments
+        )
 
 
 class Usage(NamedTuple):
@@ -59,7 +63,7 @@ class Field:
 
     Integer images, and floats on an even grid, are *discrete*: unsigned levels in the narrowest
     type, less their minimum and divided by their greatest common divisor. One picture therefore has
-    one field, whatever its unit and offset. Other floats are ``float64``, scaled to within ±1.
+    one field, whatever its unit and offset. Other floats are ``float64``.
     """
 
     values: Array
@@ -98,23 +102,38 @@ class Field:
             return self.ruler.moments
         if not self.narrow:
             return Fraction(self.region.mean(dtype=float)), Fraction(self.region.var(dtype=float))
-        levels, count = np.arange(self.top + 1), len(self.region)
-        mean = Fraction(int(self.histogram @ levels), count)
-        return mean, Fraction(int(self.histogram @ levels**2), count) - mean**2
+        count, (total, squares) = len(self.region), kernels.grid.sums(self.region)
+        return Fraction(total, count), Fraction(squares * count - total**2, count**2)
 
     @cached_property
     def survey(self) -> Usage:
         count = len(self.region)
         few = min(most_strays(count) + 1, count)
-        if self.narrow:
+        if self.narrow and self.top < 8 * count:
             used, ends = kernels.grid.used_and_ends(self.histogram, few)
         else:
-            ordered = np.sort(self.region)
+            ordered = np.sort(self.region, kind="stable" if self.narrow else None)
             used = int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1
             ends = np.array([ordered[:few], ordered[::-1][:few]])
         (low, inner_low), (high, inner_high) = ends[:, [0, -1]].tolist()
         bulk = (inner_high - inner_low) / (high - low) if count >= 100 and high > low else 1.0
         return Usage(used, bulk, ends)
+
+    @cached_property
+    def facts(self) -> dict[str, float]:
+        """What every complete result says of the field, as if it had no stray pixels."""
+        origin, step, low, span, *_ = self.ruler
+        if (origin, step) != (0, 1):
+            low, span = origin + step * low, step * span
+        return {
+            "range_low": float(low),
+            "range_high": float(low + span),
+            "gray_steps": float(self.ruler.span) if self.discrete else math.nan,
+            "source_levels": float(self.survey.used),
+            "bulk_share": self.survey.bulk,
+            "strays": 0,
+            "stray_shift": 0.0,
+        }
 
     def find_strays(self) -> Array | None:
         """Where its stray pixels are, if it has any."""
@@ -127,7 +146,7 @@ class Field:
         return (
             min(math.floor(distance), self.top)
             if self.discrete
-            else float(min(distance, Fraction(2)))
+            else float(min(distance, Fraction(1e300)))
         )
 
     def from_pixels(self, distance: float) -> Fraction:
@@ -139,7 +158,7 @@ class Field:
 
     def pinned(self) -> "Field":
         """This field, with a ruler that hands its mean and variance on to derived fields."""
-        ruler = replace(self.ruler, moments=self.moments)
+        ruler = self.ruler._replace(moments=self.moments)
         return replace(self, ruler=ruler, clean=self.clean and self.clean.pinned())
 
     def part(self, box: Any, inside: Array | None = None) -> "Field | None":
@@ -155,7 +174,7 @@ class Field:
         ruler = self.ruler
         if not ruler.span:
             return self
-        width = ruler.span / levels
+        width = Fraction(ruler.span, levels)
         if self.discrete:
             firsts = ceilings(ruler.low + width, width, levels - 1)
             firsts = np.maximum(firsts[firsts <= self.top], 0).astype(self.values.dtype)
@@ -165,10 +184,8 @@ class Field:
             steps = np.clip(np.floor(scaled), 0, levels - 1)
         moved = ruler.moved(ruler.low, width)
         if moved.moments:  # flooring lowers the mean by half a step
-            moved = replace(moved, moments=(moved.moments[0] - Fraction(1, 2), moved.moments[1]))
-        field = derive(
-            steps.astype(np.uint16), self.inside, replace(moved, span=Fraction(levels - 1))
-        )
+            moved = moved._replace(moments=(moved.moments[0] - Fraction(1, 2), moved.moments[1]))
+        field = derive(steps.astype(np.uint16), self.inside, moved._replace(span=levels - 1))
         assert field is not None
         return field
 
@@ -189,7 +206,8 @@ def derive(values: Array, inside: Array | None, ruler: Ruler) -> Field | None:
     values, inside = filled(values, inside)
     if values.dtype.kind == "f":
         return Field(np.ascontiguousarray(values), inside, 0, ruler)
-    return as_levels(values, inside, ruler)
+    levels, top, least, unit = reduced(values)
+    return Field(levels, inside, top, ruler.moved(least, unit))
 
 
 def filled(values: Array, inside: Array | None) -> tuple[Array, Array | None]:
@@ -200,18 +218,21 @@ def filled(values: Array, inside: Array | None) -> tuple[Array, Array | None]:
     return np.where(inside, values, values[np.unravel_index(inside.argmax(), inside.shape)]), inside
 
 
-def as_levels(pixels: Array, inside: Array | None, ruler: Ruler) -> Field:
-    """The discrete field of integers that `ruler` describes."""
-    least = pixels.min()
+def reduced(pixels: Array) -> tuple[Array, int, int, int]:
+    """Integers as levels; the highest level; and the minimum and divisor that were taken out."""
+    least, most = int(pixels.min()), int(pixels.max())
+    top = most - least
+    levels = np.empty(pixels.shape, level_type(top))
     # The difference may wrap around in a signed type, and is right when read as unsigned.
-    levels = np.subtract(pixels, least, order="C").view(f"u{pixels.itemsize}")
-    top = int(levels.max())
-    levels = levels.astype(level_type(top), copy=False)
+    unsigned = pixels.view(f"u{pixels.itemsize}")
+    np.subtract(
+        unsigned, unsigned.dtype.type(least % 256**pixels.itemsize), out=levels, casting="unsafe"
+    )
     unit = int(kernels.grid.divisor(levels.ravel())) or 1
     if unit > 1:
         top //= unit
         levels = (levels // unit).astype(level_type(top), copy=False)
-    return Field(levels, inside, top, ruler.moved(int(least), unit))
+    return levels, top, least, unit
 
 
 def level_type(top: int) -> Any:

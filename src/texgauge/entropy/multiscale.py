@@ -46,7 +46,13 @@ def multiscale_entropy(
     chosen = configured(measure, **options)
     check_scales(chosen, scales, refined)
     with limited(threads):
-        results = by_scale(chosen, chosen.field(*as_image(image, mask)), scales, refined)
+        results = by_scale(
+            chosen,
+            chosen.field(*as_image(image, mask), complete=False),
+            scales,
+            refined,
+            complete=False,
+        )
     for scale, result in enumerate(results, 1):
         if math.isnan(result.value):
             message = f"scale {scale} is {result.status}: {result.message}"
@@ -60,19 +66,21 @@ def check_scales(measure: Measure, scales: int, refined: bool) -> None:
         raise ValueError("refined pools counts in fixed bins; use binning='range' or 'dequantized'")
 
 
-def by_scale(measure: Measure, field: Field | None, scales: int, refined: bool) -> list[Result]:
+def by_scale(
+    measure: Measure, field: Field | None, scales: int, refined: bool, *, complete: bool = True
+) -> list[Result]:
     """The result at each scale."""
     results = []
     pinned = field.pinned() if field and scales > 1 else None
     for scale in range(1, scales + 1):
         with progress.step(scale - 1, scales):
             if pinned is None or scale == 1:
-                results.append(measure.of_fields([field]))
+                results.append(measure.of_fields([field], complete=complete))
                 continue
             corners = product(range(scale if refined else 1), repeat=2)
             coarse = [_with_clean(pinned, scale, corner) for corner in corners]
             if any(coarse):
-                results.append(measure.of_fields(coarse))
+                results.append(measure.of_fields(coarse, complete=complete))
             else:
                 message = f"no block of {scale} × {scale} fits; use fewer scales or a larger region"
                 results.append(Result(math.nan, "too_small", message=message))

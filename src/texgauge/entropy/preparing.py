@@ -10,12 +10,9 @@ from numpy.typing import ArrayLike
 from texgauge.core.arrays import as_array, as_numbers
 from texgauge.core.limits import check_pixels
 from texgauge.core.masks import as_mask
-from texgauge.core.threads import spans
 from texgauge.core.types import Array
 from texgauge.entropy import kernels
-from texgauge.entropy.field import Field, Ruler, as_levels, exact, filled, level_type
-
-_MOST_STEPS = 65535
+from texgauge.entropy.field import Field, Number, Ruler, exact, filled, level_type, reduced
 
 
 def as_image(image: ArrayLike, mask: ArrayLike | None = None) -> tuple[Array, Array | None]:
@@ -46,23 +43,21 @@ def prepare(
     pixels, inside = filled(pixels.view(np.uint8) if pixels.dtype == bool else pixels, inside)
     if value_range is not None:
         pixels = _clipped(pixels, *value_range)
-    one = Fraction(1)
-    unit = Ruler(0 * one, one, 0 * one, 0 * one)
     field = (
-        _from_floats(pixels, inside, unit)
-        if pixels.dtype.kind == "f"
-        else as_levels(pixels, inside, unit)
+        _from_floats(pixels, inside) if pixels.dtype.kind == "f" else _from_integers(pixels, inside)
     )
-    ruler = field.ruler
     if value_range is None:
-        low, high = (0, field.top) if field.discrete else (field.values.min(), field.values.max())
-        low, span = Fraction(low), Fraction(high - low)
-    else:
-        low, high = ((exact(end) - ruler.origin) / ruler.step for end in value_range)
-        if ruler.doubt:
-            low, high = (_simplest(end, ruler.doubt * max(-low, high)) for end in (low, high))
-        span = high - low
-    return replace(field, ruler=replace(ruler, low=low, span=span))
+        return field
+    ruler = field.ruler
+    low, high = ((exact(end) - ruler.origin) / ruler.step for end in value_range)
+    if ruler.doubt:
+        low, high = (_simplest(end, ruler.doubt * max(-low, high)) for end in (low, high))
+    return replace(field, ruler=ruler._replace(low=low, span=high - low))
+
+
+def _from_integers(pixels: Array, inside: Array | None) -> Field:
+    levels, top, least, unit = reduced(pixels)
+    return Field(levels, inside, top, Ruler(least, unit, 0, top))
 
 
 def _clipped(pixels: Array, low: float, high: float) -> Array:
@@ -77,40 +72,30 @@ def _clipped(pixels: Array, low: float, high: float) -> Array:
     return np.clip(pixels.astype(np.float64), low, high)
 
 
-def _from_floats(pixels: Array, inside: Array | None, ruler: Ruler) -> Field:
-    values = pixels.astype(np.float64, order="C")
-    flat = values.ravel()
-    low, high = float(flat.min()), float(flat.max())
+def _from_floats(pixels: Array, inside: Array | None) -> Field:
+    values = np.require(pixels, np.float64, ("C", "A", "W"))
+    low, high, whole = kernels.grid.extent(values.ravel())
     size = max(-low, high)
     if low == high:
-        return Field(np.zeros(values.shape, np.uint8), inside, 0, ruler.moved(exact(low), 1))
+        return Field(np.zeros(values.shape, np.uint8), inside, 0, Ruler(exact(low), 1, 0, 0))
     # Below 2²⁴ not even float32 can have rounded a whole number.
-    whole = size < 2**63 and all(
-        (np.rint(flat[a:b]) == flat[a:b]).all() for a, b in [(0, 64), *spans(len(flat), 1 << 22)]
-    )
     if whole and (size < 2**24 or (size < 2**53 and pixels.itemsize > 4)):
-        return as_levels(values.astype(np.int32 if size < 2**31 else np.int64), inside, ruler)
-    # A power of two changes no digit, and keeps differences and squares from overflowing.
-    power = math.frexp(size)[1]
-    np.ldexp(values, -power, out=values)
-    low, high, size = (math.ldexp(number, -power) for number in (low, high, size))
-    ruler = ruler.moved(0, Fraction(2) ** power)
-    # Values may have been rounded to float32 at some point, whatever their type is now.
-    for noise in (2**-22 * size, 2**-49 * size):
-        most = min(int(0.1 * (high - low) / noise), _MOST_STEPS)
-        if steps := kernels.grid.steps(flat, low, high, noise, most):
-            values -= low
-            values *= steps / (high - low)
-            levels = np.rint(values, out=values).astype(level_type(steps))
-            ruler = ruler.moved(Fraction(low), Fraction(high - low) / steps)
-            return Field(
-                levels, inside, steps, replace(ruler, doubt=Fraction(noise / (high - low)))
-            )
-        if most == _MOST_STEPS:
-            break
-    return Field(values, inside, 0, ruler)
+        return _from_integers(values.astype(np.int32 if size < 2**31 else np.int64), inside)
+    unit: Number = 1
+    if not 1e-50 < size < 1e50:  # squares could overflow; a power of two changes no digit
+        power = math.frexp(size)[1]
+        values, unit = np.ldexp(values, -power), Fraction(2) ** power
+        low, high = math.ldexp(low, -power), math.ldexp(high, -power)
+    steps, noise = kernels.grid.find_grid(values.ravel(), low, high)
+    start, span = Fraction(low), Fraction(high - low)
+    if not steps:
+        return Field(values, inside, 0, Ruler(0, unit, start, span))
+    levels = np.empty(values.shape, level_type(steps))
+    kernels.grid.to_levels(values.ravel(), low, steps / (high - low), levels.ravel())
+    doubt = Fraction(noise / (high - low))
+    return Field(levels, inside, steps, Ruler(start * unit, span * unit / steps, 0, steps, doubt))
 
 
-def _simplest(number: Fraction, doubt: Fraction) -> Fraction:
+def _simplest(number: Fraction, doubt: Number) -> Fraction:
     candidates = (number.limit_denominator(10**digits) for digits in range(5))
     return next((near for near in candidates if abs(near - number) <= doubt), number)

@@ -11,7 +11,7 @@ from texgauge.core.types import Array
 from texgauge.entropy import kernels
 from texgauge.entropy.counting.pairing import PairCounter
 from texgauge.entropy.counting.templates import Templates
-from texgauge.entropy.field import ceilings
+from texgauge.entropy.field import Number, ceilings
 
 
 class IntegerBins:
@@ -20,10 +20,8 @@ class IntegerBins:
     Both histograms follow from the number of pairs at or below each of a few `limits`.
     """
 
-    def __init__(
-        self, top: int, span: Fraction, bins: int, observed: tuple[int, int] | None
-    ) -> None:
-        width = span / (bins - 1)
+    def __init__(self, top: int, span: Number, bins: int, observed: tuple[int, int] | None) -> None:
+        width = Fraction(span, bins - 1)
         if observed is None:  # d falls in bin ceil(d/width − ½)
             last = -ceilings(-width / 2, -width, bins - 1)
         else:
@@ -62,20 +60,72 @@ _kept_bins = lru_cache(maxsize=512)(IntegerBins)
 
 
 def integer_bins(
-    top: int, span: Fraction, bins: int, observed: tuple[int, int] | None
+    top: int, span: Number, bins: int, observed: tuple[int, int] | None
 ) -> IntegerBins:
     """`IntegerBins`; small ones are kept, since making them takes longer than measuring a patch."""
     return (_kept_bins if bins <= 4096 else IntegerBins)(top, span, bins, observed)
 
 
+class EdgeBins:
+    """Bins wider than one level. A whole distance d is in bin ``ceil((d·factor − offset)/width)``.
+
+    With one offset that is the plain histogram. Dequantizing cuts the unit interval around the
+    whole distance nearest to each edge, so it takes two, which put that distance on either side.
+    """
+
+    def __init__(self, span: Number, bins: int, dequantized: bool) -> None:
+        self.bins, half, step = bins, span.numerator, (bins - 1) * span.denominator
+        self.factor, self.width = 2 * step, 2 * half
+        self.offsets = np.array([half - step, half + step] if dequantized else [half])
+
+    @staticmethod
+    def serve(span: Number, bins: int) -> bool:
+        """Whether the bins are that wide, and their numbers small enough to be exact in floats."""
+        return span > bins - 1 and span.numerator * bins < 2**46
+
+    def counter(self) -> PairCounter:
+        offsets = (-0.5 - self.offsets) / self.width  # the half keeps rounding off the edges
+        return _scaled_counter(self.bins, (0.0, self.factor / self.width), offsets)
+
+    def by_offset(self, totals: Array) -> Array:
+        """A histogram for each offset, from the counter's, where a column is two bins' sum."""
+        counts = totals.sum(axis=0)
+        if len(self.offsets) == 1:
+            return np.asarray(counts[None])
+        both = np.array([counts[::2], counts[::2]])
+        both[0, 1:] += counts[1::2]
+        both[1, :-1] += counts[1::2]
+        return both
+
+    def histograms(self, by_offset: Array) -> Array:
+        """The plain histogram, and with two offsets the dequantized one."""
+        if len(by_offset) == 1:
+            return by_offset.astype(float)
+        nearest = np.cumsum(by_offset[1, :-1] - by_offset[0, :-1])  # the pairs at that distance
+        edges = np.arange(
+            self.offsets[1], self.offsets[1] + self.width * (self.bins - 1), self.width
+        )
+        share = edges % self.factor / self.factor  # of its interval that is below the edge
+        lowered = np.array([share >= 0.5, share]) * nearest
+        result = np.array([by_offset[0], by_offset[0]], float)
+        result[:, :-1] += lowered
+        result[:, 1:] -= lowered
+        return result
+
+
 def float_counter(span: float, bins: int, observed: tuple[float, float] | None) -> PairCounter:
-    """Counts float distances; the totals hold the plain bins first and the ``range`` bins last."""
-    layouts = [(0.0, (bins - 1) / span if span else 0.0, -0.5)]
-    if observed is not None:  # numbered from the far end, which turns the floor into a ceiling
-        low, high = observed
-        layouts.insert(0, (low, -bins / (high - low) if high > low else 0.0, bins - 1.0))
+    """Counts float distances into the ``range`` bins, or into the observed ones."""
+    if observed is None:
+        return _scaled_counter(bins, (0.0, (bins - 1) / span if span else 0.0), np.array([-0.5]))
+    low, high = observed  # numbered from the far end, which turns the floor into a ceiling
+    scale = -bins / (high - low) if high > low else 0.0
+    return _scaled_counter(bins, (low, scale), np.array([bins - 1.0]))
+
+
+def _scaled_counter(bins: int, scaling: tuple[float, float], offsets: Array) -> PairCounter:
+    columns = len(offsets) * (bins - 1) + 1
     return PairCounter(
-        partial(_add_scaled, layouts), (len(layouts), 4 if bins <= 1024 else 1, bins)
+        partial(_add_scaled, scaling, offsets), (2 if columns <= 1024 else 1, columns)
     )
 
 
@@ -92,13 +142,17 @@ def extreme_distances(templates: Templates) -> tuple[Any, Any]:
 
 
 def _add_between(
-    limits: Array, guesses: Array, bits: int, left: Array, right: Array, totals: Array
+    limits: Array, guesses: Array, bits: int, left: Array, right: Array, lines: Array, totals: Array
 ) -> None:
-    kernels.pairs.count_between(left, right, totals, limits, guesses, bits)
+    kernels.pairs.count_between(left, right, lines, totals, limits, guesses, bits)
 
 
 def _add_scaled(
-    layouts: list[tuple[float, float, float]], left: Array, right: Array, totals: Array
+    scaling: tuple[float, float],
+    offsets: Array,
+    left: Array,
+    right: Array,
+    lines: Array,
+    totals: Array,
 ) -> None:
-    for layout, counts in zip(layouts, totals, strict=True):
-        kernels.pairs.count_scaled(left, right, counts, *layout)
+    kernels.pairs.count_scaled(left, right, lines, totals, scaling, offsets)

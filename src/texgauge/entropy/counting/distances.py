@@ -1,8 +1,12 @@
-"""The exact histogram of the distances between 8- or 16-bit templates, by the quickest method."""
+"""The exact histogram of the distances between 8- or 16-bit templates, by the quickest method.
+
+Costs are nanoseconds on one thread. Each formula counts its kernel's loops; the factors were fitted
+by hand, on a processor with AVX2, to the times that ``make bench ONLY=methods`` prints beside them.
+"""
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +17,11 @@ from texgauge.entropy import kernels
 from texgauge.entropy.counting.pairing import PairCounter, all_pairs
 from texgauge.entropy.counting.templates import Templates
 
+_MOST_RANKED = 25  # coordinates; past that the pairs are quicker at any size that fits in memory
+
 
 class Method(NamedTuple):
-    #: About how many pairs the pair kernel does in the same time; `None` if it does not apply.
+    #: `None` if it does not apply.
     cost: Callable[[Templates], float | None]
     run: Callable[[Templates], Array]
 
@@ -32,8 +38,18 @@ def level_counter(templates: Templates) -> PairCounter:
     return PairCounter(_add_levels, (4 if levels <= 1024 else 1, levels))
 
 
-def _add_levels(left: Array, right: Array, totals: Array) -> None:
-    kernels.pairs.count_levels(left, right, totals)
+def _add_levels(left: Array, right: Array, lines: Array, totals: Array) -> None:
+    kernels.pairs.count_levels(left, right, lines, totals)
+
+
+def pairs_cost(templates: Templates, count: int | None = None) -> float:
+    """Of the pair kernel, for any data, and for all the templates or `count` of them."""
+    size = templates.values.itemsize
+    return (
+        (count or templates.count) ** 2
+        / 2
+        * ((0.35 if size == 1 else 0.7) + 0.015 * max(size, 2) * templates.depth)
+    )
 
 
 def _by_pairs(templates: Templates) -> Array:
@@ -45,15 +61,14 @@ def _wedges_cost(templates: Templates) -> float | None:
     if top > 255 or not 2 <= depth <= 25:
         return None
     blocks = (count + 16 * min(top + 1, count)) / 512
-    return depth * blocks * (depth * (count * 1.4 + 4000) + 4000) / (1 + depth / 24)
+    return depth * (depth - 1) * (7 * count + blocks * (0.75 * count + 1200))
 
 
 def _by_wedges(templates: Templates) -> Array:
     cost = (_wedges_cost(templates) or 0) / templates.depth
-    # Every part sorts the templates again, so there are only as many as time and threads call for.
-    parts = max(int(cost / 4e8) + 1, -(-available() // templates.depth))
+    parts = _parts(cost, templates.depth)
     work = partial(_add_wedges, templates.planes(), parts)
-    counts = sum_blocks(work, parts * templates.depth, templates.field.top + 1, small=cost < 1e5)
+    counts = sum_blocks(work, parts * templates.depth, templates.field.top + 1, small=cost < 5e4)
     return _with_ties(counts, templates)
 
 
@@ -61,12 +76,57 @@ def _add_wedges(planes: Array, parts: int, block: int, totals: Array) -> None:
     kernels.wedges.add_distances(planes, *divmod(block, parts), parts, totals)
 
 
+def ranked_cost(templates: Templates, groups: int, count: int | None = None) -> float | None:
+    """Of `by_ranks`, likewise, if the lead coordinate falls into this many bins."""
+    depth, count = templates.depth, count or templates.count
+    if not 2 <= depth <= _MOST_RANKED:
+        return None
+    blocks = (count + 12 * min(groups, count)) / 512
+    return depth * (2 * depth - 1) * (15 * count + blocks * (3000 + 0.85 * count))
+
+
+def by_ranks(
+    templates: Templates, keys: Array, width: int, offsets: Array, bins: int, scale: float = 0.0
+) -> Array:
+    """For each offset, the pairs by ``ceil((d − offset)/width)``, for their distances d in `keys`.
+
+    With `scale`, the keys stand for the templates' floats; see `ranked_wedges.add_binned`.
+    """
+    cost = (ranked_cost(templates, bins) or 0) / templates.depth
+    parts, floats = _parts(cost, templates.depth), templates.planes() if scale else np.empty((0, 0))
+    work = partial(_add_ranked, keys, parts, (width, offsets, floats, scale))
+    counts = sum_blocks(work, parts * templates.depth, (len(offsets), bins))
+    return np.array([_with_ties(own, templates) for own in counts])
+
+
+def _add_ranked(keys: Array, parts: int, bins: tuple[Any, ...], block: int, totals: Array) -> None:
+    width, offsets, floats, scale = bins
+    kernels.ranked_wedges.add_binned(
+        keys, *divmod(block, parts), parts, width, offsets, floats, scale, totals
+    )
+
+
+def _ranked_cost(templates: Templates) -> float | None:
+    return ranked_cost(templates, templates.field.top + 1) if templates.field.top > 255 else None
+
+
+def _by_ranks(templates: Templates) -> Array:
+    keys, levels = templates.planes().astype(np.int64), templates.field.top + 1
+    return np.asarray(by_ranks(templates, keys, 1, np.zeros(1, np.int64), levels)[0])
+
+
+def _parts(cost: float, depth: int) -> int:
+    """Each part of a lead coordinate sorts the templates again, so there are only as many as the
+    threads and a prompt answer to Ctrl-C call for."""
+    return max(int(cost / 3e8) + 1, -(-available() // depth))
+
+
 def _sweep_cost(templates: Templates) -> float | None:
     levels = templates.field.top + 1
     if levels > 256 or not 2 <= templates.depth <= 4:
         return None
-    tables = 0.5 * levels ** max(templates.depth, 3) + 2e5 * levels
-    return float(tables + 3 * templates.depth * levels * templates.count)
+    tables = 0.15 * levels ** max(templates.depth, 3) + 1e5 * levels
+    return float(tables + 2.5 * templates.depth * levels * templates.count)
 
 
 def _by_sweep(templates: Templates) -> Array:
@@ -115,13 +175,14 @@ def _add_values(histogram: Array, blocks: list[tuple[int, int]], block: int, tot
 
 
 def _with_ties(counts: Array, templates: Templates) -> Array:
-    counts[0] = templates.pairs - counts.sum()
+    counts[0] = templates.pairs - counts[1:].sum()
     return counts
 
 
 METHODS = {
-    "pairs": Method(lambda templates: templates.pairs, _by_pairs),
+    "pairs": Method(pairs_cost, _by_pairs),
     "wedges": Method(_wedges_cost, _by_wedges),
+    "ranked wedges": Method(_ranked_cost, _by_ranks),
     "sweep": Method(_sweep_cost, _by_sweep),
     "values": Method(_values_cost, _by_values),
 }

@@ -7,40 +7,67 @@ from typing import Any
 import numpy as np
 
 from texgauge.core.executors import sum_blocks
-from texgauge.core.threads import available
+from texgauge.core.threads import available, map_blocks
 from texgauge.core.types import Array
 from texgauge.entropy import kernels
 from texgauge.entropy.counting.pairing import PairCounter
 from texgauge.entropy.counting.templates import Templates
 
 
-def close_counter(tolerance: float, rules: list[tuple[int, int]]) -> PairCounter:
-    """For each rule (n, k), counts the pairs with k of their first n coordinates in tolerance."""
-    return PairCounter(partial(_add_close, tolerance, rules), (len(rules),))
+def close_counter(tolerance: float, needed: int) -> PairCounter:
+    """Counts the pairs that have `needed` of their coordinates within the tolerance."""
+    return PairCounter(partial(_add_close, tolerance, needed), (1,))
 
 
 def count_matches(templates: Templates, tolerance: float) -> Array:
     """The pairs with their inner coordinates within `tolerance`, and those with all of them."""
-    keys, count, top, slowness = templates.values, templates.count, templates.field.top, 8
-    lookup: tuple[Any, ...]
-    if keys.itemsize == 1:
-        lookup, slowness = (keys, int(tolerance)), 1
-    elif keys.itemsize == 2:
-        lookup = (keys, None, (int(tolerance), top))
-    else:
-        keys, reach = kernels.bitsets.rank_pixels(
-            keys, np.argsort(keys), keys.dtype.type(tolerance)
+    keys, reach, top = templates.values, None, templates.field.top
+    if keys.itemsize > 2:
+        (keys, reach), top = _ranked(keys, tolerance), len(keys)
+    return _count(
+        keys, reach, tolerance, top, templates.starts(), templates.offsets, templates.inner
+    )
+
+
+def count_among(inner: int, tolerance: float, top: int, planes: Array) -> Array:
+    """`count_matches` for the templates in ``(depth, n)`` planes, whose highest level is `top`."""
+    (depth, count), reach = planes.shape, None
+    if planes.itemsize > 2:  # only values of one coordinate are compared, so each has its own ranks
+        ranks, reaches = zip(
+            *map_blocks(partial(_ranked, tolerance=tolerance), [*planes]), strict=True
         )
-        top = len(keys)
-        lookup = (keys, reach, (0, top))
-    starts, block = templates.starts(), kernels.vectors.BITS
+        keys, reach, top = np.stack(ranks, 1), np.stack(reaches, 1).reshape(-1, 2), count
+    else:
+        keys = planes.T.copy()
+    starts = np.arange(0, count * depth, depth, dtype=np.uint32)
+    return _count(keys.ravel(), reach, tolerance, top, starts, np.arange(depth), inner)
+
+
+def _ranked(values: Array, tolerance: float) -> tuple[Array, Array]:
+    return kernels.bitsets.rank_pixels(values, np.argsort(values), values.dtype.type(tolerance))
+
+
+def _count(
+    keys: Array,
+    reach: Array | None,
+    tolerance: float,
+    top: int,
+    starts: Array,
+    offsets: Array,
+    inner: int,
+) -> Array:
+    lookup: tuple[Any, ...] = (keys, int(tolerance))
+    if keys.itemsize > 1:
+        lookup = (keys, reach, (int(tolerance) if reach is None else 0, top))
+    count, block = len(starts), kernels.vectors.BITS
     blocks = -(-count // block)
     strip = block * max(math.isqrt(blocks // 2), 1)
-    ends = kernels.bitsets.arrange(starts, keys, templates.offsets[templates.inner - 1], strip, top)
-    cycles = blocks * (count + 4000) * templates.depth * slowness  # if everything matches
+    ends = kernels.bitsets.arrange(starts, keys, offsets[inner - 1], strip, top)
+    # If everything matches: a cycle for each row that is read, and eight if ranks lead to it.
+    cycles = blocks * (count + 4000) * len(offsets) * (1 if keys.itemsize == 1 else 8)
     parts = min(max(cycles // 10**9 + 1, available() * (1 if cycles < 1e8 else 4)), blocks)
-    arguments = (*lookup, starts, ends, templates.offsets, templates.inner, strip)
-    return sum_blocks(partial(_add_matches, arguments, parts), parts, 2, small=cycles < 1e6)
+    work = partial(_add_matches, (*lookup, starts, ends, offsets, inner, strip), parts)
+    return sum_blocks(work, parts, 2, small=cycles < 3e6)
 
 
 def _add_matches(arguments: tuple[Any, ...], parts: int, part: int, totals: Array) -> None:
@@ -50,10 +77,9 @@ def _add_matches(arguments: tuple[Any, ...], parts: int, part: int, totals: Arra
 
 
 def _add_close(
-    tolerance: float, rules: list[tuple[int, int]], left: Array, right: Array, totals: Array
+    tolerance: float, needed: int, left: Array, right: Array, lines: Array, totals: Array
 ) -> None:
-    votes = np.empty(4096 // left.itemsize, np.uint8 if len(left) < 256 else np.uint16)
-    for rule, (depth, needed) in enumerate(rules):
-        totals[rule] += kernels.pairs.count_close(
-            left[:depth], right[:depth], left.dtype.type(tolerance), votes.dtype.type(needed), votes
-        )
+    votes = np.empty(kernels.pairs.LINE, np.uint8 if len(left) < 256 else np.uint16)
+    totals += kernels.pairs.count_close(
+        left, right, lines, left.dtype.type(tolerance), votes.dtype.type(needed), votes
+    )

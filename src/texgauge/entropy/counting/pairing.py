@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,8 @@ from texgauge.core.types import Array
 from texgauge.entropy import kernels
 from texgauge.entropy.counting.templates import Templates
 
-DEFAULT_ERROR = 1e-4
-#: Up to this many templates, the default error gives the exact result.
-EXACT_TEMPLATES = 65536
+#: The default error of the measures that are in nats.
+NATS_ERROR = 1e-3
 #: Standard deviations for 99.7 % confidence.
 SIGMAS = 3.0
 
@@ -32,9 +31,9 @@ _BLOCK_WORK = 1 << 24  # pairs times coordinates: some milliseconds
 
 @dataclass(frozen=True)
 class PairCounter:
-    """``add(left, right, totals)`` counts the pairs of two sets of planes into an array."""
+    """``add(left, right, lines, totals)`` counts some pairs of two sets of planes into an array."""
 
-    add: Callable[[Array, Array, Array], object]
+    add: Callable[[Array, Array, Array, Array], object]
     shape: tuple[int, ...]
     dtype: Any = np.int64
 
@@ -48,14 +47,42 @@ class Estimate:
     error: float
 
 
-def is_exact(templates: int, error: float) -> bool:
-    """Whether this many templates get the exact result."""
-    return not error or (templates <= EXACT_TEMPLATES and error <= DEFAULT_ERROR)
+class Accuracy(NamedTuple):
+    """The error that is asked for, and what the measure does by default."""
+
+    error: float
+    default: float = NATS_ERROR
+    #: Up to this many templates, the default error gives the exact result. Past it, a template
+    #: meets at most as many others, so that the time is linear and has no cliff.
+    exact_templates: int = 65536
+
+    def is_exact(self, templates: int) -> bool:
+        return not self.error or (templates <= self.exact_templates and self.error <= self.default)
+
+    @property
+    def most_partners(self) -> float:
+        """An error below the default is met whatever it takes."""
+        return self.exact_templates if self.error >= self.default else math.inf
+
+
+#: From totals and their number of pairs: the variance of one pair's influence on the value, and a
+#: term which, divided by the number of pairs, covers what that misses: bias and unseen rare pairs.
+Spread = Callable[[Array, int], tuple[float, float]]
+
+
+def shuffle_keys(count: int, turn: int = 0) -> Array:
+    """What `gather.shuffled` needs for a fixed random order; each `turn` has its own."""
+    radix = math.isqrt(count - 1) + 1
+    return np.random.default_rng(_SEED + turn).integers(0, radix, (4, radix), np.uint16)
 
 
 def all_pairs(templates: Templates, counter: PairCounter) -> Array:
     """The counter's totals over every pair."""
     count = templates.count
+    if count <= kernels.pairs.LINE + 1:
+        planes, totals = templates.planes(), np.zeros(counter.shape, counter.dtype)
+        counter.add(planes, planes, kernels.pairs.triangle_lines(count), totals)
+        return totals
     tiles = [_Tiles.cover(count, range(1, (count + 1) // 2), templates.depth)]
     if count % 2 == 0:  # half the circle would meet each pair twice
         tiles.append(_Tiles.cover(count // 2, range(count // 2, count // 2 + 1), templates.depth))
@@ -65,25 +92,22 @@ def all_pairs(templates: Templates, counter: PairCounter) -> Array:
 def some_pairs(
     templates: Templates,
     counter: PairCounter,
-    error: float,
-    spread: Callable[[Array, int], tuple[float, float]],
+    accuracy: Accuracy,
+    spread: Spread,
     worth: float = math.inf,
 ) -> Estimate | None:
-    """Draw pairs until the value is within `error`; `None` where the exact result is due.
+    """Draw pairs until the value is within the error; `None` where the exact result is due.
 
-    ``spread(totals, pairs)`` gives the variance of one pair's influence on the value, and a term
-    which, divided by the number of pairs, covers what that misses: bias and unseen rare pairs.
     `worth` is the number of drawn pairs that cost as much as the exact result.
     """
-    count = templates.count
-    if is_exact(count, error):
+    count, error, most = templates.count, accuracy.error, accuracy.most_partners / 2
+    if accuracy.is_exact(count):
         return None
-    radix = math.isqrt(count - 1) + 1
-    keys = np.random.default_rng(_SEED).integers(0, radix, (4, radix), np.uint16)
+    keys = shuffle_keys(count)
     totals = np.zeros(counter.shape, counter.dtype)
     done, wanted = 0, min(0.2 / error / error, 2e7)  # enough for most distribution entropies
     while True:
-        shifts = max(math.ceil(wanted / count), done + 1)
+        shifts = int(min(max(math.ceil(wanted / count), done + 1), most))
         if shifts >= (count + 1) // 2 or shifts * count > worth:
             return None
         tiles = _Tiles.cover(count, range(done + 1, shifts + 1), templates.depth)
@@ -92,7 +116,7 @@ def some_pairs(
         done, pairs = shifts, shifts * count
         variance, rest = spread(totals, pairs)
         bound = SIGMAS * math.sqrt(variance * (1 / pairs - 1 / templates.pairs)) + rest / pairs
-        if bound <= error:
+        if bound <= error or shifts == most:
             return Estimate(totals, pairs, bound)
         if math.isfinite(bound):
             needed = 1 / (1 / templates.pairs + error**2 / (1.02 * SIGMAS**2 * variance + 1e-300))
@@ -158,4 +182,4 @@ def _add_block(
         left, right = both[:, :width].copy(), both[:, shifts.start :].copy()
     else:
         left, right = planes(first, width), planes(first + shifts.start, width + len(shifts) - 1)
-    counter.add(left, right, totals)
+    counter.add(left, right, kernels.pairs.shifted_lines(width, len(shifts)), totals)

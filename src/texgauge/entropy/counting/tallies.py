@@ -20,8 +20,9 @@ class Tally(NamedTuple):
 
 def shannon(counts: Array) -> float:
     """The entropy of a histogram, in nats."""
-    shares = counts[counts > 0] / counts.sum()
-    return float(-(shares * np.log(shares)).sum())
+    seen = counts[counts > 0]
+    shares = seen / np.add.reduce(seen)
+    return -float(np.add.reduce(shares * np.log(shares)))
 
 
 def merged(keys: Sequence[Array], counts: Sequence[Array]) -> tuple[Array, Array]:

@@ -1,9 +1,14 @@
 from . import bitsets as bitsets
+from . import dispersion as dispersion
 from . import fuzzy as fuzzy
 from . import gather as gather
 from . import grid as grid
 from . import pairs as pairs
+from . import ranked_wedges as ranked_wedges
 from . import sliding as sliding
+from . import sorting as sorting
 from . import sweep as sweep
+from . import thresholds as thresholds
 from . import vectors as vectors
 from . import wedges as wedges
+from . import windows as windows

@@ -112,7 +112,7 @@ def _runs(
 
 
 @inline
-def _running_xor(sets: Array, depth: int, rows: int) -> None:
+def running_xor(sets: Array, depth: int, rows: int) -> None:
     for c in range(depth):
         running = zeros()
         for row in range(c * rows, (c + 1) * rows):
@@ -121,7 +121,7 @@ def _running_xor(sets: Array, depth: int, rows: int) -> None:
 
 
 @inline
-def _toggle(sets: Array, row: int, member: int) -> None:
+def toggle(sets: Array, row: int, member: int) -> None:
     sets[np.uint64(row * LANES + (member >> 5))] ^= 1 << (member & 31)
 
 
@@ -155,9 +155,9 @@ def match_levels(
         for c in range(depth):
             for i in range(first, stop):
                 level: Any = np.int64(levels[np.uint64(starts[np.uint64(i)] + offsets[c])])
-                _toggle(sets, 257 * c + max(level - tolerance, 0), i - first)
-                _toggle(sets, 257 * c + min(level + tolerance + 1, 256), i - first)
-        _running_xor(sets, depth, 257)
+                toggle(sets, 257 * c + max(level - tolerance, 0), i - first)
+                toggle(sets, 257 * c + min(level + tolerance + 1, 256), i - first)
+        running_xor(sets, depth, 257)
         limits = (
             levels[ends[first // strip, 0]] - tolerance,
             levels[starts[first] + second] - tolerance,
@@ -191,7 +191,18 @@ def match_levels(
 
 
 @inline
-def _below(marks: Array, c: int, rank: Any) -> Any:
+def number_rows(marks: Array, tables: int) -> None:
+    """Give each word of marks, in its upper half, the row that the marks before it lead to."""
+    for c in range(np.uint64(tables)):
+        before = (BITS + 1) * np.int64(c)
+        for w in range(np.uint64(marks.shape[1])):
+            marked = bit_count(marks[c, w])
+            marks[c, w] |= np.uint64(before << 32)
+            before += marked
+
+
+@inline
+def below(marks: Array, c: int, rank: Any) -> Any:
     """The table row for the block's templates whose coordinate c ranks below `rank`."""
     word = marks[np.uint64(c), rank >> np.uint32(5)]
     lower = (np.uint64(1) << np.uint64(rank & np.uint32(31))) - np.uint64(1)
@@ -210,7 +221,7 @@ def _reach(ranks: Array, reach: Array | None, near: tuple[int, int], pixel: Any)
 
 @inline
 def _rank_set(sets: Array, marks: Array, c: int, span: tuple[Any, Any]) -> Any:
-    return load(sets, _below(marks, c, span[0])) ^ load(sets, _below(marks, c, span[1]))
+    return load(sets, below(marks, c, span[0])) ^ load(sets, below(marks, c, span[1]))
 
 
 @kernel
@@ -244,14 +255,11 @@ def match_ranks(
             for start in starts[first:stop]:
                 rank = ranks[start + offsets[c]]
                 words[rank >> 5] |= np.uint64(1 << (rank & 31))
-            before = (BITS + 1) * c
-            for w in range(len(words)):
-                marked = bit_count(words[w])
-                words[w] |= np.uint64(before << 32)
-                before += marked
+        number_rows(marks, depth)
+        for c in range(depth):
             for i in range(first, stop):
-                _toggle(sets, _below(marks, c, ranks[starts[i] + offsets[c]]) + 1, i - first)
-        _running_xor(sets, depth, BITS + 1)
+                toggle(sets, below(marks, c, ranks[starts[i] + offsets[c]]) + 1, i - first)
+        running_xor(sets, depth, BITS + 1)
         limits = (
             np.int64(_reach(ranks, reach, near, ends[first // strip, 0])[0]),
             np.int64(_reach(ranks, reach, near, starts[first] + second)[0]),

@@ -1,97 +1,161 @@
-"""Sum the fuzzy weights of pairs of templates, in the layout of `pairs`."""
+"""Sum the fuzzy weights of pairs of templates, in the layout of `pairs`.
+
+Each kernel returns the sums of b, a, b², a² and ab, for the weights b and a of the small and the
+large templates. The last three serve only estimates, and are 0 without `spread`.
+"""
 
 import math
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from texgauge.core.jit import inline, kernel
 from texgauge.core.types import Array
-from texgauge.entropy.kernels.pairs import LINE, distances, larger, lines
+from texgauge.entropy.kernels.pairs import LINE, distances
+from texgauge.entropy.kernels.vectors import (
+    LANES,
+    exponent_bits,
+    larger,
+    like,
+    load,
+    multiply_add,
+    read,
+    splat,
+    store,
+)
 
-_SIZE = 512
-#: The Taylor series of 2^x, highest power first; on ±½ it is off by less than 3e-16.
-_SERIES = tuple(math.log(2) ** power / math.factorial(power) for power in range(12, -1, -1))
+
+@cache
+def series(dtype: str) -> tuple[Any, ...]:
+    """What `_weight` needs for this precision: the lowest power that is not 0, the number whose
+    addition leaves a whole number's exponent in the lowest bits, and a polynomial for 2^x on ±½.
+
+    That is a Chebyshev interpolant, highest power first, off by less than the type's rounding.
+    """
+    info, degree = np.finfo(dtype), 6 if dtype == "float32" else 11
+    fitted = np.polynomial.Chebyshev.interpolate(np.exp2, degree, [-0.5, 0.5])
+    terms = fitted.convert(kind=np.polynomial.Polynomial).coef[::-1]
+    bias = info.maxexp - 1
+    return tuple(map(np.dtype(dtype).type, (-bias, 1.5 * 2**info.nmant + bias, *terms[:-1], 1)))
+
+
+@kernel
+def centered(planes: Array, inner: int, scale: float, out: Array) -> None:
+    """The first `inner` planes less their mean, then all planes less theirs, times `scale`."""
+    depth, count = planes.shape
+    for first, size in ((0, inner), (inner, depth)):
+        mean = np.zeros(count)
+        for c in range(size):
+            for i in range(count):
+                mean[i] += np.float64(planes[c, i]) - np.float64(planes[0, i])
+        mean /= size
+        for c in range(size):
+            for i in range(count):
+                above = np.float64(planes[c, i]) - np.float64(planes[0, i])
+                out[first + c, i] = (above - mean[i]) * scale
+
+
+@kernel
+def centered_levels(planes: Array, inner: int, out: Array) -> None:
+    """As `centered`, but times each template's size, which makes whole numbers."""
+    depth, count = planes.shape
+    for first, size in ((0, inner), (inner, depth)):
+        sums = np.zeros(count, np.int32)
+        for c in range(size):
+            for i in range(count):
+                sums[i] += planes[c, i]
+        for c in range(size):
+            for i in range(count):
+                out[first + c, i] = size * np.int32(planes[c, i]) - sums[i]
 
 
 @inline
-def _power_of_two(x: float) -> float:
-    """2^x for x ≤ 0, in a form that vectorizes, which a call to exp does not."""
-    x = larger(x, -1023.0)  # the exponent's bits are then 0, and so is the result
-    whole = np.rint(x)
-    series = 0.0
-    for term in _SERIES:
-        series = series * (x - whole) + term
-    return series * np.int64((np.int32(whole) + 1023) << 52).view(np.float64)
+def _weight(powers: Any, rate: Any, terms: tuple[Any, ...]) -> Any:
+    """2^(rate·powers), for a negative rate."""
+    x = larger(powers * rate, splat(terms[0]))
+    shifted = x + splat(terms[1])
+    rest, value = x - (shifted - splat(terms[1])), splat(terms[2])
+    for k in range(3, len(terms)):
+        value = multiply_add(value, rest, splat(terms[k]))
+    return value * exponent_bits(shifted)
 
 
 @kernel
-def _weigh(found: Array, n: float, rate: float) -> None:
-    """Replace each distance d by ``2^(rate·dⁿ)``."""
-    if n == 2:
-        for i in range(len(found)):
-            found[i] *= found[i]
-    elif n != 1:
-        for i in range(len(found)):
-            found[i] **= n
-    for i in range(len(found)):
-        found[i] = _power_of_two(found[i] * rate)
+def sum_weights(
+    left: Array,
+    right: Array,
+    lines: Array,
+    inner: int,
+    n: float,
+    rates: Array,
+    terms: tuple[Any, ...],
+    spread: bool,
+) -> Array:
+    """For the weights 2^(rate·dⁿ) in the type of `rates`, which has one for each size.
 
-
-@kernel
-def centered(planes: Array, inner: int, scale: float) -> Array:
-    """The first `inner` planes less their mean, then all planes less theirs, times `scale`."""
-    depth, count = planes.shape
-    out = np.empty((inner + depth, count))
-    for first, size in ((0, inner), (inner, depth)):
-        part, mean = out[first : first + size], np.zeros(count)
-        for c in range(size):
-            for i in range(count):
-                part[c, i] = (np.float64(planes[c, i]) - np.float64(planes[0, i])) * scale
-                mean[i] += part[c, i]
-        for c in range(size):
-            for i in range(count):
-                part[c, i] -= mean[i] / size
-    return out
-
-
-@kernel
-def sum_weights(left: Array, right: Array, inner: int, n: float, r: float) -> Array:
-    """The sums of b, a, b², a² and ab, for the weights b and a of the small and large templates.
-
-    The planes come from `centered`.
+    A line is summed in that type, and the lines in double precision.
     """
-    small, large, sums = np.empty(_SIZE), np.empty(_SIZE), np.zeros((5, _SIZE))
-    rate = -1 / (r * math.log(2))
-    for line in lines(left, right, _SIZE):
-        distances(left[:inner], right[:inner], line, small)
-        distances(left[inner:], right[inner:], line, large)
-        _weigh(small[: line[2]], n, rate)
-        _weigh(large[: line[2]], n, rate)
-        for i in range(line[2]):  # a sum per lane: one running sum would not vectorize
-            b, a = small[i], large[i]
-            sums[0, i] += b
-            sums[1, i] += a
-            sums[2, i] += b * b
-            sums[3, i] += a * a
-            sums[4, i] += a * b
-    totals = np.empty(5)
-    for row in range(5):
-        totals[row] = sums[row].sum()
-    return totals
+    near, far = np.zeros(LINE, left.dtype), np.zeros(LINE, left.dtype)
+    small, large = np.zeros(LINE + LANES, rates.dtype), np.zeros(LINE + LANES, rates.dtype)
+    sums, zero = np.zeros((5, LANES)), like(splat(0.0), rates)
+    for line in range(len(lines)):
+        size = distances(left, right, (0, inner), lines, line, near)
+        distances(left, right, (inner, len(left)), lines, line, far)
+        for row in range((size + LANES - 1) // LANES):
+            b, a = like(load(near, row), rates), like(load(far, row), rates)
+            store(small, row, b * b if n == 2 else b)
+            store(large, row, a * a if n == 2 else a)
+        for i in range(0 if n in (1.0, 2.0) else size):
+            small[i], large[i] = math.pow(small[i], n), math.pow(large[i], n)
+        for i in range(size, size + LANES):
+            small[i] = large[i] = np.inf
+        bs = as_ = bb = aa = ab = zero
+        for i in range(0, size, LANES):
+            b = _weight(read(small, i), splat(rates[0]), terms)
+            a = _weight(read(large, i), splat(rates[1]), terms)
+            bs, as_ = bs + b, as_ + a
+            if spread:
+                bb, aa, ab = multiply_add(b, b, bb), multiply_add(a, a, aa), multiply_add(a, b, ab)
+        for row, value in enumerate((bs, as_, bb, aa, ab)):
+            store(sums, row, load(sums, row) + like(value, sums))
+    return np.asarray(sums.sum(axis=1))
 
 
 @kernel
-def look_up_weights(left: Array, right: Array, inner: int, small: Array, large: Array) -> Array:
-    """As `sum_weights`, for whole distances whose weights are in the tables `small` and `large`."""
-    near, far = np.empty(LINE, np.uint16), np.empty(LINE, np.uint16)
-    totals = np.zeros(5)
-    for line in lines(left, right, len(near)):
-        distances(left[:inner], right[:inner], line, near)
-        distances(left[inner:], right[inner:], line, far)
-        bs = as_ = bb = aa = ab = 0.0
-        for i in range(line[2]):
-            b, a = small[near[i]], large[far[i]]
-            bs, as_, bb, aa, ab = bs + b, as_ + a, bb + b * b, aa + a * a, ab + a * b
-        for row, value in enumerate((bs, as_, bb, aa, ab)):
-            totals[row] += value
+def look_up_weights(
+    left: Array, right: Array, lines: Array, inner: int, small: Array, large: Array, spread: bool
+) -> Array:
+    """For whole distances whose weights are in the tables `small` and `large`."""
+    near, far, totals = np.empty(LINE, left.dtype), np.empty(LINE, left.dtype), np.zeros(5)
+    for line in range(len(lines)):
+        size = distances(left, right, (0, inner), lines, line, near)
+        distances(left, right, (inner, len(left)), lines, line, far)
+        totals[0] += _looked_up(small, near, size)
+        totals[1] += _looked_up(large, far, size)
+        bb = aa = ab = 0.0
+        for i in range(size * spread):
+            b, a = _at(small, near, i), _at(large, far, i)
+            bb, aa, ab = bb + b * b, aa + a * a, ab + a * b
+        totals[2], totals[3], totals[4] = totals[2] + bb, totals[3] + aa, totals[4] + ab
     return totals
+
+
+@inline
+def _looked_up(table: Array, places: Array, size: int) -> float:
+    """In eight sums, so that no addition waits for the one before."""
+    a = b = c = d = e = f = g = h = 0.0
+    for start in range(size // 8):
+        i = 8 * start
+        a, b = a + _at(table, places, i), b + _at(table, places, i + 1)
+        c, d = c + _at(table, places, i + 2), d + _at(table, places, i + 3)
+        e, f = e + _at(table, places, i + 4), f + _at(table, places, i + 5)
+        g, h = g + _at(table, places, i + 6), h + _at(table, places, i + 7)
+    for i in range(size // 8 * 8, size):
+        a += _at(table, places, i)
+    return a + b + c + d + e + f + g + h
+
+
+@inline
+def _at(table: Array, places: Array, i: int) -> Any:
+    return table[np.uint64(places[np.uint64(i)])]

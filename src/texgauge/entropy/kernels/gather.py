@@ -8,6 +8,38 @@ from texgauge.entropy.kernels.vectors import prefetch
 
 
 @kernel
+def fitting(inside: Array, offsets: Array, grid: tuple[int, int]) -> Array:
+    """Which positions have all their coordinates `inside`."""
+    valid, flat = np.ones(grid, np.bool_), inside.ravel()
+    for row in range(grid[0]):
+        for offset in offsets:
+            own, line = valid[row], flat[row * inside.shape[1] + offset :]
+            for col in range(grid[1]):
+                own[col] &= line[col]
+    return valid
+
+
+@kernel
+def starts(valid: Array, grid: tuple[int, int], stride: int, count: int) -> Array:
+    """The flat index of each of the `count` valid positions; all are, if `valid` is empty."""
+    out, used = np.empty(count + 1, np.uint32), np.uint64(0)
+    for row in range(grid[0]):
+        for col in range(grid[1]):
+            out[used] = row * stride + col
+            used += np.uint64(valid[row, col] if valid.size else True)
+    return out[:count]
+
+
+@kernel
+def starts_of(numbers: Array, across: int, stride: int) -> Array:
+    """The flat indices of these positions, of which there are `across` in a row."""
+    out = np.empty(len(numbers), np.uint32)
+    for i, number in enumerate(numbers):
+        out[i] = number + np.int32((number + 0.5) / across) * (stride - across)
+    return out
+
+
+@kernel
 def planes(values: Array, starts: Array, offsets: Array) -> Array:
     """Row c holds coordinate c of each template: ``values[starts + offsets[c]]``."""
     out = np.empty((len(offsets), len(starts)), values.dtype)

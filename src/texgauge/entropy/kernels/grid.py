@@ -1,9 +1,24 @@
 """Facts about pixel values: their histogram, their common divisor, and whether they form a grid."""
 
+from typing import Any
+
 import numpy as np
 
-from texgauge.core.jit import kernel
+from texgauge.core.jit import inline, kernel
 from texgauge.core.types import Array
+from texgauge.entropy.kernels.vectors import (
+    LANES,
+    any_set,
+    larger,
+    load,
+    running_sum,
+    smaller,
+    splat,
+    store,
+)
+
+MOST_STEPS = 65535
+_BLOCK = 512  # counts of steps that are tried at once
 
 
 @kernel
@@ -26,32 +41,111 @@ def divisor(levels: Array) -> int:
 
 
 @kernel
-def steps(values: Array, low: float, high: float, noise: float, most: int) -> int:
+def sums(levels: Array) -> tuple[int, int]:
+    """The sum of 8- or 16-bit levels, and that of their squares."""
+    sums = squares = np.uint64(0)
+    for i in range(len(levels)):
+        level = np.uint64(levels[i])
+        sums, squares = sums + level, squares + level * level
+    return sums, squares  # type: ignore[return-value]
+
+
+@kernel
+def extent(values: Array) -> tuple[float, float, bool]:
+    """The lowest and the highest of some floats, and whether all are whole numbers."""
+    lows = highs = splat(values[0])
+    for i in range(len(values) // LANES):
+        lows, highs = smaller(lows, load(values, i)), larger(highs, load(values, i))
+    ends = np.empty(2 * LANES, values.dtype)
+    store(ends, 0, lows)
+    store(ends, 1, highs)
+    tail = values[-LANES:]
+    for value in values:
+        if value != np.rint(value):
+            break
+    return min(ends.min(), tail.min()), max(ends.max(), tail.max()), value == np.rint(value)
+
+
+@kernel
+def find_grid(values: Array, low: float, high: float) -> tuple[int, float]:
+    """The number of steps of an even grid that floats lie on, or 0, and the noise allowed for.
+
+    They may have been rounded to float32 at some point, whatever their type is now.
+    """
+    for share in (2.0**-22, 2.0**-49):
+        noise = share * max(-low, high)
+        most = int(min(0.1 * (high - low) / noise, MOST_STEPS))
+        found = _steps(values, low, high, noise, most)
+        if found or most == MOST_STEPS:
+            break
+    return found, noise
+
+
+@kernel
+def _steps(values: Array, low: float, high: float, noise: float, most: int) -> int:
     """The fewest equal steps from `low` to `high` that come within `noise` of every value, or 0.
 
     Values that differ by more than float64 rounding must lie on different steps: otherwise one
     huge pixel would make all the others look like a single level.
     """
     span = high - low
+    # Four values, as 32-bit fractions of the span, rule out nearly all counts at little cost.
+    fractions, used = np.zeros(4, np.uint32), 0
+    for value in values[:: max(len(values) // 64, 1) | 1]:
+        fraction = np.uint32(np.int64((value - low) / span * 2.0**32))
+        if fraction and not (fractions[:used] == fraction).any():
+            fractions[used] = fraction
+            used += 1
+            if used == len(fractions):
+                break
     witness = low  # the value that ruled out the last candidate usually rules out the next
-    for count in range(1, most + 1):
-        scale = count / span
-        place = (witness - low) * scale
-        if abs(place - np.rint(place)) > noise * scale:
+    for first in range(1, most + 1, _BLOCK):
+        slack = (noise / span * 2.0**32 + 2) * (first + _BLOCK)
+        if slack < 2.0**30 and not _may_fit(fractions, first, np.uint32(slack)):
             continue
-        for witness in values:
+        for count in range(first, min(first + _BLOCK, most + 1)):
+            scale = count / span
             place = (witness - low) * scale
             if abs(place - np.rint(place)) > noise * scale:
-                break
-        else:
-            seen = np.full(count + 1, np.nan)
-            for value in values:
-                level = np.uint64(np.rint((value - low) * scale))
-                if abs(seen[level] - value) > 4e-15 * max(-low, high):
-                    return 0
-                seen[level] = value
-            return count
+                continue
+            for witness in values:
+                place = (witness - low) * scale
+                if abs(place - np.rint(place)) > noise * scale:
+                    break
+            else:
+                return count * _one_value_each(values, low, high, count)
     return 0
+
+
+@inline
+def _may_fit(fractions: Array, first: int, slack: Any) -> Any:
+    """Whether a count in the block from `first` brings all fractions within `slack` of a step."""
+    counts, reach = running_sum(splat(np.uint32(1))) + splat(np.uint32(first - 1)), splat(slack)
+    p, q, r, s = splat(fractions[0]), splat(fractions[1]), splat(fractions[2]), splat(fractions[3])
+    a, b, c, d = p * counts + reach, q * counts + reach, r * counts + reach, s * counts + reach
+    stride, limit = splat(np.uint32(LANES)), reach + reach + splat(np.uint32(1))
+    p, q, r, s, best = p * stride, q * stride, r * stride, s * stride, limit
+    for _ in range(_BLOCK // LANES):
+        best = smaller(best, larger(larger(a, b), larger(c, d)))
+        a, b, c, d = a + p, b + q, c + r, d + s
+    return any_set(best ^ limit)
+
+
+@kernel
+def _one_value_each(values: Array, low: float, high: float, count: int) -> bool:
+    seen, scale = np.full(count + 1, np.nan), count / (high - low)
+    for value in values:
+        level = np.uint64(np.rint((value - low) * scale))
+        if abs(seen[level] - value) > 4e-15 * max(-low, high):
+            return False
+        seen[level] = value
+    return True
+
+
+@kernel
+def to_levels(values: Array, low: float, scale: float, levels: Array) -> None:
+    for i in range(len(values)):
+        levels[i] = np.int32(np.rint((values[i] - low) * scale))
 
 
 @kernel

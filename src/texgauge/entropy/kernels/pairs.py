@@ -1,8 +1,7 @@
 """Count over pairs of templates, for any type and any m.
 
-Each kernel takes two sets of planes, and pairs ``left[:, i]`` with ``right[:, i + shift]`` for
-every shift that fits. It goes through them in *lines* that fill a small buffer in a loop that
-vectorizes: one template against many shifts or, if there are few shifts, many templates at one.
+Each kernel takes two sets of planes, and *lines* of the pairs to count. A line is one template on
+the left against a run on the right, or a run against a run. Its distances fill a small buffer.
 """
 
 from typing import Any
@@ -11,24 +10,33 @@ import numpy as np
 
 from texgauge.core.jit import inline, kernel
 from texgauge.core.types import Array
-from texgauge.entropy.kernels.vectors import gap
+from texgauge.entropy.kernels.vectors import (
+    LANES,
+    ceiling,
+    gap,
+    larger,
+    like,
+    read,
+    smaller,
+    splat,
+    write,
+)
 
-LINE = 2048
-
-
-@inline
-def larger(a: Any, b: Any) -> Any:
-    return a if a > b else b  # max() would also test for NaN
+#: The longest line.
+LINE = 1024
 
 
 @kernel
-def lines(left: Array, right: Array, size: int) -> Array:
-    """Rows of (index in `left`, index in `right`, length, whether the left index moves too)."""
-    width = left.shape[1]
-    shifts = right.shape[1] - width + 1
-    moves = shifts < min(width, size // 4)
+def shifted_lines(width: int, shifts: int) -> Array:
+    """The lines that pair ``left[:, i]`` with ``right[:, i + shift]``.
+
+    A line is (index in `left`, index in `right`, length, whether the left index moves too).
+    """
+    moves = shifts < min(width, LINE // 4)
     many, along = (shifts, width) if moves else (width, shifts)
-    out = np.empty(((along + size - 1) // size * many, 4), np.uint64)
+    pieces = (along + LINE - 1) // LINE
+    size = (along + pieces - 1) // pieces
+    out = np.empty((pieces * many, 4), np.int64)
     for line in range(len(out)):
         first, other = line // many * size, line % many
         out[line, 0], out[line, 1] = first if moves else other, first + other
@@ -37,29 +45,55 @@ def lines(left: Array, right: Array, size: int) -> Array:
 
 
 @kernel
-def distances(left: Array, right: Array, line: Array, out: Array) -> None:
-    """Write the Chebyshev distances of a line to the start of `out`, four planes a pass."""
-    a, b, size, end = line[0], line[1], line[2], len(left) - 1
-    for c in range(0, len(left), 4):
-        d, e, f = min(c + 1, end), min(c + 2, end), min(c + 3, end)
-        if line[3]:
-            for i in range(size):
-                x, y = a + i, b + i
-                one = larger(gap(left[c, x], right[c, y]), gap(left[d, x], right[d, y]))
-                two = larger(gap(left[e, x], right[e, y]), gap(left[f, x], right[f, y]))
-                out[i] = larger(larger(one, two), out[i]) if c else larger(one, two)
-        else:
-            p, q, r, s = left[c, a], left[d, a], left[e, a], left[f, a]
-            for i in range(size):
-                one = larger(gap(p, right[c, b + i]), gap(q, right[d, b + i]))
-                two = larger(gap(r, right[e, b + i]), gap(s, right[f, b + i]))
-                out[i] = larger(larger(one, two), out[i]) if c else larger(one, two)
+def triangle_lines(count: int) -> Array:
+    """The lines of all pairs within one set, of at most `LINE` + 1 templates."""
+    out = np.zeros((count - 1, 4), np.int64)
+    for i in range(count - 1):
+        out[i, 0], out[i, 1], out[i, 2] = i, i + 1, count - 1 - i
+    return out
 
 
 @inline
-def _tally(codes: Array, size: Any, counts: Array) -> None:
+def distances(
+    left: Array, right: Array, planes: tuple[int, int], lines: Array, line: int, out: Array
+) -> int:
+    """Write a line's Chebyshev distances over a range of planes to `out`; returns their number."""
+    a, b, size, moves = lines[line, 0], lines[line, 1], lines[line, 2], lines[line, 3]
+    first, end = planes[0], planes[1] - 1
+    if size < LANES:
+        for i in range(size):
+            found = gap(left[first, a + i * moves], right[first, b + i])
+            for c in range(first + 1, end + 1):
+                found = larger(found, gap(left[c, a + i * moves], right[c, b + i]))
+            out[i] = found
+        return size  # type: ignore[no-any-return]
+    c, wide, wider = first, left.shape[1], right.shape[1]
+    while c <= end:  # four planes a pass, or the last five
+        d, e, f, five = min(c + 1, end), min(c + 2, end), min(c + 3, end), end == c + 4
+        p, q, r, s = splat(left[c, a]), splat(left[d, a]), splat(left[e, a]), splat(left[f, a])
+        t = splat(left[end, a])
+        for start in range(0, size, LANES):
+            i = min(start, size - LANES)  # the last vector overlaps the one before
+            x, y = a + i, b + i
+            if moves:
+                p, q = read(left, c * wide + x), read(left, d * wide + x)
+                r, s = read(left, e * wide + x), read(left, f * wide + x)
+                t = read(left, end * wide + x)
+            one = larger(gap(p, read(right, c * wider + y)), gap(q, read(right, d * wider + y)))
+            two = larger(gap(r, read(right, e * wider + y)), gap(s, read(right, f * wider + y)))
+            if five:
+                one = larger(one, gap(t, read(right, end * wider + y)))
+            if c > first:
+                two = larger(two, read(out, i))
+            write(out, i, larger(one, two))
+        c += 4 + five
+    return size  # type: ignore[no-any-return]
+
+
+@inline
+def _tally(codes: Array, length: int, counts: Array) -> None:
     # Neighbors often have one code. Separate rows keep them from waiting on each other.
-    last = len(counts) - 1
+    last, size = len(counts) - 1, np.uint64(length)
     one, two, three, four = counts[0], counts[1 & last], counts[2 & last], counts[3 & last]
     quarter = size >> np.uint64(2)
     half = quarter + quarter
@@ -74,41 +108,50 @@ def _tally(codes: Array, size: Any, counts: Array) -> None:
 
 
 @kernel
-def count_levels(left: Array, right: Array, counts: Array) -> None:
-    """Add each 8- or 16-bit distance d to column d of `counts`, which has 1 or 4 rows."""
+def count_levels(left: Array, right: Array, lines: Array, counts: Array) -> None:
+    """Add each 8- or 16-bit distance d to column d of `counts`, which has 1, 2 or 4 rows."""
     found = np.empty(LINE, left.dtype)
-    for line in lines(left, right, len(found)):
-        distances(left, right, line, found)
-        _tally(found, line[2], counts)
+    for line in range(len(lines)):
+        _tally(found, distances(left, right, (0, len(left)), lines, line, found), counts)
 
 
 @kernel
 def count_scaled(
-    left: Array, right: Array, counts: Array, origin: float, scale: float, offset: float
+    left: Array,
+    right: Array,
+    lines: Array,
+    counts: Array,
+    scaling: tuple[float, float],
+    offsets: Array,
 ) -> None:
-    """Add each float distance d to column ``ceil((d − origin)·scale + offset)``, or the nearest."""
-    found, codes = np.empty(LINE), np.empty(LINE, np.uint32)
-    top = float(counts.shape[1] - 1)
-    for line in lines(left, right, len(found)):
-        distances(left, right, line, found)
-        for i in range(line[2]):
-            code = larger(np.ceil((found[i] - origin) * scale + offset), 0.0)
-            codes[i] = np.int32(code if code < top else top)
-        _tally(codes, line[2], counts)
+    """Add each distance d to the column that is the sum, over the one or two `offsets`, of
+    ``ceil((d − origin)·scale + offset)`` within its share of the columns."""
+    found, codes = np.zeros(LINE, left.dtype), np.empty(LINE, np.uint32)
+    top = splat(float((counts.shape[1] - 1) // len(offsets)))
+    origin, scale, zero = splat(scaling[0]), splat(scaling[1]), splat(0.0)
+    first, second, both = splat(offsets[0]), splat(offsets[-1]), len(offsets) > 1
+    for line in range(len(lines)):
+        size = distances(left, right, (0, len(left)), lines, line, found)
+        for i in range(0, size, LANES):
+            scaled = (like(read(found, i), offsets) - origin) * scale
+            code = like(smaller(larger(ceiling(scaled + first), zero), top), codes)
+            if both:
+                code = code + like(smaller(larger(ceiling(scaled + second), zero), top), codes)
+            write(codes, i, code)
+        _tally(codes, size, counts)
 
 
 @kernel
 def count_between(
-    left: Array, right: Array, counts: Array, limits: Array, guesses: Array, bits: int
+    left: Array, right: Array, lines: Array, counts: Array, limits: Array, guesses: Array, bits: int
 ) -> None:
     """Add each 64-bit distance d to the first column whose limit is at least d.
 
     The search starts from ``guesses[d >> bits]``.
     """
     found = np.empty(LINE, np.uint64)
-    for line in lines(left, right, len(found)):
-        distances(left, right, line, found)
-        for i in range(line[2]):
+    for line in range(len(lines)):
+        for i in range(distances(left, right, (0, len(left)), lines, line, found)):
             cell = np.uint64(guesses[found[i] >> np.uint64(bits)])
             while found[i] > limits[cell]:
                 cell += np.uint64(1)
@@ -116,14 +159,16 @@ def count_between(
 
 
 @kernel
-def count_close(left: Array, right: Array, tolerance: Any, needed: Any, votes: Array) -> int:
+def count_close(
+    left: Array, right: Array, lines: Array, tolerance: Any, needed: Any, votes: Array
+) -> int:
     """The pairs in which at least `needed` coordinates differ by `tolerance` or less.
 
     `tolerance` has the type of the planes, and `needed` that of the buffer `votes`.
     """
     found, end = 0, len(left) - 1
-    for line in lines(left, right, len(votes)):
-        a, b, size = line[0], line[1], line[2]
+    for line in lines:
+        a, b, size = np.uint64(line[0]), np.uint64(line[1]), np.uint64(line[2])
         for i in range(size):
             votes[i] = 0
         for c in range(0, len(left), 2):

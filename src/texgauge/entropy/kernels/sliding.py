@@ -6,8 +6,7 @@ import numpy as np
 
 from texgauge.core.jit import inline, kernel
 from texgauge.core.types import Array
-from texgauge.entropy.kernels.pairs import larger
-from texgauge.entropy.kernels.vectors import gap
+from texgauge.entropy.kernels.vectors import gap, larger
 
 
 @inline
@@ -170,93 +169,3 @@ def pattern_row(codes: Array, outside: int, width: int, step: int, table: Array)
         if x >= 0 and x % step == 0 and total > 1:
             out[x // step] = (table[total] - products) * unit / total
     return out
-
-
-@kernel
-def dispersion_row(
-    pixels: Array, width: int, step: int, m: tuple[int, int], delay: int, cuts: Array
-) -> Array:
-    """Dispersion entropy, in nats, of each window along a band; pixels from 2¹⁶ on are outside."""
-    height, classes = len(pixels), len(cuts) + 1
-    possible = classes ** (m[0] * m[1])
-    out = np.full((pixels.shape[1] - width) // step + 1, np.nan)
-    window, kinds = np.empty(height * width, np.uint32), np.empty(height * width, np.uint32)
-    length = len(window) - (m[0] - 1) * delay * width - (m[1] - 1) * delay
-    codes, counts = np.empty(length, np.uint32), np.zeros(possible + 1, np.int64)
-    for place in range(len(out)):
-        inside = sums = squares = 0
-        for row in range(height):
-            for x in range(np.uint64(width)):
-                window[np.uint64(row * width) + x] = pixels[row, np.uint64(place * step) + x]
-        for value in window:
-            level = np.int64(value & 0xFFFF)
-            inside, sums, squares = inside + (value < 65536), sums + level, squares + level * level  # type: ignore[assignment]
-        if not inside:
-            continue
-        whole, rest = divmod(sums, inside)  # centering in integers keeps the variance's digits
-        variance = (squares - whole * (sums + rest)) / inside - (rest / inside) ** 2
-        for i in range(len(window)):
-            kinds[i] = 0 if window[i] < 65536 else possible
-        for cut in cuts:
-            first = np.uint32(max(math.ceil(sums / inside + cut * math.sqrt(max(variance, 0))), 0))
-            for i in range(len(window)):
-                kinds[i] += window[i] >= first
-        codes[:] = 0
-        for c in range(m[0] * m[1]):
-            offset = np.uint64((c // m[1] * width + c % m[1]) * delay)
-            for j in range(np.uint64(length)):
-                codes[j] = min(
-                    np.uint32(codes[j] * classes + kinds[j + offset]), np.uint32(possible)
-                )
-        for row in range(0, length, width):
-            for code in codes[row : row + width - (m[1] - 1) * delay]:
-                counts[code] += 1
-        total = counts[:-1].sum()
-        if total > 1:
-            out[place] = 0.0
-            for count in counts[:-1]:
-                out[place] += _term(count, total)
-        counts[:] = 0
-    return out
-
-
-@kernel
-def stray_row(values: Array, inside: Array, width: int, step: int, fewest: int) -> Array:
-    """Whether each window along a band may have stray pixels.
-
-    That takes a gap, among its outermost values, of over a quarter of the range within them.
-    """
-    few = max(len(values) * width // 1000, 1) + 1
-    # Each column's lowest values, and its highest ones negated, in order.
-    ends, counts = np.full((values.shape[1], 2, few), np.inf), np.zeros(values.shape[1], np.int64)
-    for row in range(len(values)):
-        for col in range(values.shape[1]):
-            if inside[row, col]:
-                counts[col] += 1
-                _insert(ends[col, 0], np.float64(values[row, col]))
-                _insert(ends[col, 1], -np.float64(values[row, col]))
-    out, own = np.zeros((values.shape[1] - width) // step + 1, np.bool_), np.empty((2, few))
-    for place in range(len(out)):
-        own[:], count = np.inf, 0
-        for col in range(place * step, place * step + width):
-            count += counts[col]
-            for side in range(2):
-                for rank in range(few):
-                    if ends[col, side, rank] >= own[side, -1]:
-                        break
-                    _insert(own[side], ends[col, side, rank])
-        bulk = -own[1, -1] - own[0, -1]
-        for rank in range(1, few if count >= fewest else 0):
-            jump = max(own[0, rank] - own[0, rank - 1], own[1, rank] - own[1, rank - 1])
-            out[place] |= 4 * jump > bulk
-    return out
-
-
-@inline
-def _insert(ordered: Array, value: float) -> None:
-    at = len(ordered) - 1
-    if value < ordered[at]:
-        while at and ordered[at - 1] > value:
-            ordered[at] = ordered[at - 1]
-            at -= 1
-        ordered[at] = value

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from texgauge.core.types import Array, Shape
 from texgauge.entropy import kernels
 from texgauge.entropy.base import Measure
 from texgauge.entropy.field import Field
-from texgauge.entropy.maps.windows import Windows
+from texgauge.entropy.maps.windows import UNSURE, Windows
 from texgauge.entropy.preparing import as_image, prepare
 from texgauge.entropy.registry import configured
 from texgauge.entropy.result import UndefinedEntropyWarning
@@ -89,16 +90,17 @@ def all_maps(
     robust = [n for n in names if n in measure.robust or (n == "value" and measure.robust_value)]
     if quick := measure.quick_map(whole, windows):
         maps = np.array([quick[name] for name in names]) + 0.0
-        pending = np.empty(0, int)
+        pending = np.flatnonzero(quick.get(UNSURE, False))
         if keep_range and whole.clean and robust:
             if clean := measure.quick_map(whole.clean, windows):
+                pending = np.union1d(pending, np.flatnonzero(clean.get(UNSURE, False)))
                 maps[[names.index(name) for name in robust]] = [
                     clean[name] + 0.0 for name in robust
                 ]
             else:
                 pending = np.arange(maps[0].size)
         elif not keep_range and (robust or measure.drop_strays):
-            pending = _maybe_with_strays(field, windows)
+            pending = np.union1d(pending, _maybe_with_strays(field, windows))
     else:
         maps, pending = np.empty((len(names), *windows.shape)), np.arange(math.prod(windows.shape))
 
@@ -110,7 +112,9 @@ def all_maps(
             if keep_range:
                 part = whole.part(box)
             else:
-                part = measure.field(pixels[box], None if inside is None else inside[box])
+                part = measure.field(
+                    pixels[box], None if inside is None else inside[box], complete=len(names) > 1
+                )
             result = measure.of_fields([part], complete=len(names) > 1)
             maps[:, row, col] = [getattr(result, name) for name in names]
 
@@ -124,11 +128,7 @@ def _maybe_with_strays(field: Field, windows: Windows) -> Array:
     """The flat numbers of the windows that may have stray pixels of their own."""
     if math.prod(windows.size) < FEWEST_PIXELS:
         return np.empty(0, int)
-    inside = np.ones(field.values.shape, bool) if field.inside is None else field.inside
-
-    def row(rows: Array) -> Array:
-        band = slice(rows[0], rows[-1] + 1)
-        layout = windows.size[1], windows.step[1]
-        return kernels.sliding.stray_row(field.values[band], inside[band], *layout, FEWEST_PIXELS)
-
-    return np.flatnonzero(windows.map_rows(row, np.arange(len(inside)), windows.size[0]))
+    row = partial(
+        kernels.windows.stray_row, width=windows.size[1], step=windows.step[1], fewest=FEWEST_PIXELS
+    )
+    return np.flatnonzero(windows.map_bands(row, field))

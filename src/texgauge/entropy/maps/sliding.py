@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 
 from texgauge.core import progress
-from texgauge.core.threads import map_blocks, spans
+from texgauge.core.threads import map_blocks
 from texgauge.core.types import Array
 from texgauge.entropy import kernels
 from texgauge.entropy.counting.templates import Templates
-from texgauge.entropy.maps.windows import Windows
+from texgauge.entropy.maps.windows import Windows, even_spans
 
 
 def updating_is_quicker(templates: Templates, windows: Windows) -> bool:
@@ -68,14 +68,6 @@ def sliding_maps(
 
     # Tiles overlap by a window, so they are several windows large, as far as memory allows.
     width = min(8 * size[1], max(2**22 // (field.top + 1), size[1]))
-    heights = _even_spans(
-        windows.shape[0], max(max(6 * size[0], 64) // down, windows.shape[0] // 4)
-    )
-    map_blocks(
-        tile, list(product(heights, _even_spans(windows.shape[1], max(width, 64) // across)))
-    )
+    heights = even_spans(windows.shape[0], max(max(6 * size[0], 64) // down, windows.shape[0] // 4))
+    map_blocks(tile, list(product(heights, even_spans(windows.shape[1], max(width, 64) // across))))
     return maps
-
-
-def _even_spans(count: int, size: int) -> list[tuple[int, int]]:
-    return spans(count, math.ceil(count / math.ceil(count / max(size, 1))))

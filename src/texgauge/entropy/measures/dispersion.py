@@ -13,7 +13,7 @@ from texgauge.core.checks import as_int
 from texgauge.core.types import Array, Shape
 from texgauge.entropy import kernels
 from texgauge.entropy.field import Field
-from texgauge.entropy.maps.windows import Windows
+from texgauge.entropy.maps.windows import UNSURE, Windows
 from texgauge.entropy.options import option
 from texgauge.entropy.patterns import Digits, PatternMeasure, Views
 
@@ -41,22 +41,21 @@ class Dispersion(PatternMeasure):
     def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
         if windows.keep_range:
             return self.sliding_map(field, windows)
-        if self.levels or not field.narrow or self.possible > 65536 or max(windows.size) > 4096:
+        if self.levels or field.top >= 2**52 or self.possible > 65536:
             return None
-        # The classes move with each window's mean and deviation, so there is nothing to update.
-        outside = np.uint32(1 << 16)
-        marked = field.values.astype(np.uint32)
-        if field.inside is not None:
-            marked[~field.inside] = outside
-        row = partial(
-            kernels.sliding.dispersion_row,
-            width=windows.size[1],
-            step=windows.step[1],
-            m=self.m,
-            delay=self.delay,
-            cuts=self._cuts,
-        )
-        return {"value": windows.map_rows(row, marked, windows.size[0]) / self.unit}
+        counts = np.arange(math.prod(windows.size) + 1.0)
+        table = counts * np.log(np.maximum(counts, 1))
+        layout = windows.size[1], windows.step[1], self.m, self.delay
+
+        def row(values: Array, inside: Array) -> Array:
+            low, high, mean, deviation = kernels.windows.facts_row(values, inside, *layout[:2])
+            # Floats that lie on a grid in one window are rounded to it, by up to float32's noise.
+            doubts = np.maximum(-low, high) * (1e-12 if field.discrete else 5e-7) * (high > low)
+            cuts = np.where(high > low, mean + np.outer(self._cuts, deviation), np.inf).T.copy()
+            return kernels.dispersion.dispersion_row(values, inside, layout, cuts, doubts, table)
+
+        values = windows.map_bands(row, field)
+        return {"value": values / self.unit, UNSURE: np.isinf(values)}
 
 
 def dispersion_entropy(

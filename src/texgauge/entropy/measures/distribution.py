@@ -1,7 +1,7 @@
 """Distribution entropy (DistrEn2D) of Azami, Escudero and Humeau-Heurtier (2017)."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -13,26 +13,20 @@ from texgauge.core.checks import as_int, one_of
 from texgauge.core.limits import MAX_BINS
 from texgauge.core.types import Array, Shape
 from texgauge.entropy.base import Measure
-from texgauge.entropy.counting import distances
-from texgauge.entropy.counting.binning import extreme_distances, float_counter, integer_bins
-from texgauge.entropy.counting.pairing import (
-    DEFAULT_ERROR,
-    SIGMAS,
-    PairCounter,
-    all_pairs,
-    is_exact,
-    some_pairs,
-)
+from texgauge.entropy.counting.histograms import counting_for
+from texgauge.entropy.counting.pairing import SIGMAS, Accuracy, some_pairs
 from texgauge.entropy.counting.tallies import Tally, shannon
 from texgauge.entropy.counting.templates import Templates
 from texgauge.entropy.field import Field
 from texgauge.entropy.maps.sliding import sliding_maps, updating_is_quicker
+from texgauge.entropy.maps.thresholds import distribution_map
 from texgauge.entropy.maps.windows import Windows
 from texgauge.entropy.options import error_option, normalize_option, option
 from texgauge.entropy.result import Undefined
 
 #: With fewer gray levels than this, spreading each over its interval is guesswork.
 FEWEST_LEVELS = 16
+_DEFAULT_ERROR = 1e-4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +42,7 @@ class Distribution(Measure):
         str,
         "range (as published), dequantized, or observed (as EntropyHub).",
     )
-    error: float = error_option(DEFAULT_ERROR)
+    error: float = error_option(_DEFAULT_ERROR)
     normalize: bool = normalize_option()
 
     @property
@@ -68,63 +62,57 @@ class Distribution(Measure):
         )
 
     def tally(self, templates: Templates) -> Tally:
-        """Two histograms: the plain one, and the dequantized one."""
-        field = templates.field
+        """The plain histogram, and the dequantized one, which is a copy if it is not wanted."""
+        field, wanted = templates.field, templates.complete or self.robust_value
         if field.discrete and not field.top:
-            return Tally(np.outer([1.0, 1.0], np.arange(self.bins) == 0) * templates.pairs)
-        counter, histograms = self._counting(templates)
-        cost, method = distances.cheapest(templates) if field.narrow else (math.inf, None)
+            counts = np.outer([1.0, 1.0], np.arange(self.bins) == 0) * templates.pairs
+            return Tally(counts)
+        counting = counting_for(templates, self.bins, self.binning == "observed", wanted)
         estimate = some_pairs(
             templates,
-            counter,
-            self.error,
-            lambda totals, _: self._spread(histograms(totals)),
-            max(cost, 1e9),  # below that, the estimate that was asked for is quick too
+            counting.counter,
+            Accuracy(self.error, _DEFAULT_ERROR),
+            lambda totals, _: self._spread(counting.histograms(totals)),
+            max(counting.cost, 1e9),  # below that, the estimate that was asked for is quick too
         )
-        if estimate:
-            counts = histograms(estimate.totals) * (templates.pairs / estimate.pairs)
-            return Tally(counts, estimate.error)
-        return Tally(
-            histograms(method.run(templates)[None] if method else all_pairs(templates, counter))
-        )
+        if estimate is None:
+            return Tally(counting.exact(templates)[[0, -1]])
+        counts = counting.histograms(estimate.totals) * (templates.pairs / estimate.pairs)
+        return Tally(counts[[0, -1]], estimate.error)
 
     def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
-        used = field.survey.used
-        if not field.discrete or not 1 < used < FEWEST_LEVELS:
-            details["dequantized"] = shannon(tally.counts[1]) / self.unit + 0.0
-        elif self.binning == "dequantized":
-            raise Undefined(
-                f"dequantizing needs {FEWEST_LEVELS} gray levels and there are {used}; "
-                "use binning='range'"
-            )
-        return shannon(tally.counts[int(self.binning == "dequantized")]) / self.unit
+        if details or self.robust_value:
+            used = field.survey.used
+            if not field.discrete or not 1 < used < FEWEST_LEVELS:
+                details["dequantized"] = shannon(tally.counts[1]) / self.unit + 0.0
+            elif self.robust_value:
+                raise Undefined(
+                    f"dequantizing needs {FEWEST_LEVELS} gray levels and there are {used}; "
+                    "use binning='range'"
+                )
+        return shannon(tally.counts[int(self.robust_value)]) / self.unit
 
     def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
         if self.binning == "observed" or (self.levels and not windows.keep_range):
             return None
         templates = self.templates(field)
-        if not (
-            is_exact(math.prod(windows.positions(templates)), self.error)
-            and updating_is_quicker(templates, windows)
+        if not Accuracy(self.error, _DEFAULT_ERROR).is_exact(
+            math.prod(windows.positions(templates))
         ):
             return None
         fixed = windows.keep_range or self.value_range is not None
-        both = windows.complete or self.binning == "dequantized"
+        if not field.discrete:
+            found = distribution_map(templates, windows, self.bins, fixed)
+            if found is None:
+                return None
+            values = found["value"] / self.unit
+            return found | {"value": values, "dequantized": values}
+        if not updating_is_quicker(templates, windows):
+            return None
+        both = windows.complete or self.robust_value
         maps = sliding_maps(templates, windows, self.bins, fixed, FEWEST_LEVELS if both else 0)
         maps /= self.unit
-        return {"value": maps[int(self.binning == "dequantized")], "dequantized": maps[1]}
-
-    def _counting(self, templates: Templates) -> tuple[PairCounter, Callable[[Array], Array]]:
-        """A pair counter for this kind of data, and what turns its totals into the histograms."""
-        field = templates.field
-        observed = extreme_distances(templates) if self.binning == "observed" else None
-        if not field.discrete:
-            counter = float_counter(float(field.ruler.span), self.bins, observed)
-            return counter, lambda totals: totals.sum(axis=1)[[0, -1]].astype(float)
-        bins = integer_bins(field.top, field.ruler.span, self.bins, observed)
-        picked = bins.limits if field.narrow else slice(None)
-        counter = distances.level_counter(templates) if field.narrow else bins.counter()
-        return counter, lambda totals: bins.histograms(totals.sum(axis=0).cumsum()[picked])
+        return {"value": maps[int(self.robust_value)], "dequantized": maps[1]}
 
     def _spread(self, histograms: Array) -> tuple[float, float]:
         """A pair's influence is −ln p of its bin; the rest is a χ² of the number of bins."""
@@ -141,7 +129,7 @@ def distribution_entropy(
     m: Shape = 2,
     bins: int = 512,
     *,
-    error: float = DEFAULT_ERROR,
+    error: float = _DEFAULT_ERROR,
     binning: str = "range",
     levels: int | None = None,
     value_range: tuple[float, float] | None = None,

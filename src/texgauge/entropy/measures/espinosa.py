@@ -14,7 +14,7 @@ from texgauge.core.checks import as_real
 from texgauge.core.types import Array, Shape
 from texgauge.entropy.base import Measure
 from texgauge.entropy.counting.matching import close_counter
-from texgauge.entropy.counting.pairing import DEFAULT_ERROR, all_pairs, some_pairs
+from texgauge.entropy.counting.pairing import NATS_ERROR, Accuracy, all_pairs, some_pairs
 from texgauge.entropy.counting.tallies import Tally
 from texgauge.entropy.counting.templates import Templates
 from texgauge.entropy.field import Field
@@ -31,14 +31,14 @@ class Espinosa(Measure):
         0.7, partial(as_real, low=0, high=1), float, "Share of a template's pixels that must match."
     )
     tolerance: float | None = tolerance_option()
-    error: float = error_option(DEFAULT_ERROR)
+    error: float = error_option(NATS_ERROR)
 
     def tally(self, templates: Templates) -> Tally:
         """The similar pairs, then all pairs."""
         field, depth = templates.field, templates.depth
         needed = next(votes for votes in range(depth + 1) if votes / depth >= self.share)
-        counter = close_counter(field.within(self._tolerance(field)), [(depth, needed)])
-        if estimate := some_pairs(templates, counter, self.error, self._spread):
+        counter = close_counter(field.within(self._tolerance(field)), needed)
+        if estimate := some_pairs(templates, counter, Accuracy(self.error), self._spread):
             similar = int(estimate.totals[0]) / estimate.pairs * templates.pairs
             return Tally(np.array([similar, templates.pairs]), estimate.error)
         return Tally(np.array([all_pairs(templates, counter)[0], templates.pairs]))
@@ -69,7 +69,7 @@ def espinosa_entropy(
     share: float = 0.7,
     *,
     tolerance: float | None = None,
-    error: float = DEFAULT_ERROR,
+    error: float = NATS_ERROR,
     mask: ArrayLike | None = None,
     threads: int | None = None,
     **common: Any,

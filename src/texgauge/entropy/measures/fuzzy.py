@@ -1,9 +1,7 @@
 """Fuzzy entropy (FuzzEn2D), as EntropyHub computes it on a standardized image."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -12,15 +10,17 @@ from numpy.typing import ArrayLike
 
 from texgauge.core.checks import as_real
 from texgauge.core.types import Array, Shape
-from texgauge.entropy import kernels
 from texgauge.entropy.base import Measure
-from texgauge.entropy.counting.pairing import DEFAULT_ERROR, PairCounter, all_pairs, some_pairs
+from texgauge.entropy.counting.pairing import NATS_ERROR, Accuracy, all_pairs, some_pairs
 from texgauge.entropy.counting.tallies import Tally
 from texgauge.entropy.counting.templates import Templates
+from texgauge.entropy.counting.weighing import Weights
 from texgauge.entropy.field import Field
 from texgauge.entropy.options import error_option, option
 from texgauge.entropy.result import Undefined
 
+#: With less weight than this in all, single precision would rest on a few far pairs.
+_FEWEST = 100
 _positive = partial(as_real, low=0, strict=True)
 
 
@@ -30,37 +30,41 @@ class Fuzzy(Measure):
 
     r: float = option(0.2, _positive, float, "Width of the weight exp(−dⁿ/r).")
     n: float = option(2.0, _positive, float, "Power in the weight exp(−dⁿ/r).")
-    error: float = error_option(DEFAULT_ERROR)
+    error: float = error_option(NATS_ERROR)
 
     def tally(self, templates: Templates) -> Tally:
         """The summed weights of the small templates, then of the enlarged ones."""
         deviation = math.sqrt(templates.field.moments[1])
         if not deviation:
             return Tally(np.full(2, float(templates.pairs)))
-        # Each block's sums are added as fractions, so that threads cannot change the rounding.
-        counter = PairCounter(self._adder(templates, deviation), (5,), object)
-        if estimate := some_pairs(templates, counter, self.error, self._spread):
+        weights, accuracy = Weights(templates, deviation, self.r, self.n), Accuracy(self.error)
+        estimating = not accuracy.is_exact(templates.count)
+        single = weights.suit_single and (
+            not templates.field.discrete or (estimating and self.error >= 1e-4)
+        )
+        tally = self._tally(weights, accuracy, single)
+        return (
+            self._tally(weights, accuracy, False)
+            if single and tally.counts.min() < _FEWEST
+            else tally
+        )
+
+    def _tally(self, weights: Weights, accuracy: Accuracy, single: bool) -> Tally:
+        templates = weights.templates
+        exact = accuracy.is_exact(templates.count)
+        if estimate := not exact and some_pairs(
+            templates, weights.counter(single, True), accuracy, self._spread
+        ):
             sums = estimate.totals[:2].astype(float)
             return Tally(sums * (templates.pairs / estimate.pairs), estimate.error)
-        return Tally(all_pairs(templates, counter)[:2].astype(float))
+        single &= not templates.field.discrete
+        return Tally(all_pairs(templates, weights.counter(single, False))[:2].astype(float))
 
     def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
         b, a = tally.counts
         if min(a, b) < 1e-290:  # weights near the smallest float have lost their digits
             raise Undefined("all weights vanish; use a larger r or a smaller m")
         return math.log(b / a) / math.log(self.base)
-
-    def _adder(
-        self, templates: Templates, deviation: float
-    ) -> Callable[[Array, Array, Array], None]:
-        top, sizes = templates.field.top, (templates.inner, templates.depth)
-        if not 0 < 2 * top * templates.depth < 2**16:
-            return partial(_add_floats, templates.inner, 1 / deviation, self.n, self.r)
-        # A level less its template's mean is a whole number once multiplied by the template's size.
-        steps = (np.arange(2 * top * size + 1) / (size * deviation) for size in sizes)
-        with np.errstate(over="ignore", under="ignore"):
-            tables = [np.exp(-(distance**self.n) / self.r) for distance in steps]
-        return partial(_add_levels, templates.inner, tables)
 
     def _spread(self, totals: Array, pairs: int) -> tuple[float, float]:
         b, a, bb, aa, ab = totals
@@ -72,32 +76,13 @@ class Fuzzy(Measure):
         return pairs * variance / unit**2, 9 * pairs / float(min(a, b)) / unit
 
 
-def _add_floats(
-    inner: int, scale: float, n: float, r: float, left: Array, right: Array, totals: Array
-) -> None:
-    left, right = (kernels.fuzzy.centered(side, inner, scale) for side in (left, right))
-    totals += [*map(Fraction, kernels.fuzzy.sum_weights(left, right, inner, n, r))]
-
-
-def _add_levels(inner: int, tables: list[Array], left: Array, right: Array, totals: Array) -> None:
-    def centered(planes: Array) -> Array:
-        wide = planes.astype(np.uint16)
-        parts = (
-            len(part) * part + (2**15 - part.sum(0, np.uint16)) for part in (wide[:inner], wide)
-        )
-        return np.concatenate(list(parts))
-
-    sums = kernels.fuzzy.look_up_weights(centered(left), centered(right), inner, *tables)
-    totals += [*map(Fraction, sums)]
-
-
 def fuzzy_entropy(
     image: ArrayLike,
     m: Shape = 2,
     r: float = 0.2,
     n: float = 2,
     *,
-    error: float = DEFAULT_ERROR,
+    error: float = NATS_ERROR,
     mask: ArrayLike | None = None,
     threads: int | None = None,
     **common: Any,

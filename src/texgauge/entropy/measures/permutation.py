@@ -51,7 +51,8 @@ class Permutation(PatternMeasure):
                 yield smaller, len(others) + (self.ties == "order")
 
     def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
-        details["complexity"] = _complexity(tally.counts, math.log(self.possible)) + 0.0
+        if details:
+            details["complexity"] = _complexity(tally.counts, math.log(self.possible)) + 0.0
         return super().evaluate(tally, field, details)
 
     def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:

@@ -4,17 +4,21 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
 
 from texgauge.core.types import Array, Shape
 from texgauge.entropy.base import Measure
-from texgauge.entropy.counting.matching import close_counter, count_matches
-from texgauge.entropy.counting.pairing import some_pairs
+from texgauge.entropy.counting.dealing import dealt_pairs
+from texgauge.entropy.counting.matching import count_among, count_matches
+from texgauge.entropy.counting.pairing import NATS_ERROR, Accuracy
 from texgauge.entropy.counting.tallies import Tally
 from texgauge.entropy.counting.templates import Templates
 from texgauge.entropy.field import Field, exact
+from texgauge.entropy.maps.thresholds import sample_map
+from texgauge.entropy.maps.windows import Windows
 from texgauge.entropy.options import at_least_zero, error_option, option, tolerance_option
 from texgauge.entropy.result import Undefined
 
@@ -26,18 +30,29 @@ class Sample(Measure):
 
     r: float = option(0.25, at_least_zero, float, "Tolerance, in standard deviations.")
     tolerance: float | None = tolerance_option()
-    error: float = error_option(0.0)
+    error: float = error_option(NATS_ERROR)
 
     def tally(self, templates: Templates) -> Tally:
         """B, then A."""
         tolerance = self._largest_match(templates.field)
-        sizes = (templates.inner, templates.depth)
-        counter = close_counter(tolerance, [(size, size) for size in sizes])
-        # Bit sets do all pairs in the time that drawing takes for a fiftieth of them.
-        worth = max(templates.pairs / 50, 1e9)
-        if estimate := some_pairs(templates, counter, self.error, self._spread, worth):
+        count_all = partial(count_among, templates.inner, tolerance, templates.field.top)
+        if estimate := dealt_pairs(templates, count_all, self._accuracy, self._spread):
             return Tally(estimate.totals * (templates.pairs / estimate.pairs), estimate.error)
         return Tally(count_matches(templates, tolerance))
+
+    def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
+        templates = self.templates(field)
+        exact = self._accuracy.is_exact(math.prod(windows.positions(templates)))
+        if not exact or (self.levels and not windows.keep_range) or field.top >= 2**52:
+            return None
+        fixed = windows.keep_range or self.tolerance is not None
+        tolerance = self._largest_match(templates.field) if fixed else None
+        found = sample_map(templates, windows, self.r, tolerance)
+        return found and found | {"value": found["value"] / math.log(self.base)}
+
+    @property
+    def _accuracy(self) -> Accuracy:
+        return Accuracy(self.error, exact_templates=1 << 20)
 
     def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
         b, a = tally.counts.tolist()
@@ -56,7 +71,7 @@ class Sample(Measure):
         if field.discrete:
             square = exact(self.r) ** 2 * field.moments[1]
             return field.within(Fraction(math.isqrt(math.floor(square))))
-        return min(self.r * math.sqrt(field.moments[1]), 2)
+        return min(self.r * math.sqrt(field.moments[1]), 1e300)
 
     def _spread(self, totals: Array, pairs: int) -> tuple[float, float]:
         b, a = totals.tolist()
@@ -72,7 +87,7 @@ def sample_entropy(
     r: float = 0.25,
     *,
     tolerance: float | None = None,
-    error: float = 0.0,
+    error: float = NATS_ERROR,
     mask: ArrayLike | None = None,
     threads: int | None = None,
     **common: Any,
@@ -82,8 +97,8 @@ def sample_entropy(
     B counts the pairs of `m`-sized templates in which no pixel differs by more than the tolerance,
     and A those that still match with one more row and column. The tolerance is `r` times the
     population standard deviation, or `tolerance` in pixel units. `image` is gray, on any scale.
-    The value is exact unless `error` is given. `common` takes ``delay``, ``base``, ``levels`` and
-    ``value_range``.
+    Past 2²⁰ templates it is estimated to within `error`, as far as that many partners for each
+    allow. `common` takes ``delay``, ``base``, ``levels``, ``value_range`` and ``drop_strays``.
 
     Returns NaN, with a warning, if A is 0; `measure` gives the status, A and B.
 
