@@ -109,13 +109,13 @@ class Field:
     def survey(self) -> Usage:
         count = len(self.region)
         few = min(most_strays(count) + 1, count)
-        if self.narrow and self.top < 8 * count:
-            used, ends = kernels.grid.used_and_ends(self.histogram, few)
+        if self.narrow:
+            used, ends = kernels.grid.used_and_ends(self.region, self.top, few)
         else:
-            ordered = np.sort(self.region, kind="stable" if self.narrow else None)
+            ordered = np.sort(self.region)
             used = int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1
             ends = np.array([ordered[:few], ordered[::-1][:few]])
-        (low, inner_low), (high, inner_high) = ends[:, [0, -1]].tolist()
+        (low, inner_low), (high, inner_high) = [(own[0], own[-1]) for own in ends.tolist()]
         bulk = (inner_high - inner_low) / (high - low) if count >= 100 and high > low else 1.0
         return Usage(used, bulk, ends)
 

@@ -33,19 +33,19 @@ class IntegerBins:
         below, above = np.maximum(k - 0.5, 0), np.minimum(k + 0.5, float(span))
         self._share = np.clip((edges - below) / np.maximum(above - below, 1e-300), 0, 1)
         wanted = np.stack([last, nearest - 1, nearest])
-        self._none = wanted < 0
+        none = wanted < 0
         wanted = np.clip(wanted if top < 2**62 else wanted.astype(object), 0, top).astype(np.uint64)
         self.limits, places = np.unique(np.append(wanted, np.uint64(top)), return_inverse=True)
-        self._places = places[:-1].reshape(wanted.shape)
+        self._places = np.where(none, -1, places[:-1].reshape(wanted.shape))
+        self._levels = np.where(none, -1, wanted.astype(np.int64))
 
-    def histograms(self, cumulative: Array) -> Array:
-        """The plain and the dequantized histogram, from the pairs up to each of `limits`."""
-        up_to = np.zeros((2, len(self._share) + 2))
-        plain, before, through = np.where(self._none, 0, cumulative[self._places])
-        up_to[0, 1:-1] = plain
-        up_to[1, 1:-1] = before + self._share * (through - before)
-        up_to[:, -1] = cumulative[-1]
-        return np.asarray(up_to[:, 1:] - up_to[:, :-1])
+    def histograms(self, totals: Array) -> Array:
+        """The plain and the dequantized histogram, from the totals of `counter`."""
+        return kernels.histograms.of_limits(totals, self._places, self._share)
+
+    def of_levels(self, totals: Array) -> Array:
+        """The same, from rows with a count for each distance."""
+        return kernels.histograms.of_limits(totals, self._levels, self._share)
 
     def counter(self) -> PairCounter:
         """Counts 64-bit distances between neighboring `limits`."""
@@ -84,49 +84,35 @@ class EdgeBins:
         return span > bins - 1 and span.numerator * bins < 2**46
 
     def counter(self) -> PairCounter:
-        offsets = (-0.5 - self.offsets) / self.width  # the half keeps rounding off the edges
-        return _scaled_counter(self.bins, (0.0, self.factor / self.width), offsets)
+        # A floor in place of the ceiling; the half keeps rounding off the edges.
+        offsets = (self.width - 0.5 - self.offsets) / self.width
+        add = partial(_add_binned, self.factor / self.width, offsets)
+        return PairCounter(add, _totals(len(offsets) * (self.bins - 1) + 1))
 
     def by_offset(self, totals: Array) -> Array:
-        """A histogram for each offset, from the counter's, where a column is two bins' sum."""
-        counts = totals.sum(axis=0)
-        if len(self.offsets) == 1:
-            return np.asarray(counts[None])
-        both = np.array([counts[::2], counts[::2]])
-        both[0, 1:] += counts[1::2]
-        both[1, :-1] += counts[1::2]
-        return both
+        """A histogram for each offset, from the counter's totals."""
+        return kernels.histograms.by_offset(totals, len(self.offsets))
 
     def histograms(self, by_offset: Array) -> Array:
         """The plain histogram, and with two offsets the dequantized one."""
-        if len(by_offset) == 1:
-            return by_offset.astype(float)
-        nearest = np.cumsum(by_offset[1, :-1] - by_offset[0, :-1])  # the pairs at that distance
-        edges = np.arange(
-            self.offsets[1], self.offsets[1] + self.width * (self.bins - 1), self.width
+        return kernels.histograms.plain_and_dequantized(
+            by_offset, self.offsets[-1], self.width, self.factor
         )
-        share = edges % self.factor / self.factor  # of its interval that is below the edge
-        lowered = np.array([share >= 0.5, share]) * nearest
-        result = np.array([by_offset[0], by_offset[0]], float)
-        result[:, :-1] += lowered
-        result[:, 1:] -= lowered
-        return result
 
 
 def float_counter(span: float, bins: int, observed: tuple[float, float] | None) -> PairCounter:
     """Counts float distances into the ``range`` bins, or into the observed ones."""
     if observed is None:
-        return _scaled_counter(bins, (0.0, (bins - 1) / span if span else 0.0), np.array([-0.5]))
+        return PairCounter(
+            partial(_add_scaled, 0.0, (bins - 1) / span if span else 0.0, -0.5), _totals(bins)
+        )
     low, high = observed  # numbered from the far end, which turns the floor into a ceiling
     scale = -bins / (high - low) if high > low else 0.0
-    return _scaled_counter(bins, (low, scale), np.array([bins - 1.0]))
+    return PairCounter(partial(_add_scaled, low, scale, bins - 1.0), _totals(bins))
 
 
-def _scaled_counter(bins: int, scaling: tuple[float, float], offsets: Array) -> PairCounter:
-    columns = len(offsets) * (bins - 1) + 1
-    return PairCounter(
-        partial(_add_scaled, scaling, offsets), (2 if columns <= 1024 else 1, columns)
-    )
+def _totals(columns: int) -> tuple[int, int]:
+    return 2 if columns <= 1024 else 1, columns
 
 
 def extreme_distances(templates: Templates) -> tuple[Any, Any]:
@@ -148,11 +134,18 @@ def _add_between(
 
 
 def _add_scaled(
-    scaling: tuple[float, float],
-    offsets: Array,
+    origin: float,
+    scale: float,
+    offset: float,
     left: Array,
     right: Array,
     lines: Array,
     totals: Array,
 ) -> None:
-    kernels.pairs.count_scaled(left, right, lines, totals, scaling, offsets)
+    kernels.pairs.count_scaled(left, right, lines, totals, origin, scale, offset)
+
+
+def _add_binned(
+    scale: float, offsets: Array, left: Array, right: Array, lines: Array, totals: Array
+) -> None:
+    kernels.pairs.count_binned(left, right, lines, totals, scale, offsets)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from texgauge.core.types import Array
+from texgauge.entropy import kernels
 from texgauge.entropy.counting import distances
 from texgauge.entropy.counting.binning import (
     EdgeBins,
@@ -20,7 +21,7 @@ from texgauge.entropy.counting.templates import Templates
 
 
 class Counting(NamedTuple):
-    """The first histogram is the plain one, and the last the dequantized one, if it is wanted."""
+    """The first histogram is the plain one, and the last the dequantized one, if asked for."""
 
     counter: PairCounter
     #: From the counter's totals over any pairs.
@@ -46,17 +47,11 @@ def counting_for(templates: Templates, bins: int, observed: bool, dequantized: b
         return _by_edges(templates, EdgeBins(field.ruler.span, bins, dequantized))
     limits = integer_bins(field.top, field.ruler.span, bins, extremes)
     if not field.narrow:
-        return Counting(limits.counter(), lambda totals: limits.histograms(totals[0].cumsum()))
-
-    def histograms(totals: Array) -> Array:
-        return limits.histograms(totals.sum(axis=0).cumsum()[limits.limits])
-
+        return Counting(limits.counter(), limits.histograms)
     cost, method = distances.cheapest(templates)
+    counter = distances.level_counter(templates)
     return Counting(
-        distances.level_counter(templates),
-        histograms,
-        lambda: histograms(method.run(templates)[None]),
-        cost,
+        counter, limits.of_levels, lambda: limits.of_levels(method.run(templates)[None]), cost
     )
 
 
@@ -83,17 +78,17 @@ def _of_floats(
     if extremes is not None:
         counters = [float_counter(span, bins, own) for own in (extremes, None)[: 1 + dequantized]]
         both = PairCounter(partial(_add_each, counters), (len(counters), *counters[0].shape))
-        return Counting(both, lambda totals: totals.sum(axis=1, dtype=float))
+        return Counting(both, lambda totals: totals.sum(axis=1))
 
     def by_ranks() -> Array:
         planes, scale, width = templates.planes(), (bins - 1) / span, 2 ** (60 - bins.bit_length())
         keys = np.rint((planes - planes.min()) * (scale * width)).astype(np.int64)
         halfway = np.array([width // 2])
-        return distances.by_ranks(templates, keys, width, halfway, bins, scale).astype(float)
+        return distances.by_ranks(templates, keys, width, halfway, bins, scale)
 
     return Counting(
         float_counter(span, bins, None),
-        lambda totals: totals.sum(axis=0, dtype=float, keepdims=True),
+        lambda totals: kernels.histograms.by_offset(totals, 1),
         by_ranks if span else None,
         distances.ranked_cost(templates, bins) or math.inf,
     )

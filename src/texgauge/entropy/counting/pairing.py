@@ -36,6 +36,8 @@ class PairCounter:
     add: Callable[[Array, Array, Array, Array], object]
     shape: tuple[int, ...]
     dtype: Any = np.int64
+    #: How long a line should be, so that its planes stay in the fastest cache.
+    line: int = 1024
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,7 @@ class _Tiles:
     def cover(cls, places: int, shifts: range, depth: int) -> "_Tiles":
         pairs = _BLOCK_WORK // max(depth, 4)
         width = min(2048 * max(pairs // (16384 * len(shifts) or 1), 1), 32768)
-        return cls(places, shifts, width, max(pairs // min(width, places), 1))
+        return cls(places, shifts, width, max(pairs // min(width, places) // 16 * 16, 1))
 
     @property
     def count(self) -> int:
@@ -182,4 +184,4 @@ def _add_block(
         left, right = both[:, :width].copy(), both[:, shifts.start :].copy()
     else:
         left, right = planes(first, width), planes(first + shifts.start, width + len(shifts) - 1)
-    counter.add(left, right, kernels.pairs.shifted_lines(width, len(shifts)), totals)
+    counter.add(left, right, kernels.pairs.shifted_lines(width, len(shifts), counter.line), totals)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from texgauge.core.types import Array
+from texgauge.entropy import kernels
 
 
 class Tally(NamedTuple):
@@ -20,9 +21,7 @@ class Tally(NamedTuple):
 
 def shannon(counts: Array) -> float:
     """The entropy of a histogram, in nats."""
-    seen = counts[counts > 0]
-    shares = seen / np.add.reduce(seen)
-    return -float(np.add.reduce(shares * np.log(shares)))
+    return kernels.histograms.shannon(np.ascontiguousarray(counts, np.float64))
 
 
 def merged(keys: Sequence[Array], counts: Sequence[Array]) -> tuple[Array, Array]:
@@ -41,4 +40,4 @@ def pooled(tallies: Sequence[Tally]) -> Tally:
     counts = [tally.counts for tally in tallies]
     if keys := [tally.keys for tally in tallies if tally.keys is not None]:
         return Tally(merged(keys, counts)[1], error)
-    return Tally(np.sum(counts, axis=0), error)
+    return Tally(np.sum(np.broadcast_arrays(*counts), axis=0), error)

@@ -58,8 +58,14 @@ class Weights:
                 small, large = [np.exp2(own * np.arange(reach + 1.0) ** self.n) for own in rates]
             weigh = partial(_looked_up, templates.inner, small, large, spread)
         else:
-            weigh = partial(_computed, templates.inner, self.n, rates, spread)
-        return PairCounter(partial(_add, centering, weigh), (5,), object)
+            degree = 5 if single else 7 if templates.count > 4096 else 9  # errors average out
+            weigh = partial(_computed, templates.inner, self.n, rates, degree, spread)
+        return PairCounter(
+            partial(_add, centering, weigh),
+            (5,),
+            object,
+            256 if reach >= 2**15 or not top else 1024,
+        )
 
 
 def _add(center: Any, weigh: Any, left: Array, right: Array, lines: Array, totals: Array) -> None:
@@ -84,8 +90,10 @@ def _looked_up(inner: int, small: Array, large: Array, spread: bool, *pairs: Arr
     return kernels.fuzzy.look_up_weights(left, right, lines, inner, small, large, spread)
 
 
-def _computed(inner: int, n: float, rates: Array, spread: bool, *pairs: Array) -> Array:
+def _computed(
+    inner: int, n: float, rates: Array, degree: int, spread: bool, *pairs: Array
+) -> Array:
     left, right, lines = pairs
     return kernels.fuzzy.sum_weights(
-        left, right, lines, inner, n, rates, kernels.fuzzy.series(rates.dtype.name), spread
+        left, right, lines, inner, n, rates, kernels.fuzzy.series(rates.dtype.name, degree), spread
     )

@@ -3,6 +3,7 @@ from . import dispersion as dispersion
 from . import fuzzy as fuzzy
 from . import gather as gather
 from . import grid as grid
+from . import histograms as histograms
 from . import pairs as pairs
 from . import ranked_wedges as ranked_wedges
 from . import sliding as sliding

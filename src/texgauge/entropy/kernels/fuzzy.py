@@ -23,21 +23,22 @@ from texgauge.entropy.kernels.vectors import (
     read,
     splat,
     store,
+    write,
 )
 
 
 @cache
-def series(dtype: str) -> tuple[Any, ...]:
-    """What `_weight` needs for this precision: the lowest power that is not 0, the number whose
-    addition leaves a whole number's exponent in the lowest bits, and a polynomial for 2^x on ±½.
+def series(dtype: str, degree: int) -> tuple[Any, ...]:
+    """What `sum_weights` needs: the lowest power that is not 0, the number whose addition leaves a
+    whole number's exponent in the lowest bits, and a polynomial for 2^x on ±½, highest power first.
 
-    That is a Chebyshev interpolant, highest power first, off by less than the type's rounding.
+    That is a Chebyshev interpolant. At degree 5, 7 and 9 it is off by at most 1e-7, 6e-11 and
+    2e-14, and on average by fifty times less.
     """
-    info, degree = np.finfo(dtype), 6 if dtype == "float32" else 11
     fitted = np.polynomial.Chebyshev.interpolate(np.exp2, degree, [-0.5, 0.5])
-    terms = fitted.convert(kind=np.polynomial.Polynomial).coef[::-1]
+    terms, info = fitted.convert(kind=np.polynomial.Polynomial).coef[::-1], np.finfo(dtype)
     bias = info.maxexp - 1
-    return tuple(map(np.dtype(dtype).type, (-bias, 1.5 * 2**info.nmant + bias, *terms[:-1], 1)))
+    return tuple(map(np.dtype(dtype).type, (-bias, 1.5 * 2**info.nmant + bias, *terms)))
 
 
 @kernel
@@ -71,14 +72,19 @@ def centered_levels(planes: Array, inner: int, out: Array) -> None:
 
 
 @inline
-def _weight(powers: Any, rate: Any, terms: tuple[Any, ...]) -> Any:
-    """2^(rate·powers), for a negative rate."""
+def _split(powers: Any, rate: Any, terms: tuple[Any, ...]) -> tuple[Any, Any]:
+    """For x = rate·powers ≤ 0: x less its nearest whole number, and 2 to that number."""
     x = larger(powers * rate, splat(terms[0]))
     shifted = x + splat(terms[1])
-    rest, value = x - (shifted - splat(terms[1])), splat(terms[2])
+    return x - (shifted - splat(terms[1])), exponent_bits(shifted)
+
+
+@inline
+def _power_of_two(x: Any, terms: tuple[Any, ...]) -> Any:
+    value = splat(terms[2])
     for k in range(3, len(terms)):
-        value = multiply_add(value, rest, splat(terms[k]))
-    return value * exponent_bits(shifted)
+        value = multiply_add(value, x, splat(terms[k]))
+    return value
 
 
 @kernel
@@ -96,29 +102,39 @@ def sum_weights(
 
     A line is summed in that type, and the lines in double precision.
     """
-    near, far = np.zeros(LINE, left.dtype), np.zeros(LINE, left.dtype)
-    small, large = np.zeros(LINE + LANES, rates.dtype), np.zeros(LINE + LANES, rates.dtype)
+    found, weights = np.zeros(LINE, left.dtype), np.zeros((2, LINE + LANES), rates.dtype)
+    rests = np.zeros(LINE, rates.dtype)
     sums, zero = np.zeros((5, LANES)), like(splat(0.0), rates)
     for line in range(len(lines)):
-        size = distances(left, right, (0, inner), lines, line, near)
-        distances(left, right, (inner, len(left)), lines, line, far)
-        for row in range((size + LANES - 1) // LANES):
-            b, a = like(load(near, row), rates), like(load(far, row), rates)
-            store(small, row, b * b if n == 2 else b)
-            store(large, row, a * a if n == 2 else a)
-        for i in range(0 if n in (1.0, 2.0) else size):
-            small[i], large[i] = math.pow(small[i], n), math.pow(large[i], n)
-        for i in range(size, size + LANES):
-            small[i] = large[i] = np.inf
-        bs = as_ = bb = aa = ab = zero
-        for i in range(0, size, LANES):
-            b = _weight(read(small, i), splat(rates[0]), terms)
-            a = _weight(read(large, i), splat(rates[1]), terms)
-            bs, as_ = bs + b, as_ + a
-            if spread:
-                bb, aa, ab = multiply_add(b, b, bb), multiply_add(a, a, aa), multiply_add(a, b, ab)
-        for row, value in enumerate((bs, as_, bb, aa, ab)):
-            store(sums, row, load(sums, row) + like(value, sums))
+        for side, planes in enumerate(((0, inner), (inner, len(left)))):
+            size, own = distances(left, right, planes, lines, line, found), weights[side]
+            summed, rate, rows = zero, splat(rates[side]), (size + LANES - 1) // LANES
+            for i in range(0 if n == 2 else size):
+                rests[i] = found[i] if n == 1 else math.pow(found[i], n)
+            # In two loops: one would have more at hand than AVX2 has registers.
+            for row in range(rows):
+                distance = like(load(found, row), rates)
+                rest, scale = _split(
+                    distance * distance if n == 2 else load(rests, row), rate, terms
+                )
+                store(rests, row, rest)
+                store(own, row, scale)
+            write(own, size, zero)
+            for row in range(rows):
+                power, scale = _power_of_two(load(rests, row), terms), load(own, row)
+                summed = multiply_add(power, scale, summed)
+                if spread:
+                    store(own, row, power * scale)
+            store(sums, side, load(sums, side) + like(summed, sums))
+        for product, (one, other) in enumerate(((0, 0), (1, 1), (0, 1)), 2):
+            summed = zero
+            for i in range(0, size * spread, LANES):
+                b, a = (
+                    read(weights, one * (LINE + LANES) + i),
+                    read(weights, other * (LINE + LANES) + i),
+                )
+                summed = multiply_add(b, a, summed)
+            store(sums, product, load(sums, product) + like(summed, sums))
     return np.asarray(sums.sum(axis=1))
 
 

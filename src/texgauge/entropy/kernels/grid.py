@@ -149,15 +149,19 @@ def to_levels(values: Array, low: float, scale: float, levels: Array) -> None:
 
 
 @kernel
-def used_and_ends(histogram: Array, few: int) -> tuple[int, Array]:
-    """The number of levels in use, and the `few` lowest and highest values, outermost first."""
-    ends = np.empty((2, few), np.int64)
+def used_and_ends(levels: Array, top: int, few: int) -> tuple[int, Array]:
+    """How many 8- or 16-bit levels are in use, and the `few` lowest and highest, from the ends."""
+    histogram, ends, used = np.zeros(top + 1, np.uint32), np.empty((2, few), np.int64), 0
+    for i in range(len(levels)):
+        used += histogram[levels[i]] == 0 if len(levels) < top else 0
+        histogram[levels[i]] += 1
     for side in range(2):
-        level, found = side * (len(histogram) - 1), 0
+        level, found = side * top, 0
         while found < few:
-            ends[side, found : found + histogram[level]] = level
+            if histogram[level]:
+                ends[side, found : found + histogram[level]] = level
             found, level = found + histogram[level], level + 1 - 2 * side
-    return np.count_nonzero(histogram), ends  # type: ignore[return-value]
+    return used or np.count_nonzero(histogram), ends  # type: ignore[return-value]
 
 
 @kernel

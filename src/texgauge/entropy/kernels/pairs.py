@@ -16,6 +16,7 @@ from texgauge.entropy.kernels.vectors import (
     gap,
     larger,
     like,
+    multiply_add,
     read,
     smaller,
     splat,
@@ -27,15 +28,16 @@ LINE = 1024
 
 
 @kernel
-def shifted_lines(width: int, shifts: int) -> Array:
+def shifted_lines(width: int, shifts: int, longest: int) -> Array:
     """The lines that pair ``left[:, i]`` with ``right[:, i + shift]``.
 
     A line is (index in `left`, index in `right`, length, whether the left index moves too).
     """
     moves = shifts < min(width, LINE // 4)
     many, along = (shifts, width) if moves else (width, shifts)
-    pieces = (along + LINE - 1) // LINE
-    size = (along + pieces - 1) // pieces
+    pieces = (along + longest - 1) // longest
+    size = ((along - 1) // (pieces * LANES) + 1) * LANES
+    pieces = (along + size - 1) // size
     out = np.empty((pieces * many, 4), np.int64)
     for line in range(len(out)):
         first, other = line // many * size, line % many
@@ -67,27 +69,50 @@ def distances(
                 found = larger(found, gap(left[c, a + i * moves], right[c, b + i]))
             out[i] = found
         return size  # type: ignore[no-any-return]
-    c, wide, wider = first, left.shape[1], right.shape[1]
-    while c <= end:  # four planes a pass, or the last five
-        d, e, f, five = min(c + 1, end), min(c + 2, end), min(c + 3, end), end == c + 4
-        p, q, r, s = splat(left[c, a]), splat(left[d, a]), splat(left[e, a]), splat(left[f, a])
-        t = splat(left[end, a])
-        for start in range(0, size, LANES):
-            i = min(start, size - LANES)  # the last vector overlaps the one before
-            x, y = a + i, b + i
-            if moves:
-                p, q = read(left, c * wide + x), read(left, d * wide + x)
-                r, s = read(left, e * wide + x), read(left, f * wide + x)
-                t = read(left, end * wide + x)
-            one = larger(gap(p, read(right, c * wider + y)), gap(q, read(right, d * wider + y)))
-            two = larger(gap(r, read(right, e * wider + y)), gap(s, read(right, f * wider + y)))
-            if five:
-                one = larger(one, gap(t, read(right, end * wider + y)))
-            if c > first:
-                two = larger(two, read(out, i))
-            write(out, i, larger(one, two))
+    # The last pass takes five planes if that many are left. Passing the flags as constants lets
+    # the compiler make a loop for each case.
+    c = first
+    while c <= end:
+        five = end == c + 4
+        if moves:
+            _pass(left, right, (c, end, c > first), (a, b, size), out, True, five)
+        elif five:
+            _pass(left, right, (c, end, c > first), (a, b, size), out, False, True)
+        else:
+            _pass(left, right, (c, end, c > first), (a, b, size), out, False, False)
         c += 4 + five
     return size  # type: ignore[no-any-return]
+
+
+@inline
+def _pass(
+    left: Array,
+    right: Array,
+    planes: tuple[int, int, bool],
+    line: tuple[int, int, int],
+    out: Array,
+    moves: bool,
+    five: bool,
+) -> None:
+    """Four or five planes from the first, of which those past the last repeat that."""
+    (c, end, later), (a, b, size), wide, wider = planes, line, left.shape[1], right.shape[1]
+    d, e, f = min(c + 1, end), min(c + 2, end), min(c + 3, end)
+    p, q, r, s = splat(left[c, a]), splat(left[d, a]), splat(left[e, a]), splat(left[f, a])
+    t = splat(left[end, a])
+    for start in range(0, size, LANES):
+        i = min(start, size - LANES)  # the last vector overlaps the one before
+        x, y = a + i, b + i
+        if moves:
+            p, q = read(left, c * wide + x), read(left, d * wide + x)
+            r, s = read(left, e * wide + x), read(left, f * wide + x)
+            t = read(left, end * wide + x)
+        one = larger(gap(p, read(right, c * wider + y)), gap(q, read(right, d * wider + y)))
+        two = larger(gap(r, read(right, e * wider + y)), gap(s, read(right, f * wider + y)))
+        if five:
+            one = larger(one, gap(t, read(right, end * wider + y)))
+        if later:
+            two = larger(two, read(out, i))
+        write(out, i, larger(one, two))
 
 
 @inline
@@ -121,23 +146,41 @@ def count_scaled(
     right: Array,
     lines: Array,
     counts: Array,
-    scaling: tuple[float, float],
-    offsets: Array,
+    origin: float,
+    scale: float,
+    offset: float,
 ) -> None:
-    """Add each distance d to the column that is the sum, over the one or two `offsets`, of
-    ``ceil((d − origin)·scale + offset)`` within its share of the columns."""
+    """Add each float distance d to column ``ceil((d − origin)·scale + offset)``, or the nearest."""
+    found, codes = np.full(LINE, origin), np.empty(LINE, np.uint32)
+    top = splat(np.uint32(counts.shape[1] - 1))
+    for line in range(len(lines)):
+        size = distances(left, right, (0, len(left)), lines, line, found)
+        for i in range(0, size, LANES):
+            distance = read(found, i) - splat(origin) if origin else read(found, i)
+            column = ceiling(distance * splat(scale) + splat(offset))
+            if scale < 0:
+                column = larger(column, splat(0.0))
+            write(codes, i, smaller(like(column, codes), top))
+        _tally(codes, size, counts)
+
+
+@kernel
+def count_binned(
+    left: Array, right: Array, lines: Array, counts: Array, scale: float, offsets: Array
+) -> None:
+    """Add each whole distance d to the column that is the sum, over the one or two `offsets`, of
+    ``floor(d·scale + offset)``, or to the last."""
     found, codes = np.zeros(LINE, left.dtype), np.empty(LINE, np.uint32)
-    top = splat(float((counts.shape[1] - 1) // len(offsets)))
-    origin, scale, zero = splat(scaling[0]), splat(scaling[1]), splat(0.0)
+    top = splat(np.uint32(counts.shape[1] - 1))
     first, second, both = splat(offsets[0]), splat(offsets[-1]), len(offsets) > 1
     for line in range(len(lines)):
         size = distances(left, right, (0, len(left)), lines, line, found)
         for i in range(0, size, LANES):
-            scaled = (like(read(found, i), offsets) - origin) * scale
-            code = like(smaller(larger(ceiling(scaled + first), zero), top), codes)
+            distance = like(read(found, i), offsets)
+            column = like(multiply_add(distance, splat(scale), first), codes)
             if both:
-                code = code + like(smaller(larger(ceiling(scaled + second), zero), top), codes)
-            write(codes, i, code)
+                column = column + like(multiply_add(distance, splat(scale), second), codes)
+            write(codes, i, smaller(column, top))
         _tally(codes, size, counts)
 
 

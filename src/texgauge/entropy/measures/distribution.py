@@ -62,7 +62,7 @@ class Distribution(Measure):
         )
 
     def tally(self, templates: Templates) -> Tally:
-        """The plain histogram, and the dequantized one, which is a copy if it is not wanted."""
+        """The histograms of `Counting`."""
         field, wanted = templates.field, templates.complete or self.robust_value
         if field.discrete and not field.top:
             counts = np.outer([1.0, 1.0], np.arange(self.bins) == 0) * templates.pairs
@@ -76,21 +76,21 @@ class Distribution(Measure):
             max(counting.cost, 1e9),  # below that, the estimate that was asked for is quick too
         )
         if estimate is None:
-            return Tally(counting.exact(templates)[[0, -1]])
+            return Tally(counting.exact(templates))
         counts = counting.histograms(estimate.totals) * (templates.pairs / estimate.pairs)
-        return Tally(counts[[0, -1]], estimate.error)
+        return Tally(counts, estimate.error)
 
     def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
         if details or self.robust_value:
             used = field.survey.used
             if not field.discrete or not 1 < used < FEWEST_LEVELS:
-                details["dequantized"] = shannon(tally.counts[1]) / self.unit + 0.0
+                details["dequantized"] = shannon(tally.counts[-1]) / self.unit + 0.0
             elif self.robust_value:
                 raise Undefined(
                     f"dequantizing needs {FEWEST_LEVELS} gray levels and there are {used}; "
                     "use binning='range'"
                 )
-        return shannon(tally.counts[int(self.robust_value)]) / self.unit
+        return shannon(tally.counts[-self.robust_value]) / self.unit
 
     def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
         if self.binning == "observed" or (self.levels and not windows.keep_range):
