@@ -1,30 +1,49 @@
-"""Distribution and sample entropy."""
+"""The entropies of patches, and maps, against their peers."""
 
 import os
 import subprocess
 import sys
 import tempfile
+import warnings
 
 import EntropyHub
 import numpy as np
+import ordpy
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 from scipy.spatial import cKDTree
+from skimage import data
 
 import texgauge as tg
+from benchmarks import released
 from benchmarks.images import texture
-from benchmarks.timing import against, duration, peak_megabytes, seconds, show
-from texgauge.core.threads import limited
-from texgauge.entropy.counting import distances
+from benchmarks.timing import against, duration, seconds, show
+from texgauge.core.channels import channel_of
+from texgauge.entropy.counting.histograms import counting_for
+from texgauge.entropy.counting.pairing import all_pairs
 from texgauge.entropy.counting.templates import Templates
 from texgauge.entropy.preparing import prepare
 
+TYPES = ("uint8", "uint16", "float64")
+PEERS = {
+    "distribution": lambda x, m: EntropyHub.DistEn2D(x, m=m, Bins=512),
+    "sample": lambda x, m: EntropyHub.SampEn2D(x, m=m, r=0.25 * x.std()),
+    "fuzzy": lambda x, m: EntropyHub.FuzzEn2D(x / x.std(), m=m, r=(0.2, 2)),
+    "espinosa": lambda x, m: EntropyHub.EspEn2D(x, m=m, r=float(np.ptp(x)) * 20 / 255),
+    "dispersion": lambda x, m: EntropyHub.DispEn2D(x, m=m, Norm=True),
+    "permutation": lambda x, m: ordpy.permutation_entropy(x, dx=m, dy=m),
+}
 
-def hub(name, image, m):
-    image = image.astype(float)
-    if name == "distribution":
-        return lambda: EntropyHub.DistEn2D(image, m=m, Bins=512)
-    return lambda: EntropyHub.SampEn2D(image, m=m, r=0.25 * image.std())
+
+def ours(name, image, **options):
+    return lambda **threads: getattr(tg, f"{name}_entropy")(image, **options, **threads)
+
+
+def versus_peer(name, side, dtype, target="", m=2):
+    image, peer = texture(side, dtype), "ordpy" if name == "permutation" else "EntropyHub"
+    floats = image.astype(float)
+    work = f"{name}, {side}², {dtype}, m = {m}, against {peer}"
+    against(work, ours(name, image, m=m), lambda: PEERS[name](floats, m), target)
 
 
 def kd_trees(image):
@@ -34,68 +53,47 @@ def kd_trees(image):
         tree.count_neighbors(tree, 0.25 * image.std(), p=np.inf)
 
 
-def ours(name, image, **options):
-    return lambda **threads: tg.measure(image, name, **options, **threads)
+def versus_pairs(dtype):
+    image = texture(256, dtype)
+    templates = Templates(prepare(image, None), (2, 2), 1)
+    counter = counting_for(templates, 512, False, False).counter
+    now, both = seconds(ours("distribution", image)), seconds(lambda: tg.measure(image))
+    pairs = seconds(lambda: all_pairs(templates, counter))
+    then = released.seconds_of(f"x = texture(256, {dtype!r})", "tg.distribution_entropy(x)")
+    figure = f"{then / now:.1f}× that of 0.1.0, {pairs / now:.1f}× today's ({duration(now)}; "
+    figure += f"{duration(both)} with the dequantized value)"
+    show(f"distribution, 256², {dtype}, against the pair kernel", figure, "10×, aim 25×")
 
 
-def versus_hub(name, side, dtype, m, target=""):
-    image = texture(side, dtype)
-    work = f"{name}, {side}², {dtype}, m = {m}, against EntropyHub"
-    against(work, ours(name, image, m=m), hub(name, image, m), target)
-
-
-def alone(name, side, dtype, **options):
-    call = ours(name, texture(side, dtype), **options)
-    time = seconds(call, budget=0.5, warm=side < 1000)
-    show(f"{name}, {side}², {dtype} {options or ''}", duration(time))
-    return time
-
-
-def linear_method():
-    patch = Templates(prepare(texture(300), None), (2, 2), 1)
-    pairs = 1023**2 * (1023**2 - 1) / 2
-    image = texture(1024)
-    for threads in (None, 1):
-        with limited(threads):
-            time = seconds(ours("distribution", image, error=0), budget=3)
-            for name, target in (("pairs", "4×, aim 30×"), ("wedges", "")):
-                rate = patch.pairs / seconds(lambda name=name: distances.METHODS[name].run(patch))
-                work = f"exact distribution, 1024², against our {name} kernel"
-                figure = (
-                    f"{pairs / rate / time:,.0f}× ({duration(time)}; {rate / 1e9:.1f}e9 pairs/s)"
-                )
-                show(work + ", one thread" * (threads == 1), figure, target)
-    ratio = alone("distribution", 2048, "uint8", error=0) / alone(
-        "distribution", 1024, "uint8", error=0
+def versus_loop(name, kind, image):
+    """The loop takes every fourth window each way, and is scaled up."""
+    windows = sliding_window_view(image, (32, 32))
+    some = windows[::4, ::4].reshape(-1, 32, 32)
+    with warnings.catch_warnings(action="ignore"):
+        loop = seconds(lambda: [ours(name, window)() for window in some])
+        mapped = seconds(lambda: tg.entropy_map(image, name))
+    ratio = loop / len(some) * windows[..., 0, 0].size / mapped
+    show(
+        f"{name} map, 128², {kind}, against a loop",
+        f"{ratio:.0f}× ({duration(mapped)})",
+        "8×, aim 30×",
     )
-    show("exact distribution, 2048² against 1024²", f"{ratio:.1f}× the time", "at most 6×")
 
 
-def large_images():
-    for dtype in ("uint8", "uint16", "float64"):
-        small, large = (
-            seconds(ours("distribution", texture(n, dtype)), budget=2) for n in (1000, 3163)
+def labels():
+    with tempfile.TemporaryDirectory() as folder:
+        cells = np.arange(1024) // 16
+        round_cells = np.hypot(*np.meshgrid(*[np.arange(1024) % 16 - 7.5] * 2)) < 8
+        np.save(f"{folder}/labels", (cells[:, None] * 64 + cells + 1) * round_cells)
+        np.save(f"{folder}/image", texture(1024, "uint16"))
+        files = f"{folder}/image.npy", f"{folder}/labels.npy"
+        now = seconds(lambda: tg.measure_files(files[0], mask=files[1], labels=True))
+        then = released.seconds_of(
+            "pass", "tg.measure_files({!r}, mask={!r}, labels=True)".format(*files)
         )
-        figure = f"{large / small:.1f}× the time ({duration(small)}, {duration(large)})"
-        show(f"distribution, 10 megapixels against 1, {dtype}", figure, "at most 12×")
-    # Sample entropy takes minutes here, but has claimed all its memory with its first blocks.
-    code = """
-import texgauge as tg
-from benchmarks.images import texture
-from texgauge.core import progress
-def stop(share):
-    if share > 0.005 and {name!r} == "sample": raise KeyboardInterrupt
-try:
-    with progress.listening(stop): tg.measure(texture(3163, {dtype!r}), {name!r})
-except KeyboardInterrupt: pass
-"""
-    for name in ("distribution", "sample"):
-        peaks = [peak_megabytes(code.format(name=name, dtype=t)) for t in ("uint8", "float64")]
-        show(
-            f"{name}, 10 megapixels, uint8 and float64",
-            "{:.0f} and {:.0f} MB".format(*peaks),
-            "1 GB",
-        )
+    show(
+        "a cell of 200 pixels, uint16, against 0.1.0", f"{then / now:.1f}× ({duration(now / 4096)})"
+    )
 
 
 def whole_command():
@@ -115,20 +113,26 @@ def whole_command():
 
 
 def run():
-    versus_hub("distribution", 100, "uint8", 2, "600×, aim 2,000×")
-    for dtype in ("uint16", "float64"):
-        versus_hub("distribution", 100, dtype, 2, "200×, aim 600×")
-    versus_hub("sample", 100, "uint8", 2, "3,000×, aim 10,000×")
-    for dtype, target in (("uint8", "500×, aim 2,000×"), ("float64", "100×, aim 500×")):
-        image = texture(256, dtype)
-        work = f"sample, 256², {dtype}, against cKDTree"
-        against(work, ours("sample", image), lambda image=image: kd_trees(image), target)
-    linear_method()
-    large_images()
+    for dtype in TYPES:
+        versus_peer(
+            "distribution", 100, dtype, "3,500×" if dtype == "uint8" else "600×, aim 2,000×"
+        )
+        versus_peer("distribution", 20, dtype, "60×, aim 200×")
+        versus_peer("distribution", 32, dtype, "100×, aim 300×")
+        versus_peer("sample", 100, dtype, "7,900×" * (dtype == "uint8"))
+        versus_peer("fuzzy", 100, dtype, "150×, aim 500×" if dtype == "uint8" else "100×, aim 400×")
+        versus_peer("espinosa", 100, dtype)
+        versus_peer("dispersion", 100, dtype)
+        versus_peer("permutation", 100, dtype, "25×, aim 100×")
     for name in ("distribution", "sample"):
-        for side, m in ((20, 2), (50, 2), (100, 3), (100, 4)):
-            versus_hub(name, side, "uint8", m)
-        alone(name, 100, "uint8", m=1)  # EntropyHub refuses m = 1
-        for side in (512, 2048):
-            alone(name, side, "uint16")
+        versus_peer(name, 100, "uint8", m=3)
+    image = texture(256)
+    against("sample, 256², uint8, against cKDTree", ours("sample", image), lambda: kd_trees(image))
+    for dtype in TYPES[1:]:
+        versus_pairs(dtype)
+    stain = channel_of(data.immunohistochemistry()[:128, :128], "hematoxylin")
+    for kind, image in {**{t: texture(128, t) for t in TYPES}, "hematoxylin": stain}.items():
+        for name in ("distribution", "dispersion", "sample"):
+            versus_loop(name, kind, image)
+    labels()
     whole_command()

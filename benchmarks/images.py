@@ -19,3 +19,9 @@ def texture(side, dtype="uint8"):
         return image
     top = np.iinfo(dtype).max
     return np.clip(image * (top // 255), 0, top).astype(dtype)
+
+
+def noise(side, dtype="uint8"):
+    """White noise, in which templates match least often."""
+    uniform = np.random.default_rng(side).random((side, side))
+    return uniform if dtype == "float64" else (uniform * np.iinfo(dtype).max).astype(dtype)

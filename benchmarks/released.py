@@ -3,6 +3,7 @@
 import io
 import os
 import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
@@ -18,3 +19,10 @@ def environment():
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
     return os.environ | {"PYTHONPATH": str(folder / "src")}
+
+
+def seconds_of(setup, call):
+    """`timing.seconds` of a call on 0.1.0, in a process of its own."""
+    code = "import texgauge as tg; from benchmarks.images import *; "
+    code += f"from benchmarks.timing import seconds; {setup}; print(seconds(lambda: {call}))"
+    return float(subprocess.check_output([sys.executable, "-c", code], env=environment(), cwd=ROOT))

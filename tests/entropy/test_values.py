@@ -1,10 +1,17 @@
 """Known values, second opinions, and the promises made about estimates."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from skimage import data
 
 import texgauge as tg
+from texgauge.entropy.counting.dealing import dealt_pairs
+from texgauge.entropy.counting.matching import close_counter, count_among
+from texgauge.entropy.counting.pairing import Accuracy, some_pairs
+from texgauge.entropy.counting.templates import Templates
+from texgauge.entropy.preparing import prepare
 
 GRASS = data.grass()
 CHECKERS = np.indices((12, 12)).sum(axis=0) % 2
@@ -103,8 +110,10 @@ def trial_image(number):
         lambda: tg.mix2d((rows, cols), rng.uniform(0, 0.5), rng=rng),
         lambda: np.where(np.arange(cols) < cols // 2, 0, photograph),
         lambda: (rng.random((rows, cols)) < rng.choice([0.002, 0.16])) * 1,
+        lambda: rng.normal(size=(rows, cols)),
+        lambda: np.tile(rng.integers(0, 256, (3, 7)), (rows, cols))[:rows, :cols],
     )
-    return kinds[number % 5]()
+    return kinds[number % len(kinds)]()
 
 
 @pytest.mark.parametrize(
@@ -141,3 +150,39 @@ def test_large_images_are_estimated_the_same_way_every_time():
     assert abs(estimate.dequantized - truth.dequantized) < estimate.error
     assert tg.measure(image, threads=1) == estimate
     assert tg.measure(image, "sample").status == "ok"
+
+
+@pytest.mark.parametrize("name", ["fuzzy", "espinosa"])
+def test_the_default_error_in_nats_starts_past_65536_templates(name):
+    side = 257 + (name == "fuzzy")
+    exact, estimate = (tg.measure(GRASS[:rows, :side], name) for rows in (side, side + 1))
+    assert (exact.status, estimate.status) == ("ok", "estimated")
+    assert 1e-4 < estimate.error <= 1e-3
+
+
+def test_sample_entropy_is_estimated_past_a_million_templates():
+    noise = np.random.default_rng(3).integers(0, 8, (1027, 1026), np.uint8)
+    image = np.tile(GRASS // 2, (3, 3))[:1027, :1026] + noise
+    sample = partial(tg.measure, measure="sample", r=0.5)
+    exact, estimate, truth = sample(image[:1026]), sample(image), sample(image, error=0)
+    assert (exact.status, estimate.status, truth.status) == ("ok", "estimated", "ok")
+    assert abs(estimate.value - truth.value) < estimate.error <= 1e-3
+    assert pytest.approx(truth.B, rel=0.01) == estimate.B
+    assert sample(image, threads=1) == estimate
+
+
+@pytest.mark.parametrize("dealing", [False, True])
+def test_a_template_meets_no_more_than_its_share(dealing):
+    """So the time is linear where matches are too rare for the error."""
+    templates = Templates(prepare(GRASS[:100, :100], None), (2, 2), 1, enlarged=True)
+    accuracy = Accuracy(1e-3, exact_templates=1200)
+
+    def spread(totals, pairs):
+        return 1e9, 1.0
+
+    if dealing:
+        found = dealt_pairs(templates, partial(count_among, 4, 9, 255), accuracy, spread)
+    else:
+        found = some_pairs(templates, close_counter(9, 9), accuracy, spread)
+    assert found.pairs == pytest.approx(templates.count * 600, rel=0.01)
+    assert found.error > 1

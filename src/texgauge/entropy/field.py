@@ -101,7 +101,10 @@ class Field:
         if self.ruler.moments:
             return self.ruler.moments
         if not self.narrow:
-            return Fraction(self.region.mean(dtype=float)), Fraction(self.region.var(dtype=float))
+            mean = self.region.mean(dtype=float)
+            parts = (self.region[a:b] - mean for a, b in spans(len(self.region), 1 << 16))
+            squares = math.fsum(np.square(part, out=part).sum() for part in parts)
+            return Fraction(mean), Fraction(squares / len(self.region))
         count, (total, squares) = len(self.region), kernels.grid.sums(self.region)
         return Fraction(total, count), Fraction(squares * count - total**2, count**2)
 

@@ -24,23 +24,35 @@ def count_matches(templates: Templates, tolerance: float) -> Array:
     keys, reach, top = templates.values, None, templates.field.top
     if keys.itemsize > 2:
         (keys, reach), top = _ranked(keys, tolerance), len(keys)
-    return _count(
-        keys, reach, tolerance, top, templates.starts(), templates.offsets, templates.inner
-    )
+    starts, offsets, inner = templates.starts(), templates.offsets, templates.inner
+    ends = kernels.bitsets.arrange(starts, keys, offsets[inner - 1], _strip(len(starts)), top)
+    return _count(keys, reach, tolerance, top, (starts, ends, offsets, inner))
 
 
 def count_among(inner: int, tolerance: float, top: int, planes: Array) -> Array:
     """`count_matches` for the templates in ``(depth, n)`` planes, whose highest level is `top`."""
-    (depth, count), reach = planes.shape, None
+    (depth, count), reaches = planes.shape, None
     if planes.itemsize > 2:  # only values of one coordinate are compared, so each has its own ranks
         ranks, reaches = zip(
             *map_blocks(partial(_ranked, tolerance=tolerance), [*planes]), strict=True
         )
-        keys, reach, top = np.stack(ranks, 1), np.stack(reaches, 1).reshape(-1, 2), count
-    else:
-        keys = planes.T.copy()
-    starts = np.arange(0, count * depth, depth, dtype=np.uint32)
-    return _count(keys.ravel(), reach, tolerance, top, starts, np.arange(depth), inner)
+        planes, top = np.array(ranks), count
+    order = np.arange(count, dtype=np.uint32)
+    ends = kernels.bitsets.arrange(order, planes.ravel(), (inner - 1) * count, _strip(count), top)
+    # Laid out one after another in that order, they are read in runs and not from all over.
+    keys = kernels.gather.interleaved(planes, order)
+    reach = None
+    if reaches:
+        spans = np.array([own.view(np.uint64).ravel() for own in reaches])
+        reach = kernels.gather.interleaved(spans, order).view(np.uint32).reshape(-1, 2)
+    starts, places = np.arange(0, count * depth, depth, dtype=np.uint32), np.empty_like(order)
+    places[order] = starts
+    return _count(keys, reach, tolerance, top, (starts, places[ends], np.arange(depth), inner))
+
+
+def _strip(count: int) -> int:
+    block = kernels.vectors.BITS
+    return block * max(math.isqrt(-(-count // block) // 2), 1)
 
 
 def _ranked(values: Array, tolerance: float) -> tuple[Array, Array]:
@@ -52,21 +64,17 @@ def _count(
     reach: Array | None,
     tolerance: float,
     top: int,
-    starts: Array,
-    offsets: Array,
-    inner: int,
+    arranged: tuple[Array, Array, Array, int],
 ) -> Array:
     lookup: tuple[Any, ...] = (keys, int(tolerance))
     if keys.itemsize > 1:
         lookup = (keys, reach, (int(tolerance) if reach is None else 0, top))
-    count, block = len(starts), kernels.vectors.BITS
-    blocks = -(-count // block)
-    strip = block * max(math.isqrt(blocks // 2), 1)
-    ends = kernels.bitsets.arrange(starts, keys, offsets[inner - 1], strip, top)
+    count, depth = len(arranged[0]), len(arranged[2])
+    blocks = -(-count // kernels.vectors.BITS)
     # If everything matches: a cycle for each row that is read, and eight if ranks lead to it.
-    cycles = blocks * (count + 4000) * len(offsets) * (1 if keys.itemsize == 1 else 8)
+    cycles = blocks * (count + 4000) * depth * (1 if keys.itemsize == 1 else 8)
     parts = min(max(cycles // 10**9 + 1, available() * (1 if cycles < 1e8 else 4)), blocks)
-    work = partial(_add_matches, (*lookup, starts, ends, offsets, inner, strip), parts)
+    work = partial(_add_matches, (*lookup, *arranged, _strip(count)), parts)
     return sum_blocks(work, parts, 2, small=cycles < 3e6)
 
 

@@ -52,6 +52,16 @@ def planes(values: Array, starts: Array, offsets: Array) -> Array:
 
 
 @kernel
+def interleaved(planes: Array, order: Array) -> Array:
+    """``planes[:, order].T``, flat."""
+    out = np.empty((len(order), len(planes)), planes.dtype)
+    for c, plane in enumerate(planes):
+        for i, number in enumerate(order):
+            out[i, c] = plane[number]
+    return out.ravel()
+
+
+@kernel
 def shuffled(first: int, length: int, count: int, keys: Array) -> Array:
     """`length` places, from `first` and wrapping around, of a random order of ``range(count)``.
 
