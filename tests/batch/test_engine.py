@@ -39,7 +39,11 @@ def test_an_error_in_the_task_ends_the_run():
 def test_progress_moves_within_one_image():
     updates = []
     image = np.random.default_rng(0).random((100, 100))
-    list(engine.run(tg.measure, [image], threads=1, on_progress=lambda *now: updates.append(now)))
+    list(
+        engine.run(
+            tg.fuzzy_entropy, [image], threads=1, on_progress=lambda *now: updates.append(now)
+        )
+    )
     assert (updates[0], updates[-1]) == ((0, 1), (1, 1))
     assert updates == sorted(updates)
     assert len({done for done, _ in updates}) > 5

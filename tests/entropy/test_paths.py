@@ -124,16 +124,18 @@ def test_the_kernels_own_sort(seed, count, bits):
     "kind", ["8-bit", "12-bit", "16-bit", "wide", "floats", "smooth", "offset"]
 )
 def test_fuzzy_weights(kind, r, n):
-    rng, grass = np.random.default_rng(7), data.grass()[:40, :45]
+    side = 68 if n == 2 else 30  # over 4,096 templates are weighed more coarsely
+    rng, grass = np.random.default_rng(7), data.grass()[:side, :side]
     fine = {"smooth": 0.001, "offset": 1e6}.get(kind, 0) + grass + rng.random(grass.shape)
-    image = {"8-bit": grass, "smooth": np.cumsum(fine, 0), "offset": fine}.get(kind)
+    deep = {"12-bit": (16 * fine).astype(int), "16-bit": (255 * fine).astype(int)}
+    image = {"8-bit": grass, **deep, "smooth": np.cumsum(fine, 0), "offset": fine}.get(kind)
     image = deep_image(rng, kind) if image is None else image
     blocks, sums = sliding_window_view(image / image.std(), (3, 3)), []
     for side in (2, 3):
         vectors = blocks[..., :side, :side].reshape(-1, side * side)
         found = pdist(vectors - vectors.mean(axis=1, keepdims=True), "chebyshev")
         sums.append(np.exp(-(found**n) / r).sum())
-    limit = 1e-6 if image.dtype.kind == "f" else 1e-11
+    limit = 1e-6 if image.dtype.kind == "f" else 1e-10
     assert tg.fuzzy_entropy(image, r=r, n=n) == pytest.approx(np.log(sums[0] / sums[1]), abs=limit)
 
 

@@ -40,7 +40,7 @@ EXPECTED = [
 ]
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+@pytest.mark.parametrize("order", [*itertools.permutations(range(3))])
 @pytest.mark.parametrize("flips", [(1, 1, 1), (-1, 1, -1), (1, -1, 1)])
 @pytest.mark.parametrize("crop", [np.s_[:, :, :], np.s_[3:19, 1:16, 2:4]])
 def test_the_image_s_own_voxels_are_put_in_place(order, flips, crop):

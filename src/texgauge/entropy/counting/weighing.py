@@ -13,6 +13,8 @@ from texgauge.entropy import kernels
 from texgauge.entropy.counting.pairing import PairCounter
 from texgauge.entropy.counting.templates import Templates
 
+_MANY = 4096  # templates, over whose pairs errors of rounding average out
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -32,7 +34,7 @@ class Weights:
             self.n == 2
             and self.r >= 0.05
             and span <= 40 * self.deviation
-            and self.templates.count > 400
+            and self.templates.count > _MANY
         )
 
     def counter(self, single: bool, spread: bool) -> PairCounter:
@@ -58,7 +60,7 @@ class Weights:
                 small, large = [np.exp2(own * np.arange(reach + 1.0) ** self.n) for own in rates]
             weigh = partial(_looked_up, templates.inner, small, large, spread)
         else:
-            degree = 5 if single else 7 if templates.count > 4096 else 9  # errors average out
+            degree = 5 if single else 7 if templates.count > _MANY else 9
             weigh = partial(_computed, templates.inner, self.n, rates, degree, spread)
         return PairCounter(
             partial(_add, centering, weigh),

@@ -59,11 +59,14 @@ def extent(values: Array) -> tuple[float, float, bool]:
     ends = np.empty(2 * LANES, values.dtype)
     store(ends, 0, lows)
     store(ends, 1, highs)
-    tail = values[-LANES:]
+    low = high = values[0]
+    for some in (ends, values[-LANES:]):
+        for value in some:
+            low, high = min(low, value), max(high, value)
     for value in values:
         if value != np.rint(value):
             break
-    return min(ends.min(), tail.min()), max(ends.max(), tail.max()), value == np.rint(value)
+    return low, high, value == np.rint(value)
 
 
 @kernel
@@ -153,15 +156,15 @@ def used_and_ends(levels: Array, top: int, few: int) -> tuple[int, Array]:
     """How many 8- or 16-bit levels are in use, and the `few` lowest and highest, from the ends."""
     histogram, ends, used = np.zeros(top + 1, np.uint32), np.empty((2, few), np.int64), 0
     for i in range(len(levels)):
-        used += histogram[levels[i]] == 0 if len(levels) < top else 0
+        used += histogram[levels[i]] == 0
         histogram[levels[i]] += 1
     for side in range(2):
         level, found = side * top, 0
         while found < few:
-            if histogram[level]:
-                ends[side, found : found + histogram[level]] = level
+            for place in range(found, min(found + histogram[level], few)):
+                ends[side, place] = level
             found, level = found + histogram[level], level + 1 - 2 * side
-    return used or np.count_nonzero(histogram), ends  # type: ignore[return-value]
+    return used, ends
 
 
 @kernel

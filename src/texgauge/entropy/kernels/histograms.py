@@ -41,7 +41,8 @@ def plain_and_dequantized(counts: Array, first_edge: int, width: int, factor: in
     The edges, plus half a level, are ``(first_edge + i·width) / factor``. One histogram is plain.
     """
     out, nearest = np.empty((2, counts.shape[1])), 0
-    out[0] = out[1] = counts[0]
+    for i, count in enumerate(counts[0]):
+        out[0, i] = out[1, i] = count
     for i in range(counts.shape[1] - 1 if len(counts) > 1 else 0):
         nearest += counts[1, i] - counts[0, i]
         share = (first_edge + i * width) % factor / factor  # of its unit interval, below the edge
@@ -59,10 +60,11 @@ def of_limits(totals: Array, places: Array, share: Array) -> Array:
     with that; −1 for none. `share` is how much of that distance's interval is below the edge.
     """
     up_to = np.zeros(totals.shape[1] + 1, np.int64)
-    for counts in totals:
-        up_to[:-1] += counts
-    up_to = np.cumsum(up_to)
-    total, up_to[-1] = up_to[-1], 0
+    total = 0
+    for column in range(totals.shape[1]):
+        for row in range(len(totals)):
+            total += totals[row, column]
+        up_to[column] = total
     out, plain, spread = np.empty((2, len(share) + 1)), 0.0, 0.0
     for i in range(len(share) + 1):
         below = even = 1.0 * total

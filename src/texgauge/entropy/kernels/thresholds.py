@@ -25,6 +25,7 @@ _REST, _RECTANGLE = 44, 20
 _FINE = 10  # more bits by which the pairs under one leading number are ordered
 _STRIDE = TILE + LANES
 _HELD = 1 << 23  # pairs at once
+_KEPT = 1 << 19  # with no more than these between the limits, one visit to the pairs is enough
 
 
 @inline
@@ -65,16 +66,18 @@ def _visit(
     leading: tuple[int, int],
     places: Array,
     words: Array,
+    cells: Array,
     corners: Array,
 ) -> None:
     """Go through the pairs whose leading bits are in a range, and count them in `places`.
 
-    With `words`, store each at its place, as a counting sort does. Without, also add the pairs
-    below the range to `corners`.
+    Without `cells`, store each in `words` at its place, as a counting sort does. With them, keep as
+    many as fit in `words` and `cells` as they come, and add the pairs below the range to `corners`.
     """
     (values, absent, offsets, stride), (grid, size, step, windows) = tile, layout
     gaps, found = np.zeros(len(values)), np.zeros(stride + LANES)
     bits, across = found.view(np.int64), np.empty(grid[1], np.int64)
+    kept = 0
     for dy in range(size[0]):
         for dx in range(1 - size[1] if dy else 1, size[1]):
             first, stop, shift = max(-dx, 0), grid[1] - max(dx, 0), dy * stride + dx
@@ -101,10 +104,13 @@ def _visit(
                     rectangle = down << 10 | across[at]
                     if number >= leading[0]:
                         cell = np.uint64(number - leading[0])
-                        if words.size:
+                        if not cells.size:
                             words[places[cell]] = bits[at] << _RECTANGLE | rectangle
+                        elif kept < len(cells):
+                            words[kept], cells[kept] = bits[at] << _RECTANGLE | rectangle, cell
+                            kept += 1
                         places[cell] += 1
-                    elif not words.size:
+                    elif cells.size:
                         _add(corners, rectangle)
 
 
@@ -128,14 +134,21 @@ def count_within(
         return counts.reshape(limits.shape)
     low, high = keys[asked] >> _REST, (keys[-1] >> _REST) + 1
     sizes, corners = np.zeros(high - low, np.uint32), np.zeros((TILE + 1) * _STRIDE, np.uint32)
-    _visit(tile, layout, (low, high), sizes, np.empty(0, np.uint64), corners)
+    kept, kept_cells = np.empty(_KEPT, np.uint64), np.empty(_KEPT, np.uint32)
+    _visit(tile, layout, (low, high), sizes, kept, kept_cells, corners)
     first = 0
     while first < len(sizes):
         starts = np.cumsum(sizes[first:])
         cells = max(int(np.searchsorted(starts, _HELD)), 1)
         words = np.empty(starts[cells - 1] + 1, np.uint64)
         places = (starts - sizes[first:])[:cells].astype(np.uint32)
-        _visit(tile, layout, (low + first, low + first + cells), places, words, corners)
+        if first == 0 and starts[-1] <= _KEPT:
+            for i in range(starts[-1]):
+                words[places[kept_cells[i]]] = kept[i]
+                places[kept_cells[i]] += 1
+        else:
+            leading = low + first, low + first + cells
+            _visit(tile, layout, leading, places, words, kept_cells[:0], corners)
         for cell in range(cells):
             until = np.searchsorted(keys, (low + first + cell + 1) << _REST)
             own = words[places[cell] - sizes[first + cell] : places[cell]]

@@ -73,7 +73,7 @@ def dispersion_entropy(
     A pixel of the gray `image`, on any scale, has the class ``floor(classes·Φ(z))`` for its z-score
     and the normal CDF Φ. The result is the entropy of the class patterns of the `m`-sized
     templates, over the logarithm of the number of possible ones. `common` takes ``delay``,
-    ``base``, ``levels`` and ``value_range``.
+    ``base``, ``levels``, ``value_range`` and ``drop_strays``.
 
     >>> from skimage.data import grass
     >>> round(dispersion_entropy(grass()[:50, :50]), 6)

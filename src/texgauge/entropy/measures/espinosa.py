@@ -79,7 +79,7 @@ def espinosa_entropy(
     Two `m`-sized templates are similar if at least `share` of their pixels differ by no more than
     `tolerance`, which is in pixel units and by default 20/255 of the range of the gray `image`.
     Past 65,536 templates the value is estimated to within `error`. `common` takes ``delay``,
-    ``base``, ``levels`` and ``value_range``.
+    ``base``, ``levels``, ``value_range`` and ``drop_strays``.
 
     >>> from skimage.data import grass
     >>> round(espinosa_entropy(grass()[:50, :50]), 6)

@@ -93,7 +93,7 @@ def fuzzy_entropy(
     its own mean. A pair at distance d weighs ``exp(−dⁿ/r)``. The result is ``ln(B/A)`` for the
     summed weights B of the `m`-sized templates and A of those with one more row and column. Past
     65,536 templates it is estimated to within `error`. `common` takes ``delay``, ``base``,
-    ``levels`` and ``value_range``.
+    ``levels``, ``value_range`` and ``drop_strays``.
 
     >>> from skimage.data import grass
     >>> round(fuzzy_entropy(grass()[:50, :50]), 6)

@@ -94,7 +94,8 @@ def permutation_entropy(
     The result is the entropy of the ordinal patterns of the `m`-sized templates of the gray
     `image`, over the logarithm of the number of possible ones. Equal pixels rank in row order, or
     form patterns of their own with ``ties="keep"``. `measure` also gives the statistical
-    ``complexity``. `common` takes ``delay``, ``base``, ``levels`` and ``value_range``.
+    ``complexity``. `common` takes ``delay``, ``base``, ``levels``,
+    ``value_range`` and ``drop_strays``.
 
     >>> from skimage.data import grass
     >>> round(permutation_entropy(grass()[:50, :50]), 6)
