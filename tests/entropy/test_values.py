@@ -186,3 +186,8 @@ def test_a_template_meets_no_more_than_its_share(dealing):
         found = some_pairs(templates, close_counter(9, 9), accuracy, spread)
     assert found.pairs == pytest.approx(templates.count * 600, rel=0.01)
     assert found.error > 1
+
+
+def test_the_levels_of_a_large_float_image():
+    image = np.sqrt(np.random.default_rng(4).integers(0, 50_000, (1500, 1500)))
+    assert tg.measure(image, "permutation").levels_used == len(np.unique(image))

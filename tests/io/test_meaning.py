@@ -302,3 +302,14 @@ def test_an_image_in_a_foreign_format_gets_a_row(tmp_path, name, start):
     (tmp_path / "notes.txt").write_text("not an image")
     (row,) = rows(".")
     assert (row["status"], "does not read its format" in row["message"]) == ("unreadable", True)
+
+
+@pytest.mark.parametrize("marked", [0, 1])
+def test_the_levels_of_a_pyramid_are_no_pages(marked):
+    image = np.tile(BYTES, (16, 16))
+    with tifffile.TiffWriter("a.tif") as writer:
+        for step in (1, 2, 4):
+            writer.write(
+                image[::step, ::step], tile=(32, 32), subfiletype=marked * (step > 1), metadata=None
+            )
+    assert_array_equal(tg.read_image("a.tif"), image)

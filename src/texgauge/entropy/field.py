@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texgauge.core.threads import spans
+from texgauge.core.threads import map_blocks, spans
 from texgauge.core.types import Array
 from texgauge.entropy import kernels
 from texgauge.entropy.strays import FEWEST_PIXELS, find_strays, most_strays
@@ -115,7 +115,7 @@ class Field:
         if self.narrow:
             used, ends = kernels.grid.used_and_ends(self.region, self.top, few)
         else:
-            ordered = np.sort(self.region)
+            ordered = _sorted(self.region)
             used = int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1
             ends = np.array([ordered[:few], ordered[::-1][:few]])
         (low, inner_low), (high, inner_high) = [(own[0], own[-1]) for own in ends.tolist()]
@@ -191,6 +191,15 @@ class Field:
         field = derive(steps.astype(np.uint16), self.inside, moved._replace(span=levels - 1))
         assert field is not None
         return field
+
+
+def _sorted(values: Array) -> Array:
+    """A sorted copy; the halves of a large one are sorted side by side."""
+    if len(values) < 1 << 21:
+        return np.sort(values)
+    ordered = np.partition(values, len(values) // 2)
+    map_blocks(np.ndarray.sort, np.split(ordered, [len(values) // 2]))
+    return ordered
 
 
 def ceilings(first: Fraction, step: Fraction, count: int) -> Array:

@@ -160,9 +160,11 @@ def _at_one_place(
         return numbers
     if channel == EACH and page is None and len(set(map(place, numbers))) == 1:
         return numbers
+    listed = ", ".join(map(str, numbers[:5])) + (", …" if len(numbers) > 5 else "")
+    if page is None and len(numbers) < file.pages:
+        raise SettingError(f"channel {channel} has several pages; choose one with page=: {listed}")
     page = file.checked(page)
     if page not in numbers:
-        listed = ", ".join(map(str, numbers[:5])) + (", …" if len(numbers) > 5 else "")
         raise SettingError(f"page {page} is not of channel {channel}, whose pages are {listed}")
     return [n for n in numbers if place(n) == place(page)] if channel == EACH else [page]
 

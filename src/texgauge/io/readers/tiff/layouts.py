@@ -42,7 +42,7 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
             series = [_acquired(file, each, spacing) for each in found]
             series += _runs(file, others, spacing)
         elif file.flags - {"ome", "mmstack"} <= _PLAIN:
-            series = list(_runs(file, range(len(file.pages)), spacing))
+            series = _runs(file, range(len(file.pages)), spacing)
         else:
             series = list(_described(file, spacing))
         series = series or [_stack(file, [0], spacing)]  # it holds only a reduced image
@@ -65,15 +65,17 @@ def _acquired(file: TiffFile, found: Acquisition, spacing: instruments.Spacing |
 
 def _runs(
     file: TiffFile, pages: Iterable[int], spacing: instruments.Spacing | None
-) -> Iterator[Series]:
+) -> list[Series]:
     """Each run of alike pages. No page is kept, so a long stack takes no more memory than one."""
-    parsed: Iterator[tuple[int, Any]] = (
-        (number, file.pages.get(number, cache=False)) for number in pages
-    )
+    parsed: Iterator[tuple[int, Any]] = ((n, file.pages.get(n, cache=False)) for n in pages)
     kinds = ((number, (p.shaped, p.photometric)) for number, p in parsed if not p.is_reduced)
-    for kind, run in groupby(kinds, lambda pair: pair[1]):
-        if math.prod(kind[0]):
-            yield _stack(file, [number for number, _ in run], spacing)
+    grouped = groupby(kinds, lambda pair: pair[1])
+    runs = [[number for number, _ in run] for (shape, _), run in grouped if math.prod(shape)]
+    if len(runs) > 1:  # tifffile knows a pyramid also if its levels are not marked as reduced
+        levels = (level for series in file.series for level in series.levels[1:])
+        reduced = {page.treeindex for level in levels for page in level if page is not None}
+        runs = [run for run in runs if (run[0],) not in reduced]
+    return [_stack(file, run, spacing) for run in runs]
 
 
 def _stack(file: TiffFile, pages: Sequence[int], spacing: instruments.Spacing | None) -> Series:
