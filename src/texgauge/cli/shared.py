@@ -94,8 +94,11 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator[Any]:
     from texgauge.core.executors import check_workers
 
     if scheduler is None:
-        with Workers(jobs) as local:
+        local = Workers(jobs)
+        try:
             yield local
+        finally:
+            local.stop()  # nothing is pending, and an orderly exit takes a quarter of a second
         return
     if jobs is not None:
         raise ValueError("--jobs starts local workers and --scheduler uses a cluster; choose one")
