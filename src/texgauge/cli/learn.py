@@ -51,9 +51,11 @@ def learn_command(
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Learn what good surfaces look like, for the check command."""
+    from texgauge.io.finding import find_images
     from texgauge.runs.inspection import LeftOutWarning, learn
 
     rate = _rate(false_reject)
+    shared.say_passed_over(find_images(paths, exclude=[mask, masks]))
     rectangles = _rectangle(crop, "--crop"), _rectangle(gray_card, "--gray-card")
     with (
         shared.workers(jobs, scheduler) as executor,
