@@ -1,6 +1,7 @@
 """Masks on stacks and in space."""
 
 import itertools
+import os
 
 import nibabel
 import numpy as np
@@ -9,6 +10,7 @@ import tifffile
 from made_files import dicom, save
 
 import texgauge as tg
+from texgauge.io.masks.reading import MaskFile
 
 RNG = np.random.default_rng(4)
 VOLUME = RNG.integers(0, 999, (20, 18, 6), np.int16)
@@ -111,3 +113,14 @@ def test_a_stack_of_masks_goes_with_the_slices(options):
     assert values(found) == [EXPECTED[row["slice"]] for row in found]
     tifffile.imwrite("m.tif", LESION.T[:5], **options)
     assert "5 pages and the image has 36" in tg.measure_files("a.tif", mask="m.tif")[0]["message"]
+
+
+def test_a_volume_is_read_once_for_all_the_files_of_its_slices(monkeypatch):
+    os.mkdir("slices")
+    for z in range(6):
+        nibabel.Nifti1Image(VOLUME, AFFINE).slicer[:, :, z : z + 1].to_filename(f"slices/{z}.nii")
+    read, original = [], MaskFile.values
+    monkeypatch.setattr(
+        MaskFile, "values", lambda self, page: read.append(page) or original(self, page)
+    )
+    assert (values(rows(MASK, "slices")), read) == (EXPECTED, [*range(6)])

@@ -48,7 +48,7 @@ class ImageFile:
                 raise ValueError("it holds no image")
             self.series = [each.as_stored or each for each in found] if as_shown else found
             *self._starts, self.pages = accumulate(map(len, self.series), initial=0)
-            self._resources = resources.pop_all()
+            self._resources, self.is_open = resources.pop_all(), True
 
     def locate(self, page: int) -> Located:
         at = bisect_right(self._starts, page) - 1
@@ -86,6 +86,7 @@ class ImageFile:
 
     def close(self) -> None:
         self._resources.close()
+        self.is_open = False
 
     def __enter__(self) -> Self:
         return self

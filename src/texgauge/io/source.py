@@ -16,7 +16,7 @@ from texgauge.io.channels import EACH, View, as_channel, chosen_pages, views
 from texgauge.io.finding import Entry, Found, find_images
 from texgauge.io.images import ImageFile
 from texgauge.io.masks.finding import MaskFolder
-from texgauge.io.masks.regions import Regions, read_regions
+from texgauge.io.masks.regions import Regions, close_masks, read_regions
 from texgauge.io.picture import Picture
 from texgauge.io.tables.manifest import read_manifest
 
@@ -111,9 +111,13 @@ class Page:
 
     def inside(self, mask: Source | None, *, invert: bool = False, **options: bool) -> Array | None:
         """Where a mask, which is a file or an array, is inside."""
-        if mask is None or is_path(mask):
+        if not (mask is None or is_path(mask)):
+            return as_mask(mask, self.shape) ^ invert
+        try:
             return self.regions(mask, invert=invert, **options).inside
-        return as_mask(mask, self.shape) ^ invert
+        finally:
+            if self.file is None or not self.file.is_open or self.number == self.file.pages - 1:
+                close_masks()
 
 
 def pages_of(source: Source) -> Iterator[Page]:

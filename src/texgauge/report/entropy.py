@@ -12,6 +12,7 @@ from texgauge.batch.pages import FAILURES
 from texgauge.core.types import Row
 from texgauge.entropy.files import EntropyJob
 from texgauge.io.finding import Entry
+from texgauge.io.masks.regions import close_masks
 from texgauge.io.source import Page
 from texgauge.report.page import PALETTE, figure_uri, literal, new_figure, render
 from texgauge.report.regions import region_uri
@@ -153,6 +154,8 @@ def _thumbnail(job: EntropyJob, entry: Entry, row: Row) -> str | None:
                     return region_uri(areas.pixels, region)
     except (OSError, ValueError):  # it has gone since it was measured
         pass
+    finally:
+        close_masks()
     return None
 
 

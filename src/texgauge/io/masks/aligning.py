@@ -15,10 +15,12 @@ from texgauge.io.series import CHANNEL, SLICE, TIME, UNNAMED, Place, Series
 class AlignedMask(MaskFile):
     """A mask file that gives its values on the pixels of an image."""
 
-    #: The volume used last, the series that it was checked against, and for what.
+    #: The volume used last, and its time and channel.
     _volume: MaskVolume
+    _moment: Place | None = None
+    #: The series that it was last held against, and why it does not fit that.
     _image: Series | None = None
-    _purpose: tuple[Place, bool] | None = None
+    _resample = False
     _misfit: str | None = None
 
     def onto(
@@ -69,14 +71,15 @@ class AlignedMask(MaskFile):
         moment = _on_axes_of(mask, place)._replace(slice=None)
         placement = image.placement(number)
         assert placement is not None
-        if self._image is not image or self._purpose != (moment, resample):
+        if self._moment != moment:
             numbers = [
                 at for spot, at in self._numbers[0].items() if spot._replace(slice=None) == moment
             ]
-            planes = (self.values(at)[0] for at in numbers)
-            self._volume = MaskVolume(mask, numbers, planes)
-            self._image, self._purpose = image, (moment, resample)
+            self._volume = MaskVolume(mask, numbers, (self.values(at)[0] for at in numbers))
+            self._moment, self._image = moment, None
+        if self._image is not image or self._resample != resample:
             self._misfit = self._volume.misfit(image, shape, resample)
+            self._image, self._resample = image, resample
         if self._misfit:
             raise BadMaskError(self._misfit)
         return self._volume.sample(placement, shape)

@@ -77,6 +77,8 @@ def read_regions(
 
     Inside is whatever is not zero, black or transparent; with `labels`, each other value or color
     is a region. Any fault of the mask raises `BadMaskError`.
+
+    A stack stays open until `close_masks`, for the next page or the next file of a scan's slices.
     """
     try:
         file = _recent.open(path, as_shown)
@@ -85,9 +87,8 @@ def read_regions(
         raise BadMaskError(f"the mask {path} does not fit: {error}") from None
     except (OSError, UnreadableError) as error:
         raise BadMaskError(str(error)) from error
-    finally:
-        if image is None or page == image.pages - 1:
-            _recent.close()
+    if file.pages == 1:
+        close_masks()
     height = strength(values) if opacity is None else strength(values) * opacity
     inside, note = height != 0, ""
     if file.lossy or is_soft(height):
