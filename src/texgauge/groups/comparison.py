@@ -184,8 +184,10 @@ def _outcomes(rows: Sequence[Row], members: dict[str, Member], per_region: bool)
         parts[
             row["measure"], row.get("channel") or "gray", int(row.get("scale") or 1), region
         ].append(row)
-    ordered = sorted(set(members.values()), key=lambda member: (*map(natural, member), member))
-    order = {member: place for place, member in enumerate(ordered)}
+    names = sorted(
+        dict.fromkeys(name for member in members.values() for name in member), key=natural
+    )
+    order = {name: place for place, name in enumerate(names)}
     outcomes = []
     for key, own in parts.items():
         if all(row.get("status") == "empty_region" for row in own) and len(parts) > 1:
@@ -205,7 +207,9 @@ def _outcomes(rows: Sequence[Row], members: dict[str, Member], per_region: bool)
         for row in own:
             by_member[members[row["file"]]].append(row)
         groups: dict[str, dict[str, Subject]] = defaultdict(dict)
-        for member in sorted(by_member, key=order.__getitem__):
+        for member in sorted(
+            by_member, key=lambda each: order[each.group] * len(order) + order[each.subject]
+        ):
             groups[member.group][member.subject] = Subject(by_member[member], column)
         outcomes.append(Outcome(*key, column, dict(groups)))
     return outcomes

@@ -59,19 +59,18 @@ def from_table(path: PathName, files: Collection[str], encoding: str | None = No
     Without a subject column each file is a subject. Spellings that differ in case are one name.
     """
     members: dict[str, Member] = {}
-    spellings: dict[tuple[str, str], str] = {}
-    rows = list(read_listing(path, files, _SYNONYMS, encoding))
-    unmatched = [row.cells["file"] or row.where for row in rows if row.file is None]
-    for row in rows:
+    groups: dict[str, str] = {}
+    subjects: dict[str, str] = {}
+    unmatched, columns = [], list[str]()
+    for row in read_listing(path, files, _SYNONYMS, encoding):
+        columns = columns or list(row.cells)
         if row.file is None:
+            unmatched.append(row.cells["file"] or row.where)
             continue
-        names = row.filled("group"), row.filled("subject") if "subject" in row.cells else row.file
-        member = Member(
-            *(
-                spellings.setdefault((c, folded(n)), n)
-                for c, n in zip(Member._fields, names, strict=True)
-            )
-        )
+        group, subject = row.filled("group"), row.file
+        if "subject" in columns:
+            subject = subjects.setdefault(folded(name := row.filled("subject")), name)
+        member = Member(groups.setdefault(folded(group), group), subject)
         if members.setdefault(row.file, member) != member:
             raise ValueError(f"{row.where} is listed before with another subject or group")
     if not members:
@@ -84,8 +83,8 @@ def from_table(path: PathName, files: Collection[str], encoding: str | None = No
         "are not in the design, and were left out": [f for f in files if f not in members],
     }
     notes = [f"{len(some)} file(s) {fate}: {_some(some)}" for fate, some in lists.items() if some]
-    if "subject" not in rows[0].cells:
-        if others := [name for name in rows[0].cells if name not in ("file", "group", "mask", "")]:
+    if "subject" not in columns:
+        if others := [name for name in columns if name not in ("file", "group", "mask", "")]:
             raise ValueError(
                 f"{path} has no column named subject, but has {_some(others)}; rename the one "
                 "that holds subjects, or keep only file and group if each file is a subject"

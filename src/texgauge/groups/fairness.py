@@ -1,7 +1,6 @@
 """Whether two groups are alike in what changes an entropy without being texture."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from texgauge.core.types import Array, Row
 from texgauge.groups.statistics import p_value, standard_error
-from texgauge.groups.subjects import Subject, templates
+from texgauge.groups.subjects import Subject
 
 SIZE, LEVELS, SPACING, STRAYS = "region size", "gray levels", "pixel spacing", "stray pixels"
 UNDEFINED, OUTLIERS = "the share of undefined values", "outliers that set the range"
@@ -69,7 +68,7 @@ class Fairness:
 
     def __init__(self, paired: bool) -> None:
         self._paired = paired
-        self._means: dict[object, dict[Subject, float | None]] = defaultdict(dict)
+        self._tables: dict[tuple[Subject, ...], Array] = {}
         #: For each kind of cause, whether every subject so far stated it.
         self.known = dict.fromkeys((SIZE, LEVELS, SPACING, STRAYS, OUTLIERS, UNDEFINED), True)
 
@@ -78,10 +77,7 @@ class Fairness:
     ) -> list[Cause]:
         """The ways in which the groups are unlike; `values` are those that are compared."""
         found: dict[str, str] = {}
-        present = [
-            [s for s in group if any(map(templates, s.rows)) or s.value is not None]
-            for group in (first, second)
-        ]
+        present = [[s for s in group if s.present] for group in (first, second)]
         valued = [[s for s in group if s.value is not None] for group in present]
         for prop in PROPERTIES if all(present) else ():
             if what := self._unlike_in(prop, present, present[0][0].rows[0], SIZE in found):
@@ -136,9 +132,14 @@ class Fairness:
         return None
 
     def _logs(self, group: Sequence[Subject], of: Callable[[Row], float | None]) -> Array:
-        means = self._means[of]  # kept, since a group is in many pairs
-        means |= {subject: log_mean(subject, of) for subject in group if subject not in means}
-        return np.array([x for subject in group if (x := means[subject]) is not None])
+        """The mean logarithm of one of `_TRACKED`, for each subject that has it."""
+        # All are taken at once, and kept: a study may have many subjects, and a group many pairs.
+        if (key := tuple(group)) not in self._tables:
+            means = (log_mean(subject, each) for subject in group for each in _TRACKED)
+            flat = np.fromiter((math.nan if mean is None else mean for mean in means), float)
+            self._tables[key] = flat.reshape(len(group), -1)
+        column = self._tables[key][:, _TRACKED.index(of)]
+        return np.asarray(column[~np.isnan(column)])
 
     def _unlike(self, a: Array, b: Array, limits: Sequence[float] | Array) -> bool:
         gap = abs(a.mean() - b.mean())
@@ -175,3 +176,6 @@ def _rounding(row: Row) -> float | None:
         rows + cols + 1 if row["measure"] == "sample" else rows * cols * (row.get("share") or 1)
     )
     return float(((math.floor(steps + 1e-6) + 0.5) / steps) ** min(pixels, 20))
+
+
+_TRACKED = (*(prop.of for prop in PROPERTIES), _rounding, _stray_factor, _remarked)

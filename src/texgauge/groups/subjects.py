@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import cached_property
 
 from texgauge.core.types import Row
 
@@ -18,6 +17,8 @@ class Subject:
     An empty slice is no part of a region, and so no missing value.
     """
 
+    __slots__ = ("column", "present", "regions", "undefined", "value")
+
     def __init__(self, rows: Iterable[Row], column: str) -> None:
         self.column = column
         regions: dict[object, list[Row]] = defaultdict(list)
@@ -27,19 +28,17 @@ class Subject:
                 regions[tuple(place)].append(row)
         #: The slices of each region.
         self.regions = list(regions.values())
+        self.value = self.mean(lambda row: row[column])
+        #: The share of it that has no value.
+        self.undefined = self._undefined()
+        #: Whether any of it holds a template.
+        self.present = self.value is not None or any(map(templates, self.rows))
 
     @property
     def rows(self) -> list[Row]:
         return [row for slices in self.regions for row in slices]
 
-    @cached_property
-    def value(self) -> float | None:
-        return self.mean(lambda row: row[self.column])
-
-    @cached_property
-    def undefined(self) -> float:
-        """The share of it that has no value."""
-
+    def _undefined(self) -> float:
         def share(row: Row) -> float:
             if row[self.column] is None:
                 return 1.0

@@ -4,7 +4,8 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from texgauge.core.types import PathName
@@ -94,18 +95,29 @@ class _Known:
     """Finds the files that a name may mean, without looking at the others."""
 
     def __init__(self, files: list[str], listed: list[str]) -> None:
-        self._whole, self._ends, self._below_root = _Index(), _Index(), _Index()
-        root = os.path.commonprefix(["/".join(_key(file)) for file in files]).count("/")
-        for file in files:
+        self._files, self._listed = files, listed
+        self._whole = self._index(lambda key: [0])
+
+    @cached_property
+    def _ends(self) -> _Index:
+        return self._index(lambda key: range(1, len(key)))
+
+    @cached_property
+    def _below_root(self) -> _Index:
+        """Empty unless the study has moved as a whole since its absolute paths were listed."""
+        root = os.path.commonprefix(["/".join(_key(file)) for file in self._files]).count("/")
+        index = self._index(lambda key: [root])
+        splits = (index.longest(_key(name)) for name in self._listed if _ABSOLUTE.match(name))
+        return index if len({above for above, found in splits if found}) == 1 else _Index()
+
+    def _index(self, starts: Callable[[Sequence[str]], Iterable[int]]) -> _Index:
+        index = _Index()
+        for file in self._files:
             *folders, name = _key(file)
             for key in {(*folders, name), (*folders, stem(name))}:
-                self._whole.add(key, file)
-                self._below_root.add(key[root:], file)
-                for start in range(1, len(key)):
-                    self._ends.add(key[start:], file)
-        # A study may have been moved since its absolute paths were listed, but only as a whole.
-        splits = (self._below_root.longest(_key(name)) for name in listed if _ABSOLUTE.match(name))
-        self._moved = len({above for above, found in splits if found}) == 1
+                for start in starts(key):
+                    index.add(key[start:], file)
+        return index
 
     def matches(self, name: str, folder: str) -> list[str]:
         key = _key(name)
@@ -114,7 +126,7 @@ class _Known:
             or self._whole.get(key)
             or self._ends.get(key)
             or self._whole.longest(key)[1]
-            or (self._below_root.longest(key)[1] if self._moved and _ABSOLUTE.match(name) else [])
+            or (self._below_root.longest(key)[1] if _ABSOLUTE.match(name) else [])
         )
         return [file for file in found if file.endswith(name)] or found
 
