@@ -1,7 +1,7 @@
 """Users' text, made safe to show."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
@@ -22,3 +22,13 @@ def as_flags(options: Mapping[str, Any]) -> str:
             text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
             words += [f"--{flag}={text}"] if text.startswith("-") else [f"--{flag}", text]
     return shlex.join(words)
+
+
+def first_few(items: Sequence[object], most: int) -> str:
+    """The items with commas between, and an ellipsis for those past `most`."""
+    return ", ".join(map(str, items[:most])) + (", …" if len(items) > most else "")
+
+
+def as_read_back(name: str) -> str:
+    """A name as it reads back from a table, also if it is not valid Unicode."""
+    return name.encode(errors="backslashreplace").decode()

@@ -11,7 +11,7 @@ from texgauge.batch.pages import FAILURES
 from texgauge.batch.study import Job
 from texgauge.core import progress
 from texgauge.core.checks import as_flag, as_int, as_real
-from texgauge.core.text import as_flags
+from texgauge.core.text import as_flags, as_read_back
 from texgauge.core.types import PathName, Row
 from texgauge.entropy.areas import Areas
 from texgauge.entropy.base import Measure
@@ -142,11 +142,7 @@ class EntropyJob(Job):
         if entry.mask is None:
             return None
         start = os.path.dirname(self.manifest or entry.mask)
-        return (
-            entry.mask.removeprefix(os.path.join(start, ""))
-            .encode(errors="backslashreplace")
-            .decode()
-        )
+        return as_read_back(entry.mask.removeprefix(os.path.join(start, "")))
 
     def pages(self, file: ImageFile) -> Sequence[int]:
         return chosen_pages(file, self.channel)

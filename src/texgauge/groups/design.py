@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from texgauge.core.text import first_few
 from texgauge.core.types import PathName
 from texgauge.io.tables.listing import folded, path_parts, read_listing
 
@@ -82,16 +83,14 @@ def from_table(path: PathName, files: Collection[str], encoding: str | None = No
         "in the design have no values": unmatched,
         "are not in the design, and were left out": [f for f in files if f not in members],
     }
-    notes = [f"{len(some)} file(s) {fate}: {_some(some)}" for fate, some in lists.items() if some]
+    notes = [
+        f"{len(some)} file(s) {fate}: {first_few(some, 3)}" for fate, some in lists.items() if some
+    ]
     if "subject" not in columns:
         if others := [name for name in columns if name not in ("file", "group", "mask", "")]:
             raise ValueError(
-                f"{path} has no column named subject, but has {_some(others)}; rename the one "
-                "that holds subjects, or keep only file and group if each file is a subject"
+                f"{path} has no column named subject, but has {first_few(others, 3)}; rename the "
+                "one that holds subjects, or keep only file and group if each file is a subject"
             )
         notes.append("The design names no subjects, so each file is one.")
     return Design(members, notes)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (", …" if len(names) > 3 else "")

@@ -8,6 +8,7 @@ from texgauge.core.arrays import without
 from texgauge.core.channels import CHANNELS, COLORS, channel_of
 from texgauge.core.checks import as_int
 from texgauge.core.errors import SettingError
+from texgauge.core.text import first_few
 from texgauge.core.types import Array, Row
 from texgauge.io.images import ImageFile
 from texgauge.io.picture import Picture
@@ -121,5 +122,6 @@ def _among(names: list[str], channel: str | None) -> range | list[int]:
 
 
 def _unknown(channel: str | None, names: list[str]) -> SettingError:
-    listed = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
-    return SettingError(f"it has no channel {channel}; choose each, or one of {listed}")
+    return SettingError(
+        f"it has no channel {channel}; choose each, or one of {first_few(names, 20)}"
+    )

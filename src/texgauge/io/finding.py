@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from texgauge.core.text import as_read_back
 from texgauge.core.types import PathName
 from texgauge.io.readers.formats import SUFFIXES, foreign_format, reader_name
 
@@ -32,7 +33,7 @@ class Entry(NamedTuple):
     @property
     def shown(self) -> str:
         """The name as it reads back from a table, also if it is not valid Unicode."""
-        return self.name.encode(errors="backslashreplace").decode()
+        return as_read_back(self.name)
 
 
 class Found(NamedTuple):

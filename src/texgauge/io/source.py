@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from texgauge.core.arrays import as_array
 from texgauge.core.errors import BadMaskError, SettingError
 from texgauge.core.masks import as_mask
+from texgauge.core.text import first_few
 from texgauge.core.types import Array, PathName
 from texgauge.io.channels import EACH, View, as_channel, chosen_pages, views
 from texgauge.io.finding import Entry, Found, find_images
@@ -164,7 +165,7 @@ def _at_one_place(
         return numbers
     if channel == EACH and page is None and len(set(map(place, numbers))) == 1:
         return numbers
-    listed = ", ".join(map(str, numbers[:5])) + (", …" if len(numbers) > 5 else "")
+    listed = first_few(numbers, 5)
     if page is None and len(numbers) < file.pages:
         raise SettingError(f"channel {channel} has several pages; choose one with page=: {listed}")
     page = file.checked(page)

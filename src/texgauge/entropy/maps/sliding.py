@@ -14,7 +14,10 @@ from texgauge.entropy.maps.windows import Windows, even_spans
 
 
 def updating_is_quicker(templates: Templates, windows: Windows) -> bool:
-    """Whether updating is possible, and quicker than measuring each window afresh."""
+    """Whether updating is possible, and quicker than measuring each window afresh.
+
+    The costs count the kernels' loops, with rough weights. Both ways give the same map.
+    """
     field, count = templates.field, math.prod(windows.positions(templates))
     span = field.ruler.span
     if not field.narrow or max(span.numerator, span.denominator) > 2**32 or count > 65536:

@@ -82,8 +82,8 @@ def sample_map(
 def _pairs_per_window(templates: Templates, windows: Windows) -> float:
     """The pairs that a tile goes through, for each of its windows; infinity if they are too many.
 
-    The costs that this is held against are nanoseconds, fitted by hand to maps of 96² pixels at
-    windows of 8 to 64 and steps of 1 to 8, with AVX2.
+    The costs that this is held against are nanoseconds, set from the kernels' times at one
+    setting: a window of 32 and a step of 1, with AVX2.
     """
     ordered = shown = 1.0
     for size, step, count in zip(
