@@ -15,6 +15,7 @@ from benchmarks.timing import show
 from texgauge.core.color import from_lab, quantize
 from texgauge.inspection.evaluation import evaluate
 
+DATA = Path(os.environ.get("TEXGAUGE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SIDE, FRAME = 128, 234  # the part fills 30 % of the frame
 MEAN, DEVIATIONS = np.array([50, 5, 10]), np.array([6, 3, 3])
 #: Each fault's reason, and its settings for `surface`.
@@ -107,9 +108,8 @@ def tiles(folder):
 def run(seed=1):
     for framed in (False, True):
         synthetic(seed, framed)
-    data = Path(os.environ.get("TEXGAUGE_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if (data / "magnetic-tile").is_dir():
-        tiles(data / "magnetic-tile")
+    if (DATA / "magnetic-tile").is_dir():
+        tiles(DATA / "magnetic-tile")
 
 
 if __name__ == "__main__":

@@ -3,8 +3,8 @@ import pytest
 from inspection_oracles import good, saved
 
 import texgauge as tg
-from texgauge.inspection import learning
-from texgauge.inspection.gathering import parts_from_table
+from texgauge.inspection.learning import observing
+from texgauge.inspection.learning.gathering import parts_from_table
 from texgauge.inspection.storage import digest
 from texgauge.io.finding import find_images
 
@@ -27,7 +27,7 @@ def test_the_command_learns_what_the_function_does(cli, here):
 
 
 def test_an_interrupted_run_is_resumed(here, monkeypatch):
-    measured, measure = [], learning.measure
+    measured, measure = [], observing.measure
 
     def counting(photo, framing):
         measured.append(photo)
@@ -35,7 +35,7 @@ def test_an_interrupted_run_is_resumed(here, monkeypatch):
             raise KeyboardInterrupt
         return measure(photo, framing)
 
-    monkeypatch.setattr(learning, "measure", counting)
+    monkeypatch.setattr(observing, "measure", counting)
     with pytest.raises(KeyboardInterrupt):
         tg.learn("good", output="a.ref")
     with pytest.raises(FileExistsError, match="--resume"):

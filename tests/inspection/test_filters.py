@@ -5,8 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from texgauge.core.color import ColorImage
-from texgauge.inspection.detectors import local, overall, tiles
-from texgauge.inspection.detectors.filters import FILTERS, strongest
+from texgauge.inspection.detectors import overall, tiles
+from texgauge.inspection.detectors.calibrated import peaks
+from texgauge.inspection.detectors.filter_kernels import FILTERS, strongest
+from texgauge.inspection.detectors.filters import Filters
+from texgauge.inspection.detectors.protocol import Scene
 
 pytestmark = pytest.mark.kernels
 
@@ -36,7 +39,9 @@ def test_tiles_leave_no_seam(rows, cols, cell):
 
 def test_peaks_are_the_largest_by_level_and_zone():
     lab = planes(2, 51, 66)
-    np.testing.assert_allclose(local.peaks(local.scan(lab)), oracles.peaks(lab), atol=1e-3)
+    np.testing.assert_allclose(
+        peaks(Filters(), Filters().scan(Scene(None, lab))), oracles.peaks(lab), atol=1e-3
+    )
 
 
 def test_a_line_that_rises_to_the_right_is_found_at_45_degrees():

@@ -27,7 +27,7 @@ def test_sizes_are_in_known_units(reference):
     change = reference.check(surface(100, shift=(3, -4, 0), contrast=1.5)).change
     assert change.delta_e == pytest.approx(5, abs=0.5)
     assert change.delta_lab == pytest.approx((3, -4, 0), abs=0.6)
-    assert change.contrast_ratio == pytest.approx(1.5, abs=0.05)
+    assert change.detail_ratio == pytest.approx(1.5, abs=0.05)
     assert reference.check(surface(100, hurst=0.3)).change.delta_h == pytest.approx(-0.2, abs=0.06)
 
 

@@ -12,7 +12,7 @@ from made_files import reinterpreted
 
 import texgauge as tg
 from texgauge.inspection import storage
-from texgauge.inspection.detectors import local
+from texgauge.inspection.detectors import filters
 
 VERSION_1 = Path(__file__).with_name("version1.ref")
 SCORES = [0.978579, 0.732008, 49.7902, 5.91841, 42.1667, 0.737861]
@@ -116,10 +116,12 @@ def test_a_file_that_cannot_be_trusted_is_refused(tmp_path, header, members, wor
         tg.load_reference(rewritten(VERSION_1, tmp_path / "odd.ref", header, **members))
 
 
-@pytest.mark.parametrize(("constant", "value"), [("_NOTHING", 2e-3), ("_AGREEING", 4)])
-def test_another_method_cannot_silently_give_other_scores(monkeypatch, constant, value):
-    monkeypatch.setattr(local, constant, value)
-    monkeypatch.setattr(storage, "_probe_sample", storage._probe_sample.__wrapped__)
+@pytest.mark.parametrize(
+    ("owner", "constant", "value"), [(filters, "_NOTHING", 2e-3), (filters.Filters, "AGREEING", 4)]
+)
+def test_another_method_cannot_silently_give_other_scores(monkeypatch, owner, constant, value):
+    monkeypatch.setattr(owner, constant, value)
+    monkeypatch.setattr(storage, "_probe_image", storage._probe_image.__wrapped__)
     with pytest.raises(ValueError, match="scores would change; learn it again"):
         tg.load_reference(VERSION_1)
 

@@ -23,6 +23,8 @@ OnProgress = Callable[[float, int], None]
 #: little to lose in an interruption.
 CHUNK_SECONDS = 0.1
 _CHUNK_ITEMS = 256
+#: What to tell of a file that kills its worker.
+CRASHED = "the worker crashed on this file, or ran out of memory"
 
 
 def run(

@@ -10,7 +10,7 @@ from typing import Self
 
 import filelock
 
-from texgauge.batch.resuming import keeps_earlier
+from texgauge.batch.resuming import check_one_policy, keeps_earlier
 from texgauge.core.types import PathName, Row
 from texgauge.io.output import atomic, check_free
 from texgauge.io.tables.rows import Columns, table_format
@@ -28,8 +28,7 @@ class Ledger:
         self.path = Path(path)
         self._format = table_format(path, columns)
         self._places: dict[Key, tuple[int, int]] = {}
-        if resume and overwrite:
-            raise ValueError("resume keeps a table and overwrite replaces it; choose one")
+        check_one_policy(resume, overwrite)
         check_free(path, overwrite=True)
         target = self.path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -61,11 +60,14 @@ class Ledger:
             if key is not None and len(rows) == rows[0]["page_rows"]:
                 self._places[key] = (starts[0], stops[-1])
 
-    def start(self) -> Iterator[tuple[Key, list[Row]]]:
-        """Drop all but the recovered pages, and yield those."""
+    def start(self) -> None:
+        """Drop all but the recovered pages."""
         self._rewrite(self._places)
         self._file = self._resources.enter_context(self.path.open("ab", buffering=0))
         self._synced = time.monotonic()
+
+    def kept(self) -> Iterator[tuple[Key, list[Row]]]:
+        """The recovered pages, after `start`."""
         with self.path.open("rb") as file:
             file.seek(len(self._format.header))
             rows = map(self._format.decode, self._format.records(file))
@@ -73,9 +75,11 @@ class Ledger:
                 first = next(rows)
                 yield key, [first, *(next(rows) for _ in range(first["page_rows"] - 1))]
 
-    def append(self, key: Key, rows: list[Row]) -> None:
+    def append(self, key: Key | None, rows: list[Row]) -> None:
+        """Without a `key` the page takes no memory, and the table cannot be put in order."""
         data, start = self._format.encode(rows), self._file.tell()
-        self._places[key] = (start, start + len(data))
+        if key is not None:
+            self._places[key] = (start, start + len(data))
         while data:
             data = data[self._file.write(data) :]
         if time.monotonic() - self._synced > _SYNC_SECONDS:

@@ -131,8 +131,7 @@ class _PageTask:
         return Finished(item.number, item.blamed, item.pages, answer, before, later)
 
     def crashed(self, item: _Item) -> Finished:
-        cause = "the worker crashed on this file, or ran out of memory"
-        return self._failed(item, None, "unreadable", cause)
+        return self._failed(item, None, "unreadable", engine.CRASHED)
 
     def _failed(self, item: _Item, page: Page | None, status: str, cause: str) -> Finished:
         message = cause.replace(item.entry.path, item.entry.name)

@@ -16,6 +16,11 @@ def keeps_earlier(work: PathName, exists: bool, *, resume: bool, overwrite: bool
     return exists and resume
 
 
+def check_one_policy(resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise ValueError("resume keeps earlier work and overwrite replaces it; choose one")
+
+
 def check_dropping(resume: bool, drop_missing: bool) -> None:
     if drop_missing and not resume:
         raise ValueError("drop_missing is an option of resume; add that, or leave it out")

@@ -99,7 +99,8 @@ class Study:
             stack.enter_context(ledger)
             self._recover(ledger)
             kept: dict[int, set[int]] = defaultdict(set)
-            for (number, page), rows in ledger.start():
+            ledger.start()
+            for (number, page), rows in ledger.kept():
                 kept[number].add(page)
                 if len(kept[number]) == rows[0]["pages"]:
                     del waiting[number], kept[number]
@@ -111,9 +112,14 @@ class Study:
             ledger.finish()
 
     def _completed(self, finished: Finished) -> tuple[Key, list[Row]]:
+        rows = self.rows_of(self.inputs.entries[finished.number], finished)
+        return (finished.number, finished.page), rows
+
+    def rows_of(self, entry: Entry, finished: Finished) -> list[Row]:
+        """A page's answer with every column."""
         blank = dict.fromkeys(self.columns)
         shared = {
-            "file": self.inputs.entries[finished.number].shown,
+            "file": entry.shown,
             "page": finished.page,
             "version": __version__,
             "pages": finished.pages,
@@ -121,7 +127,13 @@ class Study:
             "stamp": finished.stamps and digest(finished.stamps),
             "settings_id": self.settings_id,
         }
-        return (finished.number, finished.page), [blank | row | shared for row in finished.answer]
+        return [blank | row | shared for row in finished.answer]
+
+    def check_settings(self, row: Row) -> None:
+        """Refuse to resume a table that holds this row."""
+        if row["settings_id"] != self.settings_id:
+            reason = "it was made with other settings, or by another version"
+            raise resuming.refusal(str(self.output), reason)
 
     def _recover(self, ledger: Ledger) -> None:
         entries = self.inputs.entries
@@ -131,10 +143,7 @@ class Study:
         missing: set[str] = set()
 
         def place(row: Row) -> Key | None:
-            if row["settings_id"] != self.settings_id:
-                raise resuming.refusal(
-                    ledger.path, "it was made with other settings, or by another version"
-                )
+            self.check_settings(row)
             if row["stamp"] is None:  # it failed, and is tried again
                 return None
             name, own = row["file"], numbers.get(row["file"], [])

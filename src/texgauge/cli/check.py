@@ -1,12 +1,18 @@
 """``texgauge check``: files to verdicts."""
 
+import sys
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from texgauge.cli import shared
+from texgauge.core.text import printable
+
+if TYPE_CHECKING:
+    from texgauge.inspection.files import CheckJob
 
 app = shared.new_app()
 
@@ -28,6 +34,21 @@ def check(
     report: Annotated[
         Path | None, typer.Option(help="Also write this HTML page, with heat maps.")
     ] = None,
+    defects: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write a table with a row for each defect."),
+    ] = None,
+    save_masks: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write each image's mask of defects into this folder."),
+    ] = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Stay running, and check each file that arrives.")
+    ] = False,
+    false_reject: Annotated[
+        str | None, typer.Option(metavar="RATE", help="Move the threshold to this rate.")
+    ] = None,
+    weights: shared.Weights = None,
     defective: Annotated[
         list[str] | None,
         typer.Option(
@@ -39,8 +60,14 @@ def check(
     mask: Annotated[Path | None, typer.Option(help="One mask for all images.")] = None,
     masks: Annotated[Path | None, typer.Option(help="A folder of masks, named alike.")] = None,
     max_delta_e: Annotated[float | None, _tolerance("For the mean color.")] = None,
-    max_contrast: Annotated[float | None, _tolerance("A factor, up or down, such as 1.2.")] = None,
+    max_contrast: Annotated[
+        float | None, _tolerance("A factor on detail_ratio, such as 1.2.")
+    ] = None,
     max_delta_h: Annotated[float | None, _tolerance("For the Hurst value.")] = None,
+    max_defects: Annotated[int | None, _tolerance("So many local defects pass.")] = None,
+    max_size: Annotated[
+        float | None, _tolerance("Defects up to this length pass: in mm if learned, else pixels.")
+    ] = None,
     overwrite: shared.Overwrite = False,
     resume: shared.Resume = False,
     drop_missing: shared.DropMissing = False,
@@ -49,33 +76,47 @@ def check(
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Pass or fail surfaces: a row for each image, and exit status 1 if any fails."""
-    from texgauge.cli.studies import run_study
-    from texgauge.inspection.files import CheckJob, detection_rates
-    from texgauge.runs.inspection import check_run
-
     if output and not report and output.suffix.lower() in (".html", ".htm"):
         output, report = None, output
     if not file.is_file():
         raise ValueError(f"{file} is not a file; name the reference first, then the images")
-    run = check_run(
-        file,
-        paths,
-        output=output,
-        report=report,
-        defective=defective,
-        mask=mask,
-        masks=masks,
-        max_delta_e=max_delta_e,
-        max_contrast=max_contrast,
-        max_delta_h=max_delta_h,
-        overwrite=overwrite,
-        resume=resume,
-        drop_missing=drop_missing,
-    )
-    job = run.study.job
-    assert isinstance(job, CheckJob)
-    if job.tolerances.words() and (outside := job.reference.outside(job.tolerances)):
-        shared.say(f"{outside:,} of {job.reference.images:,} good samples exceed these tolerances.")
+    options: dict[str, Any] = {
+        "output": output,
+        "defects": defects,
+        "save_masks": save_masks,
+        "mask": mask,
+        "masks": masks,
+        "false_reject": None if false_reject is None else shared.rate(false_reject),
+        "weights": weights,
+        "max_delta_e": max_delta_e,
+        "max_contrast": max_contrast,
+        "max_delta_h": max_delta_h,
+        "max_defects": max_defects,
+        "max_size": max_size,
+        "overwrite": overwrite,
+        "resume": resume,
+    }
+    batch = {"report": report, "defective": defective, "drop_missing": drop_missing}
+    running: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler}
+    if not watch:
+        _check(file, paths, options | batch, running | {"threads": threads})
+    elif given := [
+        name for name, value in (batch | running).items() if value and (name, value) != ("jobs", 1)
+    ]:
+        flag = given[0].replace("_", "-")
+        raise ValueError(f"--watch never ends and checks one file at a time; leave out --{flag}")
+    else:
+        _watch(file, paths, options, threads)
+
+
+def _check(file: Path, paths: list[str], options: dict[str, Any], running: dict[str, Any]) -> None:
+    from texgauge.cli.studies import run_study
+    from texgauge.inspection.files import CheckJob, detection_rates
+    from texgauge.runs.checking import check_run
+
+    run, defective = check_run(file, paths, **options), options["defective"]
+    assert isinstance(run.study.job, CheckJob)
+    _say_limits(run.study.job, options)
     reasons, kept = Counter[str | None](), []
 
     def observe(row: dict[str, Any]) -> None:
@@ -83,14 +124,54 @@ def check(
         if defective:
             kept.append({name: row[name] for name in ("file", "score", "threshold")})
 
-    running: Any = {"jobs": jobs, "scheduler": scheduler, "threads": threads}
     run_study(run, observe, label="Checking", on_terminal=_ON_TERMINAL, **running)
-    passed = reasons.pop(None, 0)
-    causes = ", ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
-    shared.say(f"{passed:,} passed, {reasons.total():,} failed{causes and ': '}{causes}.")
+    _say_totals(reasons)
     for rate in detection_rates(kept, defective) if defective else []:
         name = "false rejects" if rate["samples"] == "good" else "detection rate"
         area = "" if rate["auroc"] is None else f", AUROC {rate['auroc']:.3f}"
         line = "{samples}: {failed:,} of {images:,} failed; {name} {rate:.1%}{area}"
         shared.say(line.format(**rate, name=name, area=area))
-    raise typer.Exit(int(bool(reasons)))
+    raise typer.Exit(int(any(reasons)))
+
+
+def _watch(file: Path, paths: list[str], options: dict[str, Any], threads: int | None) -> None:
+    from texgauge.runs.watching import WatchRun
+
+    run, reasons = WatchRun(file, paths, **options), Counter[str | None]()
+    _say_limits(run.job, options)
+
+    def ready() -> None:
+        shared.say(f"Watching {printable(', '.join(paths))}; press Ctrl-C to stop.")
+
+    try:
+        with (
+            shared.table_printer(run.study.columns) as show,
+            closing(run.rows(shared.say, threads, on_ready=ready)) as rows,
+        ):
+            for row in rows:
+                reasons[row["reason"]] += 1
+                if sys.stdout.isatty():
+                    verdict = f"{row['reason']}: {row['message']}" if row["reason"] else "passed"
+                    print(printable(f"{row['file']}  {verdict}"))
+                elif not options["output"]:
+                    show(row)
+    except KeyboardInterrupt:
+        _say_totals(reasons)
+        raise
+
+
+def _say_limits(job: "CheckJob", options: dict[str, Any]) -> None:
+    reference, tolerances = job.reference, job.tolerances
+    if options["false_reject"]:
+        shared.say(reference.rate_words)
+    if tolerances.words() and (outside := reference.outside(tolerances)):
+        shared.say(f"{outside:,} of {reference.images:,} good samples exceed these tolerances.")
+    if allowance := tolerances.allowance(reference.unit):
+        shared.say(f"A surface passes with {allowance}.")
+
+
+def _say_totals(reasons: Counter[str | None]) -> None:
+    failed = sorted((reason, count) for reason, count in reasons.items() if reason)
+    causes = ", ".join(f"{count:,} {reason}" for reason, count in failed)
+    total = reasons.total() - reasons[None]
+    shared.say(f"{reasons[None]:,} passed, {total:,} failed{causes and ': '}{causes}.")

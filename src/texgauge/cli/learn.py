@@ -23,6 +23,16 @@ def learn_command(
     false_reject: Annotated[
         str, typer.Option(metavar="RATE", help="The share of good parts that may fail.")
     ] = "0.05",
+    report: Annotated[
+        Path | None, typer.Option(help="Also write this HTML page, which shows what is inspected.")
+    ] = None,
+    pixel_size: Annotated[
+        float | None, typer.Option(metavar="MM", help="So that defects are sized in millimeters.")
+    ] = None,
+    network: Annotated[
+        bool, typer.Option("--network", help="Add a pretrained network, for structured parts.")
+    ] = False,
+    weights: shared.Weights = None,
     groups: Annotated[
         Path | None,
         typer.Option(help="A table of file and group: which photographs show the same part."),
@@ -35,7 +45,8 @@ def learn_command(
         bool, typer.Option("--strict", help="Stop at a file that cannot be read.")
     ] = False,
     part: Annotated[
-        str, _framing("find: on a plain background; frame: every pixel; auto.", "HOW")
+        str,
+        _framing("find: on a plain background; web: beside a backdrop; frame: all; auto.", "HOW"),
     ] = "auto",
     mask: Annotated[Path | None, _framing("One mask for all images; it is stored.")] = None,
     masks: Annotated[Path | None, _framing("A folder of masks, named as the images.")] = None,
@@ -52,9 +63,9 @@ def learn_command(
 ) -> None:
     """Learn what good surfaces look like, for the check command."""
     from texgauge.io.finding import find_images
-    from texgauge.runs.inspection import LeftOutWarning, learn
+    from texgauge.runs.learning import LeftOutWarning, learn
 
-    rate = _rate(false_reject)
+    rate = shared.rate(false_reject)
     shared.say_passed_over(find_images(paths, exclude=[mask, masks]))
     rectangles = _rectangle(crop, "--crop"), _rectangle(gray_card, "--gray-card")
     with (
@@ -74,7 +85,11 @@ def learn_command(
                 crop=rectangles[0],
                 part=part,
                 gray_card=rectangles[1],
+                pixel_size=pixel_size,
+                network=network,
+                weights=weights,
                 strict=strict,
+                report=report,
                 output=output,
                 overwrite=overwrite,
                 resume=resume,
@@ -86,20 +101,9 @@ def learn_command(
         except KeyboardInterrupt:
             shared.say("Stopped. Add --resume to go on from here.")
             raise
-    shared.say(f"Wrote {output}.")
+    shared.say(f"Wrote {' and '.join(str(path) for path in (output, report) if path)}.")
     print(reference)
     raise typer.Exit(int(bool(reference.left_out)))
-
-
-def _rate(text: str) -> float:
-    number, percent, rest = text.strip().replace(",", ".").partition("%")
-    try:
-        rate = float(number + rest) / (100 if percent else 1)
-    except ValueError:
-        rate = 0
-    if not 0 < rate < 1:
-        raise ValueError(f"--false-reject {text} is not a share; write 5 % as 0.05 or 5%")
-    return rate
 
 
 def _rectangle(text: str | None, flag: str) -> list[int] | None:

@@ -88,6 +88,7 @@ def _shown(rows: list[dict[str, Any]]) -> list[str]:
         "divergence",
         "delta_e",
         "contrast_ratio",
+        "detail_ratio",
         "delta_h",
         "message",
     ]

@@ -60,6 +60,10 @@ Outputs = Annotated[
 RotationInvariant = Annotated[
     bool, typer.Option("--rotation-invariant", help="Ignore how a texture is turned.")
 ]
+Weights = Annotated[
+    str | None,
+    typer.Option(metavar="NAME|DIR", help="The network's, by name at Hugging Face or in a folder."),
+]
 Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.", rich_help_panel=_RUNNING),
@@ -74,6 +78,18 @@ def new_app(**settings: Any) -> typer.Typer:
 def say(message: str) -> None:
     """Tell the user something, on standard error."""
     print(message, file=sys.stderr)
+
+
+def rate(text: str) -> float:
+    """The value of ``--false-reject``: 0.05, 0,05 or 5%."""
+    number, percent, rest = text.strip().replace(",", ".").partition("%")
+    try:
+        share = float(number + rest) / (100 if percent else 1)
+    except ValueError:
+        share = 0
+    if not 0 < share < 1:
+        raise ValueError(f"--false-reject {text} is not a share; write 5 % as 0.05 or 5%")
+    return share
 
 
 def say_passed_over(found: "Found") -> None:

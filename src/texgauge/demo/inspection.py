@@ -8,7 +8,7 @@ from scipy import ndimage
 from texgauge.core.color import quantize
 from texgauge.core.types import Array, Row
 from texgauge.report.inspection_figures import heat_uri
-from texgauge.runs.inspection import learn
+from texgauge.runs.learning import learn
 from texgauge.synthesis.color import color_fbm
 
 _SIDE, _FRAME, _SAMPLES = 96, 144, 39

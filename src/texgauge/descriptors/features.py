@@ -109,6 +109,33 @@ def features(found: Statistics, invariant: bool) -> Array:
     return np.concatenate([groups[name] for name in layout(invariant)], axis=None)
 
 
+def log_detail(signature: Array, invariant: bool) -> float:
+    """The log root mean square of the finest second differences in L, up to a constant.
+
+    A signature holds only ratios of these energies, and `grain`, their level over all three
+    channels. Taking the colors' share out of that gives L's, exactly so for a gray image.
+    """
+    group = {
+        name: signature[at].reshape(LEVELS, -1) / _SCALES
+        for name, at in layout(invariant).items()
+        if name in ("detail_color", "profile", "orientation")
+    }
+    correlations, balance = np.tanh(group["detail_color"][:, :3]), 2 * group["detail_color"][:, 3:]
+    determinants = 1 - np.square(correlations).sum(axis=1) + 2 * correlations.prod(axis=1)
+    variances = np.exp(balance)
+    light = variances[:, 0] - _FAINT / (1 + 3 * _FAINT) * variances.sum(axis=1)
+    energies = (
+        group["profile"] + (np.log(determinants) / 3 - np.log(np.maximum(light, FLAT)))[:, None]
+    )
+    lean = np.zeros(LEVELS)  # of the axes over the diagonals
+    if not invariant:
+        directions = np.exp(group["orientation"])
+        lean = np.log(directions[:, ::2].sum(axis=1) / directions[:, 1::2].sum(axis=1)) / 2
+    grain = signature[layout(invariant)["grain"]].item()
+    offset = grain - np.vdot(energies + np.outer(lean, [1, -1]), _GRAIN[invariant])
+    return float(group["profile"][0, 0] + offset) / 2
+
+
 def _orientation(directions: Array, invariant: bool) -> Array:
     """The log energy in each direction less their mean; or only how unequal they are."""
     logs = np.log(directions)

@@ -14,7 +14,7 @@ from texgauge.core import threads
 from texgauge.core.checks import as_flag
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array, Box
-from texgauge.descriptors.features import FLAT, features, layout
+from texgauge.descriptors.features import FLAT, features, layout, log_detail
 from texgauge.descriptors.protocol import BuiltIn, as_stack, too_small
 from texgauge.descriptors.pyramid import statistics
 
@@ -144,16 +144,19 @@ class Multiscale(BuiltIn):
         """How signature `b` differs from signature `a`.
 
         After the ``divergence`` and its three parts come ``delta_e`` (CIE 1976) between the mean
-        colors, ``contrast_ratio`` (above 1 if `b` has more) and ``delta_h`` (above 0 if `b` is
-        smoother). The last two are NaN where a flat image leaves them undefined.
+        colors, ``contrast_ratio`` and ``detail_ratio`` (above 1 if `b` has more), and
+        ``delta_h`` (above 0 if `b` is smoother). The last three are NaN where a flat image
+        leaves them undefined.
         """
         first, second = self.summary(a), self.summary(b)
         parts = {name: part.item() for name, part in self.parts(a, b)._asdict().items()}
+        before, after = (log_detail(self._stack(x)[0], self.rotation_invariant) for x in (a, b))
         return {
             "divergence": sum(parts.values()),
             **parts,
             "delta_e": float(np.linalg.norm([second[axis] - first[axis] for axis in "Lab"])),
             "contrast_ratio": second["contrast"] / (first["contrast"] or math.nan),
+            "detail_ratio": math.exp(after - before) if first["contrast"] else math.nan,
             "delta_h": second["hurst"] - first["hurst"],
         }
 

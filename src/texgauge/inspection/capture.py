@@ -9,6 +9,8 @@ from texgauge.core.types import PathName
 from texgauge.io.picture import Picture
 
 Facts = dict[str, float]
+#: Millimeters between rows and between columns.
+Spacing = tuple[float, float]
 #: The lowest and highest value of each fact among the samples.
 Ranges = Mapping[str, Sequence[float]]
 
@@ -30,12 +32,16 @@ _FACTS = {
     "width": _Fact("the width", 0, unit=" pixels"),
     "height": _Fact("the height", 0, unit=" pixels"),
     "part_size": _Fact("the size of the part", 0.1, unit=" pixels"),
+    "web_width": _Fact("the width of the web", 0.1, unit=" pixels"),
+    "pixel_height": _Fact("the pixel height", 0.02, unit=" mm"),
+    "pixel_width": _Fact("the pixel width", 0.02, unit=" mm"),
     "ExposureTime": _Fact("the exposure time", _SIXTH_STOP, unit=" s"),
     "FNumber": _Fact("the f-number", _SIXTH_STOP / 2),
     "PhotographicSensitivity": _Fact("the ISO speed", _SIXTH_STOP),
     "ExposureBiasValue": _Fact("the exposure bias", 1 / 6, relative=False, unit=" EV"),
     "jpeg_quality": _Fact("the JPEG quality", 2, relative=False),
 }
+_PIXEL = ("pixel_height", "pixel_width")
 NAMES = frozenset(_FACTS)
 #: These change only the amount of light, which a gray card corrects.
 LIGHT = ("ExposureTime", "PhotographicSensitivity", "ExposureBiasValue")
@@ -49,8 +55,21 @@ def file_facts(path: PathName, picture: Picture) -> Facts:
         if isinstance(value, int | float) and math.isfinite(value)
         if name in _FACTS and (value > 0 or not _FACTS[name].relative)
     }
+    facts |= zip(_PIXEL, picture.spacing or (), strict=False)
     quality = _jpeg_quality(path) if picture.lossy else _LOSSLESS
     return facts if quality is None else facts | {"jpeg_quality": quality}
+
+
+def spacing(facts: Facts) -> Spacing | None:
+    """The size of a pixel, if a file tells it."""
+    return (facts[_PIXEL[0]], facts[_PIXEL[1]]) if _PIXEL[0] in facts else None
+
+
+def shared_spacing(known: Ranges) -> Spacing | None:
+    """The size of a pixel, if the samples agree on it."""
+    ends = {name: known[name] for name in _PIXEL if name in known}
+    agree = all(math.log(high / low) <= _FACTS[name].slack for name, (low, high) in ends.items())
+    return spacing({name: sum(both) / 2 for name, both in ends.items()}) if agree else None
 
 
 def ranges(samples: Sequence[Facts]) -> Ranges:

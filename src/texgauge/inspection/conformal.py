@@ -24,9 +24,22 @@ class Cutoff(NamedTuple):
     interval: tuple[float, float]
 
 
+class HeldOut(NamedTuple):
+    """The samples as `calibrate` takes them; a reference keeps them to move its threshold."""
+
+    scores: Array
+    parts: Array
+    refused: Array
+
+
 def parts_needed(false_reject: float) -> int:
     """The fewest parts for which the highest score is a threshold with at most this rate."""
     return math.ceil(1 / false_reject - 1 - _ROUNDING)
+
+
+def lowest_rate(parts: int) -> float:
+    """The least rate that this many parts allow, rounded up."""
+    return math.ceil(1000 / (parts + 1)) / 1000
 
 
 def calibrate(scores: Array, parts: Array, refused: Array, false_reject: float) -> Cutoff:
@@ -41,7 +54,10 @@ def calibrate(scores: Array, parts: Array, refused: Array, false_reject: float) 
     # The rank of each score as a threshold: the new part, and all that would be rejected.
     ranks = 1 + weights[refused].sum() + np.cumsum(spent) - spent
     allowed = np.searchsorted(ranks, false_reject * (len(counts) + 1) + _ROUNDING, "right")
-    chosen = max(int(allowed) - 1, 0)
+    chosen = int(allowed) - 1
+    while chosen > 0 and refused[order[chosen]] and not scores[order[chosen]]:  # it has no score
+        chosen -= 1
+    chosen = max(chosen, 0)
     rank = min(float(ranks[chosen]), len(counts))
     tail = (1 - CONFIDENCE) / 2
     low, high = betaincinv(rank, len(counts) + 1 - rank, [tail, 1 - tail]).tolist()

@@ -5,22 +5,33 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from texgauge.batch.study import Job
 from texgauge.core.types import PathName, Row
 from texgauge.inspection.evaluation import evaluate
+from texgauge.inspection.framing.surface import PackedMask
 from texgauge.inspection.model import TESTS
 from texgauge.inspection.photos import Photo
 from texgauge.inspection.reference import Reference
 from texgauge.inspection.storage import digest
-from texgauge.inspection.verdict import Spot, Tolerances, Verdict, unjudged
+from texgauge.inspection.verdict import Defect, Spot, Tolerances, Verdict, unjudged
 from texgauge.io.finding import Entry, find_images
 from texgauge.io.source import Page, Paths, mask_of
 from texgauge.io.tables.rows import Columns
 
 _LAB = ("delta_l", "delta_a", "delta_b")
 _SPOT = {f"spot_{name}": kind for name, kind in Spot.__annotations__.items()}
+
+
+FINDINGS = "findings"
+
+
+class Findings(NamedTuple):
+    """What a row has no room for. An image that could not be judged has no mask."""
+
+    defects: tuple[Defect, ...]
+    mask: PackedMask | None
 
 
 @dataclass(frozen=True)
@@ -31,9 +42,13 @@ class CheckJob(Job):
     tolerances: Tolerances = field(default_factory=Tolerances)
     mask: PathName | None = None
     masks: PathName | None = None
+    #: Each row also gets the entry `FINDINGS`, which is no column; with or without its mask.
+    with_findings: bool = False
+    with_mask: bool = False
 
     def __post_init__(self) -> None:
         self.reference.require_mask(bool(self.mask or self.masks))
+        self.reference.require_weights()
 
     @property
     def as_shown(self) -> bool:
@@ -47,10 +62,12 @@ class CheckJob(Job):
             "score": float,
             "threshold": float,
             "message": str,
-            **dict.fromkeys(("delta_e", *_LAB, "contrast_ratio", "delta_h"), float),
+            **dict.fromkeys(("delta_e", "delta_e00", *_LAB, "detail_ratio", "delta_h"), float),
+            "defects": int,
             **_SPOT,
             **{f"{test}_score": float for test in TESTS},
             **dict.fromkeys(asdict(Tolerances()), float),
+            "max_defects": int,
         }
 
     @property
@@ -71,6 +88,10 @@ class CheckJob(Job):
         if verdict.change:
             row |= verdict.change._asdict()
             row |= zip(_LAB, row.pop("delta_lab"), strict=True)
+            row["defects"] = len(verdict.defects)
+        if self.with_findings:
+            mask = PackedMask.of(verdict.mask) if self.with_mask and verdict.change else None
+            row[FINDINGS] = Findings(verdict.defects, mask)
         row |= zip(_SPOT, verdict.spot or (), strict=False)
         row |= {f"{test}_score": score for test, score in verdict.scores.items()}
         return row | asdict(self.tolerances)

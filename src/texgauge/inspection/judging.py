@@ -1,30 +1,30 @@
 """From a measured image to a verdict: the scores, the heat map, and which cause is to blame."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import ndimage
 
-from texgauge.core import threads
-from texgauge.core.color import Crop
-from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array
+from texgauge.inspection import capture
+from texgauge.inspection.cells import enlarged, interpolate
+from texgauge.inspection.defects.listing import FoundDefect, list_defects, mask_of_all
 from texgauge.inspection.detectors import overall, tiles
-from texgauge.inspection.detectors.local import enlarged
-from texgauge.inspection.model import TESTS, Model
+from texgauge.inspection.model import Model
 from texgauge.inspection.photos import Measured
 from texgauge.inspection.verdict import (
-    Spot,
     Tolerances,
     Verdict,
     global_words,
+    local_words,
     sharpness_words,
-    spot_words,
 )
 
 _CAPTURE = 2.0  # the least score, in thresholds, when the camera changed
 _CLEAR_ERRORS = 3.0
-_LINE = 4  # times as long as it is wide
 #: Chance seldom fails a good sample by this many thresholds. Global scores are squares.
-_CLEAR = dict.fromkeys(overall.TESTS, 2.0) | {"local": 2.0**0.5}
+_CLEAR, _CLEAR_LOCAL = 2.0, 2.0**0.5
+_LOCAL = 0.75  # what covers more of a surface is not local
 
 
 def judge(
@@ -34,124 +34,138 @@ def judge(
     threshold: float,
     tolerances: Tolerances,
     camera: list[str],
+    spacing: capture.Spacing | None,
 ) -> Verdict:
-    """`shape` is the frame's, and `camera` says what is known to have changed in the capture."""
-    (features, peaks, *_), (image, box), levels, _ = measured
-    change = model.overall.change(features)
-    scores = dict(zip(TESTS, model.scores(features[None], peaks[None])[0].tolist(), strict=True))
-    scores |= {test: share * threshold for test, share in tolerances.shares(change).items()}
+    """`shape` is the frame's, and `camera` says what is known to have changed in the capture.
 
-    side = levels[0].side
-    heat = model.local.heat(levels)
-    heatmap, region = np.zeros(shape, np.float32), np.zeros(shape, bool)
-    region[box] = True if image.inside is None else image.inside
-    _interpolate(heat, side, heatmap[box])
-    if image.inside is not None:
-        heatmap[box] *= image.inside
-    y, x = divmod(int(heatmap.argmax()), shape[1])
-    if heatmap[y, x]:
-        heatmap *= scores["local"] / heatmap[y, x]
+    `spacing` is the reference's; without it, sizes in millimeters come from the image's own file.
+    """
+    (features, facts, _), (image, box), scene, _ = measured
+    responses, tests = model.respond(scene), _GlobalTests(model, threshold, tolerances)
+    local, heat = model.local_score(responses), model.heat(responses, scene)
+    scores = tests.scores(features) | {"local": local}
+    listed: list[FoundDefect] = []
+    lasting = {test for test in overall.TESTS if scores[test] > threshold}
+    if local > threshold:
+        corner, sized = (box[0].start, box[1].start), spacing or capture.spacing(facts)
+        listed, rest = list_defects(scene, responses, model, threshold, corner, sized)
+        lengths = [each.defect.length_mm or 0 if spacing else each.defect.length for each in listed]
+        if listed and rest <= threshold and tolerances.allow(lengths):
+            scores["local"] = rest
+            if lasting:  # a defect that may pass must not fail another test
+                after = tests.scores(_without(measured, listed, None)[0])
+                scores |= {test: min(scores[test], score) for test, score in after.items()}
+            lasting = {test for test in lasting if scores[test] > threshold}
+        elif lasting:
+            lasting = tests.lasting(scores, *_without(measured, listed, heat))
+            if lasting - {"color"}:  # on another texture the detectors cannot be taken on trust
+                listed = [x for x in listed if x.distinct and x.defect.score > _CLEAR * threshold]
+    defects = tuple(each.defect for each in listed)
 
-    failed = [test for test in TESTS if scores[test] > threshold]
-    clear = {test for test in failed if scores[test] > _CLEAR[test] * threshold}
-    words = {test: global_words(test, change) for test in failed if test != "local"}
-    for test, limit in tolerances.words().items():
-        if test in words:
-            words[test] += f", past the tolerance of {limit}"
-    spot = None
-    if "local" in failed:
-        spot = _spot(measured, heat, model.local.leading(peaks), x, y)
-        words["local"] = spot_words(spot)
-        if clear - {"local"} and _explains(measured, heat, model, threshold, clear):
-            words, clear = {"local": words["local"]}, {"local"}
-    words = _by_cause(words, clear, features, model)
+    words = tests.words(features, scores, lasting)
+    if scores["local"] > threshold and (defects or not words):
+        words = _with_local(words, local_words(defects), scores, threshold)
     if camera:
         words = {"capture": "; ".join(camera)} | {t: w for t, w in words.items() if t != "capture"}
-    score = max(*scores.values(), _CAPTURE * threshold * bool(camera))
-    message = "; also, ".join(words.values())
+    heatmap, mask = np.zeros(shape, np.float32), np.zeros(shape, bool)
+    if listed:
+        mask[box] = mask_of_all(listed, scene.shape)
+    interpolate(heat, scene.cell, heatmap[box])
+    if image.inside is not None:
+        heatmap[box] *= image.inside
+    if peak := heatmap.max():
+        heatmap *= local / peak
     return Verdict(
-        score, threshold, next(iter(words), None), message, heatmap, region, scores, change, spot
+        score=max(*scores.values(), _CAPTURE * threshold * bool(camera)),
+        threshold=threshold,
+        reason=next(iter(words), None),
+        message="; also, ".join(words.values()),
+        heatmap=heatmap,
+        region=measured.surface.region(shape),
+        mask=mask,
+        scores=scores,
+        change=model.overall.change(features),
+        defects=defects,
     )
 
 
-def _by_cause(
-    words: dict[str, str], clear: set[str], features: Array, model: Model
+class _GlobalTests(NamedTuple):
+    model: Model
+    threshold: float
+    tolerances: Tolerances
+
+    def scores(self, features: Array) -> dict[str, float]:
+        scores = dict(zip(overall.TESTS, self.model.global_scores(features).tolist(), strict=True))
+        if self.tolerances.words():
+            shares = self.tolerances.shares(self.model.overall.change(features))
+            scores |= {test: share * self.threshold for test, share in shares.items()}
+        return scores
+
+    def lasting(self, before: dict[str, float], rest: Array, share: float) -> set[str]:
+        """The tests that clearly fail on the `rest` too, once defects took `share` of a surface."""
+        after, clear = self.scores(rest), _CLEAR * self.threshold
+        lasting = {t for t in overall.TESTS if min(before[t], after[t]) > max(before[t] / 4, clear)}
+        # Taking any piece out of a mottled surface moves its mean color, by up to about this.
+        drift = 1.5 * overall.deviation(rest) * share / (1 - share)
+        if self.model.overall.change(rest).delta_e < drift:
+            lasting.discard("color")
+        if before["local"] < _CLEAR_LOCAL * self.threshold < before["color"]:
+            lasting.add("color")  # a faint mark is no excuse for a wrong color
+        return lasting
+
+    def words(self, features: Array, scores: dict[str, float], failed: set[str]) -> dict[str, str]:
+        """The clear findings, or else all of them, with the likeliest cause first.
+
+        Causes act one way: focus changes the roughness and the contrast, roughness and exposure
+        change the contrast, and a change of contrast changes nothing else.
+        """
+        if not failed:
+            return {}
+        whole, limits = self.model.overall, self.tolerances.words()
+        change = whole.change(features)
+        words = {test: global_words(test, change) for test in failed}
+        for test in failed & limits.keys():
+            words[test] += f", past the tolerance of {limits[test]}"
+        clear = {test for test in failed if scores[test] > _CLEAR * self.threshold}
+        if texture := failed - {"color"}:
+            if factor := whole.sharpness(features):
+                words = {test: text for test, text in words.items() if test not in texture}
+                words["capture"] = sharpness_words(factor)
+                clear |= {"capture"} if clear & texture else set()
+            elif abs(whole.slope_errors(features)) > _CLEAR_ERRORS:
+                words = {"roughness": global_words("roughness", change)} | words
+                clear |= {"roughness"} if clear & texture else set()
+        causes = [c for c in ("capture", "color", "roughness", "contrast") if c in words]
+        return {cause: words[cause] for cause in [c for c in causes if c in clear] or causes}
+
+
+def _with_local(
+    words: dict[str, str], local: str, scores: dict[str, float], threshold: float
 ) -> dict[str, str]:
-    """The `clear` findings, or else all of them, with the likeliest cause first.
+    """A clear defect comes before any change of texture, and after a wrong color."""
+    if scores["local"] <= _CLEAR_LOCAL * threshold:
+        return words or {"local": local}
+    first = {test: text for test, text in words.items() if test == "color"}
+    return first | {"local": local} | words
 
-    Causes act one way: focus changes the roughness and the contrast, roughness and exposure change
-    the contrast, and a change of contrast changes nothing else.
+
+def _without(
+    measured: Measured, listed: list[FoundDefect], heat: Array | None
+) -> tuple[Array, float]:
+    """The features of what the defects leave, and the share of the surface that they take.
+
+    With `heat`, what is hot around them goes too. If too little is left, nothing goes.
     """
-    if whole := words.keys() & {"contrast", "roughness"}:
-        if factor := model.overall.sharpness(features):
-            words = {test: text for test, text in words.items() if test not in whole}
-            words["capture"] = sharpness_words(factor)
-            clear = clear | {"capture"} if clear & whole else clear
-        elif abs(model.overall.slope_errors(features)) > _CLEAR_ERRORS:
-            words = {"roughness": global_words("roughness", model.overall.change(features))} | words
-            clear = clear | {"roughness"} if clear & whole else clear
-    causes = [c for c in ("capture", "color", "roughness", "contrast", "local") if c in words]
-    return {cause: words[cause] for cause in [c for c in causes if c in clear] or causes}
-
-
-def _explains(
-    measured: Measured, heat: Array, model: Model, threshold: float, clear: set[str]
-) -> bool:
-    """Whether what the `clear` global tests found goes away with the hot places."""
-    image = measured.surface.image
-    hot = ndimage.binary_dilation(heat > heat.max() / 3, iterations=2)
-    if hot.mean() > 0.75:
-        return False
-    rest = enlarged(~hot, measured.levels[0].side, image.pixels.shape)
-    if (features := overall.describe(tiles.sums_within(image, measured.sums, rest))) is None:
-        return False
-    before, after = model.global_scores(np.array([measured.sample.features, features]))
-    gone = {
-        test: after[k] < max(before[k] / 4, _CLEAR[test] * threshold)
-        for k, test in enumerate(overall.TESTS)
-    }
-    # Taking any piece out of a mottled surface moves its mean color, by up to about this.
-    drift = 1.5 * overall.deviation(features) * hot.mean() / (1 - hot.mean())
-    gone["color"] |= model.overall.change(features).delta_e < drift
-    gone["color"] &= "local" in clear  # a faint mark is no excuse for a wrong color
-    return all(gone[test] for test in clear - {"local"})
-
-
-def _spot(measured: Measured, heat: Array, kind: str, x: int, y: int) -> Spot:
-    """Measure the hottest area in the pixels. `kind` is what its leading filter finds."""
-    side = measured.levels[0].side
-    labels, _ = ndimage.label(heat >= heat.max() / 2)
-    hot = labels == labels.flat[heat.argmax()]
-    rows, cols = bounding_box(hot)
-    near = [slice(max(at.start - 2, 0), at.stop + 2) for at in (rows, cols)]
-    down, across = (slice(at.start * side, at.stop * side) for at in near)
-    lab = tiles.convert(Crop(measured.surface.image, (down, across))).planes
-    known = ~np.isnan(lab[0])
-    within = enlarged(hot[*near], side, known.shape) & known
-    around = known & ~within if (known & ~within).any() else known
-    if not within.any():
-        return Spot(kind, x, y, side, 0.0)
-    lab -= lab[:, around].mean(axis=1)[:, None, None]
-    away = np.linalg.norm(lab, axis=0)
-    strong = within & (away >= away[within].max() / 2)
-    places, shift = np.argwhere(strong), lab[:, strong].mean(axis=1)
-    # A stain or a hole excites most filters, so its own color and shape name it better.
-    if np.linalg.norm(shift) > _CLEAR_ERRORS * np.median(away[around]) and len(places) > 2:
-        shade = "colored" if np.abs(shift).argmax() else "dark" if shift[0] < 0 else "light"
-        narrow, wide = np.linalg.eigvalsh(np.cov(places.T)) + 1 / 12
-        kind = f"{shade} {'line' if wide > _LINE**2 * narrow else 'spot'}"
-    return Spot(kind, x, y, int(np.ptp(places, axis=0).max()) + 1, float(away[within].max()))
-
-
-def _interpolate(cells: Array, side: int, into: Array) -> None:
-    """Fill `into` by interpolating between the centers of the cells."""
-    at = [
-        np.clip((np.arange(length) + 0.5) / side - 0.5, 0, count - 1).astype(np.float32)
-        for length, count in zip(into.shape, cells.shape, strict=True)
-    ]
-    (down, rows), (right, cols) = ((place % 1, place.astype(int)) for place in at)
-    wide = np.take(cells, cols, 1) + np.take(np.diff(cells, append=cells[:, -1:]), cols, 1) * right
-    steps = np.diff(wide, axis=0, append=wide[-1:])
-    for start, stop in threads.spans(len(into), (1 << 16) // into.shape[1]):
-        near = rows[start:stop]
-        np.add(wide[near], steps[near] * down[start:stop, None], out=into[start:stop])
+    scene = measured.scene
+    rows, cols = (np.arange(0, side, scene.cell) for side in scene.shape)
+    mask = mask_of_all(listed, scene.shape)
+    own = np.logical_or.reduceat(np.logical_or.reduceat(mask, cols, axis=1), rows)
+    choices = [ndimage.maximum_filter(own, 3)]
+    if heat is not None:
+        choices[:0] = [ndimage.binary_dilation(own | (heat > heat.max() / 3), iterations=2)]
+    for hot in (each for each in choices if each.mean() <= _LOCAL):
+        kept = enlarged(~hot, scene.cell, scene.shape)
+        features = overall.describe(tiles.sums_within(scene.image, measured.sums, kept))
+        if features is not None:
+            return features, float(hot.mean())
+    return measured.sample.features, 0.0

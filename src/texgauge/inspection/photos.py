@@ -9,8 +9,10 @@ from texgauge.core.color import ColorImage
 from texgauge.core.errors import UnreadableError
 from texgauge.core.types import Array
 from texgauge.inspection import capture
-from texgauge.inspection.detectors import local, overall, tiles
+from texgauge.inspection.detectors import overall, tiles
+from texgauge.inspection.detectors.protocol import Scene
 from texgauge.inspection.framing.surface import Framing, Surface, UnusableError
+from texgauge.inspection.framing.web import SIDES
 from texgauge.io.color import as_srgb
 from texgauge.io.source import Page, Source
 
@@ -37,10 +39,9 @@ class Photo(NamedTuple):
 
 
 class Observation(NamedTuple):
-    """All that is kept of an image to learn from it or to score it."""
+    """What is known of a surface before any detector has looked at it."""
 
     features: Array
-    peaks: Array
     facts: capture.Facts
     #: The side of a square with the region's area, in pixels.
     side: float
@@ -51,7 +52,7 @@ class Measured(NamedTuple):
 
     sample: Observation
     surface: Surface
-    levels: list[local.Level]
+    scene: Scene
     sums: list[Array]
 
 
@@ -74,5 +75,7 @@ def measure(photo: Photo, framing: Framing) -> Measured:
     side = float(np.sqrt(surface.area))
     if framing.part == "find" and photo.mask is None:
         facts["part_size"] = side
-    levels = local.scan(planes)
-    return Measured(Observation(features, local.peaks(levels), facts, side), surface, levels, sums)
+    if framing.part == "web" and photo.mask is None:
+        facts["web_width"] = surface.area / planes.shape[1 if framing.edges[0] in SIDES[:2] else 2]
+    scene = Scene(surface.image, planes)
+    return Measured(Observation(features, facts, side), surface, scene, sums)

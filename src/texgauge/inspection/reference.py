@@ -1,21 +1,24 @@
 """A reference: what was learned from good samples, and the check against it."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from texgauge.core.checks import as_real
 from texgauge.core.errors import UnreadableError
 from texgauge.core.text import printable
 from texgauge.core.threads import limited
 from texgauge.core.types import Array, PathName
-from texgauge.inspection import capture
-from texgauge.inspection.conformal import CONFIDENCE
+from texgauge.inspection import capture, conformal
+from texgauge.inspection.detectors.dinov2 import NetworkWeights
+from texgauge.inspection.detectors.network import Network
+from texgauge.inspection.faults import CAUGHT, Fault
 from texgauge.inspection.framing.surface import Framing, MisfitError, UnusableError
 from texgauge.inspection.judging import judge
 from texgauge.inspection.model import Model
 from texgauge.inspection.photos import Photo, frame_facts, measure
-from texgauge.inspection.sensitivity import CAUGHT, Fault
 from texgauge.inspection.verdict import Tolerances, Verdict, unjudged
 from texgauge.io.source import Page, Source
 
@@ -42,6 +45,10 @@ class Reference:
     images: int
     parts: int
     framing: Framing = field(repr=False)
+    #: The share of the frame that is inspected, on the samples; format 1 does not tell.
+    inspected: float | None = field(repr=False)
+    #: The size of a pixel, if it was given or the samples' files agree on it.
+    spacing: capture.Spacing | None = field(repr=False)
     #: The smallest faults that are caught.
     sensitivity: tuple[Fault, ...] = field(repr=False)
     #: The samples that look unlike the rest, worst first, and those that could not be used.
@@ -51,8 +58,29 @@ class Reference:
     ranges: capture.Ranges = field(repr=False)
     #: The global features of every sample.
     features: Array = field(repr=False)
+    #: The samples' scores; format 1 has none.
+    held_out: conformal.HeldOut | None = field(repr=False)
     #: Stored in format 1, which was learned on files as a plain viewer shows them, and reads so.
     as_shown: bool = field(default=False, repr=False)
+
+    @property
+    def pixel_size(self) -> float | None:
+        """In millimeters; the geometric mean, if pixels are not square."""
+        return math.sqrt(math.prod(self.spacing)) if self.spacing else None
+
+    @property
+    def unit(self) -> str:
+        """That of ``max_size``."""
+        return "mm" if self.spacing else "pixels"
+
+    @property
+    def rate_words(self) -> str:
+        low, high = self.interval
+        return (
+            f"False rejects: {self.false_reject:.1%} asked, {self.expected_rate:.1%} expected; "
+            f"this reference's true rate is {low:.1%} to {high:.1%} "
+            f"({conformal.CONFIDENCE:.0%} interval)."
+        )
 
     def check(
         self,
@@ -61,15 +89,20 @@ class Reference:
         *,
         page: int | None = None,
         threads: int | None = None,
-        **tolerances: float | None,
+        false_reject: float | None = None,
+        **tolerances: Any,
     ) -> Verdict:
         """Pass or fail a gray or sRGB array, or a file; a stack needs `page`.
 
         `mask`, an array or a file, takes the place of the reference's mask or of its search for
         the part. `tolerances` are ``max_delta_e``, ``max_contrast`` (a factor) and
-        ``max_delta_h``; each replaces the learned limit of its test. An image that is blank,
-        saturated or unreadable fails with the reason ``unusable``.
+        ``max_delta_h``; each replaces the learned limit of its test. ``max_defects`` and
+        ``max_size`` let that many local defects pass, of that length in the reference's `unit`.
+        `false_reject` moves the threshold. An image that is blank, saturated or unreadable fails
+        with the reason ``unusable``.
         """
+        if (moved := self.at_rate(false_reject)) is not self:
+            return moved.check(image, mask, page=page, threads=threads, **tolerances)
         limits = Tolerances(**tolerances)
         self.require_mask(mask is not None)
         with limited(threads):
@@ -92,7 +125,58 @@ class Reference:
                 self.threshold, "unusable", "; also, ".join([str(error), *camera]), shape
             )
         camera = capture.changes(measured.sample.facts, self.ranges)
-        return judge(measured, shape, self.model, self.threshold, tolerances, camera)
+        return judge(measured, shape, self.model, self.threshold, tolerances, camera, self.spacing)
+
+    def at_rate(self, false_reject: float | None) -> Self:
+        """With the threshold that learning would have set for another rate.
+
+        The smallest faults caught hold only for the first threshold, so it lists none.
+        """
+        if false_reject is None or false_reject == self.false_reject:
+            return self
+        false_reject = as_real(false_reject, "false_reject", 0, 1, strict=True)
+        if self.held_out is None:
+            raise ValueError(
+                "false_reject needs the scores of the samples, which a reference of format 1 does "
+                "not hold; learn it again"
+            )
+        if (needed := conformal.parts_needed(false_reject)) > self.parts:
+            raise ValueError(
+                f"false_reject={false_reject:g} needs at least {needed:,} parts, and the reference "
+                f"has {self.parts:,}; use {conformal.lowest_rate(self.parts):g} or more, or learn "
+                "again from more parts"
+            )
+        threshold, rate, interval = conformal.calibrate(*self.held_out, false_reject)
+        return replace(
+            self,
+            false_reject=false_reject,
+            threshold=threshold,
+            expected_rate=rate,
+            interval=interval,
+            sensitivity=self.sensitivity if threshold == self.threshold else (),
+        )
+
+    def with_weights(self, source: PathName | None) -> Self:
+        """Taking the network's weights from another folder or name; they must be the same."""
+        if source is None:
+            return self
+        *others, last = self.model.local
+        if not isinstance(network := last.detector, Network):
+            raise ValueError(
+                "weights are for a reference with the network; learn it again with that"
+            )
+        network = replace(
+            network, weights=NetworkWeights.of(source)._replace(sha256=network.weights.sha256)
+        )
+        network.weights.verified()
+        local = (*others, replace(last, detector=network))
+        return replace(self, model=replace(self.model, local=local))
+
+    def require_weights(self) -> None:
+        """Refuse, before any work, if a detector cannot run here."""
+        for detector in self.model.detectors:
+            if isinstance(detector, Network):
+                detector.weights.verified()
 
     def require_mask(self, given: bool) -> None:
         """Refuse to check whole frames against samples that were masked one by one."""
@@ -116,6 +200,10 @@ class Reference:
     def __str__(self) -> str:
         parts = f" of {self.parts:,} parts" if self.parts != self.images else ""
         lines = [f"Learned from {self.images:,} images{parts}. Inspected: {self.framing}."]
+        if self.inspected is not None:
+            lines.append(f"That is {self.inspected:.0%} of the frame{self._scale_words()}.")
+        if len(colors := self.model.overall.means) > 1:
+            lines.append(f"The samples come in {len(colors)} colors; those between them fail.")
         headings = (
             "could not be used, and were left out",
             "look unlike the rest; if they are not good, remove them and learn again",
@@ -125,11 +213,16 @@ class Reference:
                 lines.append(f"{len(remarks):,} sample(s) {heading}:")
                 lines += [f"  {name}: {message}" for name, message in remarks[:_LISTED]]
                 lines += [f"  and {len(remarks) - _LISTED:,} more"] * (len(remarks) > _LISTED)
-        low, high = self.interval
-        lines.append(
-            f"False rejects: {self.false_reject:.1%} asked, {self.expected_rate:.1%} expected; "
-            f"this reference's true rate is {low:.1%} to {high:.1%} ({CONFIDENCE:.0%} interval)."
-        )
-        lines.append(f"The smallest faults caught on {CAUGHT:.0%} of its own samples:")
-        lines += ["  {:<30}{}".format(*fault.words) for fault in self.sensitivity]
+        lines.append(self.rate_words)
+        if self.left_out and self.held_out:
+            lines.append("Samples that could not be used count among them.")
+        if self.sensitivity:
+            where = "good parts, in the worst direction" if self.held_out else "its own samples"
+            lines.append(f"The smallest faults caught on {CAUGHT:.0%} of {where}:")
+            lines += ["  {:<30}{}".format(*fault.words) for fault in self.sensitivity]
         return "\n".join(map(printable, lines))
+
+    def _scale_words(self) -> str:
+        sides = " × ".join(dict.fromkeys(f"{side:.4g}" for side in (self.spacing or ())[::-1]))
+        network = any(isinstance(each, Network) for each in self.model.detectors)
+        return f", at {sides} mm a pixel" * bool(sides) + ", also by the network" * network

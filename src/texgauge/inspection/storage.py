@@ -1,6 +1,6 @@
 """The reference file: a ZIP of one JSON header and plain NumPy arrays, without pickles.
 
-Formats 1 and 2 hold the same, and differ in how image files are read; see `Reference.as_shown`.
+Format 1 has only the filters and one color, and reads images otherwise: see `Reference.as_shown`.
 """
 
 import hashlib
@@ -9,7 +9,9 @@ import json
 import math
 import zipfile
 from collections.abc import Mapping
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -20,13 +22,19 @@ from texgauge.core.limits import check_pixels
 from texgauge.core.types import Array, PathName
 from texgauge.descriptors import pyramid
 from texgauge.inspection import capture
-from texgauge.inspection.detectors import local, overall
-from texgauge.inspection.detectors.filters import FILTERS
+from texgauge.inspection.conformal import HeldOut
+from texgauge.inspection.detectors import overall
+from texgauge.inspection.detectors.calibrated import Calibrated, peaks
+from texgauge.inspection.detectors.filters import Filters
+from texgauge.inspection.detectors.protocol import Detector
+from texgauge.inspection.detectors.registry import DETECTORS
+from texgauge.inspection.faults import Fault
+from texgauge.inspection.framing.outline import POINTS, Outline
 from texgauge.inspection.framing.surface import PARTS, Framing, PackedMask, Rectangle
-from texgauge.inspection.model import TESTS, Model
-from texgauge.inspection.photos import Observation, Photo, measure
+from texgauge.inspection.framing.web import SIDES
+from texgauge.inspection.model import TESTS, TYPICAL, Model, Pooling
+from texgauge.inspection.photos import Measured, Photo, measure
 from texgauge.inspection.reference import Reference, Remark
-from texgauge.inspection.sensitivity import Fault
 from texgauge.io.output import atomic
 
 FORMAT, VERSION = "texgauge reference", 2
@@ -37,9 +45,9 @@ _DESCRIPTOR = {
     "name": "Multiscale",
     "space": "lab",
     "levels": pyramid.LEVELS,
-    "local_levels": local.LEVELS,
-    "local_filters": list(FILTERS),
-    "local_zones": local.ZONES,
+    "local_levels": Filters.LEVELS,
+    "local_filters": list(Filters.FINDS),
+    "local_zones": Filters.ZONES,
 }
 
 
@@ -59,18 +67,18 @@ def digest(reference: Reference) -> str:
     return hashlib.sha256(b"".join(_members(reference).values())).hexdigest()
 
 
-def load_reference(path: PathName) -> Reference:
+def load_reference(path: PathName, *, weights: PathName | None = None) -> Reference:
     """Read a file that `Reference.save` or ``texgauge learn`` wrote.
 
     A file that is damaged, from a newer version, or that would not give the scores it gave when it
-    was saved, raises `ValueError`.
+    was saved, raises `ValueError`. `weights` says where the network's are, if they have moved.
     """
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 if sum(member.file_size for member in archive.infolist()) > _LARGEST:
                     raise ValueError("it is too large")
-                return _parsed({name: archive.read(name) for name in archive.namelist()})
+                reference = _parsed({name: archive.read(name) for name in archive.namelist()})
         except _RefusalError as error:
             raise ValueError(f"cannot use {path}: {error}") from None
         except Exception as error:  # damage shows as errors of all kinds
@@ -79,6 +87,7 @@ def load_reference(path: PathName) -> Reference:
                 f"{path} is damaged, or is not a texgauge reference ({cause}); "
                 "restore it, or make one with texgauge learn"
             ) from error
+    return reference.with_weights(weights)
 
 
 def _members(reference: Reference) -> dict[str, bytes]:
@@ -91,22 +100,25 @@ def _members(reference: Reference) -> dict[str, bytes]:
         **{name: getattr(reference, name) for name in (*_RATES, *_COUNTS, *_LISTS)},
         "fitted": model.overall.samples,
         "capture": reference.ranges,
-        "part": framing.part,
-        "convex": framing.convex,
         "mask_shape": framing.mask and framing.mask.shape,
-        "crop": framing.crop,
-        "gray_card": framing.gray_card,
-        "card_color": framing.card_color,
+        **{name: getattr(framing, name) for name in _FRAMING},
     }
     arrays = {
-        "mean": model.overall.mean,
+        "mean": model.overall.means[0] if reference.as_shown else model.overall.means,
         "covariance": model.overall.covariance,
-        "usual": model.local.usual,
-        "spread": model.local.spread,
         "limits": model.limits,
         "features": reference.features,
         "probe": _probe(model),
     }
+    for each in model.local:
+        own = {"usual": each.usual, "spread": each.spread, **each.detector.learned}
+        arrays |= {_folder(each.detector) + name: array for name, array in own.items()}
+    if reference.held_out:
+        header |= {name: getattr(framing, name) for name in ("outline", "edges", "bits")}
+        header |= {"inspected": reference.inspected, "spacing": reference.spacing}
+        header["detectors"] = {each.NAME: each.settings for each in model.detectors}
+        arrays["pooling"] = np.hstack([model.pooling.each, model.pooling.sums])
+        arrays["held_out"] = np.array(reference.held_out, float)
     members = {_HEADER: json.dumps(header, indent=1).encode()}
     for name, array in arrays.items():
         np.save(buffer := io.BytesIO(), array, allow_pickle=False)
@@ -117,6 +129,28 @@ def _members(reference: Reference) -> dict[str, bytes]:
 _RATES = ("false_reject", "expected_rate", "threshold")
 _COUNTS = ("images", "parts")
 _LISTS = ("interval", "sensitivity", "odd", "left_out")
+_FRAMING = ("part", "convex", "crop", "gray_card", "card_color")
+#: What format 1 stands for, in the entries of the header that it lacks.
+_FORMAT_1: dict[str, Any] = {
+    "detectors": {Filters.NAME: {}},
+    "outline": None,
+    "edges": [],
+    "bits": 16,
+    "inspected": None,
+    "spacing": None,
+}
+
+
+def _folder(detector: Detector) -> str:
+    return "" if isinstance(detector, Filters) else f"{detector.NAME}/"
+
+
+def _array(members: Mapping[str, bytes], name: str, *shape: int, infinite: bool = False) -> Array:
+    values: Array = np.load(io.BytesIO(members[f"{name}.npy"]), allow_pickle=False)
+    sound = np.isfinite(values) | (infinite & (values == np.inf))
+    if values.dtype.kind != "f" or (shape and values.shape != shape) or not sound.all():
+        raise ValueError(f"{name} is not {shape or 'all'} numbers")
+    return values
 
 
 def _parsed(members: Mapping[str, bytes]) -> Reference:
@@ -127,27 +161,14 @@ def _parsed(members: Mapping[str, bytes]) -> Reference:
             f"a newer version wrote it, in format version {header['version']}, and texgauge "
             f"{__version__} reads up to {VERSION}; upgrade texgauge"
         )
-
-    def array(name: str, *shape: int, infinite: bool = False) -> Array:
-        values: Array = np.load(io.BytesIO(members[f"{name}.npy"]), allow_pickle=False)
-        sound = np.isfinite(values) | (infinite & (values == np.inf))
-        if values.dtype.kind != "f" or (shape and values.shape != shape) or not sound.all():
-            raise ValueError(f"{name} is not {shape or 'all'} numbers")
-        return values
-
-    count = overall.FEATURES
-    model = Model(
-        overall.OverallModel(
-            array("mean", count),
-            array("covariance", count, count),
-            as_int(header["fitted"], "fitted"),
-        ),
-        local.LocalModel(
-            array("usual", *local.SHAPE, infinite=True), array("spread", *local.SHAPE)
-        ),
-        array("limits", len(TESTS)),
-    )
-    then, now = array("probe"), _probe(model)
+    held_out = None
+    if header["version"] == 1:
+        header |= _FORMAT_1
+    else:
+        scores, parts, refused = _array(members, "held_out")
+        held_out = HeldOut(scores, parts.astype(int), refused > 0)
+    model = _model(header, members)
+    then, now = _array(members, "probe"), _probe(model)
     same = then.shape == now.shape and np.allclose(then, now, rtol=1e-3, atol=1e-3)
     if header["descriptor"] != _DESCRIPTOR or not same:
         raise _RefusalError(
@@ -155,12 +176,16 @@ def _parsed(members: Mapping[str, bytes]) -> Reference:
             "scores would change; learn it again from its samples"
         )
     numbers: dict[str, Any] = {n: as_real(header[n], n, 0, math.inf, strict=True) for n in _RATES}
+    if spacing := header["spacing"]:
+        spacing = tuple(as_real(spacing[k], "spacing", 0, strict=True) for k in (0, 1))
     low, high = map(float, header["interval"])
     return Reference(
         **numbers,
         **{name: as_int(header[name], name) for name in _COUNTS},
         interval=(low, high),
         framing=_framing(header, members),
+        inspected=header["inspected"] and as_real(header["inspected"], "inspected", 0),
+        spacing=spacing,
         sensitivity=tuple(Fault(*fault) for fault in header["sensitivity"]),
         odd=tuple(Remark(*remark) for remark in header["odd"]),
         left_out=tuple(Remark(*remark) for remark in header["left_out"]),
@@ -169,8 +194,33 @@ def _parsed(members: Mapping[str, bytes]) -> Reference:
             one_of(name, "capture", capture.NAMES): [as_real(low, name), as_real(high, name)]
             for name, (low, high) in header["capture"].items()
         },
-        features=array("features", header["images"], count),
+        features=_array(members, "features", header["images"], overall.FEATURES),
+        held_out=held_out,
         as_shown=header["version"] == 1,
+    )
+
+
+def _model(header: Mapping[str, Any], members: Mapping[str, bytes]) -> Model:
+    array, count, local = partial(_array, members), overall.FEATURES, []
+    for name, settings in header["detectors"].items():
+        detector = DETECTORS[name](**settings)
+        folder = _folder(detector)
+        own = (PurePosixPath(m).stem for m in members if folder and m.startswith(folder))
+        learned = {name: array(folder + name) for name in own if name not in ("usual", "spread")}
+        usual = array(f"{folder}usual", *detector.shape, infinite=True)
+        spread = array(f"{folder}spread", *detector.shape)
+        local.append(Calibrated(replace(detector, learned=learned), usual, spread))
+    alone = np.array([[TYPICAL, 0, 0], [1, 1, 1]])  # which leaves the filters' statistic as it is
+    pooling = alone if header["version"] == 1 else array("pooling", 2, len(local) + 2)
+    return Model(
+        overall.OverallModel(
+            array("mean").reshape(-1, count),
+            array("covariance", count, count),
+            as_int(header["fitted"], "fitted"),
+        ),
+        tuple(local),
+        Pooling(pooling[:, :-2], pooling[:, -2:]),
+        array("limits", len(TESTS)),
     )
 
 
@@ -183,20 +233,35 @@ def _framing(header: Mapping[str, Any], members: Mapping[str, bytes]) -> Framing
         mask.unpacked()
     if card := Rectangle.of(header["gray_card"], "gray_card"):
         color = tuple(as_real(header["card_color"][k], "card_color", 0) for k in range(3))
-    crop = Rectangle.of(header["crop"], "crop")
-    return Framing(part, mask, crop, card, color, bool(header["convex"]))
+    if outline := header["outline"]:
+        points = np.array(outline[0], float).reshape(POINTS, 2).tolist()
+        outline = Outline(tuple(map(tuple, points)), as_real(outline[1], "outline", 0))
+    edges = tuple(one_of(side, "edges", SIDES) for side in header["edges"])
+    if bool(edges) != (part == "web"):
+        raise ValueError("only a web has edges, and it has at least one")
+    crop, bits = Rectangle.of(header["crop"], "crop"), as_int(header["bits"], "bits", 8, 16)
+    return Framing(part, mask, crop, card, color, bool(header["convex"]), outline, edges, bits)
 
 
 def _probe(model: Model) -> Array:
-    """What this code and this model make of one fixed image: any change of method shows here."""
-    features, peaks, *_ = _probe_sample()
-    scores = model.scores(features[None], peaks[None])[0]
-    return np.concatenate([features, np.nan_to_num(peaks).sum(axis=2).ravel(), scores])
+    """What this code and this model make of one fixed image: any change of method shows here.
+
+    The network is left out, so that a reference opens without it; its weights have their hash.
+    """
+    measured, found, excesses = _probe_image(), [], model.pooling.typical.copy()
+    for at, each in enumerate(model.local):
+        if not each.detector.SLOW:
+            own = peaks(each.detector, each.detector.scan(measured.scene))
+            found.append(np.nan_to_num(own).sum(axis=2).ravel())
+            excesses[at] = each.excess(own[None])[0]
+    features = measured.sample.features
+    scores = *model.global_scores(features), model.local_scores(excesses)
+    return np.concatenate([features, *found, scores])
 
 
 @cache
-def _probe_sample() -> Observation:
+def _probe_image() -> Measured:
     noise = np.frombuffer(hashlib.shake_128(b"texgauge").digest(56 * 72 * 3), np.uint8)
     waves = np.indices((56, 72, 3)).prod(axis=0) % 97
     pixels = (40 + waves + noise.reshape(waves.shape) // 4).astype(np.uint8)
-    return measure(Photo(pixels, None, {}), Framing()).sample
+    return measure(Photo(pixels, None, {}), Framing())

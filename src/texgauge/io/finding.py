@@ -76,7 +76,7 @@ def find_images(
             path = os.path.normpath(os.path.join(here, name))
             if name != argument and path in excluded:
                 continue
-            if name == argument or _is_image(name):
+            if name == argument or is_image(name):
                 entry = Entry(
                     os.path.normpath(name), path, path[above:], source=os.path.normpath(argument)
                 )
@@ -86,6 +86,12 @@ def find_images(
     if not entries:
         raise ValueError(f"found no images in {', '.join(given) or 'an empty list of paths'}")
     return Found(list(entries.values()), passed_over)
+
+
+def images_below(folder: str, exclude: Iterable[PathName | None] = ()) -> Iterator[str]:
+    """The images in a folder, as `find_images` finds them; there may be none."""
+    skipped = {os.path.realpath(path) for path in exclude if path is not None}
+    return (name for name in _walk(folder, skipped) if name != folder and is_image(name))
 
 
 def _expand(argument: str, visited: set[str]) -> tuple[str, Iterable[str]]:
@@ -120,7 +126,8 @@ def _walk(folder: str, visited: set[str]) -> Iterator[str]:
             yield from _contents(item.path, visited)
 
 
-def _is_image(path: str) -> bool:
+def is_image(path: str) -> bool:
+    """By its name, or else by its first bytes. A hidden file is none."""
     name = os.path.basename(path).lower()
     if name.startswith(".") or name in _CLUTTER:
         return False

@@ -30,6 +30,19 @@ def is_path(value: Any) -> TypeGuard[PathName]:
     return isinstance(value, str | os.PathLike)
 
 
+def check_masks(mask: object, masks: PathName | None) -> None:
+    """Refuse both at once, and a name of nothing."""
+    if mask is not None and masks:
+        raise ValueError("mask is one file for all images and masks a folder; choose one")
+    _check_exists(mask=mask, masks=masks)
+
+
+def _check_exists(**options: object) -> None:
+    for name, path in options.items():
+        if is_path(path) and path and not os.path.exists(path):
+            raise ValueError(f"{name}={path} does not exist; check the name")
+
+
 def find_inputs(
     paths: Paths | None,
     *,
@@ -37,25 +50,23 @@ def find_inputs(
     masks: PathName | None = None,
     manifest: PathName | None = None,
     encoding: str | None = None,
+    exclude: PathName | None = None,
 ) -> Found:
-    """The images of a run, each with its mask. A file that serves as a mask is no image."""
-    if mask and masks:
-        raise ValueError("mask is one file for all images and masks a folder; choose one")
-    for name, path in {"mask": mask, "masks": masks, "manifest": manifest}.items():
-        if path and not os.path.exists(path):
-            raise ValueError(f"{name}={path} does not exist; check the name")
+    """The images of a run, each with its mask. A mask is no image, nor is what is in `exclude`."""
+    check_masks(mask or None, masks)
+    _check_exists(manifest=manifest)
     if manifest:
         if paths or mask or masks:
             raise ValueError("a manifest names the images and their masks; leave out the others")
         return Found(read_manifest(manifest, encoding), 0, (manifest,))
     if paths is None:
         raise ValueError("name the images, or give a manifest")
-    entries, passed_over, _ = find_images(paths, exclude=[mask, masks])
+    entries, passed_over, _ = find_images(paths, exclude=[mask, masks, exclude])
     if mask:
         entries = [entry._replace(mask=os.path.abspath(mask)) for entry in entries]
     elif masks:
         folder = MaskFolder(masks)
-        entries = [_with_mask(entry, folder) for entry in entries]
+        entries = [with_mask(entry, folder) for entry in entries]
     else:
         return Found(entries, passed_over)
     own = {os.path.realpath(e.path): e.mask and os.path.realpath(e.mask) for e in entries}
@@ -70,7 +81,8 @@ def find_inputs(
     return Found(kept, passed_over)
 
 
-def _with_mask(entry: Entry, folder: MaskFolder) -> Entry:
+def with_mask(entry: Entry, folder: MaskFolder) -> Entry:
+    """The entry with its mask, or with the reason why it has none."""
     try:
         return entry._replace(mask=str(folder.find(entry.relative, entry.path)))
     except (OSError, BadMaskError) as error:

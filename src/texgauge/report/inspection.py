@@ -10,7 +10,13 @@ from texgauge.inspection.photos import Photo
 from texgauge.inspection.verdict import UNUSABLE
 from texgauge.io.finding import Entry
 from texgauge.io.source import Page, mask_of
-from texgauge.report.inspection_figures import heat_uri, photograph_uri, scores_uri
+from texgauge.report.inspection_figures import (
+    LISTED,
+    heat_uri,
+    outlines_uri,
+    photograph_uri,
+    scores_uri,
+)
 from texgauge.report.page import render
 
 #: The most images that get pictures: failed ones, of each reason without a heat map, and passed.
@@ -35,15 +41,16 @@ def check_report(
         )
         if room[kind]:
             room[kind] -= 1
-            pictures = _pictures(job, entries[row["file"]], row["page"])
-            cards[row["passed"]].append({**_line(row), "pictures": pictures})
+            cards[row["passed"]].append(_line(row) | _shown(job, entries[row["file"]], row["page"]))
     lines = [_line(row) for row in worst]
+    allowance = job.tolerances.allowance(job.reference.unit)
     return render(
         "inspection.html",
         name=name,
         reference=job.reference,
         region="each image's own mask" if job.mask or job.masks else job.reference.framing,
-        tolerances=list(job.tolerances.words().values()),
+        tolerances=[*filter(None, [*job.tolerances.words().values(), allowance])],
+        share=None if job.mask or job.masks else job.reference.inspected,
         total=len(rows),
         reasons=Counter(row["reason"] for row in worst if row["reason"]),
         failed=cards[False],
@@ -76,12 +83,19 @@ def _rate(row: Row) -> Row:
     }
 
 
-def _pictures(job: CheckJob, entry: Entry, page: int) -> dict[str, str]:
-    pictures = {}
+def _shown(job: CheckJob, entry: Entry, page: int) -> Row:
+    """A card's pictures, and its defects in words."""
+    pictures, defects = {}, []
     with suppress(OSError, ValueError):  # its row names the cause
         photo = Photo.of_page(Page.of(entry.path, page, as_shown=job.as_shown), mask_of(entry))
-        pictures["Photograph"] = photograph_uri(photo.pixels)
         verdict = job.reference.check_photo(photo, job.tolerances)
-        if verdict.region.any():
-            pictures["Heat map"] = heat_uri(photo.pixels, verdict)
-    return pictures
+        if not verdict.region.any():
+            pictures["Photograph"] = photograph_uri(photo.pixels)
+        else:
+            pixels = job.reference.framing.exposed(photo.pixels)
+            pictures["Photograph"] = outlines_uri(pixels, verdict)
+            pictures["Heat map"] = heat_uri(pixels, verdict)
+        # The message names the only defect of a part that fails by it.
+        if len(verdict.defects) > (verdict.reason == "local"):
+            defects = [str(defect) for defect in verdict.defects[:LISTED]]
+    return {"pictures": pictures, "defects": defects}

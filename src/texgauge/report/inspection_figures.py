@@ -5,16 +5,19 @@ from collections.abc import Sequence
 import matplotlib
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from texgauge.core.color import ColorImage, Crop
+from texgauge.core.color import ColorImage, Crop, quantize
 from texgauge.core.types import Array, Row
 from texgauge.inspection.verdict import REASONS, Verdict
 from texgauge.report.page import PALETTE, figure_uri, image_uri, new_figure
 
 SIDE = 420
 _FAINTEST = 0.6  # heat shows from this share of the threshold, or of its peak if that is higher
-_OUTLINE = (0.34, 0.71, 0.91)
+_OUTLINE, _DEFECT = (0.34, 0.71, 0.91), (0.2, 1.0, 0.6)
+#: So many defects of an image are numbered and listed.
+LISTED = 8
 
 
 def photograph_uri(pixels: ArrayLike) -> str:
@@ -22,14 +25,37 @@ def photograph_uri(pixels: ArrayLike) -> str:
     return image_uri(_shrunk_photograph(pixels), SIDE, "jpeg")
 
 
+def outlines_uri(pixels: ArrayLike, verdict: Verdict) -> str:
+    """The photograph with each defect outlined, and numbered from the worst."""
+    small = _shrunk_photograph(pixels)
+    zoom, block = max(SIDE // max(small.shape[:2]), 1), _block(verdict.mask)
+    picture = small.repeat(zoom, axis=0).repeat(zoom, axis=1)
+    mask = _blocks(verdict.mask, block).any(axis=(1, 3)).repeat(zoom, axis=0).repeat(zoom, axis=1)
+    for reach, color in ((3, (0, 0, 0)), (2, _DEFECT)):
+        ring = ndimage.binary_dilation(mask, iterations=reach) & ~mask
+        picture[ring] = color
+    canvas = Image.fromarray(quantize(picture))
+    pen = ImageDraw.Draw(canvas)
+    for number, defect in enumerate(
+        verdict.defects[:LISTED] if len(verdict.defects) > 1 else (), 1
+    ):
+        x, y = np.multiply(
+            [defect.box.x + defect.box.width, defect.box.y], zoom / block
+        ) + np.array([4, -16])
+        place = min(x, canvas.width - 20), min(max(y, 0), canvas.height - 20)
+        pen.text(place, str(number), "white", font_size=16, stroke_width=2, stroke_fill="black")
+    return image_uri(np.asarray(canvas), SIDE, "jpeg")
+
+
+def region_uri(pixels: ArrayLike, region: Array) -> str:
+    """The photograph, with all that is not inspected dimmed and outlined."""
+    return image_uri(_dimmed(pixels, region), SIDE, "jpeg")
+
+
 def heat_uri(pixels: ArrayLike, verdict: Verdict) -> str:
     """The heat map over the photograph, with all that was not inspected dimmed and outlined."""
-    picture = _shrunk_photograph(pixels)
-    block = _block(verdict.heatmap)
-    heat = _blocks(verdict.heatmap, block).max(axis=(1, 3))
-    inside = _blocks(verdict.region, block).any(axis=(1, 3))
-    picture[~inside] *= 0.45
-    picture[ndimage.binary_dilation(inside, iterations=-(-len(heat) // 200)) & ~inside] = _OUTLINE
+    picture = _dimmed(pixels, verdict.region)
+    heat = _blocks(verdict.heatmap, _block(verdict.heatmap)).max(axis=(1, 3))
     strength = (heat / max(heat.max(), verdict.threshold) - _FAINTEST) / (1 - _FAINTEST)
     strength = strength.clip(0, 1)
     colors = matplotlib.colormaps["autumn_r"](strength)[..., :3]
@@ -56,6 +82,15 @@ def scores_uri(rows: Sequence[Row]) -> str:
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right upper", frameon=False)
     return figure_uri(figure)
+
+
+def _dimmed(pixels: ArrayLike, region: Array) -> Array:
+    picture, inside = _shrunk_photograph(pixels), _blocks(region, _block(region)).any(axis=(1, 3))
+    picture[~inside] *= 0.45
+    picture[ndimage.binary_dilation(inside, iterations=-(-len(picture) // 200)) & ~inside] = (
+        _OUTLINE
+    )
+    return picture
 
 
 def _block(image: Array) -> int:

@@ -19,7 +19,7 @@ _FORMATS = {
     **dict.fromkeys(("color", "contrast", "roughness"), ".1f"),
     "divergence": "#.4g",
     "delta_e": ".2f",
-    "contrast_ratio": ".3f",
+    **dict.fromkeys(("contrast_ratio", "detail_ratio"), ".3f"),
     "delta_h": "+z.3f",
 }
 

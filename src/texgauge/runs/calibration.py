@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from texgauge.batch.checkpoint import Checkpoint
+from texgauge.batch.resuming import check_one_policy
 from texgauge.calibration import resolution as resolving
 from texgauge.calibration.protocol import calibrate_all
 from texgauge.calibration.scales import SCALES, Scale, as_scale
@@ -51,8 +52,7 @@ def calibration_report(
     each kind, and the built-in scales unless there is a `folder`. The other options are the
     command's flags. Each part of the work runs inside ``stage(its name)``.
     """
-    if resume and overwrite:
-        raise ValueError("resume keeps earlier work and overwrite drops it; choose one")
+    check_one_policy(resume, overwrite)
     output = Path(output)
     given = [scale] if isinstance(scale, str | Scale) else list(scale or ())
     scales = _scales(given or ([] if folder else list(SCALES)))

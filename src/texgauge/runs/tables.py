@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, Self
 
 from texgauge.batch.ledger import Key
 from texgauge.batch.study import Study, digest
@@ -13,6 +13,16 @@ from texgauge.core.executors import as_executor, splitting
 from texgauge.core.types import PathName, Row
 from texgauge.io.finding import Entry
 from texgauge.io.output import check_page, write_text
+
+
+class Beside(Protocol):
+    """Further outputs, which are written from the first row of each page."""
+
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *error: object) -> None: ...
+    def recover(self) -> None: ...
+    def add(self, key: Key, entry: Entry, row: Row) -> None: ...
+    def finish(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,7 @@ class TableRun:
     report: PathName | None
     #: Draws the page from the rows, in order, each with the file that it is of.
     draw: Callable[[list[tuple[Entry, Row]]], str]
+    beside: Beside | None = None
 
     def __post_init__(self) -> None:
         check_page(self.report, overwrite=self._may_replace_page())
@@ -51,11 +62,21 @@ class TableRun:
         if executor is not None:
             as_executor(executor)  # one that cannot serve is refused before the table is touched
         finished = self.study.rows(executor=None if split else executor, **running)
-        with splitting(executor if split else None), closing(finished):
+        with (
+            splitting(executor if split else None),
+            self.beside or nullcontext(),
+            closing(finished),
+        ):
+            if self.beside:
+                self.beside.recover()
             for key, rows in finished:
+                if self.beside:
+                    self.beside.add(key, self.study.inputs.entries[key[0]], rows[0])
                 if self.report:
                     kept[key] = rows
                 yield key, rows
+            if self.beside:
+                self.beside.finish()
         if self.report:
             entries = self.study.inputs.entries
             page = self.draw([(entries[key[0]], row) for key in sorted(kept) for row in kept[key]])

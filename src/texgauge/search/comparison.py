@@ -21,6 +21,8 @@ class Comparison:
     delta_e: float
     #: Of the root mean square ΔE from the mean color, second to first. NaN if the first is flat.
     contrast_ratio: float
+    #: The same of the finest detail in L: what ``max_contrast`` bounds in a check.
+    detail_ratio: float
     #: Above 0 if the second is smoother. NaN if either is flat.
     delta_h: float
     textures: tuple[Texture, Texture] = field(repr=False, compare=False)
@@ -36,9 +38,10 @@ class Comparison:
     def in_words(self) -> dict[str, str]:
         """For each part of the divergence, the change in the unit that goes with it."""
         flat = "undefined: an image is flat"
+        contrast = f"× {self.contrast_ratio:.3g}, fine detail × {self.detail_ratio:.3g}"
         return {
             "color": f"ΔE {self.delta_e:.2f}",
-            "contrast": flat if math.isnan(self.contrast_ratio) else f"× {self.contrast_ratio:.3g}",
+            "contrast": flat if math.isnan(self.contrast_ratio) else contrast,
             "roughness": flat if math.isnan(self.delta_h) else f"ΔH {self.delta_h:+z.3f}",
         }
 

@@ -30,7 +30,7 @@ from texgauge.search.textures import Texture, load
 #: From `color` to `delta_h`, only `Multiscale` fills them.
 COLUMNS = (
     *("rank", "file", "page", "divergence", "color", "contrast", "roughness"),
-    *("delta_e", "contrast_ratio", "delta_h", "status", "message"),
+    *("delta_e", "contrast_ratio", "detail_ratio", "delta_h", "status", "message"),
 )
 _SAVE_SECONDS = 1.0  # the most finished work that killing the process can cost
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from texgauge.core.color import ColorImage
 from texgauge.core.types import Array
 from texgauge.descriptors.hurst import hurst_from
 from texgauge.descriptors.pyramid import LEVELS, statistics
+from texgauge.inspection.detectors.variants import variant_colors
 
 TESTS = ("color", "contrast", "roughness")
 
@@ -74,10 +76,22 @@ def deviation(features: Array) -> float:
     return float(np.exp(features[_VARIANCES][0] / 2))
 
 
-def changed(features: Array, test: str, size: float) -> Array:
+def is_colored(features: Array) -> bool:
+    """Whether any in a stack of features is of an image that is not gray."""
+    return bool(np.abs(features[:, _COLOR][:, 1:]).max() > 0)
+
+
+def delta_e2000(first: Array, second: Array) -> float:
+    """CIEDE2000 between two CIELAB colors."""
+    from skimage.color import deltaE_ciede2000
+
+    return float(deltaE_ciede2000(first, second))
+
+
+def changed(features: Array, test: str, size: float, axes: Array) -> Array:
     """What a stack of features becomes, as ``(ways, n, FEATURES)``, under one kind of change.
 
-    The color moves by a ΔE of `size` along L, a or b; the contrast changes by the factor
+    The color moves by a ΔE of `size` along each of `axes`; the contrast changes by the factor
     ``1 + size``; or H changes by `size` at the same fine contrast. Each goes both ways.
     """
     if test == "contrast":
@@ -86,9 +100,9 @@ def changed(features: Array, test: str, size: float) -> Array:
         ways = np.array([features, features])
         ways[..., scaled] = np.log([variances * (1 + size) ** k + _FLAT for k in (2, -2)])
         return ways
-    steps = np.zeros((3 if test == "color" else 1, FEATURES))
+    steps = np.zeros((len(axes) if test == "color" else 1, FEATURES))
     if test == "color":
-        steps[:, _COLOR] = size * np.eye(3)
+        steps[:, _COLOR] = size * axes
     else:
         steps[:, _ENERGIES] = size * (_PER_HURST - _PER_HURST[:2].mean())
     return features + np.vstack([steps, -steps])[:, None]
@@ -97,41 +111,60 @@ def changed(features: Array, test: str, size: float) -> Array:
 class Change(NamedTuple):
     """How a surface differs from the mean of the good samples."""
 
-    #: Between the mean colors (CIE 1976), and its parts along L, a and b.
+    #: Between the mean colors, by CIE 1976 and by CIEDE2000; and its parts along L, a and b.
     delta_e: float
+    delta_e00: float
     delta_lab: tuple[float, ...]
     #: The root mean square of the finest detail, over that of the samples.
-    contrast_ratio: float
+    detail_ratio: float
     #: Of the Hurst value; above 0 is smoother.
     delta_h: float
 
 
 @dataclass(frozen=True)
 class OverallModel:
-    """The mean and the covariance of good samples' features, and how many they were."""
+    """The mean features of each color variant, the covariance about them, and of how many."""
 
-    mean: Array
+    means: Array
     covariance: Array
     samples: int
 
     @classmethod
     def fit(cls, features: Array) -> Self:
-        mean = features.mean(axis=0)
-        centered = features - mean
+        variant = _nearest(features, variant_colors(features[:, _COLOR]))
+        found, variant = np.unique(variant, return_inverse=True)
+        means = np.array([features[variant == k].mean(axis=0) for k in range(len(found))])
+        centered = features - means[variant]
         products = np.einsum("ni,nj->ij", centered, centered)
-        return cls(mean, products / max(len(features) - 1, 1), len(features))
+        return cls(means, products / max(len(features) - len(means), 1), len(features))
+
+    def mean(self, features: Array) -> Array:
+        """That of the variant whose color is nearest, for one image's features or a stack."""
+        return np.asarray(self.means[_nearest(features, self.means[:, _COLOR])])
+
+    def scatter(self) -> Array:
+        """The covariance among good parts of L, a, b and the logarithm of `Change.detail_ratio`."""
+        each = np.eye(FEATURES)
+        view = np.vstack([each[_COLOR], each[_ENERGIES][:2].mean(axis=0) / 2])
+        floor = np.square([*[_STEADIEST["color"]] * 3, _STEADIEST["contrast"]])
+        return np.asarray(view @ self.covariance @ view.T + np.diag(floor))
+
+    def color_axes(self) -> Array:
+        """Unit rows: L, a and b, and the directions in which the samples vary most and least."""
+        return np.vstack([np.eye(3), np.linalg.eigh(self.covariance[_COLOR, _COLOR])[1].T])
 
     def distances(self, features: Array) -> Array:
         """Mahalanobis distances of a stack of features, with a last axis for the `TESTS`."""
-        away = features - self.mean
-        whitened = (np.einsum("...i,ji", away, self._whitening(test)) for test in TESTS)
+        away = features - self.mean(features)
+        whitened = (np.einsum("...i,ji", away, self._whitenings[test]) for test in TESTS)
         return np.stack([np.linalg.norm(values, axis=-1) for values in whitened], axis=-1)
 
     def change(self, features: Array) -> Change:
-        away = features - self.mean
-        hurst = [hurst_from(f[_ENERGIES].reshape(LEVELS, 2)) for f in (features, self.mean)]
+        away = features - (mean := self.mean(features))
+        hurst = [hurst_from(f[_ENERGIES].reshape(LEVELS, 2)) for f in (features, mean)]
         return Change(
             float(np.linalg.norm(away[_COLOR])),
+            delta_e2000(mean[_COLOR], features[_COLOR]),
             tuple(away[_COLOR].tolist()),
             float(np.exp(away[_ENERGIES][:2].mean() / 2)),
             hurst[0] - hurst[1],
@@ -139,9 +172,11 @@ class OverallModel:
 
     def slope_errors(self, features: Array) -> float:
         """By how many standard errors H differs: the best test for that one change."""
-        whitening = self._whitening("roughness")
+        whitening = self._whitenings["roughness"]
         direction = whitening[:, _ENERGIES] @ _PER_HURST
-        return float(direction @ whitening @ (features - self.mean) / np.linalg.norm(direction))
+        return float(
+            direction @ whitening @ (features - self.mean(features)) / np.linalg.norm(direction)
+        )
 
     def sharpness(self, features: Array) -> float | None:
         """The factor on the finest detail, if coarse detail is as before; a lens does that.
@@ -151,11 +186,17 @@ class OverallModel:
         """
         levels = np.zeros((LEVELS, FEATURES))
         levels[:, _ENERGIES] = np.repeat(np.eye(LEVELS), 2, axis=1) / 2
-        away = levels @ (features - self.mean)
+        away = levels @ (features - self.mean(features))
         bend = np.array([1, -1, -1, 1]) @ levels
-        bent = abs(bend @ (features - self.mean)) > 2 * np.sqrt(bend @ self.covariance @ bend)
+        bent = abs(bend @ (features - self.mean(features))) > 2 * np.sqrt(
+            bend @ self.covariance @ bend
+        )
         coarse_kept = abs(away[-1]) < abs(away[0]) / 4
         return float(np.exp(away[0] / 2)) if bent and coarse_kept else None
+
+    @cached_property
+    def _whitenings(self) -> dict[str, Array]:
+        return {test: self._whitening(test) for test in TESTS}
 
     def _whitening(self, test: str) -> Array:
         view = _VIEWS[test]
@@ -164,3 +205,7 @@ class OverallModel:
         shrink = len(view) / (len(view) + self.samples)
         diagonal = np.diag(shrink * covariance.diagonal() + _STEADIEST[test] ** 2)
         return np.linalg.solve(np.linalg.cholesky((1 - shrink) * covariance + diagonal), view)
+
+
+def _nearest(features: Array, colors: Array) -> Array:
+    return np.asarray(np.square(features[..., None, _COLOR] - colors).sum(axis=-1).argmin(axis=-1))

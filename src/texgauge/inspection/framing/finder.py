@@ -1,12 +1,15 @@
 """Find a part that lies on a plain background."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import ndimage
 
 from texgauge.core.color import ColorImage, Crop
 from texgauge.core.regions import convex_hull
 from texgauge.core.types import Array
-from texgauge.inspection.detectors.local import enlarged
+from texgauge.inspection.cells import enlarged
+from texgauge.inspection.framing.outline import Outline
 
 _SIDE = 768  # larger images are searched at every second, third … pixel
 _PLAIN = 0.7  # this share of the frame's border must be background
@@ -14,18 +17,57 @@ _NOISIEST = 6.0  # the median ΔE of a plain background from its smooth shading
 _NOISES = 3.0  # a part is this many of those medians from the background,
 _LEAST = 1.5  # and this ΔE
 _SMALLEST = 0.01  # of the frame
+_FAINT, _HIGHLIGHT = 0.5, 2.5  # see `Sighting.is_highlight`: a distance, and a ratio of areas
 _SQUARE = np.ones((3, 3), bool)
 
 
-def find_part(image: ColorImage, convex: bool = False) -> Array | None:
+class Sighting(NamedTuple):
+    """A part on its background, at every `step`-th pixel."""
+
+    part: Array
+    step: int
+    #: How many rings of its outline are blurred with the background.
+    blurred: int
+    #: Each pixel's ΔE from the background, in multiples of what noise does not reach.
+    distance: Array
+
+    @property
+    def is_highlight(self) -> bool:
+        """Whether it is only the bright place of something much larger that stands out faintly."""
+        labels, _ = ndimage.label(ndimage.uniform_filter(self.distance, 5) > _FAINT)
+        whole = np.isin(labels, np.unique(labels[self.part & (labels > 0)]))
+        return bool(np.count_nonzero(whole) > _HIGHLIGHT * np.count_nonzero(self.part))
+
+    @property
+    def notches(self) -> Array:
+        """What the part lacks of its convex hull."""
+        return np.asarray(ndimage.binary_opening(convex_hull(self.part) & ~self.part, _SQUARE))
+
+
+def find_part(
+    image: ColorImage, convex: bool = False, outline: Outline | None = None
+) -> Array | None:
     """Where the part is, without its blurred outline; None if no plain background surrounds one.
 
-    The background is what the frame's border shows, and may be shaded. Holes in the part count as
-    part, since they may be defects. Further pieces count if they are a fifth of the largest.
-    If good parts are `convex`, a notch in the outline counts as part too.
+    Holes in the part count as part, since they may be defects. So does a notch if good parts are
+    `convex`, and all that it lacks of their `outline`: the detectors then see background there.
     """
-    shape = image.pixels.shape[:2]
-    step = -(-max(shape) // _SIDE)
+    if (seen := sight(image)) is None:
+        return None
+    lacking = seen.notches if convex else np.zeros_like(seen.part)
+    if outline:
+        lacking |= outline.lacking(seen.part)
+    whole = ndimage.binary_fill_holes(seen.part | lacking) if lacking.any() else seen.part
+    inner = ndimage.distance_transform_cdt(whole) > seen.blurred
+    return enlarged(inner | lacking if outline else inner, seen.step, image.pixels.shape[:2])
+
+
+def sight(image: ColorImage) -> Sighting | None:
+    """Look for a part. The background is what the frame's border shows, and may be shaded.
+
+    Further pieces count if they are a fifth of the largest.
+    """
+    step = -(-max(image.pixels.shape[:2]) // _SIDE)
     small = Crop(image, (slice(step // 2, None, step),) * 2)
     if min(small.pixels.shape[:2]) < 16 or (found := _from_background(small)) is None:
         return None
@@ -49,9 +91,7 @@ def find_part(image: ColorImage, convex: bool = False) -> Array | None:
     # never settle, or settle close to the noise. Then there is no part.
     if not len(settled) or rings[settled[0]] < 1.5 * cut:
         return None
-    if convex and (notches := ndimage.binary_opening(convex_hull(part) & ~part, _SQUARE)).any():
-        depth = ndimage.distance_transform_cdt(ndimage.binary_fill_holes(part | notches))
-    return enlarged(depth > settled[0], step, shape)
+    return Sighting(part, step, int(settled[0]), distance / cut)
 
 
 def _from_background(image: Crop) -> tuple[Array, float] | None:

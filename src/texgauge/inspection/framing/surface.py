@@ -8,17 +8,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge.core import threads
+from texgauge.core.arrays import as_array
 from texgauge.core.checks import as_int
 from texgauge.core.color import ColorImage, Crop, encode_srgb
 from texgauge.core.masks import as_mask
 from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array, Box
 from texgauge.inspection.framing.finder import find_part
+from texgauge.inspection.framing.outline import Outline
+from texgauge.inspection.framing.web import find_web
 
 #: How the surface is told from its surroundings, and the words for that.
 PARTS = {
     "frame": "the whole frame",
     "find": "the part, found on its plain background",
+    "web": "the web, without its backdrop and selvage",
     "mask": "the stored mask",
     "masks": "each image's own mask",
 }
@@ -90,6 +94,12 @@ class Surface(NamedTuple):
         inside = self.image.inside
         return self.image.pixels[..., 0].size if inside is None else int(np.count_nonzero(inside))
 
+    def region(self, shape: tuple[int, ...]) -> Array:
+        """Its pixels in a frame of this shape."""
+        region = np.zeros(shape, bool)
+        region[self.box] = True if self.image.inside is None else self.image.inside
+        return region
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -103,18 +113,26 @@ class Framing:
     card_color: tuple[float, ...] | None = None
     #: Whether the samples' parts were found to be convex.
     convex: bool = False
+    #: Their outline, if they all have the same.
+    outline: Outline | None = None
+    #: The sides of the frame where a web has its edges.
+    edges: tuple[str, ...] = ()
+    #: How many bits of its 16-bit pixels the camera fills.
+    bits: int = 16
 
     def __str__(self) -> str:
         words = PARTS[self.part]
         if self.crop:
             words = "the crop" if self.part == "frame" else f"{words}, within the crop"
             words += f" {self.crop}"
+        words += f", as {self.bits}-bit data" if self.bits < 16 else ""
         return words + (
             f", corrected by the gray card at {self.gray_card}" if self.gray_card else ""
         )
 
     def surface(self, pixels: ArrayLike, mask: ArrayLike | None = None) -> Surface:
         """Cut an image; its own `mask` takes the place of the stored one and of the search."""
+        pixels = self.exposed(pixels)
         if mask is None and self.mask is not None:
             mask = self.mask.unpacked()
             if mask.shape != (shape := np.shape(pixels)[:2]) and len(shape) == 2:
@@ -124,12 +142,15 @@ class Framing:
         gains = None
         if self.gray_card:
             gains = np.divide(self.card_color or np.nan, self.card(ColorImage(pixels)))
-            image.inside = np.ones((rows, cols), bool) if image.inside is None else image.inside
-            image.inside[self.gray_card.box(image, "the gray card")] = False
+            image.inside = self.without_card(image)
         box = self.crop.box(image, "the crop") if self.crop else (slice(0, rows), slice(0, cols))
         image = Crop(image, box)
-        if self.part == "find" and mask is None:
-            if (part := find_part(image, self.convex)) is None:
+        if self.part in ("find", "web") and mask is None:
+            if self.part == "web":
+                part: Array | None = find_web(image, self.edges)
+            else:
+                part = find_part(image, self.convex, self.outline)
+            if part is None:
                 raise UnusableError("no part was found on a plain background")
             image.inside = part if image.inside is None else part & image.inside
         if image.inside is not None:
@@ -145,6 +166,22 @@ class Framing:
         _refuse_clipped(image, "it", np.all, 0.5)
         return Surface(image if gains is None else _relit(image, gains), box)
 
+    def exposed(self, pixels: ArrayLike) -> ArrayLike:
+        """16-bit pixels stretched so that the camera's white is the type's; others as they are."""
+        if self.bits == 16 or not is_16_bit(values := as_array(pixels)):
+            return pixels
+        if np.mean(values[::8, ::8] >> self.bits > 0) > 0.5:
+            raise UnusableError(f"its values are past the {self.bits} bits that the samples had")
+        exposed: Array = np.minimum(values, 2**self.bits - 1) << (16 - self.bits)
+        return exposed
+
+    def without_card(self, image: ColorImage) -> Array:
+        """An image's region, less the gray card."""
+        assert self.gray_card
+        inside = np.ones(image.pixels.shape[:2], bool) if image.inside is None else image.inside
+        inside[self.gray_card.box(image, "the gray card")] = False
+        return inside
+
     def card(self, image: ColorImage) -> Array:
         """The mean linear sRGB of the gray card."""
         assert self.gray_card
@@ -153,6 +190,10 @@ class Framing:
             raise UnusableError("its gray card is transparent")
         _refuse_clipped(card, "its gray card", np.any, 0.1)
         return card.mean("sensor")
+
+
+def is_16_bit(pixels: Array) -> bool:
+    return (pixels.dtype.kind, pixels.dtype.itemsize) == ("u", 2)
 
 
 def _refuse_clipped(image: ColorImage, name: str, channels: Any, limit: float) -> None:

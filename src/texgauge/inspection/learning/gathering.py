@@ -8,9 +8,9 @@ import numpy as np
 
 from texgauge.core.arrays import as_array
 from texgauge.core.types import PathName
-from texgauge.inspection.learning import GoodImage
+from texgauge.inspection.learning.samples import GoodImage
 from texgauge.io.finding import Entry, Found
-from texgauge.io.source import Source, find_inputs, is_path
+from texgauge.io.source import Source, check_masks, find_inputs, is_path
 from texgauge.io.tables.listing import folded, read_listing
 
 _SYNONYMS = dict.fromkeys(
@@ -29,8 +29,7 @@ def good_images(
     """The images in the order given, and those of them that are files."""
     if groups is not None and by_folder:
         raise ValueError("groups and by_folder both say what shows one part; choose one")
-    if mask is not None and masks:
-        raise ValueError("mask is one file for all images and masks a folder; choose one")
+    check_masks(mask, masks)
     each, given = one_for_each(mask), _listed(images)
     # Lists that go with the images are matched by place, so a file may then occur twice.
     by_place = each is not None or not (groups is None or is_path(groups))

@@ -1,0 +1,1 @@
+"""From the detectors' hits to a list of defects, each with its pixels and its measures."""

@@ -1,0 +1,31 @@
+"""What a reference promises to catch."""
+
+from typing import NamedTuple
+
+#: A fault counts as caught when this share of good parts fail with it.
+CAUGHT = 0.9
+#: What is tried: the ΔE of marks, and at most these changes of the whole surface.
+DEPTHS = (1, 1.5, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 30, 40)
+LARGEST = {"color": 50.0, "contrast": 9.0, "roughness": 1.0}
+
+
+class Fault(NamedTuple):
+    """A kind of fault, and the least amount of it that is caught; None if none tried is."""
+
+    #: ``color``, ``contrast``, ``roughness``, ``spot`` or ``scratch``.
+    kind: str
+    #: A ΔE; for contrast a factor, and for roughness a change of H.
+    amount: float | None
+    #: The diameter of a spot or the length of a scratch, in pixels.
+    size: int | None = None
+
+    @property
+    def words(self) -> tuple[str, str]:
+        """The fault, and the amount with its unit."""
+        names = {"spot": "a spot {} pixels across", "scratch": "a scratch {} pixels long"}
+        name = names.get(self.kind, f"a change of {self.kind}").format(self.size)
+        form = {"contrast": "× {:.2f}", "roughness": "H ± {:.2f}"}.get(self.kind, "ΔE {:.3g}")
+        if self.amount is not None:
+            return name, form.format(round(self.amount, 2))
+        most = LARGEST.get(self.kind, DEPTHS[-1]) + (self.kind == "contrast")
+        return name, f"not reliably, up to {form.format(most)}"

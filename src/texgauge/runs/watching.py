@@ -1,0 +1,174 @@
+"""``texgauge check --watch``."""
+
+import os
+import warnings
+from collections.abc import Callable, Generator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from texgauge.batch.ledger import Key, Ledger
+from texgauge.batch.pages import each_page, stamps_of
+from texgauge.batch.study import Study, digest
+from texgauge.core.types import PathName, Row
+from texgauge.inspection.defect_files import DefectFiles
+from texgauge.inspection.drift import Drift
+from texgauge.inspection.files import CheckJob
+from texgauge.inspection.framing.surface import Framing
+from texgauge.inspection.reference import Reference
+from texgauge.io.arrivals import Arrivals
+from texgauge.io.finding import Entry, Found
+from texgauge.io.masks.finding import MaskFolder
+from texgauge.io.output import check_apart
+from texgauge.io.source import Paths, check_masks, with_mask
+from texgauge.runs.checking import check_job
+from texgauge.runs.outputs import listed
+
+
+class DriftWarning(UserWarning):
+    """Color or contrast has moved away from the samples', or has come back."""
+
+
+def watch(
+    reference: Reference | PathName,
+    folders: Paths,
+    *,
+    threads: int | None = None,
+    until: Callable[[], bool] = lambda: False,
+    **options: Any,
+) -> Generator[Row, None, None]:
+    """What ``texgauge check --watch`` does: yield a row for each image that arrives in `folders`.
+
+    Files that are already there come first. Each is checked once, when it is completely written.
+    The table ``output`` is continued if it exists, unless ``overwrite``. The other `options` are
+    those of `check_files`, without ``report`` and ``defective``. A drift gives a `DriftWarning`.
+    It runs until the loop is left or ``until()``, which is asked several times a second, is true.
+    """
+
+    def warn(message: str) -> None:
+        warnings.warn(message, DriftWarning, stacklevel=2)
+
+    return WatchRun(reference, folders, **options).rows(warn, threads, until)
+
+
+class WatchRun:
+    """Making one checks the arguments; `rows` does the work."""
+
+    def __init__(
+        self,
+        reference: Reference | PathName,
+        folders: Paths,
+        *,
+        output: PathName | None = None,
+        defects: PathName | None = None,
+        save_masks: PathName | None = None,
+        resume: bool = False,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> None:
+        self._folders = listed(folders)
+        for folder in self._folders:
+            if not folder.is_dir():
+                raise ValueError(f"{folder} is not a folder; name the one that images arrive in")
+        self.job: CheckJob = check_job(reference, defects=defects, save_masks=save_masks, **options)
+        check_masks(self.job.mask, self.job.masks)
+        check_apart([output, defects, save_masks], self._folders)
+        read = (None if isinstance(reference, Reference) else reference, self.job.mask)
+        resume = resume or (output is not None and not overwrite)
+        self.study = Study(self.job, Found([], 0, read), output, resume, overwrite)
+        self._beside = DefectFiles(self.study, defects, save_masks)
+        self._exclude = [self.job.mask, self.job.masks, save_masks]
+        self._masks: MaskFolder | None = None
+        #: Hashes of the name and stamp of each file that has all its rows.
+        self._done: set[int] = set()
+
+    def rows(
+        self,
+        on_drift: Callable[[str], None],
+        threads: int | None,
+        until: Callable[[], bool] = lambda: False,
+        on_ready: Callable[[], None] = lambda: None,
+    ) -> Generator[Row, None, None]:
+        study, drift = self.study, Drift(self.job.reference.model.overall)
+        with ExitStack() as stack:
+            stack.enter_context(self._beside)
+            ledger, begun = None, dict[int, frozenset[int]]()
+            if study.output is not None:
+                ledger = Ledger(
+                    study.output, study.columns, resume=study.resume, overwrite=study.overwrite
+                )
+                begun = self._recover(stack.enter_context(ledger), drift)
+            arrivals = stack.enter_context(Arrivals(self._folders, self._exclude, self._is_done))
+            self._warm_up(threads)
+            on_ready()
+            for message in drift.standing():
+                on_drift(message)
+            while not until():
+                for found, deferred in arrivals.ready():
+                    entry = self._masked(found)
+                    stamps = stamps_of(entry)
+                    key = hash((entry.shown, digest(stamps)))
+                    pages = list(
+                        each_page(
+                            self.job, {0: entry}, {0: begun.get(key, frozenset())}, threads=threads
+                        )
+                    )
+                    if stamps_of(entry) != stamps or not (
+                        deferred or all(page.stamps for page in pages)
+                    ):
+                        arrivals.defer(found)
+                        continue
+                    for page in pages:
+                        (row,) = study.rows_of(entry, page._replace(stamps=stamps))
+                        self._beside.add(None, entry, row)
+                        if ledger:
+                            ledger.append(None, [row])
+                        for message in drift.follow(row):
+                            on_drift(message)
+                        yield row
+                    self._done.add(key)
+                    if until():
+                        return
+
+    def _recover(self, ledger: Ledger, drift: Drift) -> dict[int, frozenset[int]]:
+        """Keep every row, also of files that have moved on. Returns the files that lack pages."""
+        numbers, begun = count(), dict[int, frozenset[int]]()
+
+        def place(row: Row) -> Key:
+            self.study.check_settings(row)
+            drift.follow(row)
+            key = hash((row["file"], row["stamp"]))
+            begun[key] = begun.get(key, frozenset()) | {row["page"]}
+            if len(begun[key]) == row["pages"]:
+                del begun[key]
+                self._done.add(key)
+            return next(numbers), 0
+
+        def has_its_row(defect: Row) -> bool:
+            key = hash((defect["file"], defect["stamp"]))
+            return key in self._done or defect["page"] in begun.get(key, ())
+
+        ledger.recover(place)
+        self._beside.recover(has_its_row)
+        ledger.start()
+        return begun
+
+    def _masked(self, entry: Entry) -> Entry:
+        if self.job.masks:
+            if not (self._masks and (found := with_mask(entry, self._masks)).mask):
+                self._masks = MaskFolder(self.job.masks)  # its mask may have come since
+                found = with_mask(entry, self._masks)
+            return found
+        return entry._replace(mask=os.path.abspath(self.job.mask)) if self.job.mask else entry
+
+    def _is_done(self, entry: Entry) -> bool:
+        return hash((entry.shown, digest(stamps_of(self._masked(entry))))) in self._done
+
+    def _warm_up(self, threads: int | None) -> None:
+        """Load all that a check needs, so that the first part does not wait for it."""
+        image = np.random.default_rng(0).integers(100, 140, (64, 64, 3), dtype=np.uint8)
+        image[20:28, 20:28] = 0
+        replace(self.job.reference, framing=Framing()).check(image, threads=threads)
