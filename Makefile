@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench
+.PHONY: demo test bench network
 
 demo: .venv/.installed
 	$(BIN)/texgauge demo
@@ -13,6 +13,11 @@ test: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n auto
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/numba-boundscheck $(BIN)/pytest -q -n auto -m kernels
+
+# Adds the network extra, whose test is skipped without it. TORCH may name a build for the CPU.
+TORCH ?= torch
+network: .venv/.installed-dev
+	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[network]"
 
 # make bench ONLY="entropy batch" runs some of the suites.
 bench: .venv/.installed-dev

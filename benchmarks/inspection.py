@@ -1,25 +1,76 @@
-"""Inspection: how learning and checking scale, and a photograph against `rgb2lab`."""
+"""Inspection: checking against version 0.1.0, how it scales, and ``--watch``."""
 
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
-from skimage.color import rgb2lab
+import psutil
+from PIL import Image
 
 import texgauge as tg
-from benchmarks.detection import surface
+from benchmarks import released
+from benchmarks.detection import DATA, surface
 from benchmarks.timing import duration, peak_megabytes, seconds, show
 
+SETS = ("leather", "fabric-02", "commutator", "solar-mono", "tire", "web")
+#: Each makes `reference` and `images`, in either version.
+_REAL = """
+import glob, warnings; warnings.simplefilter('ignore')
+found = lambda pattern: sorted(glob.glob({folder!r} + '/' + pattern))
+reference, images = tg.learn(found('train/*')[:40], false_reject=0.1), found({pattern!r})[:20]
+"""
+_LARGE = """
+import numpy as np
+photograph = lambda seed: np.random.default_rng(seed).integers(110, 140, (3000, 4000, 3), 'u1')
+reference, images = tg.learn(map(photograph, range(9)), false_reject=0.1), [photograph(0), photograph(9)]
+images[1][1000:1200, 2000:2200] //= 2
+"""
 
-def photograph(rng, rows, cols, framed=False):
-    """Fine grain in 8-bit color; a fractal of this size would take longer to make than to check."""
-    image = rng.integers(110, 140, (rows, cols, 3), dtype=np.uint8)
-    if framed:
-        frame = rng.integers(215, 218, image.shape, dtype=np.uint8)
-        place = np.s_[rows // 10 : -rows // 10, cols // 10 : -cols // 10]
-        frame[place] = image[place]
-        return frame
-    return image
+
+def against_release(work, setup):
+    call, names = "[reference.check(image, threads=1) for image in images]", {"tg": tg}
+    exec(setup, names)
+    ours = seconds(lambda: eval(call, names))
+    theirs = released.seconds_of(f"exec({setup!r})", call)
+    each = duration(ours / len(names["images"]))
+    show(f"check {work}, one thread", f"{ours / theirs:.2f}× 0.1.0 ({each})", "at most 2.5×")
+    return names
+
+
+def watching(folder, count=10_000):
+    """From a closed file to its row, beside a cold check; and the memory over many files."""
+    rng, line = np.random.default_rng(0), folder / "line"
+    shots = [rng.integers(110, 140, (256, 256, 3), dtype=np.uint8) for _ in range(20)]
+    tg.learn(shots[:19]).save(folder / "a.ref")
+    Image.fromarray(shots[0]).save(folder / "a.png")
+    line.mkdir()
+    command = [sys.executable, "-m", "texgauge", "check", folder / "a.ref"]
+    cold = seconds(
+        lambda: subprocess.run([*command, folder / "a.png"], capture_output=True), budget=6
+    )
+    data, delays, memory = (folder / "a.png").read_bytes(), [], []
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*command, "--watch", line], **pipes) as watch:
+        watch.stderr.readline()
+        for number in range(count):
+            (line / f"{number}.png").write_bytes(data)
+            start = time.perf_counter()
+            while b".png" not in watch.stdout.readline():
+                pass
+            delays.append(time.perf_counter() - start)
+            if number in (count // 10, count - 1):
+                memory.append(psutil.Process(watch.pid).memory_info().rss / 1e6)
+        watch.kill()
+    median, late = np.quantile(delays, [0.5, 0.99])
+    figure = f"{median / cold:.3f}× a cold check ({duration(median)}; 99 % within {duration(late)})"
+    show("--watch, from a closed 256² file to its row", figure, "at most 0.1×")
+    show(
+        f"--watch, memory after {count // 10:,} and {count:,} files",
+        "{:.0f} and {:.0f} MB".format(*memory),
+    )
 
 
 def run():
@@ -28,34 +79,15 @@ def run():
     few, many = (seconds(lambda n=n: tg.learn(good[:n], threads=1)) for n in (100, 1000))
     show("learn from 100 images of 128²", duration(few))
     show("learn from 1,000, against 100", f"{many / few:.1f}× the time", "at most 12×")
-    reference = tg.learn(good[:100])
-    each = seconds(lambda: [reference.check(image, threads=1) for image in good[100:200]]) / 100
-    show("check 128², one thread", f"{1 / each:.0f} images per second")
-
-    times = {}
-    for shape in ((949, 1265), (3000, 4000)):
-        reference = tg.learn([photograph(rng, *shape) for _ in range(9)], false_reject=0.1)
-        image = photograph(rng, *shape)
-        times[shape] = seconds(lambda r=reference, i=image: r.check(i, threads=1), budget=3)
-    small, large = times.values()
-    show("check 12 megapixels, against 1.2", f"{large / small:.1f}× the time", "at most 12×")
-
-    spotted = image.copy()
-    spotted[1000:1200, 2000:2200] //= 2
-    finding = tg.learn([photograph(rng, 3000, 4000, True) for _ in range(9)], false_reject=0.1)
-    framed = photograph(rng, 3000, 4000, True)
-    peer = seconds(lambda: rgb2lab(image), budget=3)
-    for name, time in {
-        "one thread": large,
-        "all threads": seconds(lambda: reference.check(image), budget=3),
-        "failing, one thread": seconds(lambda: reference.check(spotted, threads=1), budget=3),
-        "finding the part, one thread": seconds(lambda: finding.check(framed, threads=1), budget=3),
-    }.items():
-        figure = f"{duration(time)}, {1 / time:.1f} per second, {time / peer:.2f}× rgb2lab"
-        show(f"check 12 megapixels, {name}", figure, "at most 1×")
+    for name in SETS if DATA.is_dir() else ():
+        for kind, pattern in {"good": "good/*", "defective": "defective/*/*"}.items():
+            setup = _REAL.format(folder=str(DATA / "surfaces" / name), pattern=pattern)
+            against_release(f"{name}, {kind}", setup)
+    large = against_release("12 megapixels, one good and one spotted", _LARGE)
     with tempfile.TemporaryDirectory() as folder:
         stored, pixels = Path(folder, "large.ref"), Path(folder, "large.npy")
-        reference.save(stored)
-        np.save(pixels, spotted)
+        large["reference"].save(stored)
+        np.save(pixels, large["images"][1])
         code = f"import texgauge; texgauge.load_reference({str(stored)!r}).check({str(pixels)!r})"
         show("check 12 megapixels, peak memory", f"{peak_megabytes(code):.0f} MB", "under 1,500")
+        watching(Path(folder))

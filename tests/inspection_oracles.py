@@ -5,8 +5,10 @@ from functools import cache
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 import texgauge as tg
+from texgauge.core.color import quantize
 
 
 def responses(lab):
@@ -125,3 +127,51 @@ def saved(path, image, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(image).save(path, **options)
     return path
+
+
+def whitened_squares(planes, pattern, probes):
+    """For the 4 × 4 patch around each 2 × 2 square, its squared length times each matrix."""
+    rows, cols = planes.shape[1:]
+    found = np.empty((1 + len(probes), rows // 2, cols // 2))
+    for row, col in np.ndindex(found.shape[1:]):
+        top, left = np.clip(2 * row - 1, 0, rows - 4), np.clip(2 * col - 1, 0, cols - 4)
+        patch = planes[:, top : top + 4, left : left + 4].ravel().astype(float)
+        found[:, row, col] = [np.sum((matrix @ patch) ** 2) for matrix in (pattern, *probes)]
+    return found
+
+
+def pooled_roots(squares, channels, cell):
+    tops = np.full((len(channels), *(math.ceil(side / cell) for side in squares.shape[1:])), -1.0)
+    for number, (plane, reach) in enumerate(channels):
+        for (row, col), value in np.ndenumerate(squares[plane]):
+            if not math.isnan(value):
+                near = squares[plane, max(row - reach, 0) : row + reach + 1]
+                total = np.nansum(near[:, max(col - reach, 0) : col + reach + 1])
+                at = number, row // cell, col // cell
+                tops[at] = max(tops[at], math.sqrt(total) / (2 * reach + 1))
+    return tops
+
+
+def farthest_points(points, count):
+    chosen = [0]
+    while len(chosen) < count:
+        gaps = [min(math.dist(point, points[k]) for k in chosen) for point in points]
+        chosen.append(gaps.index(max(gaps)))
+    return chosen
+
+
+def shaded_surface(seed, side=64):
+    """Brown, with L, a and b moving together, as on a real surface under uneven light."""
+    rng = np.random.default_rng(seed)
+    shading = 1 + 0.1 * ndimage.gaussian_filter(rng.normal(0, 3.5, (side, side)), 1)
+    lab = shading[..., None] * [56, 22, 24] - [16, 0, 0] + rng.normal(0, 0.3, (side, side, 3))
+    return quantize(tg.from_lab(lab))
+
+
+def disc(shape, y, x, across):
+    return np.hypot(*(np.indices(shape) - np.reshape([y, x], (2, 1, 1)))) <= across / 2
+
+
+def marked(image, where, shift):
+    """With the pixels `where` moved in CIELAB."""
+    return quantize(tg.from_lab(tg.to_lab(image) + where[..., None] * np.array(shift)))

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from inspection_oracles import framed, good, pitted, saved, surface
+from scipy import ndimage
 
 import texgauge as tg
 from texgauge import check_files
@@ -143,6 +144,15 @@ def test_masks_by_name(here):
         (["product.ref", "today", "--report", "mine.html", "-o", "new.csv"], "mine.html exists"),
         (["product.ref", "today", "-o", "product.ref", "--overwrite"], "end the name in .csv"),
         (["product.ref", "today", "--max-contrast", "0.8"], "max_contrast=0.8"),
+        (["product.ref", "today", "--defects", "mine.csv", "-o", "new.csv"], "mine.csv exists"),
+        (["product.ref", "today", "--defects", "new.csv", "-o", "mine.csv"], "mine.csv exists"),
+        (["product.ref", "today", "--defects", "a.csv", "-o", "a.csv"], "named twice"),
+        (["product.ref", "today/fine", "--save-masks", "today/bad", "--overwrite"], "other files"),
+        (["product.ref", "today", "--false-reject", "0.01"], "at least 99 parts"),
+        (["product.ref", "today", "--max-defects", "-1"], "max_defects=-1"),
+        (["product.ref", "today/cut.png", "--watch"], "is not a folder"),
+        (["product.ref", "today", "--watch", "--report", "a.html"], "leave out --report"),
+        (["product.ref", "today", "--watch", "-o", "mine.csv"], "cannot resume"),
         (["product.ref", "today", "--mask", "gone.png"], "gone.png does not exist"),
     ],
 )
@@ -184,3 +194,63 @@ def test_help_imports_nothing_heavy():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert not np.isin(["numba", "matplotlib", "distributed"], loaded.stdout.split()).any()
+
+
+def table(path):
+    return list(csv.DictReader(path.open(encoding="utf-8")))
+
+
+def test_defects_and_their_masks(cli, here, browse):
+    twice = framed(pitted(pitted(surface(102)), 10, 45, 7), 2)[0]
+    saved(here / "today" / "bad" / "pit" / "c.tif", twice)
+    command = ["check", "product.ref", "today", "-o", "a.csv", "--defects", "d.csv", "--jobs", 1]
+    command += ["--save-masks", "today/masks"]
+    assert cli(*command, "--report", "a.html")[0] == 1
+    verdict, rows = tg.load_reference("product.ref").check(twice), table(here / "d.csv")
+    assert [(row["file"][-5:], row["defect"]) for row in rows] == [
+        ("c.png", "1"),
+        ("c.tif", "1"),
+        ("c.tif", "2"),
+    ]
+    for row, defect in zip(rows[1:], verdict.defects, strict=True):
+        assert tuple(int(row[name]) for name in ("x", "y", "width", "height")) == defect.box
+        assert (float(row["delta_e00"]), row["length_mm"]) == (defect.delta_e00, "")
+    assert [row["defects"] for row in table(here / "a.csv")] == ["1", "2", "0", "", "0", "0"]
+    masks = here / "today" / "masks"
+    assert ((tg.read_image(masks / "bad/pit/c.tif.png") > 0) == verdict.mask).all()
+    assert not tg.read_image(masks / "fine/a.png.png").any()
+    assert browse(here / "a.html").locator("#failed li").all_inner_texts() == [
+        *map(str, verdict.defects)
+    ]
+
+    before = {path: path.read_bytes() for path in here.rglob("*.*") if path.is_file()}
+    (here / "a.csv").write_bytes(before[here / "a.csv"][:-500])
+    (here / "d.csv").write_bytes(before[here / "d.csv"][:-200])
+    (masks / "bad/pit/c.tif.png").unlink()
+    assert cli(*command, "--resume")[0] == 1
+    other = ["check", "product.ref", "today/fine", "-o", "b.csv", "--resume"]
+    assert "another run" in cli(*other, "--defects", "d.csv")[2]
+    assert "another run" in cli(*other, "--save-masks", masks)[2]
+    assert {path: path.read_bytes() for path in here.rglob("*.*") if path.is_file()} == before
+
+
+def test_limits_on_defects_and_another_rate(cli, here):
+    command = ["check", "product.ref", "today/bad/pit", "--jobs", 1]
+    status, out, err = cli(*command, "--max-size", 9, "--max-defects", 1, "--false-reject", "10%")
+    (row,) = csv.DictReader(io.StringIO(out))
+    assert (status, row["defects"], row["max_size"]) == (0, "1", "9.0")
+    assert "up to 1 defect(s) of at most 9 pixels" in err
+    assert "10.0% asked" in err
+    assert cli(*command, "--max-size", 4)[0] == 1
+
+
+def test_detail_ratio_is_one_quantity_in_check_compare_and_search(tmp_path):
+    image = surface(0, 128)
+    noise = np.random.default_rng(0).normal(0, 1e-4, (9, *image.shape))
+    reference = tg.learn(image / 255 + noise, false_reject=0.1)
+    blurred = saved(tmp_path / "b.png", ndimage.gaussian_filter(image, (0.7, 0.7, 0)))
+    (checked,), (found,) = check_files(reference, blurred), tg.search_files(image, tmp_path)
+    compared = tg.compare(image, blurred)
+    assert "contrast_ratio" not in checked
+    assert compared.detail_ratio == found["detail_ratio"] < 0.5 < 0.9 < compared.contrast_ratio
+    assert compared.detail_ratio == pytest.approx(checked["detail_ratio"], rel=0.05)

@@ -99,3 +99,17 @@ def test_wrong_usage_writes_nothing(cli, here, arguments, table, words):
     status, _, err = cli("learn", "good", "-o", "a.ref", *arguments)
     assert (status, words in err) == (2, True)
     assert {path: path.read_bytes() for path in here.rglob("*.*")} == before
+
+
+def test_the_page_shows_what_is_inspected(cli, here, browse):
+    options = ["--crop", "0,0,32,64", "--pixel-size", 0.05, "--report", "a.html", "--jobs", 1]
+    assert (
+        "That is 50% of the frame, at 0.05 mm a pixel."
+        in cli("learn", "good", "-o", "a.ref", *options)[1]
+    )
+    page = browse(here / "a.html")
+    assert (page.inner_text("h1"), page.locator("img").count()) == (
+        "50% of the frame is inspected",
+        12,
+    )
+    assert tg.load_reference("a.ref").pixel_size == pytest.approx(0.05)

@@ -8,6 +8,8 @@ import texgauge as tg
 from texgauge.core.color import ColorImage, encode_srgb, to_space
 from texgauge.core.regions import convex_hull
 from texgauge.inspection.framing.finder import find_part
+from texgauge.inspection.learning.choosing import framing_for
+from texgauge.inspection.learning.samples import GoodImage, Passes
 
 DISC = np.hypot(*np.mgrid[:64, :64] - 31.5) < 30
 
@@ -141,3 +143,97 @@ def test_a_gray_card_corrects_the_lighting():
     off = reference.check(photograph(surface(100, shift=(0, 2, 0)), (0.6, 0.6, 0.7)))
     assert (off.reason, off.change.delta_e) == ("color", pytest.approx(2, abs=0.5))
     assert "gray card is saturated" in reference.check(photograph(surface(100), (4, 1, 1))).message
+
+
+def turned_part(seed, shape, cut=None):
+    """A part anywhere and at any angle on a table; `cut` says where a piece is missing."""
+    rng = np.random.default_rng([seed, 2])
+    place = np.indices((128, 128)).T @ [1, 1j] - complex(*rng.uniform(56, 72, 2))
+    own = place * np.exp(1j * rng.uniform(0, 7))
+    inside = shape(own.real, own.imag) & ~(cut(own.real, own.imag) if cut else False)
+    table = np.rint(rng.normal(205, 1, (128, 128, 3))).astype("u1")
+    return np.where(inside[..., None], surface(seed, 128), table)
+
+
+@pytest.mark.parametrize(
+    ("shape", "cut"),
+    [
+        (lambda x, y: (abs(x) < 38) & (abs(y) < 28), lambda x, y: x + y > 56),
+        (lambda x, y: (abs(x) < 32) & (abs(y) < 32), lambda x, y: x - y > 44),
+        (lambda x, y: np.hypot(x, y) < 40, lambda x, y: x > 35),
+        (lambda x, y: (abs(x) < 36) & (abs(y) < 30) & ((x < 5) | (y < 0)), lambda x, y: y - x > 55),
+    ],
+    ids=["rectangle", "square", "disc", "L"],
+)
+def test_a_corner_that_is_cut_off_fails(shape, cut, tmp_path):
+    tg.learn([turned_part(seed, shape) for seed in range(19)]).save(tmp_path / "a.ref")
+    reference = tg.load_reference(tmp_path / "a.ref")
+    whole = [turned_part(seed, shape)[:: (-1) ** seed] for seed in range(100, 110)]
+    assert sum(reference.check(image).passed for image in whole) >= 8
+    for seed in range(100, 106):
+        verdict = reference.check(image := turned_part(seed, shape, cut))
+        lost = (image != turned_part(seed, shape)).any(axis=2)
+        assert (verdict.reason, (verdict.mask & lost).any()) == ("local", True)
+
+
+def test_a_highlight_is_not_a_part():
+    def dark_part(seed):
+        frame = np.random.default_rng(seed).normal(0.1, 0.01, (160, 160, 3))
+        frame[20:140, 30:130] += 0.035
+        frame[65:95, 60:100] += 0.3
+        return frame
+
+    images = [dark_part(seed) for seed in range(19)]
+    assert 0.03 < find_part(ColorImage(images[0])).mean() < 0.1
+    reference = tg.learn(images)
+    assert (reference.framing.part, reference.inspected) == ("frame", pytest.approx(1))
+    with pytest.raises(ValueError, match="only a highlight"):
+        tg.learn(images, part="find")
+
+
+def web(seed, backdrop=250, left=None):
+    """Cloth with a selvage on the left, whose edge wanders; and where its body is."""
+    rng = np.random.default_rng([seed, 3])
+    edge = (left or rng.uniform(30, 60)) + 5 * np.sin(np.arange(96) / 30 + rng.uniform(0, 7))
+    inward = np.arange(768) - edge[:, None]
+    cloth = rng.normal(120, 8, inward.shape) - 14 * (inward < 18)
+    image = np.where(inward < 0, rng.normal(backdrop, 1, inward.shape), cloth)
+    return np.rint(image).astype("u1"), inward >= 18
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+def test_backdrop_and_selvage_are_not_surface(turns, tmp_path):
+    tg.learn([np.rot90(web(seed)[0], turns) for seed in range(19)]).save(tmp_path / "a.ref")
+    reference = tg.load_reference(tmp_path / "a.ref")
+    assert reference.framing.edges == (("left",), ("bottom",))[turns]
+    assert "That is 9" in str(reference)
+    for seed, options in enumerate([{}, {"backdrop": 115}, {"left": 90}], 100):
+        image, body = web(seed, **options)
+        image[40:46, 130:136] = 40
+        verdict = reference.check(np.rot90(image, turns))
+        region, mask = (np.rot90(each, -turns) for each in (verdict.region, verdict.mask))
+        assert not (region & ~body).any()
+        assert region.sum() > 0.97 * body.sum()
+        assert (verdict.reason, len(verdict.defects), mask[42, 132]) == ("local", 1, True)
+    assert "the width of the web" in reference.check(np.rot90(web(0, left=250)[0], turns)).message
+
+
+def test_light_that_falls_off_is_no_backdrop():
+    falloff = 0.7 - 0.3 * np.linspace(-1, 1, 600) ** 4
+    images = np.random.default_rng(0).normal(falloff, 0.02, (9, 64, 600))
+    with pytest.raises(ValueError, match="no plain backdrop"):
+        tg.learn(images, part="web")
+
+
+def test_real_frames(data):
+    def framing(name):
+        items = [
+            GoodImage(p.name, p) for p in sorted((data / "surfaces" / name / "train").iterdir())
+        ]
+        return framing_for(items, Passes(), None, None, "auto", None)
+
+    assert [framing(name).part for name in ("tire", "solar-mono", "commutator")] == ["frame"] * 3
+    cloth = framing("web")
+    for name, selvage_ends in {"broken_end/0017_002_02": 355, "nep/0088_030_02": 450}.items():
+        box = cloth.surface(tg.read_image(data / f"surfaces/web/defective/{name}.jpg")).box
+        assert selvage_ends <= box[1].start < selvage_ends + 40

@@ -8,10 +8,12 @@ from inspection_oracles import good, pitted, saved, surface
 import texgauge as tg
 from texgauge.core.color import from_lab
 from texgauge.inspection.evaluation import auroc
+from texgauge.inspection.learning import sensitivity
 
 
-def test_the_rate_holds_for_the_whole_verdict():
+def test_the_rate_holds_for_the_whole_verdict(monkeypatch):
     pool, rng, rates = good(400, 32), np.random.default_rng(0), []
+    monkeypatch.setattr(sensitivity, "local_faults", lambda *_: [])  # which takes the most time
     for _ in range(12):
         order = rng.permutation(len(pool))
         reference = tg.learn([pool[i] for i in order[:49]], false_reject=0.2)
@@ -168,3 +170,64 @@ def test_magnetic_tiles(data):
         scores[row["file"].split("/")[0]].append(reference.check(folder / row["file"]).score)
     assert auroc(*scores.values()) > 0.8
     assert np.mean(np.array(scores["good"]) > reference.threshold) < 0.12
+
+
+@pytest.mark.parametrize("ending", ["png", "jpg"])
+def test_flipped_and_turned_copies_are_one_part(tmp_path, ending):
+    for number, image in enumerate(good(5, (61, 67))):
+        for turn in range(8):
+            saved(
+                tmp_path / f"{number}_{turn}.{ending}",
+                np.rot90(image, turn)[:: (-1) ** (turn // 4)],
+            )
+    with pytest.raises(ValueError, match=r"there are 5 \(among 40 images.* flipped or turned"):
+        tg.learn(tmp_path)
+
+
+def test_the_shared_cases(data):
+    folder = data / "cases" / "flipped-copies"
+    with pytest.raises(ValueError, match="there are 5 "):
+        tg.learn(folder / "good")
+    assert tg.learn(folder / "distinct").parts == 40
+    folder = data / "cases" / "twelve-bit-camera"
+    twelve, sixteen = (tg.learn(folder / name) for name in ("good", "good_x16"))
+    assert (twelve.threshold, twelve.sensitivity) == (sixteen.threshold, sixteen.sensitivity)
+    assert [twelve.check(folder / "new" / f"{n}.png").reason for n in ("good", "spot")] == [
+        None,
+        "local",
+    ]
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14])
+def test_a_camera_that_fills_part_of_16_bits(bits, tmp_path):
+    def shot(image):
+        return image.astype(np.uint16) << (bits - 8)
+
+    tg.learn(map(shot, good(19))).save(tmp_path / "a.ref")
+    reference = tg.load_reference(tmp_path / "a.ref")
+    assert f"as {bits}-bit data" in str(reference)
+    verdict = reference.check(shot(pitted(surface(100))))
+    assert (verdict.reason, verdict.defects[0].delta_e) == ("local", pytest.approx(20, abs=6))
+    assert f"past the {bits} bits" in reference.check(good()[0].astype(np.uint16) * 257).message
+
+
+def test_samples_that_cannot_be_used_count_against_the_rate():
+    blank = np.full((64, 64), 90, np.uint8)
+    with pytest.warns(UserWarning, match="left out"):
+        reference = tg.learn([*good(33), *[blank] * 6])
+    assert (reference.parts, reference.expected_rate) == (33, pytest.approx(7 / 40))
+    assert reference.interval[0] > 0.05
+    assert reference.threshold == reference.held_out.scores.max()
+
+
+def test_the_threshold_moves_without_learning_again(reference):
+    learned, moved = tg.learn(good(59), false_reject=0.25), reference.at_rate(0.25)
+    assert (moved.threshold, moved.interval) == (learned.threshold, learned.interval)
+    assert (
+        reference.check(good()[0], false_reject=0.25).threshold
+        == moved.threshold
+        < reference.threshold
+    )
+    assert "smallest faults" not in str(moved)
+    with pytest.raises(ValueError, match=r"at least 99 parts.* use 0\.017 or more"):
+        reference.check(good()[0], false_reject=0.01)

@@ -134,3 +134,24 @@ def test_version_1_reads_files_as_it_did(tmp_path):
         assert row["score"] == old.check(row["file"]).score == pytest.approx(expected)
     new = tg.learn(list(map(speckle, range(19))))
     assert new.check(tmp_path / "linear.png").reason == "color"
+
+
+def test_version_1_lists_defects_and_says_what_needs_learning_again():
+    reference, image = tg.load_reference(VERSION_1), pitted(speckle(31), 18, 18)
+    assert [defect.box for defect in reference.check(image).defects] == [(18, 18, 5, 5)]
+    assert reference.check(image, max_defects=1).passed
+    with pytest.raises(ValueError, match=r"format 1 .* learn it again"):
+        reference.check(image, false_reject=0.1)
+
+
+@pytest.mark.parametrize(
+    "member", ["whitening/pattern", "whitening/probes", "shapes/memory", "pooling"]
+)
+def test_an_altered_detector_is_refused(reference, tmp_path, member):
+    reference.save(tmp_path / "a.ref")
+    array = np.load(tmp_path / "a.ref")[member]
+    for altered in (array[..., :-1].copy(), array[..., ::-1] * 2):
+        with pytest.raises(ValueError, match=r"is damaged|scores would change"):
+            tg.load_reference(
+                rewritten(tmp_path / "a.ref", tmp_path / "b.ref", **{member: altered})
+            )

@@ -3,6 +3,7 @@
 An image is worked through in tiles, so the memory needed does not grow with its size.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -58,14 +59,21 @@ class Statistics:
 
 def statistics(image: ColorImage) -> Statistics:
     """The statistics of the image's region. They do not depend on the number of threads."""
-    return image.once("pyramid", lambda: _statistics(image))
+    return image.once("pyramid", lambda: _statistics(image, PATTERNS))
 
 
-def _statistics(image: ColorImage) -> Statistics:
+def statistics_without_patterns(image: ColorImage) -> Statistics:
+    """Quicker; the counts of patterns are 0."""
+    return _statistics(image, ())
+
+
+def _statistics(image: ColorImage, counted: Sequence[tuple[int, int]]) -> Statistics:
     tiles = _tiles(image)
     patterns = np.zeros((len(PATTERNS), 256), np.int64)
     sums = np.zeros((LEVELS, _PIXELS + 1))
-    for tile_sums, counts in threads.map_blocks(lambda tile: _sum_tile(image, *tile), tiles):
+    for tile_sums, counts in threads.map_blocks(
+        lambda tile: _sum_tile(image, *tile, counted), tiles
+    ):
         sums += tile_sums
         patterns += counts
     pixels = int(sums[0, _PIXELS])
@@ -100,7 +108,9 @@ def _tiles(image: ColorImage) -> list[tuple[Box, int]]:
     return [(box, side) for box in product(rows, cols)]
 
 
-def _sum_tile(image: ColorImage, box: Box, side: int) -> tuple[Array, Array]:
+def _sum_tile(
+    image: ColorImage, box: Box, side: int, counted: Sequence[tuple[int, int]]
+) -> tuple[Array, Array]:
     """The sums over the pixels, and the squares, that start in the first `side` of the tile."""
     sums, patterns = np.zeros((LEVELS, _PIXELS + 1)), np.zeros((len(PATTERNS), 256), np.int64)
     tile = image if image.pixels[box].shape == image.pixels.shape else Crop(image, box)
@@ -121,7 +131,7 @@ def _sum_tile(image: ColorImage, box: Box, side: int) -> tuple[Array, Array]:
         reach = (side >> level) + 2
         region = None if inside is None else np.ascontiguousarray(inside[:reach, :reach])
         sums[level, :_COLOR] = _sum_squares(planes, region, reach)
-        for (at, channel), counts in zip(PATTERNS, patterns, strict=True):
+        for (at, channel), counts in zip(counted, patterns, strict=False):
             if at == level:
                 plane = np.ascontiguousarray(planes[channel, :reach, :reach])
                 count_patterns(plane, plane, region, _ROUNDING, counts)

@@ -6,21 +6,21 @@ less than one part, so it shows a shift that fails none of them yet.
 
 import numpy as np
 
-from texgauge.core.types import Row
-from texgauge.inspection.detectors.overall import OverallModel
+from texgauge.inspection.detectors.overall import Change, OverallModel
 from texgauge.inspection.verdict import hue
 
 _WEIGHT = 0.15  # of the newest part
 #: For each test: its place among the numbers, and the standard errors at which it warns.
-_CHARTS = {"color": (slice(0, 3), 4.8), "contrast": (slice(3, 4), 4.2)}
-_WILDEST = 3.5  # deviations: one part moves the mean by no more than this, however bad it is
+_CHARTS = {"color": (slice(0, 3), 4.6), "contrast": (slice(3, 5), 4.4)}
+_WILDEST = 2.5  # deviations: one part moves the mean by no more than this, however bad it is
 
 
 class Drift:
-    """Follows the rows of a check, in the order in which the parts were made."""
+    """Follows the changes of parts, in the order in which the parts were made."""
 
     def __init__(self, model: OverallModel) -> None:
-        self._mean, self._warned, scatter = np.zeros(4), set[str](), model.scatter()
+        self._view, scatter = model.drift_view()
+        self._mean, self._warned = np.zeros(len(scatter)), set[str]()
         self._whitenings = {
             test: np.linalg.inv(np.linalg.cholesky(scatter[at, at]))
             for test, (at, _) in _CHARTS.items()
@@ -29,13 +29,9 @@ class Drift:
         error = np.sqrt(_WEIGHT / (2 - _WEIGHT) + 1 / model.samples)
         self._error = error * (1 + 4 / model.samples)
 
-    def follow(self, row: Row) -> list[str]:
-        """A sentence for each drift that begins or ends with this row."""
-        if row["delta_l"] is None or row["reason"] == "local":
-            return []
-        values = np.array(
-            [row["delta_l"], row["delta_a"], row["delta_b"], np.log(row["detail_ratio"])]
-        )
+    def follow(self, change: Change) -> list[str]:
+        """A sentence for each drift that begins or ends with this part."""
+        values = self._view @ change.away
         news = []
         for test, (at, limit) in _CHARTS.items():
             step, whitening = values[at] - self._mean[at], self._whitenings[test]
@@ -49,12 +45,9 @@ class Drift:
                 news.append(f"The {test} is back at that of the samples.")
         return news
 
-    def standing(self) -> list[str]:
-        """A sentence for each drift that has not ended."""
-        return [self._words(test) for test in _CHARTS if test in self._warned]
-
     def _words(self, test: str) -> str:
-        size = f"have × {np.exp(self._mean[3]):.2f} the fine detail of the samples"
+        size = f"have × {np.exp(self._mean[4]):.3f} the contrast of the samples"
+        size += f", and × {np.exp(self._mean[3]):.3f} their fine detail"
         if test == "color":
             shift = self._mean[:3].tolist()
             size = f"are {hue(shift)} than the samples, by ΔE {np.linalg.norm(shift):.2f}"

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from texgauge.batch.study import Job
 from texgauge.core.types import PathName, Row
+from texgauge.inspection.detectors.overall import Change
 from texgauge.inspection.evaluation import evaluate
 from texgauge.inspection.framing.surface import PackedMask
 from texgauge.inspection.model import TESTS
@@ -20,6 +21,7 @@ from texgauge.io.finding import Entry, find_images
 from texgauge.io.source import Page, Paths, mask_of
 from texgauge.io.tables.rows import Columns
 
+_CHANGE = ("delta_e", "delta_e00", "detail_ratio", "delta_h")
 _LAB = ("delta_l", "delta_a", "delta_b")
 _SPOT = {f"spot_{name}": kind for name, kind in Spot.__annotations__.items()}
 
@@ -28,10 +30,11 @@ FINDINGS = "findings"
 
 
 class Findings(NamedTuple):
-    """What a row has no room for. An image that could not be judged has no mask."""
+    """What a row has no room for. An image that could not be judged has no mask or change."""
 
     defects: tuple[Defect, ...]
     mask: PackedMask | None
+    change: Change | None
 
 
 @dataclass(frozen=True)
@@ -86,12 +89,12 @@ class CheckJob(Job):
         row: Row = {name: getattr(verdict, name) for name in ("passed", "reason", "score")}
         row |= {"threshold": verdict.threshold, "message": verdict.message or None}
         if verdict.change:
-            row |= verdict.change._asdict()
-            row |= zip(_LAB, row.pop("delta_lab"), strict=True)
+            row |= {name: getattr(verdict.change, name) for name in _CHANGE}
+            row |= zip(_LAB, verdict.change.delta_lab, strict=True)
             row["defects"] = len(verdict.defects)
         if self.with_findings:
             mask = PackedMask.of(verdict.mask) if self.with_mask and verdict.change else None
-            row[FINDINGS] = Findings(verdict.defects, mask)
+            row[FINDINGS] = Findings(verdict.defects, mask, verdict.change)
         row |= zip(_SPOT, verdict.spot or (), strict=False)
         row |= {f"{test}_score": score for test, score in verdict.scores.items()}
         return row | asdict(self.tolerances)

@@ -24,6 +24,7 @@ _CAPTURE = 2.0  # the least score, in thresholds, when the camera changed
 _CLEAR_ERRORS = 3.0
 #: Chance seldom fails a good sample by this many thresholds. Global scores are squares.
 _CLEAR, _CLEAR_LOCAL = 2.0, 2.0**0.5
+_STRANGE = 10.0  # thresholds of roughness; defects seldom change the grain that much
 _LOCAL = 0.75  # what covers more of a surface is not local
 
 
@@ -48,13 +49,13 @@ def judge(
     lasting = {test for test in overall.TESTS if scores[test] > threshold}
     if local > threshold:
         corner, sized = (box[0].start, box[1].start), spacing or capture.spacing(facts)
-        listed, rest = list_defects(scene, responses, model, threshold, corner, sized)
+        strange = scores["roughness"] > _STRANGE * threshold
+        listed, rest = list_defects(scene, responses, model, threshold, corner, sized, strange)
         lengths = [each.defect.length_mm or 0 if spacing else each.defect.length for each in listed]
         if listed and rest <= threshold and tolerances.allow(lengths):
             scores["local"] = rest
             if lasting:  # a defect that may pass must not fail another test
-                after = tests.scores(_without(measured, listed, None)[0])
-                scores |= {test: min(scores[test], score) for test, score in after.items()}
+                scores |= tests.excused(scores, _without(measured, listed, None)[0])
             lasting = {test for test in lasting if scores[test] > threshold}
         elif lasting:
             lasting = tests.lasting(scores, *_without(measured, listed, heat))
@@ -100,6 +101,11 @@ class _GlobalTests(NamedTuple):
             shares = self.tolerances.shares(self.model.overall.change(features))
             scores |= {test: share * self.threshold for test, share in shares.items()}
         return scores
+
+    def excused(self, before: dict[str, float], rest: Array) -> dict[str, float]:
+        """The scores of the `rest`, where lower. Any hole adds chance, so learned limits relax."""
+        after, exact = self.scores(rest), self.tolerances.words()
+        return {t: min(before[t], after[t] / (1 if t in exact else _CLEAR)) for t in after}
 
     def lasting(self, before: dict[str, float], rest: Array, share: float) -> set[str]:
         """The tests that clearly fail on the `rest` too, once defects took `share` of a surface."""

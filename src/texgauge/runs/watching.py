@@ -16,7 +16,7 @@ from texgauge.batch.study import Study, digest
 from texgauge.core.types import PathName, Row
 from texgauge.inspection.defect_files import DefectFiles
 from texgauge.inspection.drift import Drift
-from texgauge.inspection.files import CheckJob
+from texgauge.inspection.files import FINDINGS, CheckJob
 from texgauge.inspection.framing.surface import Framing
 from texgauge.inspection.reference import Reference
 from texgauge.io.arrivals import Arrivals
@@ -73,7 +73,8 @@ class WatchRun:
         for folder in self._folders:
             if not folder.is_dir():
                 raise ValueError(f"{folder} is not a folder; name the one that images arrive in")
-        self.job: CheckJob = check_job(reference, defects=defects, save_masks=save_masks, **options)
+        job = check_job(reference, defects=defects, save_masks=save_masks, **options)
+        self.job: CheckJob = replace(job, with_findings=True)
         check_masks(self.job.mask, self.job.masks)
         check_apart([output, defects, save_masks], self._folders)
         read = (None if isinstance(reference, Reference) else reference, self.job.mask)
@@ -100,12 +101,10 @@ class WatchRun:
                 ledger = Ledger(
                     study.output, study.columns, resume=study.resume, overwrite=study.overwrite
                 )
-                begun = self._recover(stack.enter_context(ledger), drift)
+                begun = self._recover(stack.enter_context(ledger))
             arrivals = stack.enter_context(Arrivals(self._folders, self._exclude, self._is_done))
             self._warm_up(threads)
             on_ready()
-            for message in drift.standing():
-                on_drift(message)
             while not until():
                 for found, deferred in arrivals.ready():
                     entry = self._masked(found)
@@ -123,23 +122,23 @@ class WatchRun:
                         continue
                     for page in pages:
                         (row,) = study.rows_of(entry, page._replace(stamps=stamps))
+                        change = None if row["defects"] else row[FINDINGS].change
                         self._beside.add(None, entry, row)
                         if ledger:
                             ledger.append(None, [row])
-                        for message in drift.follow(row):
+                        for message in drift.follow(change) if change else ():
                             on_drift(message)
                         yield row
                     self._done.add(key)
                     if until():
                         return
 
-    def _recover(self, ledger: Ledger, drift: Drift) -> dict[int, frozenset[int]]:
+    def _recover(self, ledger: Ledger) -> dict[int, frozenset[int]]:
         """Keep every row, also of files that have moved on. Returns the files that lack pages."""
         numbers, begun = count(), dict[int, frozenset[int]]()
 
         def place(row: Row) -> Key:
             self.study.check_settings(row)
-            drift.follow(row)
             key = hash((row["file"], row["stamp"]))
             begun[key] = begun.get(key, frozenset()) | {row["page"]}
             if len(begun[key]) == row["pages"]:

@@ -16,9 +16,9 @@ from texgauge.inspection.detectors.protocol import Scene
 from texgauge.inspection.model import Model
 from texgauge.inspection.verdict import Defect
 
-#: The list ends here, or after this many places where the pixels show nothing. What is left then
-#: still fails, whatever the tolerances.
-_MOST, _MOST_DOUBTFUL = 500, 12
+#: The list ends here, or after this many places that do not stand out in their colors; after few
+#: if the whole texture is strange. What is left then still fails, whatever the tolerances.
+_MOST, _MOST_DOUBTFUL, _FEW_DOUBTFUL = 500, 25, 2
 _PROMINENT = 1.5
 _EXPLAINED = 8  # a defect accounts for the hits around it that reach up to this many of its lengths
 
@@ -47,6 +47,7 @@ def list_defects(
     threshold: float,
     corner: tuple[int, int],
     spacing: Spacing | None,
+    strange: bool,
 ) -> tuple[list[FoundDefect], float]:
     """The defects, worst first, and the local score without them.
 
@@ -55,7 +56,7 @@ def list_defects(
     listed: list[FoundDefect] = []
     taken, earlier = np.zeros(scene.shape, bool), np.zeros(scene.cells, bool)
     score, doubtful = model.local_score(responses), 0
-    while len(listed) < _MOST and doubtful < _MOST_DOUBTFUL:
+    while len(listed) < _MOST and doubtful < (_FEW_DOUBTFUL if strange else _MOST_DOUBTFUL):
         if (
             model.local_score(responses) <= threshold
             or not (heat := model.heat(responses, scene)).any()
@@ -76,7 +77,7 @@ def list_defects(
             listed.append(FoundDefect(defect, traced.window, pixels, distinct))
             taken[traced.window] |= pixels
             earlier |= cells
-        doubtful += not (new and alone > threshold and traced.visible)
+        doubtful += not (new and alone > threshold and traced.distinct)
         responses = others
     return listed, model.local_score(responses)
 

@@ -35,7 +35,7 @@ def measured(
     length = extent(own, (1, 1))
     colors = trace.away[:, trace.mask]
     sizes = np.linalg.norm(colors, axis=0)
-    strong = sizes >= np.quantile(sizes, 0.9) / 2  # not its blurred rim
+    strong = sizes >= np.sort(sizes)[int(0.9 * len(sizes))] / 2  # not its blurred rim
     shift = colors[:, strong].mean(axis=1, dtype=float)
     delta_e, kind = float(np.linalg.norm(shift)), finding
     # A stain or a hole excites most filters, so its own color and shape name it better.

@@ -13,7 +13,9 @@ from scipy import ndimage
 from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array, Box
 from texgauge.inspection.cells import enlarged
+from texgauge.inspection.defects.smoothing import smoothed
 from texgauge.inspection.detectors.protocol import Scene
+from texgauge.inspection.detectors.sampling import scattered
 
 #: So many times as long as it is wide, a defect is a line.
 LINE = 5
@@ -26,12 +28,12 @@ _PEAK, _CORE, _SUPPORT = 0.75, 0.35, 0.15
 _ENDS, _OUTLIER, _STANDS_OUT, _CLEARLY = 3.0, 3.5, 5.0, 8.0
 _HALF = 0.5  # a blurred step has its edge at half its height
 _ONE_COLOR = 0.9  # of the mean deviation is left in the deviation of the mean, for a plain stain
-_BAYS = 0.4  # of the root of a defect's area: bays of a smaller radius belong to it
+_BAYS = 0.5  # of the root of a defect's area: bays of a smaller radius belong to it
 _SMOOTHINGS, _NEARBY = (0, 1.2, 3.0), 3.0  # deviations of Gaussians, in pixels
 _GAP = 2  # pixels on each side of a defect's pieces, by which they may be apart
 _MARGIN = 8  # pixels of surroundings, at least
 _WINDOW = 400 * 400  # a larger place is traced on a coarser level of the pyramid
-_SAMPLED = 1500  # pixels of the surroundings
+_SAMPLED = 800  # pixels of the surroundings
 _ROUNDING = 0.05  # a variance in CIELAB that 8 bits add to anything
 _SQUARE = np.ones((3, 3), bool)
 
@@ -77,13 +79,20 @@ def trace(scene: Scene, heat: Array, taken: Array) -> Trace:
     heat, core, support = heat[cells], core[cells] & known, support[cells] & known
     if not core.any():
         return Trace(window, step, core, core, np.zeros_like(lab), np.zeros(3), 0.0)
-    calm = np.flatnonzero(known & (heat <= max(_CORE * heat.max(), np.quantile(heat[known], 0.4))))
-    calm = calm[:: len(calm) // _SAMPLED + 1]
+    calm = np.flatnonzero(known & (heat <= max(_CORE * heat.max(), _lower(heat[known]))))
+    calm = calm[scattered(len(calm), _SAMPLED)]
     away, around = _less_shading(lab, known, calm, core)
-    mask, clarity, last = _standing_out(away, calm, heat, core, support)
+    mask, clarity, last = _standing_out(
+        away if away[1:].any() else away[:1], calm, heat, core, support
+    )
     mask = _solid(mask) & known if mask.any() else core & (heat >= _HALF * heat[core].max())
     others = (last > _CLEARLY) & ~ndimage.maximum_filter(mask, 4 * int(_SMOOTHINGS[-1]) + 1)
     return Trace(window, step, mask, others, away, around, clarity)
+
+
+def _lower(values: Array) -> float:
+    """What two fifths of the values are below."""
+    return float(np.partition(values, rank := 2 * len(values) // 5)[rank])
 
 
 def _around_peak(heat: Array, share: float) -> Array:
@@ -131,13 +140,13 @@ def _standing_out(
     for smoothing in _SMOOTHINGS:
         rest = np.where(ndimage.maximum_filter(mask, 3), 0, away) if mask.any() else away
         if smoothing:
-            rest = _smoothed(rest, smoothing)
+            rest = smoothed(rest, smoothing)
         whitened = _whitened(rest, calm) * trust
         last = deviations = _lengths(whitened)
-        if not smoothing:  # on a mottled surface a small spot shows only against what is next to it
-            sharp = _whitened(rest - _smoothed(rest, _NEARBY), calm) * trust
-            plain = deviations[peak].max()
-            if plain < min(_STANDS_OUT, _lengths(sharp)[peak].max()):
+        # On a mottled surface a small spot shows only against what is next to it.
+        if not smoothing and (plain := deviations[peak].max()) < _STANDS_OUT:
+            sharp = _whitened(rest - smoothed(rest, _NEARBY), calm) * trust
+            if _lengths(sharp)[peak].max() > plain:
                 whitened, deviations = sharp, _lengths(sharp)
         top = float(deviations[peak].max())
         if top > clarity:
@@ -156,10 +165,6 @@ def _standing_out(
     return mask, clarity, last
 
 
-def _smoothed(planes: Array, deviation: float) -> Array:
-    return np.asarray(ndimage.gaussian_filter(planes, deviation, axes=(1, 2), truncate=2.5))
-
-
 def _lengths(planes: Array) -> Array:
     return np.asarray(np.sqrt(np.einsum("cyx,cyx->yx", planes, planes)))
 
@@ -169,8 +174,8 @@ def _solid(mask: Array) -> Array:
     box = bounding_box(mask)
     reach = round(_BAYS * math.sqrt(np.count_nonzero(mask)))
     padded = np.pad(mask[box], reach + 1)
-    grown = ndimage.distance_transform_edt(~padded) <= reach
-    closed = ndimage.distance_transform_edt(ndimage.binary_fill_holes(grown)) > reach
+    outside, _ = ndimage.label(ndimage.distance_transform_cdt(~padded, "taxicab") > reach)
+    closed = ndimage.distance_transform_cdt(outside != 1, "taxicab") > reach
     solid = np.zeros_like(mask)
     solid[box] = (closed | padded)[reach + 1 : -reach - 1, reach + 1 : -reach - 1]
     return solid
@@ -208,10 +213,10 @@ def _continuing(places: Array, pieces: Array, chosen: Array) -> Array:
 
 def _whitened(away: Array, calm: Array) -> Array:
     """In deviations of the calm pixels, of which outliers are left out."""
-    colors = away.reshape(3, -1)[:, calm].astype(float)
+    colors = away.reshape(len(away), -1)[:, calm].astype(float)
     kept = np.ones(len(calm), bool)
     for _ in range(2):
         covariance = colors[:, kept] @ colors[:, kept].T / np.count_nonzero(kept)
-        whitening = np.linalg.inv(np.linalg.cholesky(covariance + _ROUNDING * np.eye(3)))
+        whitening = np.linalg.inv(np.linalg.cholesky(covariance + _ROUNDING * np.eye(len(away))))
         kept = np.square(whitening @ colors).sum(axis=0) <= _OUTLIER**2
     return np.asarray(np.einsum("ij,jyx->iyx", whitening.astype(np.float32), away))

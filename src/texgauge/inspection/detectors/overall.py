@@ -10,7 +10,7 @@ import numpy as np
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array
 from texgauge.descriptors.hurst import hurst_from
-from texgauge.descriptors.pyramid import LEVELS, statistics
+from texgauge.descriptors.pyramid import LEVELS, statistics_without_patterns
 from texgauge.inspection.detectors.variants import variant_colors
 
 TESTS = ("color", "contrast", "roughness")
@@ -48,7 +48,7 @@ def sums(tile: ColorImage) -> Array:
     The first row holds the count, the sums and the summed squares of the pixels. Each level's row
     holds its count of squares, and their sums by channel and by direction.
     """
-    found = statistics(tile)
+    found = statistics_without_patterns(tile)
     variances = found.moments.diagonal(axis1=2, axis2=3).reshape(LEVELS, 6)
     means = np.zeros((1 + LEVELS, 11))
     means[:, 0] = 1
@@ -111,14 +111,21 @@ def changed(features: Array, test: str, size: float, axes: Array) -> Array:
 class Change(NamedTuple):
     """How a surface differs from the mean of the good samples."""
 
-    #: Between the mean colors, by CIE 1976 and by CIEDE2000; and its parts along L, a and b.
+    #: Between the mean colors, by CIE 1976, and its parts along L, a and b.
     delta_e: float
-    delta_e00: float
     delta_lab: tuple[float, ...]
     #: The root mean square of the finest detail, over that of the samples.
     detail_ratio: float
     #: Of the Hurst value; above 0 is smoother.
     delta_h: float
+    #: The samples' mean color in CIELAB, and all the features less theirs.
+    usual_lab: tuple[float, ...]
+    away: tuple[float, ...]
+
+    @property
+    def delta_e00(self) -> float:
+        """Between the mean colors, by CIEDE2000."""
+        return delta_e2000(np.array(self.usual_lab), np.add(self.usual_lab, self.delta_lab))
 
 
 @dataclass(frozen=True)
@@ -142,12 +149,18 @@ class OverallModel:
         """That of the variant whose color is nearest, for one image's features or a stack."""
         return np.asarray(self.means[_nearest(features, self.means[:, _COLOR])])
 
-    def scatter(self) -> Array:
-        """The covariance among good parts of L, a, b and the logarithm of `Change.detail_ratio`."""
-        each = np.eye(FEATURES)
-        view = np.vstack([each[_COLOR], each[_ENERGIES][:2].mean(axis=0) / 2])
-        floor = np.square([*[_STEADIEST["color"]] * 3, _STEADIEST["contrast"]])
-        return np.asarray(view @ self.covariance @ view.T + np.diag(floor))
+    def drift_view(self) -> tuple[Array, Array]:
+        """The matrix from features to what may drift, and the covariance of that among good parts.
+
+        That is L, a and b; and the logarithms of the finest detail and of a factor on all contrast.
+        """
+        each, whitening = np.eye(FEATURES), self._whitenings["contrast"]
+        scaled = 2.0 * (self.means[0] > np.log(2 * _FLAT))  # gray stays gray
+        direction = whitening @ scaled
+        factor = direction @ whitening / max(direction @ direction, 1e-9)
+        view = np.vstack([each[_COLOR], each[_ENERGIES][:2].mean(axis=0) / 2, factor])
+        floor = np.square([*[_STEADIEST["color"]] * 3, *[_STEADIEST["contrast"] / 2] * 2])
+        return view, view @ self.covariance @ view.T + np.diag(floor)
 
     def color_axes(self) -> Array:
         """Unit rows: L, a and b, and the directions in which the samples vary most and least."""
@@ -164,10 +177,11 @@ class OverallModel:
         hurst = [hurst_from(f[_ENERGIES].reshape(LEVELS, 2)) for f in (features, mean)]
         return Change(
             float(np.linalg.norm(away[_COLOR])),
-            delta_e2000(mean[_COLOR], features[_COLOR]),
             tuple(away[_COLOR].tolist()),
             float(np.exp(away[_ENERGIES][:2].mean() / 2)),
             hurst[0] - hurst[1],
+            tuple(mean[_COLOR].tolist()),
+            tuple(away.tolist()),
         )
 
     def slope_errors(self, features: Array) -> float:

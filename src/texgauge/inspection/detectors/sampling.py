@@ -1,13 +1,16 @@
 """A bounded number of an image's patches, or of any rows, to learn from."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from texgauge.core.types import Array
 
 
+@lru_cache(maxsize=64)
 def scattered(count: int, most: int) -> Array:
-    """Up to `most` of ``range(count)``, in order: the same on every call, and on no lattice."""
+    """Up to `most` of ``range(count)``, in order and on no lattice. The result is shared."""
     if count <= most:
         return np.arange(count)
     steps = np.arange(most)

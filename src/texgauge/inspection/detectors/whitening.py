@@ -80,7 +80,7 @@ class Whitening(Detector):
             if min(planes.shape[1:]) < PATCH:
                 break
             squares = distances(planes, pattern, probes)
-            own = _medians(squares, 1, 1).ravel()
+            own = _median(squares)
             most = np.inf if not number or squares[0].size >= _ROOMY else 1
             typical = np.maximum(np.minimum(np.maximum(own, own[0]), most), typical)
             cell = max(scene.cell >> (number + 1), 1)
@@ -96,12 +96,12 @@ class Whitening(Detector):
         """The pyramid without the shading, which would hide a faint stain."""
         planes = scene.pyramid[0][: self.channels]
         side = max(max(scene.shape) // _BLOCKS, _BLOCK)
-        shading = _medians(planes, *(max(length // side, 1) for length in scene.shape))
-        if shading[0].size == 1:
-            flat = planes - shading
+        rows, cols = (max(length // side, 1) for length in scene.shape)
+        if rows == cols == 1:
+            flat = planes - _median(planes)[:, None, None]
         else:
             flat = np.empty_like(planes)
-            for blocks, into in zip(shading, flat, strict=True):
+            for blocks, into in zip(_medians(planes, rows, cols), flat, strict=True):
                 interpolate(blocks, np.divide(scene.shape, blocks.shape), into)
             np.subtract(planes, flat, out=flat)
         for number in range(len(scene.pyramid)):
@@ -114,7 +114,7 @@ def _evening(tops: Array, cell: int) -> Array:
     if not inside.any():
         return np.ones(inside.shape, np.float32)
     strength = np.square(tops[2])
-    usual = _medians(np.where(inside, strength, np.nan)[None], 1, 1).item() + 1e-9
+    usual = _median(strength[inside][None, None]).item() + 1e-9
     around = ndimage.uniform_filter(np.where(inside, strength, usual), _NEIGHBORHOOD // cell | 1)
     return np.asarray(np.sqrt(1.5 * usual / (np.maximum(around, 0) + usual / 2)))
 
@@ -132,14 +132,21 @@ def _whitening(moments: Array) -> Array:
     )
 
 
+def _median(planes: Array) -> Array:
+    """Of each plane, from about a thousand values that are not NaN; 0 if there are none."""
+    values = planes.reshape(len(planes), -1)
+    values = np.sort(values[:, scattered(values.shape[1], 1000)])  # NaN sorts last
+    known = np.count_nonzero(values[0] == values[0])
+    return values[:, known // 2] if known else np.zeros(len(planes), np.float32)
+
+
 def _medians(planes: Array, rows: int, cols: int) -> Array:
     """Of each plane in `rows` × `cols` blocks, from some hundreds of values that are not NaN.
 
     A block without any takes the nearest block's.
     """
-    count = _SAMPLED if rows * cols > 1 else 2 * _SAMPLED
     down, right = (
-        scattered(length, min(length // blocks, count) * blocks)
+        scattered(length, min(length // blocks, _SAMPLED) * blocks)
         for length, blocks in zip(planes.shape[1:], (rows, cols), strict=True)
     )
     values = planes[:, down[:, None], right].reshape(

@@ -39,6 +39,10 @@ class Sighting(NamedTuple):
         return bool(np.count_nonzero(whole) > _HIGHLIGHT * np.count_nonzero(self.part))
 
     @property
+    def spans_the_frame(self) -> bool:
+        return bool(self.part.any(axis=0).all() or self.part.any(axis=1).all())
+
+    @property
     def notches(self) -> Array:
         """What the part lacks of its convex hull."""
         return np.asarray(ndimage.binary_opening(convex_hull(self.part) & ~self.part, _SQUARE))

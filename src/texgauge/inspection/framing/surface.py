@@ -198,7 +198,12 @@ def is_16_bit(pixels: Array) -> bool:
 
 def _refuse_clipped(image: ColorImage, name: str, channels: Any, limit: float) -> None:
     down, across = (slice(None, None, -(-side // _SAMPLED)) for side in image.pixels.shape[:2])
-    colors = Crop(image, (down, across)).srgb().reshape(-1, 3)
+    sampled = Crop(image, (down, across))
+    if channels is np.all and sampled.inside is None and sampled.pixels.dtype == np.uint8:
+        green = sampled.pixels[..., 1]  # enough to clear nearly every photograph
+        if np.count_nonzero((green < 2) | (green > 253)) <= limit * green.size:
+            return
+    colors = sampled.srgb().reshape(-1, 3)
     colors = colors[~np.isnan(colors[:, 0])]
     for fault, clipped in (("saturated", colors > _LIGHTEST), ("black", colors < _DARKEST)):
         if len(colors) and (share := channels(clipped, axis=1).mean()) > limit:

@@ -33,7 +33,10 @@ def sides_with_backdrop(image: ColorImage) -> set[str]:
         if _NARROWEST * count <= edges.min() and edges.max() < 0.4 * count:
             backdrop = cells[:, : edges.min(), :3].reshape(-1, 3)
             uneven = np.median(np.abs(backdrop - np.median(backdrop, axis=0)))
-            if uneven < _SHADING / 4:
+            # Light that falls off toward the side is as unlike the middle, but has no edge.
+            steps = np.abs(cells[:, 3:] - cells[:, :-3]) / [_SHADING, _SHADING, _SHADING, _PLAINER]
+            sharpest = np.median(steps[:, : edges.max() + 1].max(axis=(1, 2)))
+            if uneven < _SHADING / 4 and sharpest > 2 / 3:
                 found.add(side)
     return found
 
@@ -69,10 +72,16 @@ def _cells(image: ColorImage, side: str) -> tuple[Array, int]:
     width = max(-(-pixels.shape[1] // _CELLS), 2)
     blocks, count = min(len(pixels) // _LINES, _BLOCKS), pixels.shape[1] // width
     lines = np.linspace(0, len(pixels) - 1, blocks * _LINES).round().astype(int)
-    turned.pixels, turned.inside = pixels[lines, : count * width], None
-    values = np.nan_to_num(turned.srgb(), copy=False).reshape(blocks, _LINES, count, width, 3)
+    turned.pixels = pixels[lines, : count * width]
+    if image.inside is not None:
+        turned.inside = _turned(image.inside, side)[lines, : count * width]
+    values = turned.srgb().reshape(blocks, _LINES, count, width, 3)
     grain = np.abs(np.diff(values[..., 1], axis=1)).mean(axis=1).mean(axis=2)
-    return np.dstack([values.mean(axis=1).mean(axis=2), np.log(grain + 0.002)]), width
+    cells = np.dstack([values.mean(axis=1).mean(axis=2), np.log(grain + 0.002)])
+    known = ~np.isnan(cells[..., 3])
+    if not known.all():  # what is outside the region, such as a gray card, is no backdrop
+        cells[~known] = np.median(cells[known], axis=0) if known.any() else 0
+    return cells, width
 
 
 def _backdrop(cells: Array) -> Array:

@@ -67,17 +67,18 @@ def framing_for(
         if is_path(mask):
             mask = Page.of(mask).inside(mask)
         return replace(framing, part="mask", mask=PackedMask.of(mask))
-    if part in ("auto", "find"):
-        sightings = from_each(lambda image: sight(searched(image)))
-        if found := _finding(framing, sightings, part == "find"):
-            return found
-    if part in ("auto", "web"):
-        edges = _edges(from_each(lambda image: sides_with_backdrop(searched(image))))
-        if edges:
+    if part == "frame":
+        return framing
+    sightings = [] if part == "web" else from_each(lambda image: sight(searched(image)))
+    # What the finder sees running right across the frame is a web, or the backdrop beside one.
+    across = sum(each is None or each.spans_the_frame for each in sightings) >= len(sightings) / 2
+    if part != "find" and across:
+        sides = from_each(lambda image: sides_with_backdrop(searched(image)))
+        if edges := _edges(sides):
             return replace(framing, part="web", edges=edges)
-        if part == "web":
-            raise ValueError("no plain backdrop was found beside a web; use a crop or a mask")
-    return framing
+    if part == "web":
+        raise ValueError("no plain backdrop was found beside a web; use a crop or a mask")
+    return _finding(framing, sightings, part == "find") or framing
 
 
 def _finding(framing: Framing, sightings: list[Sighting | None], asked: bool) -> Framing | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from texgauge.core.blas import one_blas_thread
 from texgauge.core.types import Array
 from texgauge.inspection import model
 from texgauge.inspection.detectors.calibrated import peaks
@@ -42,7 +43,8 @@ def teach(
             ]
             # One part with very many photographs can leave a fold no other teacher.
             by_detector = zip(detectors, zip(*(chosen or notes), strict=True), strict=True)
-            fitted[fold] = [detector.fit(own) for detector, own in by_detector]
+            with one_blas_thread():
+                fitted[fold] = [detector.fit(own) for detector, own in by_detector]
         digests = {fold: _digest(each) for fold, each in fitted.items()}
         scans = [
             _Scan(image, fitted[f], digests[f]) for image, f in zip(images, folds, strict=True)
@@ -69,7 +71,8 @@ class _Noting(Step[GoodImage, list[Array]]):
 
     def __call__(self, item: GoodImage) -> list[Array]:
         scene = measure(item.photo(), self.framing).scene
-        notes = [detector.note(scene) for detector in self.detectors]
+        with one_blas_thread():
+            notes = [detector.note(scene) for detector in self.detectors]
         return [np.array([*map(len, notes)]), *(array for note in notes for array in note)]
 
     def identity(self, item: GoodImage) -> str | None:

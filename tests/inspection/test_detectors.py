@@ -1,0 +1,151 @@
+"""The kernels of the learned detectors against their definitions, and what each is there for."""
+
+import inspection_oracles as oracles
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from inspection_oracles import disc, marked, pitted, shaded_surface, surface
+from scipy import ndimage
+
+import texgauge as tg
+from texgauge.inspection.defects.smoothing import smoothed
+from texgauge.inspection.detectors import shapes, whitening_kernels
+from texgauge.inspection.detectors.calibrated import peaks
+from texgauge.inspection.detectors.variants import variant_colors
+from texgauge.inspection.photos import Photo, measure
+
+SEEDS = st.integers(0, 99)
+
+
+@pytest.mark.kernels
+@settings(max_examples=25)
+@given(
+    SEEDS, st.sampled_from([1, 3]), st.integers(4, 13), st.sampled_from([4, 5, 9, 256, 259, 515])
+)
+def test_whitened_patches_equal_their_definition(seed, channels, rows, cols):
+    rng, size = np.random.default_rng(seed), 16 * channels
+    planes = rng.normal(0, 3, (channels, rows, cols)).astype("f4")
+    planes[:, rng.random((rows, cols)) < seed % 3 / 100] = np.nan
+    pattern = np.tril(rng.normal(size=(size, size))).astype("f4")
+    probes = rng.normal(size=(2, channels, size)).astype("f4")
+    found = whitening_kernels.distances(planes, pattern, probes)
+    np.testing.assert_allclose(found, oracles.whitened_squares(planes, pattern, probes), 1e-3, 1e-3)
+
+
+@pytest.mark.kernels
+@settings(max_examples=25)
+@given(SEEDS, st.sampled_from([2, 7, 70]), st.integers(2, 20), st.sampled_from([1, 2, 8, 128]))
+def test_pooling_equals_its_definition(seed, rows, cols, cell):
+    rng, channels = np.random.default_rng(seed), np.array([(0, 0), (0, 3), (1, 1)])
+    squares = rng.random((2, rows, cols), "f4")
+    squares[:, rng.random((rows, cols)) < seed % 3 / 5] = np.nan
+    found = whitening_kernels.pooled(squares, channels, cell)
+    np.testing.assert_allclose(found, oracles.pooled_roots(squares, channels, cell), 1e-4)
+
+
+@pytest.mark.kernels
+@settings(max_examples=15)
+@given(SEEDS, st.integers(8, 40))
+def test_the_memory_is_chosen_and_searched_by_distance(seed, count):
+    points = np.random.default_rng(seed).normal(size=(count, 16)).astype("f4")
+    chosen, _ = shapes._farthest(points.T.copy(), 6)
+    assert chosen.tolist() == oracles.farthest_points(points.tolist(), 6)
+    expected = [min(np.sum((point - kept) ** 2) for kept in points[chosen]) for point in points]
+    np.testing.assert_allclose(shapes._nearest(points.T.copy(), points[chosen]), expected, 1e-5)
+
+
+@pytest.mark.kernels
+@given(SEEDS, st.integers(1, 20), st.integers(1, 20), st.sampled_from([1.2, 3.0]))
+def test_smoothing_equals_scipys(seed, rows, cols, deviation):
+    planes = np.random.default_rng(seed).random((2, rows, cols), "f4")
+    expected = ndimage.gaussian_filter(planes, deviation, axes=(1, 2), mode="nearest", truncate=2.5)
+    np.testing.assert_allclose(smoothed(planes, deviation), expected, 1e-5)
+
+
+@pytest.mark.kernels
+def test_the_score_and_the_map_of_a_check_are_those_of_all_responses(reference):
+    scene = measure(Photo(pitted(surface(100)), None, {}), reference.framing).scene
+    for each in reference.model.local:
+        levels, response = each.detector.scan(scene), each.respond(scene)
+        assert response.excess == pytest.approx(
+            each.excess(peaks(each.detector, levels)[None])[0], 1e-4
+        )
+        expected = np.zeros(scene.cells)
+        for level, row, col, _, surprise in response.hits:
+            for y, x, value in zip(row, col, surprise, strict=True):
+                rows, cols = (
+                    [int(k * level.side[0] / 4 + 0.5) for k in (at, at + 1)] for at in (y, x)
+                )
+                place = np.s_[
+                    rows[0] : max(rows[1], rows[0] + 1), cols[0] : max(cols[1], cols[0] + 1)
+                ]
+                expected[place] += value**2 / level.reach**0.5
+        np.testing.assert_allclose(response.squares(scene), expected, 1e-4)
+
+
+@pytest.fixture(scope="module")
+def shaded():
+    return tg.learn([shaded_surface(seed) for seed in range(39)])
+
+
+@pytest.mark.parametrize("shift", [(0, 4, 0), (0, 0, -4), (0, -3, 3)])
+def test_a_stain_within_the_range_of_each_channel_is_caught(shaded, shift):
+    stain = disc((64, 64), 25, 40, 12)
+    for seed in range(100, 106):
+        verdict = shaded.check(marked(shaded_surface(seed), stain, shift))
+        assert verdict.reason == "local"
+        assert (verdict.mask & stain).sum() > 0.8 * (verdict.mask | stain).sum()
+
+
+def test_the_promised_spot_is_caught_in_every_color(shaded):
+    (amount,) = (f.amount for f in shaded.sensitivity if (f.kind, f.size) == ("spot", 12))
+    rng, along_shading = np.random.default_rng(0), np.array([56, 22, 24]) / 64.8
+    for direction in (along_shading, -along_shading, *np.eye(3), *-np.eye(3)):
+        spots = (disc((64, 64), *rng.integers(10, 54, 2) + 0.5, 12) for _ in range(15))
+        images = (
+            marked(shaded_surface(100 + n), s, amount * direction) for n, s in enumerate(spots)
+        )
+        assert sum(not shaded.check(image) for image in images) >= 13
+
+
+def test_a_missing_bar_of_a_grid_is_caught():
+    def grid(seed, broken=False):
+        rng, lines = np.random.default_rng(seed), np.zeros((96, 96))
+        lines[7::16] = lines[8::16] = lines[:, 7::16] = lines[:, 8::16] = 1
+        lines[41:55, 39:41] = not broken
+        lines = ndimage.gaussian_filter(np.roll(lines, rng.integers(0, 3, 2), (0, 1)), 1)
+        return 0.6 - 0.4 * lines + rng.normal(0, 0.01, lines.shape)
+
+    reference = tg.learn([grid(seed) for seed in range(39)])
+    for seed in range(100, 105):
+        verdict = reference.check(grid(seed, broken=True))
+        assert verdict.reason == "local"
+        assert verdict.mask[36:60, 32:48].any()
+
+
+def test_the_color_between_two_colors_fails(tmp_path):
+    tg.learn([surface(seed, shift=(0, 6 * (seed % 2), 0)) for seed in range(40)]).save(
+        tmp_path / "a"
+    )
+    reference = tg.load_reference(tmp_path / "a")
+    assert "come in 2 colors" in str(reference)
+    verdicts = {
+        a: [reference.check(surface(s, shift=(0, a, 0))) for s in range(100, 110)]
+        for a in (0, 3, 6)
+    }
+    assert sum(map(bool, verdicts[0] + verdicts[6])) >= 17
+    assert {v.reason for v in verdicts[3]} == {"color"}
+    assert verdicts[3][0].change.delta_e == pytest.approx(3, abs=0.6)
+
+
+def test_only_separate_colors_are_variants():
+    rng = np.random.default_rng(0)
+    for count in (19, 40, 500):
+        for _ in range(10):
+            even = np.c_[rng.uniform(30, 70, count), np.zeros((count, 2))]
+            assert (
+                len(variant_colors(even)) == len(variant_colors(rng.normal(50, 3, (count, 3)))) == 1
+            )
+    three = rng.normal(0, [2, 0.2, 0.2], (60, 3)) + np.outer(np.arange(60) % 3, [0, 5, 0])
+    assert sorted(variant_colors(three)[:, 1].round()) == [0, 5, 10]
