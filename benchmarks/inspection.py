@@ -25,7 +25,8 @@ reference, images = tg.learn(found('train/*')[:40], false_reject=0.1), found({pa
 _LARGE = """
 import numpy as np
 photograph = lambda seed: np.random.default_rng(seed).integers(110, 140, (3000, 4000, 3), 'u1')
-reference, images = tg.learn(map(photograph, range(9)), false_reject=0.1), [photograph(0), photograph(9)]
+reference = tg.learn(map(photograph, range(9)), false_reject=0.1)
+images = [photograph(0), photograph(9)]
 images[1][1000:1200, 2000:2200] //= 2
 """
 

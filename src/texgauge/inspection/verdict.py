@@ -50,11 +50,11 @@ class Defect(NamedTuple):
     spot: Spot
 
     def __str__(self) -> str:
-        size = f"about {self.length:.0f} pixels"
+        size, way = f"about {self.length:.0f} pixels", "long" if "line" in self.kind else "across"
         if self.length_mm is not None:
             size = f"about {self.length_mm:.3g} mm ({self.length:.0f} pixels)"
         return (
-            f"{with_article(self.kind)} at x={self.spot.x}, y={self.spot.y}, {size} across, "
+            f"{with_article(self.kind)} at x={self.spot.x}, y={self.spot.y}, {size} {way}, "
             f"ΔE {self.delta_e:.0f} from its surroundings"
         )
 

@@ -12,6 +12,7 @@ from texgauge.io.finding import Entry
 from texgauge.io.source import Page, mask_of
 from texgauge.report.inspection_figures import (
     LISTED,
+    close_up_uri,
     heat_uri,
     outlines_uri,
     photograph_uri,
@@ -85,7 +86,7 @@ def _rate(row: Row) -> Row:
 
 def _shown(job: CheckJob, entry: Entry, page: int) -> Row:
     """A card's pictures, and its defects in words."""
-    pictures, defects = {}, []
+    pictures, defects, wide = {}, [], False
     with suppress(OSError, ValueError):  # its row names the cause
         photo = Photo.of_page(Page.of(entry.path, page, as_shown=job.as_shown), mask_of(entry))
         verdict = job.reference.check_photo(photo, job.tolerances)
@@ -95,7 +96,10 @@ def _shown(job: CheckJob, entry: Entry, page: int) -> Row:
             pixels = job.reference.framing.exposed(photo.pixels)
             pictures["Photograph"] = outlines_uri(pixels, verdict)
             pictures["Heat map"] = heat_uri(pixels, verdict)
+            if close_up := close_up_uri(pixels, verdict):
+                pictures["Close-up"] = close_up
+            wide = verdict.mask.shape[1] > 3 * len(verdict.mask)
         # The message names the only defect of a part that fails by it.
         if len(verdict.defects) > (verdict.reason == "local"):
             defects = [str(defect) for defect in verdict.defects[:LISTED]]
-    return {"pictures": pictures, "defects": defects}
+    return {"pictures": pictures, "defects": defects, "wide": wide}

@@ -1,6 +1,8 @@
 """Pictures of verdicts: heat maps over photographs, and the spread of the scores."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -8,21 +10,24 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
+from texgauge.core.arrays import as_array
 from texgauge.core.color import ColorImage, Crop, quantize
 from texgauge.core.types import Array, Row
 from texgauge.inspection.verdict import REASONS, Verdict
 from texgauge.report.page import PALETTE, figure_uri, image_uri, new_figure
 
-SIDE = 420
+#: A picture has about the area of this square, and at most the second length.
+SIDE, _LONGEST = 420, 1400
 _FAINTEST = 0.6  # heat shows from this share of the threshold, or of its peak if that is higher
 _OUTLINE, _DEFECT = (0.34, 0.71, 0.91), (0.2, 1.0, 0.6)
+_SHADE = (0.03, 0.08, 0.17)
 #: So many defects of an image are numbered and listed.
 LISTED = 8
 
 
 def photograph_uri(pixels: ArrayLike) -> str:
     """A photograph at its own brightness, which a thumbnail of gray would stretch."""
-    return image_uri(_shrunk_photograph(pixels), SIDE, "jpeg")
+    return image_uri(_shrunk_photograph(pixels), _LONGEST, "jpeg")
 
 
 def outlines_uri(pixels: ArrayLike, verdict: Verdict) -> str:
@@ -44,12 +49,22 @@ def outlines_uri(pixels: ArrayLike, verdict: Verdict) -> str:
         ) + np.array([4, -16])
         place = min(x, canvas.width - 20), min(max(y, 0), canvas.height - 20)
         pen.text(place, str(number), "white", font_size=16, stroke_width=2, stroke_fill="black")
-    return image_uri(np.asarray(canvas), SIDE, "jpeg")
+    return image_uri(np.asarray(canvas), _LONGEST, "jpeg")
+
+
+def close_up_uri(pixels: ArrayLike, verdict: Verdict) -> str | None:
+    """The worst defect with its outline, if the whole photograph is too large to show it."""
+    if not verdict.defects or _block(verdict.mask) < 3:
+        return None
+    x, y, width, height = verdict.defects[0].box
+    reach = max(width, height, SIDE // 4)
+    box = tuple(slice(max(at - reach, 0), at + reach) for at in (y + height // 2, x + width // 2))
+    return outlines_uri(as_array(pixels)[box], replace(verdict, mask=verdict.mask[box], defects=()))
 
 
 def region_uri(pixels: ArrayLike, region: Array) -> str:
     """The photograph, with all that is not inspected dimmed and outlined."""
-    return image_uri(_dimmed(pixels, region), SIDE, "jpeg")
+    return image_uri(_dimmed(pixels, region), _LONGEST, "jpeg")
 
 
 def heat_uri(pixels: ArrayLike, verdict: Verdict) -> str:
@@ -60,7 +75,7 @@ def heat_uri(pixels: ArrayLike, verdict: Verdict) -> str:
     strength = strength.clip(0, 1)
     colors = matplotlib.colormaps["autumn_r"](strength)[..., :3]
     opacity = 0.7 * np.sqrt(strength)[..., None]
-    return image_uri(picture + opacity * (colors - picture), SIDE, "jpeg")
+    return image_uri(picture + opacity * (colors - picture), _LONGEST, "jpeg")
 
 
 def scores_uri(rows: Sequence[Row]) -> str:
@@ -86,7 +101,7 @@ def scores_uri(rows: Sequence[Row]) -> str:
 
 def _dimmed(pixels: ArrayLike, region: Array) -> Array:
     picture, inside = _shrunk_photograph(pixels), _blocks(region, _block(region)).any(axis=(1, 3))
-    picture[~inside] *= 0.45
+    picture[~inside] = 0.3 * picture[~inside] + _SHADE
     picture[ndimage.binary_dilation(inside, iterations=-(-len(picture) // 200)) & ~inside] = (
         _OUTLINE
     )
@@ -94,7 +109,10 @@ def _dimmed(pixels: ArrayLike, region: Array) -> Array:
 
 
 def _block(image: Array) -> int:
-    return int(min(-(-max(image.shape[:2]) // SIDE), *image.shape[:2]))
+    rows, cols = image.shape[:2]
+    return min(
+        math.ceil(max(math.sqrt(rows * cols) / SIDE, max(rows, cols) / _LONGEST)), rows, cols
+    )
 
 
 def _blocks(image: Array, block: int) -> Array:

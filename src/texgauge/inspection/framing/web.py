@@ -48,7 +48,7 @@ def find_web(image: ColorImage, sides: Sequence[str]) -> Array:
         cells, width = _cells(image, side)
         edges = _backdrop(cells)
         # A block's edge is the innermost of those around it, since it may cross the block aslant.
-        edges = ndimage.maximum_filter1d(edges + _selvage(cells, edges) + _SPARE, 3) * width
+        edges = ndimage.maximum_filter1d(_selvage(cells, edges) + _SPARE, 3) * width
         turned = _turned(body, side)
         starts = np.interp(
             (np.arange(len(turned)) + 0.5) * len(edges) / len(turned),
@@ -94,14 +94,18 @@ def _backdrop(cells: Array) -> Array:
     return np.asarray(ndimage.median_filter(edges, 5, mode="mirror"))
 
 
-def _selvage(cells: Array, edges: Array) -> int:
-    """How many cells after the backdrop differ from the body next to them, all along the web."""
+def _selvage(cells: Array, edges: Array) -> Array:
+    """For each block, where the cells after the backdrop cease to differ from the body beside."""
     widest = max(int(_WIDEST_SELVAGE * cells.shape[1]), 2)
     places = np.minimum(edges[:, None] + np.arange(3 * widest), cells.shape[1] - 1)
-    profile = np.median(np.take_along_axis(cells, places[..., None], axis=1), axis=0)
-    away = np.abs(profile - np.median(profile[widest:], axis=0))
-    deviation = np.maximum(1.48 * np.median(away[widest:], axis=0), _STEADIEST)
-    return int(_run((away[:widest] > _DEVIATIONS * deviation).any(axis=1), 2))
+    blocks = np.take_along_axis(cells, places[..., None], axis=1)
+    # All blocks together show a faint selvage, and each its own where the backdrop's edge is vague.
+    profiles = np.concatenate([np.median(blocks, axis=0)[None], blocks])
+    away = np.abs(profiles - np.median(profiles[:, widest:], axis=1, keepdims=True))
+    deviation = np.maximum(1.48 * np.median(away[:, widest:], axis=1, keepdims=True), _STEADIEST)
+    widths = _run((away[:, :widest] > _DEVIATIONS * deviation).any(axis=2), 2)
+    own = ndimage.median_filter(edges + widths[1:], 5, mode="mirror")
+    return np.asarray(np.maximum(edges + widths[0], own))
 
 
 def _run(unlike: Array, gaps: float) -> Array:
