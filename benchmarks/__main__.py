@@ -7,11 +7,11 @@ import subprocess
 import sys
 
 SUITES = (
-    *("entropy", "large", "estimates", "methods", "color", "multiscale", "inspection"),
+    *("entropy", "large", "volumes", "estimates", "methods", "color", "multiscale", "inspection"),
     *("files", "groups", "batch"),
 )
 #: These run twice: compiled for AVX2, where most users' processors stop, and for the one at hand.
-TWICE = ("entropy", "large")
+TWICE = ("entropy", "large", "volumes")
 AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt,+f16c,+movbe,+sse4.2",

@@ -97,3 +97,29 @@ def test_every_option_of_an_entropy_is_a_parameter_and_is_checked():
     assert all_options().keys() <= EntropyTransformer().get_params().keys()
     with pytest.raises(ValueError, match="r is a setting of sample"):
         EntropyTransformer(r=0.2).fit(IMAGES)
+
+
+def test_masked_arrays_channels_and_volumes(tmp_path):
+    stack = np.random.default_rng(0).integers(0, 256, (2, 3, 20, 22), dtype=np.uint8)
+    inside, colors = np.tri(20, 22, 8, dtype=bool), stack.transpose(0, 2, 3, 1)
+
+    def first(X, **options):
+        return EntropyTransformer(**options).fit_transform(X)[0].tolist()
+
+    masked = np.ma.array(stack, mask=np.broadcast_to(~inside, stack.shape))
+    assert first(masked[:, 0]) == [tg.distribution_entropy(stack[0, 0], mask=inside)]
+    assert first(masked, m=(2, 2, 2)) == [tg.distribution_entropy(stack[0], (2, 2, 2), mask=inside)]
+    each, joint = (
+        [*map(tg.distribution_entropy, stack[0])],
+        [tg.distribution_entropy(stack[0], channel_axis=0)],
+    )
+    assert first(colors, channel="each") == first(stack, channel="each", channel_axis=0) == each
+    assert first(colors, channel="green") == first(colors, channel=1) == each[1:2]
+    assert first(colors, channel="joint") == first(stack, channel_axis=0) == joint
+    np.save(path := tmp_path / "a.npy", stack[0])
+    assert (first([path], channel="each"), first([path], channel="joint")) == (each, joint)
+    assert first([path], m=(1, 2, 2)) == [tg.distribution_entropy(stack[0], (1, 2, 2))]
+    fitted = EntropyTransformer(channel="each").fit(colors)
+    assert fitted.get_feature_names_out()[2] == "distribution_channel_2"
+    with pytest.raises(ValueError, match="image 0 has another number of channels"):
+        fitted.transform([colors[0, ..., :2]])

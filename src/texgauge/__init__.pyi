@@ -30,12 +30,13 @@ from .inspection.verdict import Defect as Defect
 from .inspection.verdict import Verdict as Verdict
 from .io.color import read_color as read_color
 from .io.source import read_image as read_image
+from .io.stacks import read_volume as read_volume
 from .runs.calibration import calibration_report as calibration_report
 from .runs.checking import check_files as check_files
-from .runs.entropy import map_file as map_file
 from .runs.entropy import measure_files as measure_files
 from .runs.groups import compare_groups as compare_groups
 from .runs.learning import learn as learn
+from .runs.maps import map_file as map_file
 from .runs.textures import compare as compare
 from .runs.textures import search_files as search_files
 from .runs.watching import DriftWarning as DriftWarning

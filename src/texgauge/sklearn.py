@@ -13,6 +13,7 @@ import numpy as np
 
 from texgauge.core import threads
 from texgauge.core.arrays import as_array
+from texgauge.core.channels import channel_of
 from texgauge.core.checks import as_int
 from texgauge.core.gray import to_gray
 from texgauge.core.limits import MAX_SCALES
@@ -21,7 +22,9 @@ from texgauge.descriptors.calling import resolved
 from texgauge.descriptors.multiscale import Multiscale
 from texgauge.entropy.multiscale import multiscale_entropy
 from texgauge.entropy.registry import all_options, configured_all
+from texgauge.io.channels import EACH, JOINT, as_channel
 from texgauge.io.source import is_path, read_image
+from texgauge.io.stacks import read_volume, stacked
 from texgauge.search.textures import load
 
 try:
@@ -130,11 +133,15 @@ def _naming_options(init: Callable[..., None]) -> Callable[..., None]:
 
 
 class EntropyTransformer(_ImageTransformer):
-    """Entropies of each image's gray version: a column for each measure and scale.
+    """Entropies of each image or volume: a column for each channel, measure and scale.
 
     `measure` is a name, or several in a list or separated by commas. `scales` and `refined` are
     those of `multiscale_entropy`. Each other option goes to the measures that have it, and `None`
     leaves their default. An entropy that has no value is NaN, with a warning.
+
+    A masked array is measured where it is not masked. An `m` of three numbers declares volumes.
+    `channel` is as for `read_image`, or ``"joint"``; by default it is a photograph's gray. Arrays
+    have their channels along `channel_axis`, and are joined if only that is given.
     """
 
     @_naming_options
@@ -144,10 +151,13 @@ class EntropyTransformer(_ImageTransformer):
         *,
         scales: int = 1,
         refined: bool = False,
+        channel: str | int | None = None,
+        channel_axis: int | None = None,
         n_jobs: int | None = None,
         **options: Any,
     ) -> None:
         self.measure, self.scales, self.refined, self.n_jobs = measure, scales, refined, n_jobs
+        self.channel, self.channel_axis = channel, channel_axis
         known = all_options()
         if unknown := options.keys() - known.keys():
             raise TypeError(
@@ -162,28 +172,71 @@ class EntropyTransformer(_ImageTransformer):
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Check the options and name the columns; nothing is learned."""
-        _images(X)
+        first = _images(X, self._axes)[0]
+        count = len(self._channels(first)) if as_channel(self.channel) == EACH else 0
         scales = range(1, as_int(self.scales, "scales", 1, MAX_SCALES) + 1)
         self.names_ = [
-            f"{name}_scale_{scale}" if len(scales) > 1 else name
+            name + f"_channel_{channel}" * bool(count) + f"_scale_{scale}" * (len(scales) > 1)
+            for channel in range(count or 1)
             for name in self._options()
             for scale in scales
         ]
         return self
 
     def transform(self, X: Any) -> Array:
-        """``(images, measures × scales)``."""
+        """``(images, channels × measures × scales)``."""
         check_is_fitted(self)
         chosen = self._options()
 
-        def entropies(image: Any, _: str) -> Array:
-            gray = to_gray(read_image(image) if is_path(image) else image)
-            shared: dict[str, Any] = {"scales": self.scales, "refined": self.refined}
-            return np.concatenate(
-                [multiscale_entropy(gray, name, **shared, **own) for name, own in chosen.items()]
-            )
+        shared: dict[str, Any] = {"scales": self.scales, "refined": self.refined}
 
-        return self._each(entropies, X)
+        shared["channel_axis"] = 0 if self._joint else None
+
+        def entropies(image: Any, label: str) -> Array:
+            found = np.concatenate([
+                multiscale_entropy(plane, name, **shared, **own)
+                for plane in self._channels(image)
+                for name, own in chosen.items()
+            ])  # fmt: skip
+            if len(found) != len(self.names_):
+                raise ValueError(f"{label} has another number of channels than the one fitted to")
+            return found
+
+        return self._each(entropies, _images(X, self._axes))
+
+    @property
+    def _axes(self) -> int:
+        """Of an image or a volume."""
+        return 3 if np.size(vars(self).get("m", 2)) == 3 else 2
+
+    @property
+    def _joint(self) -> bool:
+        return self.channel == JOINT or (self.channel is None and self.channel_axis is not None)
+
+    def _channels(self, image: Any) -> list[Array]:
+        """What is measured: gray images or volumes, or one with its channels along a first axis."""
+        channel = EACH if self._joint else as_channel(self.channel)
+        if is_path(image):
+            found = (read_volume if self._axes == 3 else read_image)(image, channel=channel)
+            found = (
+                found
+                if channel == EACH
+                else to_gray(found)[None]
+                if self._axes == 2
+                else found[None]
+            )
+        elif (array := as_array(image)).ndim == self._axes:
+            found = array[None]
+        elif channel == EACH or (channel or "").isdecimal():
+            found = np.moveaxis(array, -1 if self.channel_axis is None else self.channel_axis, 0)
+            if channel != EACH:
+                found = found[[as_int(int(channel or 0), "channel", 0, len(found) - 1)]]
+        else:
+            colors = np.moveaxis(array, -1 if self.channel_axis is None else self.channel_axis, -1)
+            slices = colors if self._axes == 3 else [colors]
+            found = stacked([channel_of(each, channel or "gray") for each in slices])
+            found = found[None] if self._axes == 3 else found
+        return [found] if self._joint else list(found)
 
     def _options(self) -> dict[str, dict[str, Any]]:
         """The checked options that were given, for each measure."""
@@ -195,7 +248,7 @@ class EntropyTransformer(_ImageTransformer):
         }
 
 
-def _images(X: Any) -> list[Any]:
+def _images(X: Any, axes: int = 2) -> list[Any]:
     """The images in `X`, which may also be a table with one column of them."""
     if is_path(X):
         raise TypeError(f"X={X!r} is one name; pass a list of files or arrays")
@@ -203,10 +256,11 @@ def _images(X: Any) -> list[Any]:
         X = as_array(X)
         if X.dtype.kind in "OU" and X.shape[1:] in ((), (1,)):
             X = X.ravel()
-        elif X.ndim < 3 or (X.ndim == 3 and X.shape[2] == 3):
+        elif X.ndim <= axes or (X.ndim == 3 and X.shape[2] == 3):
             raise ValueError(
                 f"X of shape {X.shape} is not a set of images; pass a list of them, or an array "
-                "of shape (n, rows, cols) or (n, rows, cols, 3)"
+                "of shape (n, rows, cols) or (n, rows, cols, 3); "
+                "volumes have slices before the rows"
             )
     if not (images := list(X)):
         raise ValueError("X holds no images; pass at least one")

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from made_scans import nifti
 from scipy import ndimage, stats
 
 import texgauge as tg
@@ -181,3 +182,46 @@ def test_a_table_of_the_first_release():
     assert (test["subjects_a"], test["subjects_b"], test["verdict"]) == (8, 8, "confounded")
     assert test["remedy"].startswith("--drop-strays --patch 16")
     assert (found.command, "stray pixels" in found.unchecked) == (None, True)
+
+
+def lesions(folder, thickness=(3, 3), radii=(5, 10), **options):
+    """Noise in thin shells, in which no patch fits. Returns the tests of its table."""
+    rng, (z, y, x) = np.random.default_rng(0), np.indices((8, 30, 30))
+    for group, between, radius in zip("ab", thickness, radii, strict=True):
+        for number in range(6):
+            shell = abs(np.hypot(y - 14.5, x - 14.5) - radius - rng.random()) < 1.4
+            for name, voxels in {
+                "image": rng.normal(size=z.shape),
+                "mask": shell & (z > 0),
+            }.items():
+                nifti(folder / group / f"{number}_{name}.nii", voxels, (between, 1, 1))
+    return tg.compare_groups(tg.measure_files(folder, masks=folder, **options)).tests
+
+
+@pytest.mark.parametrize("volume", [False, True])
+def test_draws_are_the_remedy_where_patches_do_not_fit(tmp_path, volume):
+    (test,) = lesions(tmp_path, volume=volume)
+    assert (test["verdict"], "region size" in test["cause"]) == ("confounded", True)
+    flag, count, *others = test["remedy"].split()
+    assert (flag, others) == ("--templates", [] if volume else ["--volume"])
+    (again,) = lesions(tmp_path, volume=True, templates=int(count))
+    assert again["verdict"] == "no evidence"
+
+
+def test_volumes_are_checked_for_their_slice_spacing(tmp_path):
+    (test,) = lesions(tmp_path, (2, 3), (8, 8), volume=True, templates=100)
+    assert test["cause"] == "slice spacing (mm): 2 against 3"
+    assert lesions(tmp_path, (2, 3), (8, 8))[0]["verdict"] == "no evidence"
+
+
+def test_the_value_less_its_control_is_tested_too(tmp_path):
+    rng = np.random.default_rng(0)
+    for group, draw in {"a": rng.random, "b": rng.standard_exponential}.items():
+        (tmp_path / group).mkdir()
+        for number in range(8):
+            np.save(tmp_path / group / f"{number}", draw((40, 40)))
+    rows = tg.measure_files(tmp_path, "dispersion", shuffled=True)
+    before = [dict(row) for row in rows]
+    verdicts = {test["column"]: test["verdict"] for test in tg.compare_groups(rows).tests}
+    assert verdicts == {"value": "different", "value - shuffled": "no evidence"}
+    assert rows == before

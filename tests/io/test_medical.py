@@ -77,7 +77,8 @@ def test_nifti_slices(tmp_path, kind, name):
 
 def test_without_the_extra_the_message_says_how_to_install_it(tmp_path, monkeypatch):
     path = save(dicom(VOLUME[0]), tmp_path / "a.dcm")
-    monkeypatch.delitem(sys.modules, "texgauge.io.readers.dicom", raising=False)
+    for name in [name for name in sys.modules if name.startswith("texgauge.io.readers.dicom")]:
+        monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "pydicom", None)
     with pytest.raises(ValueError, match=r"pip install 'texgauge\[medical\]'"):
         tg.read_image(path)

@@ -52,8 +52,8 @@ class Ledger:
         """Find the whole pages of an earlier run that `place` still wants. Changes nothing."""
         if not (self._resume and self.path.exists()):
             return
-        alike = ("file", "page", "stamp")
-        pages = groupby(self._earlier(), lambda found: [found[0][name] for name in alike])
+        alike = ("file", "page", "first_page", "stamp")
+        pages = groupby(self._earlier(), lambda found: [found[0].get(name) for name in alike])
         for _, group in pages:
             rows, starts, stops = zip(*group, strict=True)
             key = place(rows[0])

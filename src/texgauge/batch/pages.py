@@ -32,6 +32,11 @@ class PageWork(ABC, Generic[Answer]):
         """How files are opened; see `ImageFile`."""
         return False
 
+    @property
+    def reads_stacks(self) -> bool:
+        """Whether an answer reads further pages of its file."""
+        return False
+
     def pages(self, file: ImageFile) -> Sequence[int]:
         """The pages to work on, at least one."""
         return range(file.pages)
@@ -121,9 +126,12 @@ class _PageTask:
                     page = Page(file.read(item.page), file, item.blamed)
                 except OSError as error:
                     raise UnreadableError(str(error)) from error
-                if item.pages == 1 or item.page == file.pages - 1:
+                last = item.pages == 1 or item.page == file.pages - 1
+                if last and not self.work.reads_stacks:
                     _recent.close()
                 answer = self.work.answer(item.entry, page)
+                if last:
+                    _recent.close()
             except (UnreadableError, BadMaskError, SettingError, MemoryError) as error:
                 status = _STATUSES.get(type(error), "unreadable")
                 cause = "not enough memory" if isinstance(error, MemoryError) else str(error)

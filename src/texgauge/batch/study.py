@@ -42,6 +42,10 @@ class Job(PageWork[list[Row]]):
         """The column ``mask``, which tells apart the rows of an image that has several masks."""
         return None
 
+    def page_of(self, row: Row) -> int:
+        """The page that a row is the answer for, also if its cell is empty."""
+        return int(row["page"])
+
 
 @dataclass(frozen=True)
 class Study:
@@ -117,10 +121,9 @@ class Study:
 
     def rows_of(self, entry: Entry, finished: Finished) -> list[Row]:
         """A page's answer with every column."""
-        blank = dict.fromkeys(self.columns)
+        blank = dict.fromkeys(self.columns) | {"page": finished.page}
         shared = {
             "file": entry.shown,
-            "page": finished.page,
             "version": __version__,
             "pages": finished.pages,
             "page_rows": len(finished.answer),
@@ -159,7 +162,7 @@ class Study:
             elif entry.mask_problem or (entry.mask and not os.path.exists(entry.mask)):
                 missing.add(f"the mask of {name}")
             elif row["stamp"] == digest(stamps_of(entry)):
-                return own[0], row["page"]
+                return own[0], self.job.page_of(row)
             return None
 
         ledger.recover(place)

@@ -10,6 +10,7 @@ from texgauge.cli.measures import (
     Channel,
     InvertMask,
     ResampleMask,
+    Volume,
     typed_options,
     with_measure_flags,
 )
@@ -20,12 +21,14 @@ app = shared.new_app()
 _ON_TERMINAL = (
     "file",
     "page",
+    "series",
     "channel",
     "region",
     "measure",
     "scale",
     "value",
     "dequantized",
+    "shuffled",
     "status",
 )
 
@@ -48,6 +51,11 @@ def entropy(
     output: shared.Table = None,
     report: Annotated[Path | None, typer.Option(help="Also write this HTML page.")] = None,
     channel: Channel = None,
+    volume: Volume = False,
+    shuffled: Annotated[
+        bool,
+        typer.Option("--shuffled", help="Also measure the values in random order, as a control."),
+    ] = False,
     scales: Annotated[int, typer.Option(help="Measure block means of side 1 to this.")] = 1,
     refined: Annotated[
         bool, typer.Option("--refined", help="Pool the counts over block offsets.")
@@ -61,7 +69,7 @@ def entropy(
     invert_mask: InvertMask = False,
     resample_mask: ResampleMask = False,
     labels: Annotated[
-        bool, _region("--labels", "Each value or color of a mask is a region.")
+        bool, _region("--labels", "Each value, color or segment of a mask is a region.")
     ] = False,
     patch: Annotated[int | None, _region("Average over squares of this side.")] = None,
     erode: Annotated[int, _region("Drop this many pixels of each region's rim.")] = 0,
@@ -94,6 +102,8 @@ def entropy(
         output=output,
         report=report,
         channel=channel,
+        volume=volume,
+        shuffled=shuffled,
         scales=scales,
         refined=refined,
         mask=mask,

@@ -12,6 +12,7 @@ app = shared.new_app()
 _LISTED = 20
 _ON_TERMINAL = (
     "measure",
+    "column",
     "channel",
     "scale",
     "region",

@@ -10,6 +10,7 @@ from texgauge.cli.measures import (
     Channel,
     InvertMask,
     ResampleMask,
+    Volume,
     numbers,
     typed_options,
     with_measure_flags,
@@ -26,11 +27,13 @@ def map_command(
     output: Annotated[
         list[Path],
         typer.Option(
-            "--output", "-o", help=".tif or .npy for numbers, .png for a figure; repeatable."
+            "--output",
+            "-o",
+            help=".tif, .npy or .nii.gz for numbers; .png, .svg or .pdf for a figure. Repeatable.",
         ),
     ],
     measure: Annotated[str, typer.Option(help=f"One of {', '.join(MEASURES)}.")] = "distribution",
-    window: Annotated[str, typer.Option(help="Side of the window, or ROWS,COLS.")] = "32",
+    window: Annotated[str, typer.Option(help="Side of the window, or [SLICES,]ROWS,COLS.")] = "32",
     step: Annotated[str, typer.Option(help="Pixels from one window to the next.")] = "1",
     keep_range: Annotated[
         bool,
@@ -43,6 +46,7 @@ def map_command(
     resample_mask: ResampleMask = False,
     page: Annotated[int | None, typer.Option(help="The page of a stack, from 0.")] = None,
     channel: Channel = None,
+    volume: Volume = False,
     threads: shared.Threads = None,
     overwrite: shared.Overwrite = False,
     **options: Any,
@@ -50,7 +54,7 @@ def map_command(
     """Show where in an image the irregularity lies."""
     import numpy as np
 
-    from texgauge.runs.entropy import map_file
+    from texgauge.runs.maps import map_file
 
     with shared.following_progress("Mapping"):
         values = map_file(
@@ -62,6 +66,7 @@ def map_command(
             keep_range=keep_range,
             page=page,
             channel=channel,
+            volume=volume,
             mask=mask,
             invert_mask=invert_mask,
             resample_mask=resample_mask,

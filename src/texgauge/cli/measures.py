@@ -7,8 +7,8 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from texgauge.core.channels import CHANNELS
-from texgauge.core.checks import as_shape
 from texgauge.core.limits import MAX_M
+from texgauge.entropy.counting.blocks import as_sides
 from texgauge.entropy.registry import MEASURES, all_options, option_kinds
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -17,8 +17,15 @@ Channel = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="A channel's name, its number from 0, or each. Of a photograph: "
-        f"{', '.join(CHANNELS)}. By default every channel of a file, and a photograph's gray.",
+        help="A channel's name, its number from 0, each, or joint for all in one template. "
+        f"Of a photograph: {', '.join(CHANNELS)}. By default every channel of a file, and a "
+        "photograph's gray.",
+    ),
+]
+Volume = Annotated[
+    bool,
+    typer.Option(
+        "--volume", help="Take the slices of a file, or of a DICOM folder, as one volume."
     ),
 ]
 InvertMask = Annotated[
@@ -38,12 +45,12 @@ ResampleMask = Annotated[
 
 
 def numbers(text: str, kind: type = int) -> Any:
-    """One number, or two as ``2,3`` or ``2x3``."""
+    """One number, or several as ``2,3`` or ``2x3``."""
     try:
         parts = [kind(part) for part in text.lower().replace("x", " ").replace(",", " ").split()]
     except ValueError:
         wanted = "whole number" if kind is int else "number"
-        raise ValueError(f"cannot read {text!r}; write one {wanted}, or two as 2,3") from None
+        raise ValueError(f"cannot read {text!r}; write one {wanted}, or several as 2,3") from None
     return parts[0] if len(parts) == 1 else tuple(parts)
 
 
@@ -85,7 +92,7 @@ def typed_options(options: dict[str, Any]) -> dict[str, Any]:
         for name, value in options.items()
         if value is not None
     }
-    as_shape(settings.get("m", 1), "m", MAX_M)  # refused at once, not file by file
+    as_sides(settings.get("m", 1), "m", MAX_M)  # refused at once, not file by file
     return settings
 
 

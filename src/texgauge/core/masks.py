@@ -25,6 +25,19 @@ def as_mask(mask: Any, shape: Sequence[int] | None = None) -> Array:
     return np.asarray(height > height.max() / 2 if is_soft(height) else height != 0)
 
 
+def as_volume_mask(mask: Any, shape: Sequence[int]) -> Array:
+    """`as_mask` for a volume. The mask of one slice serves all."""
+    values = as_array(mask)
+    if values.shape == tuple(shape[1:]):
+        return np.broadcast_to(as_mask(mask), shape)
+    if values.shape != tuple(shape):
+        raise ValueError(
+            f"the mask has shape {values.shape} and the volume {tuple(shape)}; make them equal"
+        )
+    height = strength(values.reshape(-1, shape[-1])).reshape(shape)
+    return np.asarray(height > height.max() / 2 if is_soft(height) else height != 0)
+
+
 def is_color(pixels: Array, color: Any) -> Array:
     """Where gray or color pixels have this value."""
     same = np.asarray(pixels) == (color if pixels.ndim == 3 else np.ravel(color)[0])
@@ -47,6 +60,10 @@ def is_soft(height: Array) -> bool:
     Labels are not: their values fill areas. Nor is an image that was set to zero outside a
     region: it has no plateau, or it drops to zero at once and has texture within.
     """
+    if (
+        height.ndim == 3 and height.dtype != bool and height.size
+    ):  # a volume goes by its fullest slice
+        height = height[height.sum(axis=(1, 2)).argmax()]
     if height.dtype == bool or min(height.shape) < 3 or (peak := height.max()) <= 0:
         return False
     upper = height > peak / 2

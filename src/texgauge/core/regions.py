@@ -8,7 +8,11 @@ from texgauge.core.types import Array, Box
 
 
 def bounding_box(inside: Array) -> Box:
-    """The smallest rectangle around a region that is not empty."""
+    """The smallest box around a region that is not empty: a slice for each axis."""
+    if inside.ndim > 2:
+        used = np.flatnonzero(inside.reshape(len(inside), -1).any(axis=1))
+        first = slice(int(used[0]), int(used[-1]) + 1)
+        return first, *bounding_box(np.asarray(inside[first].any(axis=0)))
     rows, cols = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
     return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(cols[0]), int(cols[-1]) + 1)
 
@@ -18,13 +22,13 @@ def eroded(inside: Array, rim: int) -> Array:
     from scipy import ndimage
 
     out = np.empty_like(inside)
-    padded = np.pad(inside, 1)
-    height = max(2**22 // inside.shape[1], 4 * rim)  # in bands, as the transform takes much memory
+    padded, within = np.pad(inside, 1), [slice(1, -1)] * (inside.ndim - 1)
+    height = max(2**22 // inside[0].size, 4 * rim)  # in bands, as the transform takes much memory
     for top in range(0, len(inside), height):
         first = max(top - rim, 0)
         distance = ndimage.distance_transform_edt(padded[first : top + height + rim + 2])
         band = out[top : top + height]
-        band[:] = distance[top - first + 1 :][: len(band), 1:-1] > rim
+        band[:] = distance[top - first + 1 :][: len(band), *within] > rim
     return out
 
 
@@ -32,12 +36,16 @@ def area_means(values: Array, shape: Sequence[int]) -> Array:
     """Resample to a smaller `shape`; each new pixel is the mean of the area that it covers."""
     from skimage.transform import resize_local_mean
 
+    if values.ndim > 2 and values.shape[-2:] != tuple(
+        shape[-2:]
+    ):  # not all of it in floats at once
+        values = np.array([area_means(part, (*part.shape[:-2], *shape[-2:])) for part in values])
     return np.asarray(resize_local_mean(values.astype(np.float64), shape, preserve_range=True))
 
 
 def patch_boxes(inside: Array, side: int) -> list[Box]:
     """Squares that lie wholly inside and do not overlap, placed greedily in row order."""
-    boxes = []
+    boxes: list[Box] = []
     free = np.zeros(inside.shape[1], np.int64)  # how far up each column is inside and unused
     for row, line in enumerate(inside, 1):
         free = (free + 1) * line
@@ -69,7 +77,7 @@ def convex_hull(part: Array) -> Array:
 
 
 def shrunk(
-    box: Box, inside: Array, shape: Sequence[int], smaller: Sequence[int]
+    box: Sequence[slice], inside: Array, shape: Sequence[int], smaller: Sequence[int]
 ) -> tuple[Box, Array]:
     """A region of an image that `area_means` resamples: the new pixels that lie wholly in it."""
     parts = []
@@ -81,7 +89,7 @@ def shrunk(
         gaps = np.insert(np.cumsum(~inside, axis, np.int32), 0, 0, axis)
         inside = gaps.take(high, axis) == gaps.take(low, axis)
         parts.append(slice(first, first + len(low)))
-    return (parts[0], parts[1]), inside
+    return tuple(parts), inside
 
 
 def occupied_lines(inside: Array, gap: int) -> tuple[Array, ...]:

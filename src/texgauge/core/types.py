@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
-Box: TypeAlias = tuple[slice, slice]
+Box: TypeAlias = tuple[slice, ...]
 Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Seed: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
 PathName: TypeAlias = str | PathLike[str]

@@ -6,6 +6,7 @@ from texgauge.core.types import Row
 from texgauge.demo.calibration import quick_calibration
 from texgauge.demo.inspection import inspection_demo
 from texgauge.entropy.maps.mapping import all_maps
+from texgauge.entropy.maps.placing import Panel
 from texgauge.entropy.registry import configured, measure
 from texgauge.papers.photographs import built_in
 from texgauge.report.maps import map_figure
@@ -35,7 +36,13 @@ def _irregularity() -> Part:
         )
     photograph, window, step = built_in("camera")[::2, ::2], (16, 16), (2, 2)
     maps = all_maps(photograph, configured("distribution"), window, step, keep_range=True)
-    figure = map_figure([("camera", photograph, maps)], window, step, "distribution")
+    figure = map_figure(
+        "camera",
+        [Panel("gray", photograph, None, (None,) * 3, None, False, maps)],
+        window,
+        step,
+        "distribution",
+    )
     return Part(
         "Measure irregularity",
         "Entropies of 100 × 100 patches of scikit-image's photographs. The published distribution "

@@ -1,5 +1,6 @@
 """What all measures share: their common settings, and the way from an image to a result."""
 
+import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
@@ -11,19 +12,21 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 
 from texgauge.core import limits
-from texgauge.core.checks import as_flag, as_int, as_shape
-from texgauge.core.errors import SettingError
+from texgauge.core.checks import as_flag, as_int
 from texgauge.core.executors import splitting
 from texgauge.core.regions import bounding_box
 from texgauge.core.threads import limited
 from texgauge.core.types import Array
+from texgauge.entropy.counting import blocks
 from texgauge.entropy.counting.tallies import Tally, pooled
 from texgauge.entropy.counting.templates import Templates
+from texgauge.entropy.drawing import mean_of_draws
 from texgauge.entropy.field import Field
 from texgauge.entropy.maps.windows import Windows
 from texgauge.entropy.options import as_base, as_range, option
-from texgauge.entropy.preparing import as_image, prepare
+from texgauge.entropy.preparing import as_channels, as_image, prepare
 from texgauge.entropy.result import Result, Undefined, UndefinedEntropyWarning
+from texgauge.entropy.shuffling import shuffle, with_control
 
 _PLAIN = frozenset((int, float, str, bool, type(None)))
 _OF_THE_SPECIMEN = ("gray_steps", "source_levels", "bulk_share")
@@ -46,7 +49,9 @@ class Measure(ABC):
     #: The entries of `reports` for which stray pixels are always outside the region.
     robust: ClassVar[tuple[str, ...]] = ()
 
-    m: tuple[int, int] = option(2, as_shape, tuple, "Template size: one number, or ROWS,COLS.")
+    m: tuple[int, ...] = option(
+        2, blocks.as_sides, tuple, "Template size: one number, ROWS,COLS, or SLICES,ROWS,COLS."
+    )
     delay: int = option(1, as_int, int, "Spacing of the pixels in a template.")
     base: float = option(math.e, as_base, float, "Base of the logarithm.")
     levels: int | None = option(
@@ -59,6 +64,9 @@ class Measure(ABC):
         None, as_range, tuple, "Clip to LOW,HIGH and take that as the range."
     )
     drop_strays: bool = option(False, as_flag, bool, "Leave out hot and dead pixels.")
+    templates: int | None = option(
+        None, partial(as_int, low=2), int, "Average over draws of this many templates."
+    )
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -113,17 +121,28 @@ class Measure(ABC):
         return None
 
     def fits(self, shape: tuple[int, ...]) -> bool:
-        """Whether a template fits in an image of this shape; if so, `m` has a limit."""
-        if any(
-            (m + self.enlarged - 1) * self.delay >= side
-            for m, side in zip(self.m, shape, strict=True)
-        ):
+        """Whether a template fits in a field of this shape; if so, `m` has a limit."""
+        if any(map(int.__gt__, blocks.extent(self.m, self.delay, self.enlarged), shape)):
             return False
-        if max(self.m) > limits.MAX_M:
-            raise SettingError(f"m={max(self.m)} is past the limit; use {limits.MAX_M} or less")
+        blocks.check_size(self.m)
         return True
 
-    def templates(self, field: Field) -> Templates:
+    def joined(self, channels: int) -> Self:
+        """The measure for fields of ``(channels, slices, rows, cols)``; see `blocks`."""
+        joined = copy.copy(self)
+        object.__setattr__(joined, "m", (channels, *(1, *self.m)[-3:]))
+        return joined
+
+    def read(
+        self, image: ArrayLike, mask: ArrayLike | None, channel_axis: int | None = None
+    ) -> tuple[Self, Array, Array | None]:
+        """A caller's image as checked pixels and what is inside, and the measure that fits them."""
+        if channel_axis is None:
+            return self, *as_image(image, mask, len(self.m))
+        pixels, inside = as_channels(image, mask, len(self.m), channel_axis)
+        return self.joined(len(pixels)), pixels, inside
+
+    def templates_of(self, field: Field) -> Templates:
         field = field.quantized(self.levels) if self.levels else field
         return Templates(field, self.m, self.delay, self.enlarged)
 
@@ -158,13 +177,19 @@ class Measure(ABC):
         threads: int | None = None,
         executor: Any = None,
         *,
+        channel_axis: int | None = None,
+        shuffled: bool = False,
         complete: bool = True,
     ) -> Result:
         if threads is not None or executor is not None:
             with limited(threads), splitting(executor):
-                return self.of_image(image, mask, complete=complete)
-        field = self.field(*as_image(image, mask), complete=complete)
-        return self.of_fields([field], complete=complete)
+                return self.of_image(
+                    image, mask, channel_axis=channel_axis, shuffled=shuffled, complete=complete
+                )
+        own, pixels, inside = self.read(image, mask, channel_axis)
+        field = own.field(pixels, inside, complete=complete)
+        result = own.of_fields([field], complete=complete)
+        return with_control(result, own.of_fields([shuffle(field)])) if shuffled else result
 
     def of_fields(self, given: Sequence[Field | None], *, complete: bool = True) -> Result:
         """The result for one field, or for the pooled counts of several that share a ruler.
@@ -203,7 +228,7 @@ class Measure(ABC):
         if not found:
             message = "the region is empty; check the mask"
             return Result(math.nan, "empty_region", message=message, details=details)
-        sets = [self.templates(field) for field in found if self.fits(field.values.shape)]
+        sets = [self.templates_of(field) for field in found if self.fits(field.values.shape)]
         windows = max([each.count for each in sets], default=0)
         first, used, remark = sets[0].field if sets else found[0], 0, ""
         if complete:
@@ -212,8 +237,18 @@ class Measure(ABC):
             details["gray_step"] = float(first.ruler.step) if first.top else math.nan
             if details["bulk_share"] < 0.5 and self.uses_range and self.value_range is None:
                 remark = "a few pixels set the range; mask them, or set value_range"
-        if lack := self.shortage(windows):
+        if self.templates and windows < self.templates:
+            few = f"only {windows:,} template(s) fit; use fewer templates, or a larger region"
+            return Result(math.nan, "too_small", math.nan, windows, used, few, details)
+        if lack := self.shortage(self.templates or windows):
             return Result(math.nan, "too_small", math.nan, windows, used, lack, details)
+        if self.templates:
+            whole = [
+                Templates(f, self.m, self.delay, self.enlarged)
+                for f in found
+                if self.fits(f.values.shape)
+            ]
+            return mean_of_draws(self, whole, details, remark)
         for each in sets:
             each.complete = complete
         tally = pooled([self.tally(each) for each in sets if each.count > 1])
@@ -224,9 +259,15 @@ class Measure(ABC):
         status = "ok" if tally.error is None else "estimated"
         return Result(value, status, tally.error or 0.0, windows, used, remark, details)
 
-    def value(self, image: ArrayLike, mask: ArrayLike | None, threads: int | None) -> float:
+    def value(
+        self,
+        image: ArrayLike,
+        mask: ArrayLike | None,
+        threads: int | None,
+        channel_axis: int | None = None,
+    ) -> float:
         """The value alone, with a warning where there is none."""
-        result = self.of_image(image, mask, threads, complete=False)
+        result = self.of_image(image, mask, threads, channel_axis=channel_axis, complete=False)
         if math.isnan(result.value):
             warnings.warn(
                 f"{result.status}: {result.message}", UndefinedEntropyWarning, stacklevel=3

@@ -3,8 +3,8 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
-from functools import cached_property
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 from texgauge.batch.pages import FAILURES
@@ -13,16 +13,19 @@ from texgauge.core import progress
 from texgauge.core.checks import as_flag, as_int, as_real
 from texgauge.core.text import as_flags, as_read_back
 from texgauge.core.types import PathName, Row
-from texgauge.entropy.areas import Areas
+from texgauge.entropy.areas import Areas, resampled_shape
 from texgauge.entropy.base import Measure
 from texgauge.entropy.multiscale import check_scales
 from texgauge.entropy.regions import RegionMeasures
 from texgauge.entropy.registry import MEASURES, configured_all, option_kinds
 from texgauge.entropy.result import Result
-from texgauge.io.channels import View, as_channel, chosen_pages, whereabouts
+from texgauge.entropy.shuffling import CONTROLS
+from texgauge.io.channels import JOINT, View, as_channel, chosen_pages, whereabouts
 from texgauge.io.finding import Entry
 from texgauge.io.images import ImageFile
+from texgauge.io.masks.regions import Regions, read_regions
 from texgauge.io.source import Page, mask_of
+from texgauge.io.stacks import Stack, stacks_of
 from texgauge.io.tables.rows import Columns
 
 _RESULT_COLUMNS = {
@@ -40,6 +43,7 @@ _RESULT_COLUMNS = {
     "time": int,
     "slice": int,
     "measured_share": float,
+    **dict.fromkeys(CONTROLS, float),
 }
 _PAGE_COLUMNS = {
     "range_low": float,
@@ -56,6 +60,7 @@ _PAGE_COLUMNS = {
     "row_spacing": float,
     "col_spacing": float,
     "slice_spacing": float,
+    "first_page": int,
     "source": str,
     "flags": str,
 }
@@ -69,6 +74,7 @@ _JOB_COLUMNS = {
     "spacing": float,
     "keep_range": bool,
     "refined": bool,
+    "volume": bool,
 }
 
 
@@ -90,6 +96,8 @@ class EntropyJob(Job):
     erode: int = 0
     spacing: float | None = None
     keep_range: bool = False
+    volume: bool = False
+    shuffled: bool = False
     #: The same settings on the command line, so that `groups` can say how to measure again.
     flags: str = ""
 
@@ -107,6 +115,11 @@ class EntropyJob(Job):
                 for f in fields(each)
                 if (v := getattr(each, f.name)) != f.default and f.name in options
             }
+        # Three sides declare a volume, and on a volume two are those of a flat template.
+        if any(len(each.m) == 3 for each in measures.values()):
+            own["volume"] = True
+        elif own.get("volume"):
+            measures = {name: replace(each, m=(1, *each.m)) for name, each in measures.items()}
         own["flags"] = as_flags({"measure": ",".join(measures), **typed})
         own |= {n: os.path.abspath(own[n]) for n in ("mask", "masks", "manifest") if own.get(n)}
         own["channel"] = as_channel(own.get("channel"))
@@ -116,6 +129,10 @@ class EntropyJob(Job):
         for measure in self.measures.values():
             check_scales(measure, self.scales, self.refined)
         as_int(self.erode, "erode", 0)
+        for name in ("volume", "shuffled"):
+            as_flag(getattr(self, name), name)
+        if self.patch and self._cubes:
+            raise ValueError("patches are flat; for templates that span slices, use templates=N")
         if self.patch is not None:
             as_int(self.patch, "patch", 2)
         if self.spacing is not None:
@@ -144,30 +161,79 @@ class EntropyJob(Job):
         start = os.path.dirname(self.manifest or entry.mask)
         return as_read_back(entry.mask.removeprefix(os.path.join(start, "")))
 
+    @property
+    def reads_stacks(self) -> bool:
+        return self.volume or self.channel == JOINT
+
     def pages(self, file: ImageFile) -> Sequence[int]:
-        return chosen_pages(file, self.channel)
+        return [*self._stacks(file)] if self.reads_stacks else chosen_pages(file, self.channel)
+
+    def page_of(self, row: Row) -> int:
+        return int(row["first_page" if row["page"] is None else "page"])
 
     def areas(self, entry: Entry, page: Page) -> Iterator[tuple[View, Areas]]:
-        """Each chosen channel of a page, with its regions."""
-        views = list(page.views(self.channel))
-        regions = page.regions(
-            mask_of(entry), labels=self.labels, invert=self.invert_mask, resample=self.resample_mask
+        """Each chosen channel of a page, or of the stack that it begins, with its regions."""
+        mask = mask_of(entry)
+        options = {
+            "labels": self.labels,
+            "invert": self.invert_mask,
+            "resample": self.resample_mask,
+        }
+        sizes = self._sizes(page)
+        if not self.reads_stacks:
+            views, regions = list(page.views(self.channel)), page.regions(mask, **options)
+            resampled = resampled_shape(page.shape, sizes[1:], self.spacing, False)
+            yield from (
+                (v, Areas(v.image, regions, page.shape, resampled, self.erode)) for v in views
+            )
+            return
+        assert page.file is not None
+        stack = replace(
+            self._stacks(page.file)[page.number]
+        )  # a copy, which takes its pixels along
+        stack.check()
+        resampled = resampled_shape(stack.shape, sizes, self.spacing, self._cubes)
+        regions = (
+            read_regions(mask, page.shape, page.file, stack.pages[0], **options)
+            if mask
+            else Regions()
         )
-        for view in views:
-            yield view, Areas(view.image, regions, page.picture.spacing, self.spacing, self.erode)
+        # Only what the regions cover is read, unless all of it decides the grid to resample to.
+        box = regions.box if mask and resampled == stack.shape else (slice(None),) * 3
+        corner = tuple(part.start or 0 for part in box)
+        for view in stack.views(box):
+            yield view, Areas(view.image, regions, stack.shape, resampled, self.erode, corner)
+
+    def _stacks(self, file: ImageFile) -> dict[int, Stack]:
+        return file.once(
+            (self.channel, self.volume), partial(stacks_of, file, self.channel, self.volume)
+        )
+
+    @property
+    def _cubes(self) -> bool:
+        """Whether templates span several slices."""
+        return any(measure.m[:-2] > (1,) for measure in self.measures.values())
+
+    def _sizes(self, page: Page) -> list[float | None]:
+        """Millimeters between slices, rows and columns, as far as the file tells."""
+        between = page.file and page.file.locate(page.number).series.slice_spacing
+        return [between or None, *(page.picture.spacing or (None, None))]
 
     def answer(self, entry: Entry, page: Page) -> list[Row]:
         rows, picture, channels = [], page.picture, list(self.areas(entry, page))
         excluded = picture.excluded is not None and picture.excluded.any()
         notes = [f"{picture.exclusion} is left out"] * bool(excluded)
-        within = RegionMeasures(self.measures, self.scales, self.refined, self.patch)
         for at, (view, areas) in enumerate(channels):
+            measures = self.measures
+            if view.channel == JOINT:
+                measures = {name: own.joined(len(view.image)) for name, own in measures.items()}
+            within = RegionMeasures(measures, self.scales, self.refined, self.patch, self.shuffled)
             shared = self._page_cells(entry, page) | {"channel": view.channel}
             whole = within.whole(areas) if self.keep_range else None
             count, regions = areas.each()
             for index, region in enumerate(regions):
                 with progress.step(at * count + index, len(channels) * count):
-                    sizes, found = within.measured(areas.pixels, region, whole)
+                    sizes, found = within.measured(areas, region, whole)
                 cells = shared | sizes | {"region": region.name}
                 remarks = [region.note, view.note, *notes]
                 rows += [
@@ -188,11 +254,15 @@ class EntropyJob(Job):
         cells: Row = {"mask": self.mask_cell(entry), "source": entry.source, "flags": self.flags}
         if page is None or page.file is None:
             return cells
-        spacing = page.picture.spacing
-        spacing = (self.spacing, self.spacing) if spacing and self.spacing else spacing
-        cells |= zip(("row_spacing", "col_spacing"), spacing or (), strict=False)
-        cells["slice_spacing"] = page.file.locate(page.number).series.slice_spacing
-        return cells | whereabouts(page.file, page.number)
+        between, *within = self._sizes(page)
+        if self.spacing and all(within):
+            within = [self.spacing] * 2
+            between = max(between, self.spacing) if between and self.volume else between
+        cells |= {"slice_spacing": between, "row_spacing": within[0], "col_spacing": within[1]}
+        cells |= whereabouts(page.file, page.number)
+        return cells | (
+            {"page": None, "slice": None, "first_page": page.number} if self.volume else {}
+        )
 
     @cached_property
     def _setting_cells(self) -> dict[str, Row]:
@@ -230,5 +300,5 @@ def _column(option: str) -> str:
 
 def _cell(option: str, value: Any) -> Any:
     if isinstance(value, tuple):
-        return "{}x{}".format(*value) if option == "m" else "[{}, {}]".format(*value)
+        return "x".join(map(str, value)) if option == "m" else "[{}, {}]".format(*value)
     return value

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from itertools import product
@@ -16,8 +17,8 @@ from texgauge.core.limits import MAX_SCALES
 from texgauge.core.threads import limited
 from texgauge.core.types import Array
 from texgauge.entropy.base import Measure
+from texgauge.entropy.counting.blocks import extending
 from texgauge.entropy.field import Field, derive
-from texgauge.entropy.preparing import as_image
 from texgauge.entropy.registry import configured
 from texgauge.entropy.result import Result, UndefinedEntropyWarning
 
@@ -29,6 +30,7 @@ def multiscale_entropy(
     scales: int = 5,
     refined: bool = False,
     mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
     threads: int | None = None,
     **options: Any,
 ) -> Array:
@@ -37,18 +39,19 @@ def multiscale_entropy(
     Scale s measures the means of the s × s blocks of the gray `image`, keeping the range, mean and
     deviation (so the tolerance) of scale 1. `refined` pools the counts over all s² placements of
     the blocks, which is steadier and less often undefined. Block means have finer levels than
-    pixels, which raises distribution entropy unless it is dequantized or ``levels`` is set.
+    pixels, which raises distribution entropy unless it is dequantized or ``levels`` is set. In a
+    volume, the blocks are cubes if the templates span several slices.
 
     >>> from skimage.data import grass
     >>> multiscale_entropy(grass()[:100, :100], "sample", scales=2).round(3).tolist()
     [4.423, 5.587]
     """
-    chosen = configured(measure, **options)
+    chosen, pixels, inside = configured(measure, **options).read(image, mask, channel_axis)
     check_scales(chosen, scales, refined)
     with limited(threads):
         results = by_scale(
             chosen,
-            chosen.field(*as_image(image, mask), complete=False),
+            chosen.field(pixels, inside, complete=False),
             scales,
             refined,
             complete=False,
@@ -77,39 +80,44 @@ def by_scale(
             if pinned is None or scale == 1:
                 results.append(measure.of_fields([field], complete=complete))
                 continue
-            corners = product(range(scale if refined else 1), repeat=2)
-            coarse = [_with_clean(pinned, scale, corner) for corner in corners]
+            sides = [scale if own else 1 for own in extending(measure.m)]
+            corners = product(*(range(side if refined else 1) for side in sides))
+            coarse = [_with_clean(pinned, sides, corner) for corner in corners]
             if any(coarse):
                 results.append(measure.of_fields(coarse, complete=complete))
             else:
-                message = f"no block of {scale} × {scale} fits; use fewer scales or a larger region"
+                block = " × ".join(str(side) for side in sides if side > 1)
+                message = f"no block of {block} fits; use fewer scales or a larger region"
                 results.append(Result(math.nan, "too_small", message=message))
     return results
 
 
-def _with_clean(field: Field, scale: int, corner: tuple[int, ...]) -> Field | None:
+def _with_clean(field: Field, sides: Sequence[int], corner: Sequence[int]) -> Field | None:
     """Stray pixels are those of scale 1, since a block's mean would hide them."""
     coarse, clean = (
-        _coarse(field, scale, corner),
-        field.clean and _coarse(field.clean, scale, corner),
+        _coarse(field, sides, corner),
+        field.clean and _coarse(field.clean, sides, corner),
     )
     return replace(coarse, clean=clean) if coarse and clean else coarse
 
 
-def _coarse(field: Field, scale: int, corner: tuple[int, ...]) -> Field | None:
+def _coarse(field: Field, sides: Sequence[int], corner: Sequence[int]) -> Field | None:
     """Block sums, which stay in integers; a block counts if all its pixels do."""
 
     def sums(values: Array, dtype: Any) -> Array:
-        values = values[corner[0] :, corner[1] :]
-        rows, cols = (side // scale for side in values.shape)
-        blocks = values[: rows * scale, : cols * scale].reshape(rows, scale, cols * scale)
-        lines = blocks.sum(axis=1, dtype=dtype)
-        return np.asarray(sum(lines[:, shift::scale] for shift in range(scale)))
+        for axis, (side, start) in enumerate(zip(sides, corner, strict=True)):
+            lines = np.moveaxis(values, axis, 0)[start:]
+            stop = len(lines) // side * side
+            total = lines[:stop:side].astype(dtype) if side > 1 else lines
+            for shift in range(1, side):
+                total += lines[shift:stop:side]
+            values = np.moveaxis(total, 0, axis)
+        return np.ascontiguousarray(values)
 
-    area = scale * scale
+    area = math.prod(sides)
     inside = None if field.inside is None else sums(field.inside, np.uint32) == area
     if field.discrete and field.top * area < 2**64:
-        dtype = np.min_scalar_type(field.top * area)
+        dtype = np.promote_types(np.min_scalar_type(field.top * area), field.values.dtype)
         return derive(sums(field.values, dtype), inside, field.ruler.moved(0, Fraction(1, area)))
     unit = 2**64 if field.discrete else 1
     return derive(sums(field.values, float) / (area * unit), inside, field.ruler.moved(0, unit))

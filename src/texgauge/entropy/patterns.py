@@ -60,7 +60,7 @@ class PatternMeasure(Measure):
 
     def sliding_map(self, field: Field, windows: Windows) -> dict[str, Array]:
         """The map for patterns that do not depend on the window, by updating their counts."""
-        templates = self.templates(field)
+        templates = self.templates_of(field)
         codes = np.concatenate(
             map_blocks(lambda band: self._codes(templates, *band), _bands(templates))
         )
@@ -83,11 +83,11 @@ class PatternMeasure(Measure):
 
     def _codes(self, templates: Templates, first: int, stop: int) -> Array:
         """One number per position in these rows; a string of bytes where 64 bits are too few."""
-        field = templates.field
-        pixels = field.values[first : stop + len(field.values) - templates.grid[0]]
         words: list[Array] = []
         room = 2**64
-        for digit, radix in self.digits(field, pixels, templates.views):
+        for digit, radix in self.digits(
+            templates.field, templates.band(first, stop), templates.views
+        ):
             if room * radix >= 2**64:
                 words.append(digit)
                 room = radix

@@ -8,22 +8,34 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge.core.arrays import as_array, as_numbers
+from texgauge.core.checks import as_int
 from texgauge.core.limits import check_pixels
-from texgauge.core.masks import as_mask
+from texgauge.core.masks import as_mask, as_volume_mask
 from texgauge.core.types import Array
 from texgauge.entropy import kernels
 from texgauge.entropy.field import Field, Number, Ruler, exact, filled, level_type, reduced
 
 
-def as_image(image: ArrayLike, mask: ArrayLike | None = None) -> tuple[Array, Array | None]:
-    """Check an image and a mask; returns the pixels, and what is inside or `None` for all."""
+def as_image(
+    image: ArrayLike, mask: ArrayLike | None = None, axes: int = 2
+) -> tuple[Array, Array | None]:
+    """Check an image, or with three `axes` a volume, and its mask.
+
+    Returns the pixels, and what is inside or `None` for all.
+    """
     image = as_array(image)
     pixels = as_numbers(image)
-    if pixels.ndim != 2:
-        remedy = "convert color with to_gray, or take one page" if pixels.ndim > 2 else "reshape it"
-        raise ValueError(f"the image has shape {pixels.shape}, not (rows, cols); {remedy}")
+    if pixels.ndim != axes:
+        wanted = "(rows, cols)" if axes == 2 else "(slices, rows, cols), as an m of three declares"
+        remedy = "reshape it"
+        if pixels.ndim > axes:
+            remedy = "convert color with to_gray, or join it with channel_axis"
+            remedy += "; for a volume, give m three numbers, as (1, 2, 2)" * (axes == 2)
+        raise ValueError(f"the image has shape {pixels.shape}, not {wanted}; {remedy}")
     check_pixels(*pixels.shape)
-    inside = None if mask is None else as_mask(mask, pixels.shape)
+    inside = (
+        None if mask is None else (as_mask if axes == 2 else as_volume_mask)(mask, pixels.shape)
+    )
     outside = [np.ma.getmaskarray(image)] if isinstance(image, np.ma.MaskedArray) else []
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         outside.append(np.isnan(pixels))
@@ -32,6 +44,25 @@ def as_image(image: ArrayLike, mask: ArrayLike | None = None) -> tuple[Array, Ar
     if outside and pixels.dtype.kind == "f" and np.isinf(pixels[inside]).any():
         raise ValueError("the image holds infinity; set those pixels to NaN, or mask them")
     return pixels, inside
+
+
+def as_channels(
+    image: ArrayLike, mask: ArrayLike | None, axes: int, channel_axis: int
+) -> tuple[Array, Array | None]:
+    """`as_image`, as ``(channels, slices, rows, cols)``. What any channel lacks is outside."""
+    image = as_array(image)
+    if image.ndim != axes + 1 or not image.size:
+        raise ValueError(
+            f"the image has shape {image.shape}; with channel_axis and an m of {axes} sides it "
+            f"needs {axes + 1} axes"
+        )
+    image = np.moveaxis(image, as_int(channel_axis, "channel_axis", -image.ndim, axes), 0)
+    shape = len(image), *(1, *image.shape[1:])[-3:]
+    check_pixels(*shape)
+    planes, insides = zip(*(as_image(plane, mask, axes) for plane in image), strict=True)
+    known = [inside for inside in insides if inside is not None]
+    inside = np.broadcast_to(np.all(known, axis=0), shape) if known else None
+    return np.reshape(planes, shape), inside
 
 
 def prepare(

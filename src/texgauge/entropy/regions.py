@@ -17,7 +17,8 @@ from texgauge.entropy.field import Field
 from texgauge.entropy.multiscale import by_scale
 from texgauge.entropy.patches import mean_result
 from texgauge.entropy.result import Result
-from texgauge.io.masks.regions import EVERYTHING, Region
+from texgauge.entropy.shuffling import shuffle, with_control
+from texgauge.io.masks.regions import Region
 
 
 @dataclass(frozen=True)
@@ -28,69 +29,69 @@ class RegionMeasures:
     scales: int
     refined: bool
     patch: int | None
+    shuffled: bool
 
     def whole(self, areas: Areas) -> Field | None:
         """All the regions as one field, whose range and deviation each of them then takes."""
-        field = self._any_measure.prepared(areas.pixels, areas.together())
+        field = self._any_measure.prepared(areas.pixels, _for(areas.pixels, areas.together()))
         return field and field.pinned()
 
     def measured(
-        self, pixels: Array, region: Region, whole: Field | None
+        self, areas: Areas, region: Region, whole: Field | None
     ) -> tuple[Row, dict[str, list[Result]]]:
         """The cells that describe the region, and each measure's result at each scale."""
-        values, inside = pixels[region.box], region.inside
-        area = values.size if inside is None else int(np.count_nonzero(inside))
-        box: Any = EVERYTHING
+        values, inside = areas.pixels[_spatial(region.box)], region.inside
+        shape = values.shape[-len(region.box) :]
+        area = math.prod(shape) if inside is None else int(np.count_nonzero(inside))
+        box: Any = None
         if inside is not None and area:
             scattered = self.scales == 1 and not self.patch and inside.size > 8 * area
-            box = (
-                occupied_lines(inside, self._any_measure.delay)
-                if scattered
-                else bounding_box(inside)
-            )
-            values, inside = values[box], np.ascontiguousarray(inside[box])
-        square = min(values.shape) if inside is None else kernels.grid.largest_square(inside)
+            if scattered and inside.ndim == 2:
+                box = occupied_lines(inside, self._any_measure.delay)
+            else:
+                box = bounding_box(inside)
+            values, inside = values[_spatial(box)], np.ascontiguousarray(inside[box])
         if whole is None:
-            field = self._any_measure.prepared(values, inside)
+            field = self._any_measure.prepared(values, _for(values, inside))
         else:
-            field = whole.part(_within(region.box, box), inside)
-        fields = (
-            self._patches(values, inside, field, whole is not None)
-            if self.patch and field
-            else [field]
-        )
-        found: dict[str, list[list[Result]]] = {name: [] for name in self.measures}
-        steps = len(found) * (max(area // self.patch**2, 1) if self.patch else 1)
-        for index, part in enumerate(fields):
-            for number, (name, measure) in enumerate(self.measures.items()):
-                with progress.step(index * len(found) + number, steps):
-                    found[name].append(by_scale(measure, part, self.scales, self.refined))
+            field = whole.part(_spatial(_within(region.box, box)), _for(values, inside))
+        cells: Row = {"largest_square": min(shape[-2:]) if inside is None else _square(inside)}
         if not (self.patch and field):
-            results = {name: own[0] for name, own in found.items()}
-        elif count := len(next(iter(found.values()))):
-            area = count * self.patch**2
-            results = {n: [*map(mean_result, zip(*own, strict=True))] for n, own in found.items()}
-        else:
-            message = f"no patch of {self.patch} × {self.patch} fits; use a smaller patch"
-            nothing = [Result(math.nan, "too_small", message=message)] * self.scales
-            area, results = 0, dict.fromkeys(found, nothing)
-        return {"measured_share": area / pixels.size, "largest_square": square}, results
+            return cells | {"measured_share": area / areas.size}, self._results(field)
+        boxes = _patch_boxes(np.ones(shape, bool) if inside is None else inside, self.patch)
+        found = []
+        for index, part in enumerate(self._patches(values, boxes, field, whole is not None)):
+            with progress.step(index, len(boxes)):
+                found.append(self._results(part))
+        message = f"no patch of {self.patch} × {self.patch} fits; use a smaller patch"
+        nothing = [Result(math.nan, "too_small", message=message)] * self.scales
+        results = {
+            name: [*map(mean_result, zip(*(own[name] for own in found), strict=True))] or nothing
+            for name in self.measures
+        }
+        return cells | {"measured_share": len(boxes) * self.patch**2 / areas.size}, results
+
+    def _results(self, field: Field | None) -> dict[str, list[Result]]:
+        control, found = shuffle(field) if self.shuffled else None, {}
+        for number, (name, measure) in enumerate(self.measures.items()):
+            with progress.step(number, len(self.measures)):
+                found[name] = by_scale(measure, field, self.scales, self.refined)
+                if control:
+                    controls = by_scale(measure, control, self.scales, self.refined)
+                    found[name] = [*map(with_control, found[name], controls)]
+        return found
 
     def _patches(
-        self, values: Array, inside: Array | None, field: Field, keep_range: bool
+        self, values: Array, boxes: list[Box], field: Field, keep_range: bool
     ) -> Iterator[Field | None]:
         """A patch may be too small to tell its stray pixels, so it takes those of the region."""
-        assert self.patch is not None
         kept = (field.clean or field).inside
-        for box in patch_boxes(
-            np.ones(values.shape, bool) if inside is None else inside, self.patch
-        ):
+        for box in map(_spatial, boxes):
             if keep_range:
                 yield field.part(box)
             else:
-                yield self._any_measure.prepared(
-                    values[box], None, None if kept is None else ~kept[box]
-                )
+                strays = None if kept is None else ~kept[box]
+                yield self._any_measure.prepared(values[box], None, strays)
 
     @property
     def _any_measure(self) -> Measure:
@@ -98,11 +99,38 @@ class RegionMeasures:
         return next(iter(self.measures.values()))
 
 
+def _spatial(box: Any) -> Any:
+    """An index that takes all joined channels too."""
+    return ..., *box
+
+
+def _for(values: Array, inside: Array | None) -> Array | None:
+    """A region, for each of the joined channels too."""
+    return (
+        inside
+        if inside is None or inside.ndim == values.ndim
+        else np.broadcast_to(inside, values.shape)
+    )
+
+
+def _square(inside: Array) -> int:
+    """The side of the largest square within any slice."""
+    return max(map(kernels.grid.largest_square, inside if inside.ndim > 2 else [inside]), default=0)
+
+
+def _patch_boxes(inside: Array, side: int) -> list[Box]:
+    if inside.ndim == 2:
+        return patch_boxes(inside, side)
+    return [
+        (slice(at, at + 1), *box) for at, own in enumerate(inside) for box in patch_boxes(own, side)
+    ]
+
+
 def _within(outer: Box, inner: Any) -> tuple[Any, ...]:
     """One index for ``image[outer][inner]``, where `inner` is slices or open index arrays."""
-    starts = [part.start or 0 for part in outer]
-    if inner is EVERYTHING:
+    if inner is None:
         return outer
+    starts = [part.start or 0 for part in outer]
     return tuple(
         slice(start + part.start, start + part.stop) if isinstance(part, slice) else start + part
         for start, part in zip(starts, inner, strict=True)

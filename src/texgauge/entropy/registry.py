@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from texgauge.core.checks import one_of
+from texgauge.core.checks import as_flag, one_of
 from texgauge.entropy.base import Measure
 from texgauge.entropy.measures.dispersion import Dispersion
 from texgauge.entropy.measures.distribution import Distribution
@@ -36,6 +36,8 @@ def measure(
     measure: str = "distribution",
     *,
     mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
+    shuffled: bool = False,
     threads: int | None = None,
     executor: Any = None,
     **options: Any,
@@ -44,14 +46,22 @@ def measure(
 
     `options` are those of the measure's own function, such as `distribution_entropy`. `executor`,
     a `concurrent.futures.Executor` or a Dask client, splits the pairs of this one image across its
-    workers; the result is the same.
+    workers; the result is the same. `shuffled` adds the same measure of the region's values in a
+    random order, as ``shuffled`` and ``shuffled_dequantized``.
 
     >>> from skimage.data import grass
     >>> result = measure(grass()[:100, :100])
     >>> result.status, result.windows, round(result.dequantized, 6)
     ('ok', 9801, 0.908863)
     """
-    return configured(measure, **options).of_image(image, mask, threads, executor)
+    return configured(measure, **options).of_image(
+        image,
+        mask,
+        threads,
+        executor,
+        channel_axis=channel_axis,
+        shuffled=as_flag(shuffled, "shuffled"),
+    )
 
 
 def all_options() -> dict[str, dict[str, Field[Any]]]:
@@ -64,7 +74,7 @@ def all_options() -> dict[str, dict[str, Field[Any]]]:
 
 
 def option_kinds() -> dict[str, type]:
-    """The type of each setting; `tuple` stands for a pair of numbers."""
+    """The type of each setting; `tuple` stands for several numbers."""
     declared = (setting for kind in MEASURES.values() for setting in fields(kind))
     return {setting.name: setting.metadata["kind"] for setting in declared}
 

@@ -42,7 +42,9 @@ def find_strays(values: Array, inside: Array | None, ends: Array) -> Array | Non
 
 def _are_apart(marked: Array) -> bool:
     """Whether no clump has more than two pixels: each then touches at most one other."""
-    rows, cols = np.nonzero(marked)
-    padded = np.pad(marked, 1)
-    around = sum(padded[rows + r, cols + c].astype(int) for r, c in np.ndindex(3, 3))
+    if marked.ndim == 4:  # joined channels are one pixel
+        marked = np.asarray(marked.any(axis=0))
+    places, padded = np.array(np.nonzero(marked)), np.pad(marked, 1)
+    steps = np.ndindex((3,) * marked.ndim)
+    around = sum(padded[*(places + np.array(step)[:, None])].astype(int) for step in steps)
     return bool(np.max(around) <= 2)

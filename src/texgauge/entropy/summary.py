@@ -55,8 +55,10 @@ class Summary:
 def _remedy(row: Row) -> str:
     if row["binning"]:
         return "--binning range"
-    smaller = max(max(map(int, row["m"].split("x"))) - 1, 1)
-    flags = [f"--m {smaller}"] * (row["m"] != "1x1")
+    sides = [*map(int, row["m"].split("x"))]
+    smaller = [max(side - 1, 1) for side in sides]
+    typed = ",".join(map(str, smaller)) if len(sides) > 2 else max(smaller)
+    flags = [f"--m {typed}"] * (smaller != sides)
     if row["r"]:
         flags.append(f"--r {2 * row['r']:g}")
     else:

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations, count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from texgauge.core import progress
 from texgauge.core.checks import as_real
 from texgauge.core.types import PathName, Row
 from texgauge.entropy.registry import all_options
+from texgauge.entropy.shuffling import CONTROLS
 from texgauge.groups import statistics
 from texgauge.groups.design import Member, from_folders, from_table
 from texgauge.groups.fairness import Cause, Fairness
@@ -30,8 +30,16 @@ _NUMBERS = (
     *("range_low", "range_high", "gray_step", "row_spacing", "col_spacing"),
     *("gray_steps", "source_levels", "bulk_share", "strays", "stray_shift", "largest_square"),
     *("patches", "undefined_patches", "patch", "erode", "delay", "bins", "r"),
+    *("shuffled", "shuffled_dequantized", "slice_spacing", "templates", "slice", "first_page"),
 )
 _MOST_TESTS = 2000
+
+
+def kind_of(column: str) -> str:
+    """What is compared, in words that follow the measure's name."""
+    return ", dequantized" * column.startswith("dequantized") + ", less shuffled" * (
+        " - " in column
+    )
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,7 @@ class Outcome:
     scale: int
     region: str | None
     #: ``dequantized`` where there is one, since the published value also counts gray levels.
+    #: With a shuffled control there is a second outcome, such as ``value - shuffled``.
     column: str
     groups: dict[str, dict[str, Subject]]
 
@@ -77,7 +86,10 @@ def compare_table(
 ) -> GroupComparison:
     """See `compare_groups`."""
     level = as_real(level, "level", 0, 1, strict=True)
-    rows: list[Any] = _read(table, None if design else encoding) if is_path(table) else [*table]  # type: ignore[misc]
+    if isinstance(table, str | os.PathLike):
+        rows = _read(table, None if design else encoding)
+    else:
+        rows = [dict(row) for row in table]
     if not rows:
         raise ValueError("the table has no rows")
     files = dict.fromkeys(row["file"] for row in rows)
@@ -206,13 +218,24 @@ def _outcomes(rows: Sequence[Row], members: dict[str, Member], per_region: bool)
         by_member: dict[Member, list[Row]] = defaultdict(list)
         for row in own:
             by_member[members[row["file"]]].append(row)
-        groups: dict[str, dict[str, Subject]] = defaultdict(dict)
-        for member in sorted(
-            by_member, key=lambda each: order[each.group] * len(order) + order[each.subject]
-        ):
-            groups[member.group][member.subject] = Subject(by_member[member], column)
-        outcomes.append(Outcome(*key, column, dict(groups)))
+        listed = sorted(by_member, key=lambda m: order[m.group] * len(order) + order[m.subject])
+        for name in filter(None, [column, _add_less_control(own, column)]):
+            groups: dict[str, dict[str, Subject]] = defaultdict(dict)
+            for member in listed:
+                groups[member.group][member.subject] = Subject(by_member[member], name)
+            outcomes.append(Outcome(*key, name, dict(groups)))
     return outcomes
+
+
+def _add_less_control(rows: Sequence[Row], column: str) -> str | None:
+    """Give rows a column for the value less its shuffled control, if they have one; its name."""
+    control = CONTROLS[column == "dequantized"]
+    if all(row.get(control) is None for row in rows):
+        return None
+    name = f"{column} - {control}"
+    for row in rows:
+        row[name] = None if None in (row[column], row.get(control)) else row[column] - row[control]
+    return name
 
 
 def _next_table(table: PathName) -> str:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from texgauge.core.types import Array, Row
+from texgauge.entropy.counting.blocks import extent
 from texgauge.groups.statistics import p_value, standard_error
 from texgauge.groups.subjects import Subject
 
 SIZE, LEVELS, SPACING, STRAYS = "region size", "gray levels", "pixel spacing", "stray pixels"
+SLICES = "slice spacing"
 UNDEFINED, OUTLIERS = "the share of undefined values", "outliers that set the range"
 #: These go by neither the range nor the deviation, which outliers stretch.
 _ORDINAL = ("permutation",)
@@ -44,6 +46,24 @@ def levels_in_use(row: Row) -> float | None:
     return used and min(used, 256)
 
 
+def sides_of(row: Row) -> tuple[int, ...]:
+    """Its `m`."""
+    return tuple(map(int, (row.get("m") or "2x2").split("x")))
+
+
+def grown_size(row: Row) -> int:
+    """The values of an enlarged template."""
+    return math.prod(extent(sides_of(row), 1, True))
+
+
+def is_volume(row: Row) -> bool:
+    return len(sides_of(row)) == 3
+
+
+def _slice_spacing(row: Row) -> float | None:
+    return row.get("slice_spacing") if is_volume(row) else None
+
+
 def _stretch(row: Row) -> float | None:
     bulk = row.get("bulk_share")
     return None if bulk is None else 1.0 if row.get("value_range") else 1 / max(bulk, 0.01)
@@ -59,6 +79,7 @@ PROPERTIES = (
     Property(
         SPACING, "pixel spacing of columns (mm)", lambda r: r.get("col_spacing"), (1.01, 1.25)
     ),
+    Property(SLICES, "slice spacing (mm)", _slice_spacing, (1.01, 1.25)),
     Property(OUTLIERS, "the range over that of the bulk", _stretch, (2, 4)),
 )
 
@@ -80,6 +101,9 @@ class Fairness:
         present = [[s for s in group if s.present] for group in (first, second)]
         valued = [[s for s in group if s.value is not None] for group in present]
         for prop in PROPERTIES if all(present) else ():
+            if prop.kind == SLICES and not is_volume(present[0][0].rows[0]):
+                continue
+            self.known.setdefault(prop.kind, True)
             if what := self._unlike_in(prop, present, present[0][0].rows[0], SIZE in found):
                 found.setdefault(prop.kind, what)
         if all(valued):
@@ -171,9 +195,9 @@ def _rounding(row: Row) -> float | None:
     """By what factor rounding the tolerance changes the odds of a match, roughly."""
     if row.get("levels") or not (row.get("tolerance") and row.get("gray_step") and row.get("m")):
         return None
-    steps, (rows, cols) = row["tolerance"] / row["gray_step"], map(int, row["m"].split("x"))
+    steps, inner = row["tolerance"] / row["gray_step"], math.prod(sides_of(row))
     pixels = (
-        rows + cols + 1 if row["measure"] == "sample" else rows * cols * (row.get("share") or 1)
+        grown_size(row) - inner if row["measure"] == "sample" else inner * (row.get("share") or 1)
     )
     return float(((math.floor(steps + 1e-6) + 0.5) / steps) ** min(pixels, 20))
 

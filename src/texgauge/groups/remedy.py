@@ -14,15 +14,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texgauge.core.text import as_flags
-from texgauge.core.types import Row
+from texgauge.core.types import Array, Row
 from texgauge.entropy.measures.distribution import FEWEST_LEVELS
 from texgauge.groups import fairness
-from texgauge.groups.fairness import LEVELS, OUTLIERS, SIZE, SPACING, STRAYS, UNDEFINED
+from texgauge.groups.fairness import LEVELS, OUTLIERS, SIZE, SLICES, SPACING, STRAYS, UNDEFINED
 from texgauge.groups.subjects import Subject
 
 #: The groups of one outcome.
 Groups = Sequence[Sequence[Subject]]
 
+_FEWEST_DRAWN, _MOST_DRAWN = 9, 1000  # templates; more would only take longer
 _MATCHES = 10  # expected of enlarged templates, for a sample entropy that is all but sure to exist
 
 
@@ -55,7 +56,7 @@ class Remedy(NamedTuple):
 def remedy_for(outcomes: Sequence[Groups], kinds: Collection[str]) -> Remedy:
     """For the `kinds` of cause that were found among these outcomes."""
     plan = _Plan(outcomes, kinds)
-    for choose in (plan.strays, plan.spacing, plan.patch, plan.bins, plan.levels, plan.matches):
+    for choose in (plan.strays, plan.spacing, plan.size, plan.bins, plan.levels, plan.matches):
         choose()
     if not plan.settings:
         plan.hopeless = dict.fromkeys(kinds, "no setting would change it") | plan.hopeless
@@ -88,15 +89,19 @@ class _Plan:
             self.hopeless[UNDEFINED] = "some subjects have only empty regions; check their masks"
 
     def spacing(self) -> None:
-        if SPACING not in self.kinds:
+        if not (kinds := {SPACING, SLICES} & {*self.kinds}):
             return
-        sizes = [row.get(name) or 0 for row in self.rows for name in ("row_spacing", "col_spacing")]
+        # Flat templates leave coarser slices alone, so those count only if they differ.
+        deep = SLICES in kinds or fairness.sides_of(self.rows[0])[:-2] > (1,)
+        names = ("row_spacing", "col_spacing", *["slice_spacing"] * deep)
+        sizes = [row.get(name) or 0 for row in self.rows for name in names]
         if min(sizes):
             self.settings["spacing"] = float(f"{max(sizes):.6g}")
         else:
-            self.hopeless[SPACING] = "some files state no pixel size, and cannot be resampled"
+            reason = "some files state no pixel size, and cannot be resampled"
+            self.hopeless |= dict.fromkeys(kinds, reason)
 
-    def patch(self) -> None:
+    def size(self) -> None:
         def templates(row: Row) -> float:
             return float((row.get("windows") or 0) * math.prod(self._shrinking(row)))
 
@@ -106,32 +111,61 @@ class _Plan:
             needed or ("spacing" in self.settings and (patched or self._spread(templates) > 1.04))
         ):
             return
+        if any(fairness.is_volume(row) or row.get("templates") for row in self.rows):
+            self._templates(templates)
+            return
         smallest = max(map(_smallest_patch, self.rows))
         squares = {
             s: np.array([max(map(self._square, own)) for own in s.regions]) for s in self.subjects
         }
-
-        def lost(group: Sequence[Subject]) -> float:
-            return float(np.mean([np.mean(squares[s] < smallest) for s in group if s.regions] or 0))
-
-        # Regions that are too small may go, if no subject does and all groups lose alike.
-        uneven = max(np.ptp([*map(lost, groups)]) for groups in self.outcomes)
-        if min(own.max() for own in squares.values()) >= smallest and uneven <= 0.02:
+        if self._may_lose(squares, smallest):
             sides = [int(own[own >= smallest].min()) for own in squares.values()]
             self.settings["patch"] = min(
                 sides + [int(r["patch"]) for r in self.rows if r.get("patch")]
             )
             return
-        reason = f"some regions hold no square of {smallest} pixels, the least that can be measured"
+        self._templates(templates)
+
+    def _templates(self, templates: Callable[[Row], float]) -> None:
+        """Where patches do not fit: draws of as many templates as the smallest region has."""
+        drawn = [row["templates"] for row in self.rows if row.get("templates")]
+        slices = any(
+            len(own) > 1 and own[0].get("slice") is not None
+            for s in self.subjects
+            for own in s.regions
+        )
+        # Resampling also costs a region its rim, the more so the smaller it is.
+        sure = 0.5 if "spacing" in self.settings else 0.9 if "drop_strays" in self.settings else 1
+        counts = {
+            s: sure * np.array([(sum if slices else max)(map(templates, own)) for own in s.regions])
+            for s in self.subjects
+        }
+        if self._may_lose(counts, _FEWEST_DRAWN) and not any(row.get("patch") for row in self.rows):
+            least = min(own[own >= _FEWEST_DRAWN].min() for own in counts.values())
+            self.settings["templates"] = int(min(least, _MOST_DRAWN, *drawn))
+            self.settings |= {"volume": True} if slices else {}
+            return
+        reason = f"some regions hold fewer than {_FEWEST_DRAWN} templates, too few to measure"
         self.hopeless |= dict.fromkeys((SIZE, *[UNDEFINED] * ("size" in self.lacking)), reason)
         if self.settings.pop("spacing", None):
-            self.hopeless[SPACING] = reason
+            self.hopeless |= dict.fromkeys((SPACING, SLICES), reason)
+
+    def _may_lose(self, sizes: dict[Subject, Array], least: float) -> bool:
+        """Regions that are too small may go, if no subject does and all groups lose alike."""
+
+        def lost(group: Sequence[Subject]) -> float:
+            return float(np.mean([np.mean(sizes[s] < least) for s in group if s.regions] or 0))
+
+        uneven = max(np.ptp([*map(lost, groups)]) for groups in self.outcomes)
+        return bool(min(own.max() for own in sizes.values()) >= least and uneven <= 0.02)
 
     def bins(self) -> None:
         rows = [row for row in self.rows if row.get("bins")]
-        if rows and (patch := self.settings.get("patch")):
-            fitting = min(_across(row, patch) for row in rows) ** 2
-            if "drop_strays" in self.settings or str(rows[0].get("drop_strays")) == "True":
+        patch, drawn = self.settings.get("patch"), self.settings.get("templates")
+        if rows and (patch or drawn):
+            fitting = drawn or min(_across(row, patch or 0) for row in rows) ** 2
+            dropping = "drop_strays" in self.settings or str(rows[0].get("drop_strays")) == "True"
+            if patch and dropping:
                 fitting = max(fitting - 4, 4)  # a stray pixel takes its templates with it
             if rows[0]["bins"] > fitting * (fitting - 1):
                 self.settings["bins"] = 2 ** int(math.log2(fitting * (fitting - 1)))
@@ -139,7 +173,9 @@ class _Plan:
     def levels(self) -> None:
         properties = [prop for prop in fairness.PROPERTIES if prop.kind == LEVELS]
         steps, used = (self._least(prop.of) for prop in properties)
-        patch = self.settings.get("patch")
+        # A draw of templates counts as the patch that holds as many.
+        drawn = self.settings.get("templates")
+        patch = self.settings.get("patch") or (drawn and math.isqrt(drawn) + 1)
         # A patch spans less of the range, the more so the smaller it is.
         sizes = [row.get("windows") or 0 for row in self.rows]
         fewest = min(steps, used) / (2 if patch and patch**2 < max(sizes) / 4 else 1)
@@ -171,14 +207,18 @@ class _Plan:
         patch = self.settings.get("patch")
         if any(row.get("status") == "undefined" for row in rows):
             self.lacking.add("sample")
-        if not (rows and ("sample" in self.lacking or patch or "spacing" in self.settings)):
+        drawn = self.settings.get("templates")
+        if not (
+            rows and ("sample" in self.lacking or patch or drawn or "spacing" in self.settings)
+        ):
             return
         if not rows[0].get("r"):
             if "sample" in self.lacking and UNDEFINED in self.kinds:
                 self.hopeless[UNDEFINED] = "the tolerance is too small for some images"
             return
-        height, width = map(int, rows[0]["m"].split("x"))
-        if patch:
+        if drawn:
+            fitting = float(drawn)
+        elif patch:
             fitting = min(_across(row, patch) for row in rows) ** 2.0
         else:
             own = (s for s in self.subjects if s.rows[0]["measure"] == "sample")
@@ -188,7 +228,7 @@ class _Plan:
                 for slices in s.regions
             )
         chance = (_MATCHES / max(fitting * (fitting - 1) / 2, 1)) ** (
-            1 / (height + 1) / (width + 1)
+            1 / fairness.grown_size(rows[0])
         )
         # Rounding down to whole levels can cost half of one, and the range is some 6 deviations.
         rounding = 3 / self.settings["levels"] if "levels" in self.settings else 0
@@ -204,11 +244,13 @@ class _Plan:
         elif r > rows[0]["r"] or "sample" in self.lacking:
             self.settings["r"] = max(r, round(1.5 * rows[0]["r"], 3))
 
-    def _shrinking(self, row: Row) -> tuple[float, float]:
-        if "spacing" not in self.settings:
-            return 1, 1
-        return row["row_spacing"] / self.settings["spacing"], row["col_spacing"] / self.settings[
-            "spacing"
+    def _shrinking(self, row: Row) -> list[float]:
+        """The factor on the number of pixels along each axis."""
+        if not (wanted := self.settings.get("spacing")):
+            return [1.0]
+        between = [row.get("slice_spacing") or wanted] * fairness.is_volume(row)
+        return [
+            min(size / wanted, 1) for size in (row["row_spacing"], row["col_spacing"], *between)
         ]
 
     def _square(self, row: Row) -> int:
@@ -242,7 +284,7 @@ class _Plan:
 
 def _reach(row: Row) -> int:
     """How many pixels a template spans, less one."""
-    m = max(map(int, (row.get("m") or "2x2").split("x"))) + (row["measure"] in ("sample", "fuzzy"))
+    m = max(fairness.sides_of(row)) + (row["measure"] in ("sample", "fuzzy"))
     return int((m - 1) * (row.get("delay") or 1))
 
 

@@ -14,7 +14,7 @@ from texgauge.io.images import ImageFile
 from texgauge.io.picture import Picture
 from texgauge.io.series import CHANNEL, UNNAMED, Series
 
-EACH = "each"
+EACH, JOINT = "each", "joint"
 _CONVERTED = "color converted to gray"
 
 
@@ -35,10 +35,11 @@ def as_channel(channel: str | int | None) -> str | None:
 
 def chosen_pages(file: ImageFile, channel: str | None) -> list[int]:
     """The pages that hold the channel; all, unless it is one of several that the file has."""
+    channel = EACH if channel == JOINT else channel
     pages: list[int] = []
     names: dict[str, None] = {}
     for at, series in enumerate(file.series):
-        axis = _channel_axis(series, channel)
+        axis = channel_axis(series, channel)
         own = [series.channel_name(number) for number in range(series.length(axis or CHANNEL))]
         wanted = None if axis is None else _number(own, channel)
         if axis is None or (wanted is None and channel in (None, EACH, "gray")):
@@ -57,8 +58,9 @@ def chosen_pages(file: ImageFile, channel: str | None) -> list[int]:
 
 def views(file: ImageFile, page: int, picture: Picture, channel: str | None) -> Iterator[View]:
     """The chosen channels of a page that `chosen_pages` gave."""
+    channel = EACH if channel == JOINT else channel
     series, _, number = file.locate(page)
-    axis = _channel_axis(series, channel)
+    axis = channel_axis(series, channel)
     if axis is not None:
         name, image = series.channel_name(getattr(series.place(number), axis)), picture.image
         yield View(name, channel_of(image), _CONVERTED * (image.ndim == 3))
@@ -92,12 +94,12 @@ def whereabouts(file: ImageFile, page: int) -> Row:
     return {"series": name, "time": place.time, "slice": place.slice}
 
 
-def _channel_axis(series: Series, channel: str | None) -> str | None:
+def channel_axis(series: Series, channel: str | None) -> str | None:
     """`each` or a number takes the one unnamed axis of a plain stack as its channels."""
     if series.length(CHANNEL) > 1:
         return CHANNEL
     stacked = [name for name, length in series.axes if length > 1]
-    asked = channel is not None and (channel == EACH or channel.isdecimal())
+    asked = channel is not None and (channel in (EACH, JOINT) or channel.isdecimal())
     return UNNAMED if asked and stacked == [UNNAMED] else None
 
 

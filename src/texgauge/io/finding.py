@@ -1,6 +1,7 @@
 """Turn files, folders and globs into a list of images."""
 
 import glob
+import importlib.util
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 from texgauge.core.text import as_read_back
 from texgauge.core.types import PathName
-from texgauge.io.readers.formats import SUFFIXES, foreign_format, reader_name
+from texgauge.io.readers.formats import SUFFIXES, dicom_files, foreign_format, is_dicom, reader_name
 
 _CLUTTER = ("thumbs.db", "dicomdir")
 _DIGITS = re.compile(r"([0-9]+)")
@@ -86,6 +87,33 @@ def find_images(
     if not entries:
         raise ValueError(f"found no images in {', '.join(given) or 'an empty list of paths'}")
     return Found(list(entries.values()), passed_over)
+
+
+def slices_joined(entries: Iterable[Entry], exclude: Iterable[PathName | None] = ()) -> list[Entry]:
+    """With one entry for each folder of DICOM slices, in place of its files."""
+    entries, folders = list(entries), dict[str, list[str]]()
+    for entry in entries:
+        if is_dicom(Path(entry.path)):
+            folders.setdefault(os.path.dirname(entry.path), []).append(entry.path)
+    folders = {folder: paths for folder, paths in folders.items() if len(paths) > 1}
+    if not (folders and importlib.util.find_spec("pydicom")):
+        return entries
+    from texgauge.io.readers.dicom.folders import holds_slices
+
+    joined, excluded = dict[str, str](), {os.path.abspath(path) for path in exclude if path}
+    for folder, paths in folders.items():
+        if holds_slices(paths):
+            if holds_slices({*map(str, dicom_files(Path(folder)))} - {*paths} - excluded):
+                raise ValueError(f"only some slices of {folder} are named; name the whole folder")
+            joined |= dict.fromkeys(paths, folder)
+    found: dict[str, Entry] = {}
+    for entry in entries:
+        if folder := joined.get(entry.path, ""):
+            relative = os.path.dirname(entry.relative) or os.path.basename(folder)
+            name = os.path.dirname(entry.name) or os.curdir
+            entry = entry._replace(name=name, path=folder, relative=relative)
+        found.setdefault(entry.path, entry)
+    return list(found.values())
 
 
 def images_below(folder: str, exclude: Iterable[PathName | None] = ()) -> Iterator[str]:

@@ -3,12 +3,12 @@
 import importlib
 import os
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -19,8 +19,10 @@ from texgauge.core.gray import equal_channels
 from texgauge.core.limits import check_pages
 from texgauge.core.types import PathName
 from texgauge.io.picture import Picture
-from texgauge.io.readers.formats import reader_name, refusal
+from texgauge.io.readers.formats import EXTRAS, reader_name, refusal
 from texgauge.io.series import Series, with_photographs
+
+Value = TypeVar("Value")
 
 
 class Located(NamedTuple):
@@ -40,6 +42,7 @@ class ImageFile:
 
     def __init__(self, path: PathName, *, as_shown: bool = False) -> None:
         self.path, self.as_shown = Path(path), as_shown
+        self._found: dict[Hashable, object] = {}
         with ExitStack() as resources, self._naming_errors():
             found = _open(self.path, resources)
             check_pages(sum(map(len, found)))
@@ -49,6 +52,12 @@ class ImageFile:
             self.series = [each.as_stored or each for each in found] if as_shown else found
             *self._starts, self.pages = accumulate(map(len, self.series), initial=0)
             self._resources, self.is_open = resources.pop_all(), True
+
+    def once(self, key: Hashable, find: Callable[[], Value]) -> Value:
+        """``find()``, kept while the file is open: for what every page would else work out anew."""
+        if key not in self._found:
+            self._found[key] = find()
+        return cast(Value, self._found[key])
 
     def locate(self, page: int) -> Located:
         at = bisect_right(self._starts, page) - 1
@@ -86,6 +95,7 @@ class ImageFile:
 
     def close(self) -> None:
         self._resources.close()
+        self._found.clear()
         self.is_open = False
 
     def __enter__(self) -> Self:
@@ -106,7 +116,7 @@ class ImageFile:
 
 
 def _open(path: Path, resources: ExitStack) -> list[Series]:
-    if not os.stat(path).st_size:
+    if not (os.stat(path).st_size or path.is_dir()):
         raise ValueError("the file is empty")
     name = reader_name(path)
     if name is None:
@@ -114,11 +124,12 @@ def _open(path: Path, resources: ExitStack) -> list[Series]:
     try:
         reader = importlib.import_module(f"texgauge.io.readers.{name}")
     except ModuleNotFoundError as error:
-        if error.name not in ("pydicom", "nibabel"):
+        if name not in EXTRAS:
             raise
+        formats, extra = EXTRAS[name]
         raise ValueError(
-            "DICOM and NIfTI need the medical extra: pip install 'texgauge[medical]', "
-            "or pip install '.[medical]' in a clone"
+            f"{formats} need the {extra} extra ({error.name} is missing): "
+            f"pip install 'texgauge[{extra}]', or pip install '.[{extra}]' in a clone"
         ) from None
     series: list[Series] = reader.open_series(path, resources)
     return series

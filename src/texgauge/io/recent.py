@@ -1,20 +1,26 @@
 """Keep a stack open from one page to the next, unless the file changes."""
 
 import os
+import stat
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from texgauge.core.types import PathName
 from texgauge.io.images import ImageFile
+from texgauge.io.readers.formats import dicom_files
 
 File = TypeVar("File", bound=ImageFile)
 
 
 def stamp(path: PathName) -> tuple[int, int] | None:
-    """A file's size and time, or `None` if it is missing."""
+    """A file's size and time, or `None` if it is missing. For a folder, sums over its files."""
     try:
         status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            own = [each.stat() for each in dicom_files(Path(path))]
+            return sum(each.st_size for each in own), sum(each.st_mtime_ns for each in own)
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns

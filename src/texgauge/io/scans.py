@@ -69,4 +69,5 @@ def _cut(
         [(SLICE, lengths[along]), *zip(later, beyond, strict=False)][::-1],
         slice_spacing=steps[along] if len(voxels.shape) > 2 and steps[along] > 0 else None,
         placement=placement,
+        plane_shape=(lengths[rows], lengths[cols]),
     )

@@ -26,6 +26,22 @@ class Place(NamedTuple):
     unnamed: int | None = None
 
 
+class Segment(NamedTuple):
+    """A named region of a segmentation: where one channel has a value. Segments may overlap."""
+
+    name: str
+    channel: int
+    value: int
+
+
+class Contour(NamedTuple):
+    """A closed polygon of a named region, as ``(n, 3)`` RAS millimeters in a frame of reference."""
+
+    name: str
+    frame: str | None
+    points: Array
+
+
 @dataclass(frozen=True)
 class Series:
     """Planes that belong together, numbered from 0 in the file's order."""
@@ -44,6 +60,13 @@ class Series:
     placement: Callable[[int], Array | None] = lambda number: None
     #: The frame of reference that placements are in, where the format names it.
     frame: str | None = None
+    #: Of every plane, if the header states one for all.
+    plane_shape: tuple[int, ...] = ()
+    #: If each plane is a file: its name.
+    files: Sequence[str] = ()
+    #: What a segmentation marks; or a structure set, which has no planes to read.
+    segments: Sequence[Segment] = ()
+    contours: Sequence[Contour] = ()
     #: The same data as planes in the order of storage, if these are put together in another way.
     as_stored: "Series | None" = None
 
@@ -70,6 +93,11 @@ class Series:
         """Its name in the file, if it has one of its own, and else its number."""
         name = self.channels[number] if number < len(self.channels) else None
         return name if name and self.channels.count(name) == 1 else str(number)
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """Names that occur more than once get their place, from 1."""
+    return [f"{n} ({at})" if names.count(n) > 1 else n for at, n in enumerate(names, 1)]
 
 
 def with_photographs(series: Series) -> Series:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeGuard
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge.core.arrays import as_array
@@ -14,11 +13,12 @@ from texgauge.core.masks import as_mask
 from texgauge.core.text import first_few
 from texgauge.core.types import Array, PathName
 from texgauge.io.channels import EACH, View, as_channel, chosen_pages, views
-from texgauge.io.finding import Entry, Found, find_images
+from texgauge.io.finding import Entry, Found, find_images, slices_joined
 from texgauge.io.images import ImageFile
 from texgauge.io.masks.finding import MaskFolder
 from texgauge.io.masks.regions import Regions, close_masks, read_regions
 from texgauge.io.picture import Picture
+from texgauge.io.stacks import stacked
 from texgauge.io.tables.manifest import read_manifest
 
 #: An array, or the path of a file that holds one.
@@ -51,8 +51,12 @@ def find_inputs(
     manifest: PathName | None = None,
     encoding: str | None = None,
     exclude: PathName | None = None,
+    volume: bool = False,
 ) -> Found:
-    """The images of a run, each with its mask. A mask is no image, nor is what is in `exclude`."""
+    """The images of a run, each with its mask. A mask is no image, nor is what is in `exclude`.
+
+    With `volume`, a folder of DICOM slices is one image.
+    """
     check_masks(mask or None, masks)
     _check_exists(manifest=manifest)
     if manifest:
@@ -62,6 +66,8 @@ def find_inputs(
     if paths is None:
         raise ValueError("name the images, or give a manifest")
     entries, passed_over, _ = find_images(paths, exclude=[mask, masks, exclude])
+    if volume:
+        entries = slices_joined(entries, [mask])
     if mask:
         entries = [entry._replace(mask=os.path.abspath(mask)) for entry in entries]
     elif masks:
@@ -118,8 +124,6 @@ class Page:
         """What a mask file marks on this page; the `options` are those of `read_regions`."""
         if mask is None:
             return Regions()
-        as_shown = self.file is not None and self.file.as_shown
-        options = {"as_shown": as_shown, **options}
         return read_regions(mask, self.shape, self.file, self.number, **options)
 
     def inside(self, mask: Source | None, *, invert: bool = False, **options: bool) -> Array | None:
@@ -206,4 +210,4 @@ def read_image(
     images = [view.image for _, view in read_views(path, page, channel)]
     if channel != EACH:
         return images[0]
-    return np.ma.stack(images) if any(map(np.ma.isMaskedArray, images)) else np.stack(images)
+    return stacked(images)

@@ -11,7 +11,9 @@ import numpy as np
 from texgauge.batch.pages import FAILURES
 from texgauge.core.types import Row
 from texgauge.entropy.files import EntropyJob
+from texgauge.entropy.shuffling import CONTROLS
 from texgauge.io.finding import Entry
+from texgauge.io.images import ImageFile
 from texgauge.io.masks.regions import close_masks
 from texgauge.io.source import Page
 from texgauge.report.page import PALETTE, figure_uri, literal, new_figure, render
@@ -33,7 +35,7 @@ def entropy_page(job: EntropyJob, measured: Sequence[tuple[Entry, Row]]) -> str:
     drawn: dict[object, str | None] = {}
 
     def thumbnail(row: Row) -> str | None:
-        key = entries[id(row)], row["page"], row["channel"], row["region"]
+        key = entries[id(row)], job.page_of(row), row["channel"], row["region"]
         if key not in drawn:
             drawn[key] = _thumbnail(job, key[0], row)
         return drawn[key]
@@ -95,6 +97,7 @@ def _section(
         "table": table,
         "unplotted": len(named) - len(plotted),
         "by_folder": _by_folder(plotted, key, label) if ranked else None,
+        "controls": _controls(plotted, key, label),
         "curves": _curves(plotted, key, label, scales) if ranked and scales > 1 else None,
         "extremes": {
             heading: [
@@ -126,6 +129,26 @@ def _by_folder(folders: dict[str, list[Row]], key: str, label: str) -> str:
     return figure_uri(figure)
 
 
+def _controls(folders: dict[str, list[Row]], key: str, label: str) -> str | None:
+    """Each value against that of the same pixels shuffled."""
+    control, figure, drawn = CONTROLS[key == "dequantized"], new_figure(7, 5), {}
+    axes = figure.subplots()
+    for place, (name, rows) in enumerate(folders.items()):
+        pairs = [(r[control], r[key]) for r in rows if r["scale"] == 1]
+        if pairs := [pair for pair in pairs if None not in pair]:
+            x, y = zip(*pairs[:: len(pairs) // _POINTS_PER_FOLDER + 1], strict=True)
+            drawn[name] = axes.scatter(x, y, 14, PALETTE[place % len(PALETTE)], alpha=0.7, lw=0)
+    if not drawn:
+        return None
+    ends = min(axes.get_xlim()[0], axes.get_ylim()[0]), max(axes.get_xlim()[1], axes.get_ylim()[1])
+    axes.plot(ends, ends, color="black", linewidth=0.8)
+    axes.set(xlabel="the same, shuffled", ylabel=label, xlim=ends, ylim=ends, aspect=1)
+    figure.legend(
+        drawn.values(), [literal(name[-40:]) for name in drawn], loc="outside right upper"
+    )
+    return figure_uri(figure)
+
+
 def _curves(folders: dict[str, list[Row]], key: str, label: str, scales: int) -> str:
     figure = new_figure(8, max(3.5, 0.22 * len(folders)))
     axes, steps, lines = figure.subplots(), range(1, scales + 1), []
@@ -147,11 +170,12 @@ def _curves(folders: dict[str, list[Row]], key: str, label: str, scales: int) ->
 
 def _thumbnail(job: EntropyJob, entry: Entry, row: Row) -> str | None:
     try:
-        page = Page.of(entry.path, row["page"])
-        for view, areas in () if page.picture.annotated else job.areas(entry, page):
-            for region in areas.each()[1] if view.channel == row["channel"] else ():
-                if region.name == row["region"]:
-                    return region_uri(areas.pixels, region)
+        with ImageFile(entry.path) as file:
+            page = Page(file.read(number := job.page_of(row)), file, number)
+            for view, areas in () if page.picture.annotated else job.areas(entry, page):
+                for region in areas.each()[1] if view.channel == row["channel"] else ():
+                    if region.name == row["region"]:
+                        return region_uri(areas.pixels, region)
     except (OSError, ValueError):  # it has gone since it was measured
         pass
     finally:

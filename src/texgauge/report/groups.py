@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from texgauge.groups.comparison import GroupComparison, Outcome
+from texgauge.groups.comparison import GroupComparison, Outcome, kind_of
 from texgauge.report.page import PALETTE, figure_uri, literal, new_figure, render
 
 
@@ -15,11 +15,13 @@ def groups_page(comparison: GroupComparison) -> str:
         for group in outcome.groups
         for subject, mean in outcome.means(group).items()
     ]
-    return render("groups.html", comparison=comparison, plots=plots, subjects=subjects)
+    return render(
+        "groups.html", comparison=comparison, kind_of=kind_of, plots=plots, subjects=subjects
+    )
 
 
 def _title(outcome: Outcome) -> str:
-    kind = ", dequantized" if outcome.column == "dequantized" else ""
+    kind = kind_of(outcome.column)
     region = f", region {outcome.region}" if outcome.region else ""
     kind += f", channel {outcome.channel}" * (outcome.channel != "gray")
     return f"{outcome.measure}{kind}, scale {outcome.scale}{region}"

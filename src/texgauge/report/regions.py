@@ -14,6 +14,14 @@ _SIDE = 160
 
 def region_uri(pixels: Array, region: Region) -> str:
     """The region and a margin around it, stretched to the region's range, with its outline."""
+    if pixels.ndim > len(region.box):  # joined channels
+        pixels = pixels.mean(axis=0)
+    if pixels.ndim == 3:  # the slice that has the most of it
+        pixels, inside = pixels[region.box[0]], region.inside
+        at = len(pixels) // 2 if inside is None else inside.sum(axis=(1, 2)).argmax()
+        return region_uri(
+            pixels[at], Region(None, region.box[1:], None if inside is None else inside[at])
+        )
     if region.inside is None:
         return image_uri(pixels, _SIDE)
     inside = np.zeros(pixels.shape, bool)

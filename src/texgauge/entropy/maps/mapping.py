@@ -2,20 +2,23 @@
 
 import math
 import warnings
+from dataclasses import astuple, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from texgauge.core.checks import as_flag, as_shape
+from texgauge.core import progress
+from texgauge.core.checks import as_flag
 from texgauge.core.threads import limited, map_blocks, spans
-from texgauge.core.types import Array, Shape
+from texgauge.core.types import Array, Box, Shape
 from texgauge.entropy import kernels
 from texgauge.entropy.base import Measure
+from texgauge.entropy.counting.blocks import Sides, as_sides, extent
 from texgauge.entropy.field import Field
 from texgauge.entropy.maps.windows import UNSURE, Windows
-from texgauge.entropy.preparing import as_image, prepare
+from texgauge.entropy.preparing import prepare
 from texgauge.entropy.registry import configured
 from texgauge.entropy.result import UndefinedEntropyWarning
 from texgauge.entropy.strays import FEWEST_PIXELS
@@ -29,6 +32,7 @@ def entropy_map(
     step: Shape = 1,
     keep_range: bool = False,
     mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
     threads: int | None = None,
     **options: Any,
 ) -> Array:
@@ -37,7 +41,8 @@ def entropy_map(
     Element ``[i, j]`` is the measure of ``image[i*step : i*step + window, j*step : j*step +
     window]`` with these `options`. With `keep_range`, every window uses the range, mean and
     deviation of the whole image, so that a window of little contrast reads low. A window without a
-    value is NaN.
+    value is NaN. For a volume the map has three axes; `window` and `step` may have three numbers,
+    and one number means one slice unless the templates span several.
 
     >>> from skimage.data import grass
     >>> entropy_map(grass()[:64, :96], window=32, step=16).shape
@@ -45,9 +50,11 @@ def entropy_map(
     """
     chosen = configured(measure, **options)
     with limited(threads):
-        values = all_maps(image, chosen, window, step, keep_range, mask, complete=False)["value"]
+        values = all_maps(
+            image, chosen, window, step, keep_range, mask, channel_axis=channel_axis, complete=False
+        )["value"]
     missing = int(np.isnan(values).sum())
-    if missing == values.size or (missing and as_image(image, mask)[1] is None):
+    if missing == values.size or (missing and chosen.read(image, mask, channel_axis)[2] is None):
         warnings.warn(
             f"{missing:,} of {values.size:,} windows have no value; use a larger window, a smaller "
             "m, or the remedy that measure() gives for one of them",
@@ -55,6 +62,21 @@ def entropy_map(
             stacklevel=2,
         )
     return values
+
+
+def window_sides(value: Shape, name: str, m: Sides) -> Sides:
+    """A window or a step, with a side for each spatial axis of `m`.
+
+    On a volume, one number stands for a cube if the templates span slices, and else for a square.
+    """
+    sides = as_sides(value, name)
+    if len(sides) > len(m):
+        raise ValueError(f"{name}={value!r} is for a volume; give m three numbers too")
+    if len(sides) == len(m):
+        return sides
+    if m[0] > 1 and not isinstance(value, SupportsIndex):
+        raise ValueError(f"{name}={value!r} lacks the slices; pass (slices, rows, cols)")
+    return sides[0] if m[0] > 1 else 1, *sides
 
 
 def all_maps(
@@ -65,63 +87,112 @@ def all_maps(
     keep_range: bool = False,
     mask: ArrayLike | None = None,
     *,
+    channel_axis: int | None = None,
     complete: bool = True,
 ) -> dict[str, Array]:
     """The map of ``value`` and, if `complete`, those of the measure's `mapped` entries."""
-    pixels, inside = as_image(image, mask)
-    size, shape = as_shape(window, "window"), (pixels.shape[0], pixels.shape[1])
-    if size[0] > shape[0] or size[1] > shape[1]:
+    axes = len(measure.m)
+    size, stride = window_sides(window, "window", measure.m), window_sides(step, "step", measure.m)
+    measure, pixels, inside = measure.read(image, mask, channel_axis)
+    if any(map(int.__gt__, size, shape := pixels.shape[-axes:])):
         raise ValueError(f"window={window} is larger than the image, {shape}; use a smaller one")
+    joined = pixels.shape[:-axes]
+    keep_range = as_flag(keep_range, "keep_range")
     windows = Windows(
-        shape, size, as_shape(step, "step"), as_flag(keep_range, "keep_range"), complete
+        pixels.shape, joined + size, (1,) * len(joined) + stride, keep_range, complete
     )
-    names = ("value", *(measure.mapped if complete else ()))
-    field = (
-        measure.prepared(pixels, inside)
-        if keep_range
-        else prepare(pixels, inside, measure.value_range)
-    )
-    fitting = (
-        windows.positions(measure.templates(field)) if field and measure.fits(size) else (0, 0)
-    )
-    if field is None or measure.shortage(math.prod(fitting)):
-        return {name: np.full(windows.shape, np.nan) for name in names}
-    whole = field.pinned() if keep_range else field
-    robust = [n for n in names if n in measure.robust or (n == "value" and measure.robust_value)]
-    if quick := measure.quick_map(whole, windows):
-        maps = np.array([quick[name] for name in names]) + 0.0
-        pending = np.flatnonzero(quick.get(UNSURE, False))
-        if keep_range and whole.clean and robust:
-            if clean := measure.quick_map(whole.clean, windows):
-                pending = np.union1d(pending, np.flatnonzero(clean.get(UNSURE, False)))
-                maps[[names.index(name) for name in robust]] = [
-                    clean[name] + 0.0 for name in robust
-                ]
-            else:
-                pending = np.arange(maps[0].size)
-        elif not keep_range and (robust or measure.drop_strays):
-            pending = np.union1d(pending, _maybe_with_strays(field, windows))
-    else:
-        maps, pending = np.empty((len(names), *windows.shape)), np.arange(math.prod(windows.shape))
+    whole = measure.prepared(pixels, inside) if keep_range else None
+    mapping = _Mapping(measure, pixels, inside, windows, whole and whole.pinned())
+    maps = mapping.maps().reshape(-1, *windows.shape[-axes:])
+    return dict(zip(mapping.names, maps, strict=True))
 
-    def measure_windows(span: tuple[int, int]) -> None:
-        for row, col in (
-            divmod(number, windows.shape[1]) for number in pending[slice(*span)].tolist()
+
+@dataclass(frozen=True)
+class _Mapping:
+    measure: Measure
+    pixels: Array
+    inside: Array | None
+    windows: Windows
+    #: The field whose range, mean and deviation the windows keep, if they do.
+    whole: Field | None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return "value", *(self.measure.mapped if self.windows.complete else ())
+
+    def maps(self) -> Array:
+        """``(names, *windows.shape)``."""
+        measure, windows = self.measure, self.windows
+        maps = np.full((len(self.names), *windows.shape), np.nan)
+        reach = extent(measure.m, measure.delay, measure.enlarged)
+        count = math.prod(
+            max(side - own + 1, 0) for side, own in zip(windows.size, reach, strict=True)
+        )
+        if (
+            not measure.fits(windows.size)
+            or measure.shortage(count)
+            or (windows.keep_range and not self.whole)
         ):
-            box = windows.box(row, col)
-            if keep_range:
-                part = whole.part(box)
-            else:
-                part = measure.field(
-                    pixels[box], None if inside is None else inside[box], complete=len(names) > 1
-                )
-            result = measure.of_fields([part], complete=len(names) > 1)
-            maps[:, row, col] = [getattr(result, name) for name in names]
+            return maps
+        if len(windows.size) == 3 and windows.size[0] == 1:
+            for at in range(windows.shape[0]):
+                with progress.step(at, windows.shape[0]):
+                    maps[:, at] = self._slice(at * windows.step[0]).maps()
+            return maps
+        pending = self._quickly(maps) if len(windows.size) == 2 and not measure.templates else None
+        if pending is None:
+            pending = windows.touching(self.inside)
 
-    # Small windows spend their time in Python, where a second thread only gets in the way.
-    with limited(1 if math.prod(fitting) < 400 else None):
-        map_blocks(measure_windows, spans(len(pending), 2**15 // math.prod(fitting)))
-    return dict(zip(names, maps, strict=True))
+        def measure_windows(span: tuple[int, int]) -> None:
+            for place in np.transpose(
+                np.unravel_index(pending[slice(*span)], windows.shape)
+            ).tolist():
+                result = measure.of_fields(
+                    [self._field(windows.box(place))], complete=len(maps) > 1
+                )
+                maps[:, *place] = [getattr(result, name) for name in self.names]
+
+        # Small windows spend their time in Python, where a second thread only gets in the way.
+        with limited(1 if count < 400 else None):
+            map_blocks(measure_windows, spans(len(pending), 2**15 // count))
+        return maps
+
+    def _slice(self, at: int) -> "_Mapping":
+        """Windows within one slice are those of an image, and have its quick ways."""
+        shape, size, step = (sides[1:] for sides in astuple(self.windows)[:3])
+        return _Mapping(
+            replace(self.measure, m=self.measure.m[1:]),
+            self.pixels[at],
+            None if self.inside is None else self.inside[at],
+            replace(self.windows, image_shape=shape, size=size, step=step),
+            self.whole and self.whole.part(at),
+        )
+
+    def _field(self, box: Box) -> Field | None:
+        if self.whole:
+            return self.whole.part(box)
+        inside = None if self.inside is None else self.inside[box]
+        return self.measure.field(self.pixels[box], inside, complete=len(self.names) > 1)
+
+    def _quickly(self, maps: Array) -> Array | None:
+        """Fill `maps` at once, if the measure can; returns the windows to measure after all."""
+        measure, windows, names = self.measure, self.windows, self.names
+        field = self.whole or prepare(self.pixels, self.inside, measure.value_range)
+        if field is None or not (quick := measure.quick_map(field, windows)):
+            return None
+        maps[:] = np.array([quick[name] for name in names]) + 0.0
+        pending = np.flatnonzero(quick.get(UNSURE, False))
+        robust = [
+            n for n in names if n in measure.robust or (n == "value" and measure.robust_value)
+        ]
+        if not self.whole and (robust or measure.drop_strays):
+            return np.union1d(pending, _maybe_with_strays(field, windows))
+        if not (field.clean and robust):
+            return pending
+        if not (clean := measure.quick_map(field.clean, windows)):
+            return None
+        maps[[names.index(name) for name in robust]] = [clean[name] + 0.0 for name in robust]
+        return np.union1d(pending, np.flatnonzero(clean.get(UNSURE, False)))
 
 
 def _maybe_with_strays(field: Field, windows: Windows) -> Array:

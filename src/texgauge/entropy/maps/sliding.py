@@ -42,13 +42,11 @@ def sliding_maps(
     (down, across), maps = windows.step, np.empty((2, *windows.shape))
 
     def tile(where: tuple[tuple[int, int], tuple[int, int]]) -> None:
-        (top, bottom), (left, right) = where
-        rows, cols = windows.box(top, left)
-        last_rows, last_cols = windows.box(bottom - 1, right - 1)
-        box = slice(rows.start, last_rows.stop), slice(cols.start, last_cols.stop)
+        (top, _), (left, right) = where
+        box = windows.covered(*where)
         pixels, counted = field.values[box].copy(), inside[box].copy()
         places = tuple(slice(box[a].start, box[a].stop - windows.size[a] + size[a]) for a in (0, 1))
-        planes = np.array([view[places] for view in templates.views(field.values)])
+        planes = np.array([view[places] for view in templates.views(field.values[None])])
         present = valid[places].copy()
         changes = np.zeros((present.shape[1] + 1, field.top + 2), np.int32)
         for row in range(len(present)):

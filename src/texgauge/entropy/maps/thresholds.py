@@ -126,8 +126,7 @@ def _by_tiles(
 
     def tile(where: tuple[tuple[int, int], tuple[int, int]]) -> None:
         (top, bottom), (left, right) = where
-        first, last = windows.box(top, left), windows.box(bottom - 1, right - 1)
-        box = slice(first[0].start, last[0].stop), slice(first[1].start, last[1].stop)
+        box, (down, across) = windows.covered(*where), windows.step
         pixels, shape = templates.field.values[box], (bottom - top, right - left)
         rows, cols = (size[a] + (shape[a] - 1) * windows.step[a] for a in (0, 1))
         spare = np.zeros(2 * kernels.vectors.LANES)
@@ -141,7 +140,7 @@ def _by_tiles(
         def within(limits: Array, depth: int) -> Array:
             data = flat, absent, offsets[:depth], pixels.shape[1]
             return kernels.thresholds.count_within(
-                data, ((rows, cols), size, windows.step, shape), limits
+                data, ((rows, cols), size, (down, across), shape), limits
             )
 
         own = slice(top, bottom), slice(left, right)

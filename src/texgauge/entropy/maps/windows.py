@@ -1,13 +1,15 @@
 """Where the windows of a map lie."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from texgauge.core.threads import map_blocks, spans
 from texgauge.core.types import Array, Box
+from texgauge.entropy.counting.blocks import Sides
 from texgauge.entropy.counting.templates import Templates
 from texgauge.entropy.field import Field
 
@@ -17,23 +19,39 @@ UNSURE = "unsure"
 
 @dataclass(frozen=True)
 class Windows:
-    image_shape: tuple[int, int]
-    size: tuple[int, int]
-    step: tuple[int, int]
+    """On any field; but `positions` and the maps by rows are for images."""
+
+    image_shape: Sides
+    size: Sides
+    step: Sides
     #: Every window takes the range, mean and deviation of the whole image.
     keep_range: bool
     #: The measure's further maps are wanted too, such as the dequantized one.
     complete: bool
 
     @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self) -> Sides:
         """The shape of the map."""
-        rows, cols = ((self.image_shape[a] - self.size[a]) // self.step[a] + 1 for a in (0, 1))
-        return rows, cols
+        sides = zip(self.image_shape, self.size, self.step, strict=True)
+        return tuple((length - size) // step + 1 for length, size, step in sides)
 
-    def box(self, row: int, col: int) -> Box:
-        top, left = row * self.step[0], col * self.step[1]
-        return slice(top, top + self.size[0]), slice(left, left + self.size[1])
+    def box(self, place: Sequence[int]) -> Box:
+        sides = zip(place, self.size, self.step, strict=True)
+        return tuple(slice(at * step, at * step + size) for at, size, step in sides)
+
+    def covered(self, rows: tuple[int, int], cols: tuple[int, int]) -> Box:
+        """The pixels under the windows in these spans of an image's map."""
+        first, last = self.box((rows[0], cols[0])), self.box((rows[1] - 1, cols[1] - 1))
+        return tuple(slice(a.start, b.stop) for a, b in zip(first, last, strict=True))
+
+    def touching(self, inside: Array | None) -> Array:
+        """The flat numbers of the windows that hold any of a region."""
+        if inside is None:
+            return np.arange(math.prod(self.shape))
+        for axis, (size, step) in enumerate(zip(self.size, self.step, strict=True)):
+            starts = (slice(None),) * axis + (slice(None, None, step),)
+            inside = np.asarray(sliding_window_view(inside, size, axis)[starts].any(axis=-1))
+        return np.flatnonzero(inside)
 
     def positions(self, templates: Templates) -> tuple[int, int]:
         """How many rows and columns of templates fit in a window."""

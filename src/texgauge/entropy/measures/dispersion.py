@@ -24,7 +24,7 @@ class Dispersion(PatternMeasure):
 
     @property
     def possible(self) -> int:
-        return int(self.classes ** (self.m[0] * self.m[1]))
+        return int(self.classes ** math.prod(self.m))
 
     @cached_property
     def _cuts(self) -> Array:
@@ -45,7 +45,7 @@ class Dispersion(PatternMeasure):
             return None
         counts = np.arange(math.prod(windows.size) + 1.0)
         table = counts * np.log(np.maximum(counts, 1))
-        layout = windows.size[1], windows.step[1], self.m, self.delay
+        layout = windows.size[1], windows.step[1], (self.m[0], self.m[1]), self.delay
 
         def row(values: Array, inside: Array) -> Array:
             low, high, mean, deviation = kernels.windows.facts_row(values, inside, *layout[:2])
@@ -65,6 +65,7 @@ def dispersion_entropy(
     *,
     normalize: bool = True,
     mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
     threads: int | None = None,
     **common: Any,
 ) -> float:
@@ -75,9 +76,11 @@ def dispersion_entropy(
     templates, over the logarithm of the number of possible ones. `common` takes ``delay``,
     ``base``, ``levels``, ``value_range`` and ``drop_strays``.
 
+    An `m` of three numbers declares a volume, and `channel_axis` puts all channels in a template.
+
     >>> from skimage.data import grass
     >>> round(dispersion_entropy(grass()[:50, :50]), 6)
     0.768982
     """
     measure = Dispersion.with_options(m=m, classes=classes, normalize=normalize, **common)
-    return measure.value(image, mask, threads)
+    return measure.value(image, mask, threads, channel_axis)

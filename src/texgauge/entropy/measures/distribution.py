@@ -95,7 +95,7 @@ class Distribution(Measure):
     def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
         if self.binning == "observed" or (self.levels and not windows.keep_range):
             return None
-        templates = self.templates(field)
+        templates = self.templates_of(field)
         if not Accuracy(self.error, _DEFAULT_ERROR).is_exact(
             math.prod(windows.positions(templates))
         ):
@@ -135,9 +135,11 @@ def distribution_entropy(
     value_range: tuple[float, float] | None = None,
     delay: int = 1,
     drop_strays: bool = False,
+    templates: int | None = None,
     normalize: bool = True,
     base: float = math.e,
     mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
     threads: int | None = None,
 ) -> float:
     """How evenly the distances between templates are spread: 0 for a flat image, at most 1.
@@ -154,6 +156,8 @@ def distribution_entropy(
 
     Returns NaN, with a warning, where there is no value; `measure` gives the status instead.
 
+    An `m` of three numbers declares a volume, and `channel_axis` puts all channels in a template.
+
     >>> from skimage.data import grass
     >>> round(distribution_entropy(grass()[:100, :100]), 6)
     0.780188
@@ -166,5 +170,6 @@ def distribution_entropy(
         binning=binning,
         normalize=normalize,
         drop_strays=drop_strays,
+        templates=templates,
         **options,
-    ).value(image, mask, threads)
+    ).value(image, mask, threads, channel_axis)

@@ -71,6 +71,7 @@ def espinosa_entropy(
     tolerance: float | None = None,
     error: float = NATS_ERROR,
     mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
     threads: int | None = None,
     **common: Any,
 ) -> float:
@@ -81,9 +82,11 @@ def espinosa_entropy(
     Past 65,536 templates the value is estimated to within `error`. `common` takes ``delay``,
     ``base``, ``levels``, ``value_range`` and ``drop_strays``.
 
+    An `m` of three numbers declares a volume, and `channel_axis` puts all channels in a template.
+
     >>> from skimage.data import grass
     >>> round(espinosa_entropy(grass()[:50, :50]), 6)
     2.232896
     """
     measure = Espinosa.with_options(m=m, share=share, tolerance=tolerance, error=error, **common)
-    return measure.value(image, mask, threads)
+    return measure.value(image, mask, threads, channel_axis)

@@ -84,6 +84,7 @@ def fuzzy_entropy(
     *,
     error: float = NATS_ERROR,
     mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
     threads: int | None = None,
     **common: Any,
 ) -> float:
@@ -95,8 +96,12 @@ def fuzzy_entropy(
     65,536 templates it is estimated to within `error`. `common` takes ``delay``, ``base``,
     ``levels``, ``value_range`` and ``drop_strays``.
 
+    An `m` of three numbers declares a volume, and `channel_axis` puts all channels in a template.
+
     >>> from skimage.data import grass
     >>> round(fuzzy_entropy(grass()[:50, :50]), 6)
     1.814332
     """
-    return Fuzzy.with_options(m=m, r=r, n=n, error=error, **common).value(image, mask, threads)
+    return Fuzzy.with_options(m=m, r=r, n=n, error=error, **common).value(
+        image, mask, threads, channel_axis
+    )

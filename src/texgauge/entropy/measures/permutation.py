@@ -31,12 +31,12 @@ class Permutation(PatternMeasure):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.m == (1, 1):
+        if max(self.m) == 1:
             raise ValueError("m=1 has only one ordinal pattern; use m=2 or m=(1, 2)")
 
     @property
     def possible(self) -> int:
-        size = self.m[0] * self.m[1]
+        size = math.prod(self.m)
         return math.factorial(size) if self.ties == "order" else _weak_orders(size)
 
     def digits(self, field: Field, pixels: Array, views: Views) -> Digits:
@@ -86,6 +86,7 @@ def permutation_entropy(
     ties: str = "order",
     normalize: bool = True,
     mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
     threads: int | None = None,
     **common: Any,
 ) -> float:
@@ -97,9 +98,11 @@ def permutation_entropy(
     ``complexity``. `common` takes ``delay``, ``base``, ``levels``,
     ``value_range`` and ``drop_strays``.
 
+    An `m` of three numbers declares a volume, and `channel_axis` puts all channels in a template.
+
     >>> from skimage.data import grass
     >>> round(permutation_entropy(grass()[:50, :50]), 6)
     0.980994
     """
     measure = Permutation.with_options(m=m, ties=ties, normalize=normalize, **common)
-    return measure.value(image, mask, threads)
+    return measure.value(image, mask, threads, channel_axis)

@@ -41,7 +41,7 @@ class Sample(Measure):
         return Tally(count_matches(templates, tolerance))
 
     def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
-        templates = self.templates(field)
+        templates = self.templates_of(field)
         exact = self._accuracy.is_exact(math.prod(windows.positions(templates)))
         if not exact or (self.levels and not windows.keep_range) or field.top >= 2**52:
             return None
@@ -89,6 +89,7 @@ def sample_entropy(
     tolerance: float | None = None,
     error: float = NATS_ERROR,
     mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
     threads: int | None = None,
     **common: Any,
 ) -> float:
@@ -102,9 +103,11 @@ def sample_entropy(
 
     Returns NaN, with a warning, if A is 0; `measure` gives the status, A and B.
 
+    An `m` of three numbers declares a volume, and `channel_axis` puts all channels in a template.
+
     >>> from skimage.data import grass
     >>> round(sample_entropy(grass()[:100, :100]), 6)
     4.423116
     """
     measure = Sample.with_options(m=m, r=r, tolerance=tolerance, error=error, **common)
-    return measure.value(image, mask, threads)
+    return measure.value(image, mask, threads, channel_axis)

@@ -5,8 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from texgauge.core.errors import BadMaskError
-from texgauge.core.types import Array
+from texgauge.core.types import Array, PathName
 from texgauge.io.images import ImageFile
+from texgauge.io.masks.contours import PlacedContours
 from texgauge.io.masks.reading import MaskFile
 from texgauge.io.masks.volumes import MaskVolume, is_identity
 from texgauge.io.series import CHANNEL, SLICE, TIME, UNNAMED, Place, Series
@@ -15,20 +16,59 @@ from texgauge.io.series import CHANNEL, SLICE, TIME, UNNAMED, Place, Series
 class AlignedMask(MaskFile):
     """A mask file that gives its values on the pixels of an image."""
 
-    #: The volume used last, and its time and channel.
-    _volume: MaskVolume
-    _moment: Place | None = None
-    #: The series that it was last held against, and why it does not fit that.
-    _image: Series | None = None
-    _resample = False
-    _misfit: str | None = None
+    def __init__(self, path: PathName, *, as_shown: bool = False) -> None:
+        super().__init__(path, as_shown=as_shown)
+        #: By time and channel; one at a time, but for the layers of a segmentation.
+        self._volumes: dict[Place, MaskVolume] = {}
+        #: The series that it was last held against, and why each volume does not fit that.
+        self._against: tuple[Series, bool] | None = None
+        self._misfits: dict[Place, str | None] = {}
+        self._contours: PlacedContours | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """Of its segments or contoured regions, in order; none for a mask of values."""
+        own = self.series[0]
+        return list(dict.fromkeys(each.name for each in own.segments or own.contours))
+
+    def drawn(
+        self, image: ImageFile | None, page: int, shape: tuple[int, ...], resample: bool
+    ) -> dict[str, Array]:
+        """For a mask with `names`: the regions that have any pixel on this page."""
+        mask = self.series[0]
+        if image is None:
+            raise BadMaskError("it holds regions in space, and an array has no position")
+        series, _, number = image.locate(page)
+        self._hold_against(series, resample)
+        if mask.contours:
+            self._contours = self._contours or PlacedContours(
+                mask.contours, series, shape, resample
+            )
+            return self._contours.filled(np.asarray(series.placement(number)))
+        layers = {}
+        for channel in {each.channel for each in mask.segments}:
+            moment = _on_axes_of(mask, Place(channel=channel))._replace(time=None, slice=None)
+            if self._has_position(series):
+                layers[channel] = self._placed(series, number, moment, shape, resample)
+            elif (mask.length(SLICE), self.values(0)[0].shape) == (len(series), shape):
+                spot = _on_axes_of(mask, moment._replace(slice=number))
+                layers[channel] = self.values(self._numbers[0][spot])[0]
+            else:
+                raise BadMaskError("it or the image has no position, and their sizes differ")
+        used = {channel for channel, layer in layers.items() if layer.any()}
+        found = ((s.name, layers[s.channel] == s.value) for s in mask.segments if s.channel in used)
+        return {name: inside for name, inside in found if inside.any()}
 
     def onto(
         self, image: ImageFile | None, page: int, shape: tuple[int, ...], resample: bool
     ) -> tuple[Array, Array | None]:
         """`values`, for a page of this `shape`; `image` is `None` for an array."""
-        if image is not None and self._has_position(series := image.locate(page).series):
-            return self._placed(series, image.locate(page).number, shape, resample), None
+        if image is not None:
+            series, _, number = image.locate(page)
+            if self._hold_against(series, resample) or self._has_position(series):
+                return self._placed(
+                    series, number, self._moment(series, number), shape, resample
+                ), None
         values, opacity = self.values(self._matching_page(image, page))
         if values.shape[:2] == shape:
             return values, opacity
@@ -60,29 +100,40 @@ class AlignedMask(MaskFile):
             )
         return not is_identity(mask)
 
-    def _placed(self, image: Series, number: int, shape: tuple[int, ...], resample: bool) -> Array:
-        mask, place = self.series[0], image.place(number)
+    def _hold_against(self, image: Series, resample: bool) -> bool:
+        """Returns whether a volume of it is already in place on this series."""
+        if self._against is None or self._against[0] is not image or self._against[1] != resample:
+            self._against, self._misfits, self._contours = (image, resample), {}, None
+        return bool(self._misfits)
+
+    def _moment(self, image: Series, number: int) -> Place:
+        """Its time and channel for a plane of the image."""
+        mask = self.series[0]
         for axis in (TIME, CHANNEL, UNNAMED):
             if mask.length(axis) not in (1, image.length(axis)):
                 raise BadMaskError(
                     f"its {axis} axis has {mask.length(axis)} steps and the image's "
                     f"{image.length(axis)}; give a mask without one, or with as many"
                 )
-        moment = _on_axes_of(mask, place)._replace(slice=None)
-        placement = image.placement(number)
-        assert placement is not None
-        if self._moment != moment:
-            numbers = [
-                at for spot, at in self._numbers[0].items() if spot._replace(slice=None) == moment
-            ]
-            self._volume = MaskVolume(mask, numbers, (self.values(at)[0] for at in numbers))
-            self._moment, self._image = moment, None
-        if self._image is not image or self._resample != resample:
-            self._misfit = self._volume.misfit(image, shape, resample)
-            self._image, self._resample = image, resample
-        if self._misfit:
-            raise BadMaskError(self._misfit)
-        return self._volume.sample(placement, shape)
+        return _on_axes_of(mask, image.place(number))._replace(slice=None)
+
+    def _placed(
+        self, image: Series, number: int, moment: Place, shape: tuple[int, ...], resample: bool
+    ) -> Array:
+        mask = self.series[0]
+        if moment not in self._volumes:
+            if not mask.segments:
+                self._volumes.clear()
+            spots = self._numbers[0].items()
+            numbers = [at for spot, at in spots if spot._replace(slice=None) == moment]
+            self._volumes[moment] = MaskVolume(
+                mask, numbers, (self.values(at)[0] for at in numbers)
+            )
+        if moment not in self._misfits:
+            self._misfits[moment] = self._volumes[moment].misfit(image, shape, resample)
+        if misfit := self._misfits[moment]:
+            raise BadMaskError(misfit)
+        return self._volumes[moment].sample(np.asarray(image.placement(number)), shape)
 
     def _matching_page(self, image: ImageFile | None, page: int) -> int:
         """A mask without time or channel axes serves every time and channel."""

@@ -1,11 +1,12 @@
 """A mask that has a position in space, and whether it lies on an image's voxels."""
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 import numpy as np
 
 from texgauge.core.regions import bounding_box
-from texgauge.core.types import Array
+from texgauge.core.types import Array, Box
 from texgauge.io.series import SLICE, Series
 
 _SLACK = 0.1  # of a voxel
@@ -40,9 +41,20 @@ class MaskVolume:
         self._parts: dict[int, tuple[int, int, Array]] = {}
         for at, plane in enumerate(planes):
             self._blank, self._lengths = plane[:0, :0].copy(), (*plane.shape[1::-1], self._depth)
-            if (marked := _marked(plane)).any():
-                rows, cols = bounding_box(marked)
+            if plane.any():
+                rows, cols = bounding_box(_marked(plane))
                 self._parts[at] = rows.start, cols.start, plane[rows, cols].copy()
+        self._dtype = np.result_type(self._blank, *{p.dtype for *_, p in self._parts.values()})
+        ends = [
+            (left + extra * part.shape[1], top + extra * part.shape[0], at + extra)
+            for at, (top, left, part) in self._parts.items()
+            for extra in (0, 1)
+        ]
+        #: Of the box around all marked voxels, with a little to spare.
+        bounds = (
+            zip(np.min(ends, axis=0) - 0.6, np.max(ends, axis=0) - 0.4, strict=True) if ends else ()
+        )
+        self._corners = np.reshape([*product(*bounds)] if ends else [], (-1, 3))
 
     def misfit(self, image: Series, shape: tuple[int, ...], resample: bool) -> str | None:
         """Why the mask cannot be put onto the planes of this series."""
@@ -61,17 +73,30 @@ class MaskVolume:
 
     def sample(self, placement: Array, shape: tuple[int, ...]) -> Array:
         """The value of the nearest voxel, for each pixel of a plane."""
-        across, down, origin = self._to_voxels(placement).T[:, :, None, None]
-        rows, cols = np.ogrid[: shape[0], : shape[1]]
+        result = np.zeros((*shape, *self._blank.shape[2:]), self._dtype)
+        to_voxels = self._to_voxels(placement)
+        if (box := self._box(to_voxels, shape)) is None:
+            return result
+        across, down, origin = to_voxels.T[:, :, None, None]
+        rows, cols = np.ogrid[box]
         x, y, z = np.floor(across * cols + down * rows + (origin + 0.5 + 1e-6)).astype(np.int32)
-        dtype = np.result_type(self._blank, *{part.dtype for *_, part in self._parts.values()})
-        result = np.zeros((*shape, *self._blank.shape[2:]), dtype)
         for at in self._parts.keys() & range(z.min(), z.max() + 1):
             top, left, part = self._parts[at]
             here = (z == at) & (y >= top) & (y < top + part.shape[0])
             here &= (x >= left) & (x < left + part.shape[1])
-            result[here] = part[y[here] - top, x[here] - left]
+            result[box][here] = part[y[here] - top, x[here] - left]
         return result
+
+    def _box(self, to_voxels: Array, shape: tuple[int, ...]) -> Box | None:
+        """The pixels of a plane that the marked voxels can reach, if any."""
+        across, down, origin = to_voxels.T
+        onto = np.linalg.inv(np.column_stack([across, down, np.cross(across, down)]))
+        spots = (self._corners - origin) @ onto.T
+        if not len(spots) or spots[:, 2].min() > 0 or spots[:, 2].max() < 0:
+            return None
+        starts = np.maximum(np.floor(spots.min(axis=0)[1::-1]), 0).astype(int)
+        stops = np.minimum(np.ceil(spots.max(axis=0)[1::-1]) + 1, shape).astype(int)
+        return tuple(map(slice, starts, stops)) if (starts < stops).all() else None
 
     def _to_voxels(self, placement: Array) -> Array:
         """From a plane's (column, row, 1) to the mask's (column, row, plane)."""

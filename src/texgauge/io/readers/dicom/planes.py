@@ -1,8 +1,8 @@
-"""DICOM, through pydicom. Only geometry and pixels leave this file, never a patient field."""
+"""The planes of one DICOM file."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,37 +19,49 @@ from texgauge.core.types import Array
 from texgauge.io.picture import Picture, from_samples
 from texgauge.io.series import SLICE, TIME, UNNAMED, Series
 
+DAMAGED = "its DICOM header is damaged"
+#: From DICOM's left, posterior and superior to right, anterior and superior.
+TO_RAS = np.array([-1, -1, 1])
 _CENTIMETERS = 3  # the code of an ultrasound region's unit
 
 
-def open_series(path: Path, resources: ExitStack) -> list[Series]:
-    """A plane per frame, with MONOCHROME1 inverted and the modality rescale applied."""
-    with _discreetly("its DICOM header is damaged"):
-        data = pydicom.dcmread(path, force=True, defer_size="1 MB")
+def header(path: Path) -> Any:
+    """Pixels are read when they are needed."""
+    with discreetly(DAMAGED):
+        data = pydicom.dcmread(path, force=True, defer_size="16 KB")
         if "TransferSyntaxUID" not in data.file_meta:  # files from before the 1993 standard
             data.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+        return data
+
+
+def frames_of(data: Any) -> int:
+    """Their number, once their size is known to be within the limits."""
+    with discreetly(DAMAGED):
         rows, cols = int(data.get("Rows") or 0), int(data.get("Columns") or 0)
         frames = int(data.get("NumberOfFrames") or 1)
     if not rows * cols:
         raise ValueError("this DICOM file holds no image")
     check_pixels(rows, cols)
     check_pages(frames)
-    with _discreetly("its DICOM header is damaged"):
-        placements = [_placement(data, frame) for frame in range(frames)]
-        return [
-            Series(
-                partial(_read, path, data, frames),
-                **_layout(data, placements),
-                placement=placements.__getitem__,
-                frame=data.get("FrameOfReferenceUID") or None,
-            )
-        ]
+    return frames
 
 
-def _layout(data: Any, placements: list[Array | None]) -> dict[str, Any]:
+def series_of(path: Path, data: Any) -> Series:
+    frames = frames_of(data)
+    with discreetly(DAMAGED):
+        placements = [placement_of(data, frame) for frame in range(frames)]
+        return Series(
+            partial(_read, path, data, frames),
+            **layout(data, placements),
+            placement=placements.__getitem__,
+            frame=data.get("FrameOfReferenceUID") or None,
+        )
+
+
+def layout(data: Any, placements: Sequence[Array | None]) -> dict[str, Any]:
     """Frames in different places are slices, and those in one place are times."""
     frames = len(placements)
-    measures = _group(data, 0, "PixelMeasuresSequence")
+    measures = group(data, 0, "PixelMeasuresSequence")
     step = abs(float(measures.get("SpacingBetweenSlices") or 0)) or None
     known = [placement for placement in placements if placement is not None]
     if len(known) < frames or frames == 1:
@@ -75,7 +87,7 @@ def _layout(data: Any, placements: list[Array | None]) -> dict[str, Any]:
 def _read(path: Path, data: Any, frames: int, frame: int) -> Picture:
     syntax = data.file_meta.TransferSyntaxUID
     encoding = syntax.name if syntax.is_transfer_syntax else "a private encoding"
-    with _discreetly(f"its pixels ({encoding}) are cut short, damaged or have no decoder"):
+    with discreetly(f"its pixels ({encoding}) are cut short, damaged or have no decoder"):
         values = _decoded(path, data, frames, frame)
         maximum = padding = None
         if data.PhotometricInterpretation == "PALETTE COLOR":
@@ -86,7 +98,7 @@ def _read(path: Path, data: Any, frames: int, frame: int) -> Picture:
             padding = _padding(data, values)
             if data.PhotometricInterpretation == "MONOCHROME1":
                 values = (2**data.BitsStored - 1 if values.dtype.kind == "u" else -1) - values
-            rescale = _group(data, frame, "PixelValueTransformationSequence")
+            rescale = group(data, frame, "PixelValueTransformationSequence")
             values = apply_modality_lut(values, rescale)[..., None]
         return from_samples(
             values,
@@ -123,18 +135,18 @@ def _padding(data: Any, stored: Array) -> Array | None:
     return np.asarray((stored >= limits.min()) & (stored <= limits.max()))
 
 
-def _group(data: Any, frame: int, name: str) -> Any:
+def group(data: Any, frame: int, name: str) -> Any:
     """Where a frame keeps some attributes: its own group, the shared one, or the top level."""
     own = data.get("PerFrameFunctionalGroupsSequence", [])[frame : frame + 1]
-    for group in (*own, *data.get("SharedFunctionalGroupsSequence", [])):
-        if group.get(name):
-            return group[name][0]
+    for each in (*own, *data.get("SharedFunctionalGroupsSequence", [])):
+        if each.get(name):
+            return each[name][0]
     return data
 
 
 def _spacing(data: Any, frame: int) -> tuple[float, float] | None:
     stated = (
-        _group(data, frame, "PixelMeasuresSequence").get("PixelSpacing")
+        group(data, frame, "PixelMeasuresSequence").get("PixelSpacing")
         or data.get("ImagerPixelSpacing")
         or data.get("NominalScannedPixelSpacing")
     )
@@ -152,9 +164,9 @@ def _spacing(data: Any, frame: int) -> tuple[float, float] | None:
     return size if min(size) > 0 else None
 
 
-def _placement(data: Any, frame: int) -> Array | None:
-    axes = _group(data, frame, "PlaneOrientationSequence").get("ImageOrientationPatient")
-    position = _group(data, frame, "PlanePositionSequence")
+def placement_of(data: Any, frame: int) -> Array | None:
+    axes = group(data, frame, "PlaneOrientationSequence").get("ImageOrientationPatient")
+    position = group(data, frame, "PlanePositionSequence")
     origin, spacing = position.get("ImagePositionPatient"), _spacing(data, frame)
     offsets = np.ravel(data.get("GridFrameOffsetVector") or [0]).astype(float)
     if not (axes and origin and spacing) or (position is data and frame >= len(offsets)):
@@ -164,11 +176,11 @@ def _placement(data: Any, frame: int) -> Array | None:
     if position is data:
         corner += np.cross(*directions) * (offsets[frame] - offsets[0])
     left_posterior_superior = np.column_stack([directions.T * spacing[::-1], corner])
-    return np.asarray(left_posterior_superior * [[-1], [-1], [1]])
+    return np.asarray(left_posterior_superior * TO_RAS[:, None])
 
 
 @contextmanager
-def _discreetly(problem: str) -> Iterator[None]:
+def discreetly(problem: str) -> Iterator[None]:
     """pydicom quotes field values in its warnings and errors, so neither is passed on."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

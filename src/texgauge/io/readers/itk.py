@@ -1,0 +1,90 @@
+"""NRRD, with 3D Slicer's segmentations, and MetaImage, through SimpleITK."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK
+
+from texgauge.core.limits import check_pixels
+from texgauge.core.types import Array
+from texgauge.io.scans import scan_series
+from texgauge.io.series import CHANNEL, TIME, Segment, Series, distinct
+
+
+def open_series(path: Path, resources: ExitStack) -> list[Series]:
+    """A fourth axis is time, and the values of one voxel are channels."""
+    reader: Any = SimpleITK.ImageFileReader()
+    with path.open("rb") as file:
+        nrrd = file.read(4) == b"NRRD"
+    reader.SetImageIO("NrrdImageIO" if nrrd else "MetaImageIO")
+    reader.SetFileName(str(path))
+    with _plainly("its header is damaged, or its data file is missing"):
+        reader.ReadImageInformation()
+    voxels, axes = _Voxels(reader), reader.GetDimension()
+    if not 2 <= axes <= 4:
+        raise ValueError(f"it has {axes} axes, and is no image or volume")
+    check_pixels(*(side for side in voxels.shape if side > 1))  # it can only be read whole
+    steps, affine = np.ones(3), np.eye(3, 4)
+    spatial = min(axes, 3)
+    steps[:spatial], affine[:spatial, 3] = reader.GetSpacing()[:3], reader.GetOrigin()[:3]
+    affine[:spatial, :spatial] = np.reshape(reader.GetDirection(), (axes, axes))[:3, :3]
+    affine[:, :3] *= steps
+    facts = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    # ITK fills in steps of 1 where a file states none. Its space is left, posterior, superior.
+    placed = not nrrd or "NRRD_space" in facts
+    sizes = [float(f"{step:.7g}") * bool(placed or (steps != 1).any()) for step in steps]
+    sizes[2] *= axes > 2
+    series = scan_series(
+        voxels, sizes, affine * [[-1], [-1], [1]] if placed else None, (TIME, CHANNEL)
+    )
+    if segments := _segments(facts, voxels.shape[-1]):
+        return [replace(series, segments=segments)]
+    color = voxels.shape[-1] == 3 and reader.GetPixelID() == SimpleITK.sitkVectorUInt8
+    return [replace(series, channels=("R", "G", "B")) if color else series]
+
+
+def _segments(facts: dict[str, str], layers: int) -> list[Segment]:
+    """Older files give each segment a layer of its own, and state neither layer nor value."""
+    numbers = sorted(int(m[1]) for key in facts if (m := re.fullmatch(r"Segment(\d+)_ID", key)))
+    names = distinct([facts.get(f"Segment{n}_Name") or facts[f"Segment{n}_ID"] for n in numbers])
+    return [
+        Segment(
+            name,
+            int(facts.get(f"Segment{n}_Layer", min(n, layers - 1))),
+            int(facts.get(f"Segment{n}_LabelValue", 1)),
+        )
+        for n, name in zip(numbers, names, strict=True)
+    ]
+
+
+class _Voxels:
+    """(x, y, z, time, channel), read when they are first needed."""
+
+    def __init__(self, reader: Any) -> None:
+        self._reader = reader
+        self.shape = *(*reader.GetSize(), 1, 1)[:4], reader.GetNumberOfComponents()
+
+    def __getitem__(self, index: Any) -> Array:
+        return np.asarray(self._values[index])
+
+    @cached_property
+    def _values(self) -> Array:
+        with _plainly("its voxels are cut short, damaged or missing"):
+            self._image = self._reader.Execute()  # the view is valid while this is kept
+        values: Array = SimpleITK.GetArrayViewFromImage(self._image)
+        return np.moveaxis(values.reshape(*self.shape[3::-1], self.shape[4]).T, 0, -1)
+
+
+@contextmanager
+def _plainly(problem: str) -> Iterator[None]:
+    """ITK's errors quote its own source, and fields of the header."""
+    try:
+        yield
+    except RuntimeError:
+        raise ValueError(problem) from None

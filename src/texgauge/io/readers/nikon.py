@@ -1,0 +1,38 @@
+"""Nikon's ND2, through the nd2 library."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import nd2
+import numpy as np
+
+from texgauge.core.limits import check_pixels
+from texgauge.io.picture import Picture, from_samples
+from texgauge.io.readers.microscopes import acquired, millimeters, spacing
+from texgauge.io.series import Series
+
+
+def open_series(path: Path, resources: ExitStack) -> list[Series]:
+    file: Any = resources.enter_context(nd2.ND2File(path))
+    sizes = dict(file.sizes)
+    shape = sizes.pop("Y", 1), sizes.pop("X", 1), sizes.pop("S", 1)
+    check_pixels(*shape[:2])
+    loops = {axis: length for axis, length in sizes.items() if axis != "C"}
+    channels = [] if file.is_legacy else file.metadata.channels or []
+    known = channels[0].volume.axesCalibrated if channels else (False,) * 3
+    x, y, z = (
+        millimeters(size * own, 1e-3) for size, own in zip(file.voxel_size(), known, strict=True)
+    )
+    bits = file.attributes.bitsPerComponentSignificant
+
+    def read(place: dict[str, int]) -> Picture:
+        frame = (
+            np.ravel_multi_index([place[axis] for axis in loops], [*loops.values()]) if loops else 0
+        )
+        samples = np.array(file.read_frame(int(frame)).reshape(-1, *shape)[place.get("C", 0)])
+        maximum = 2**bits - 1 if samples.dtype.kind == "u" else None
+        return from_samples(samples, maximum=maximum, spacing=spacing(y, x))
+
+    names = [each.channel.name for each in channels]
+    return acquired(sizes, read, None, names, z if "Z" in sizes else None)

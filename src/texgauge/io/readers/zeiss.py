@@ -1,0 +1,53 @@
+"""Zeiss's CZI, through Zeiss's own pylibCZIrw."""
+
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from pylibCZIrw import czi
+
+from texgauge.core.limits import check_pixels
+from texgauge.io.picture import Picture, from_samples
+from texgauge.io.readers.microscopes import acquired, millimeters, spacing
+from texgauge.io.series import Series
+
+
+def open_series(path: Path, resources: ExitStack) -> list[Series]:
+    """Each scene is a series, with its tiles put together at full resolution."""
+    file: Any = resources.enter_context(czi.open_czi(str(path)))
+    facts = ElementTree.fromstring(file.raw_metadata)
+    x, y, z = (
+        millimeters(
+            float(facts.findtext(f".//Scaling/Items/Distance[@Id='{axis}']/Value") or 0), 1e3
+        )
+        for axis in "XYZ"
+    )
+    names = [each.get("Name") for each in facts.iterfind(".//Image/Dimensions/Channels/Channel")]
+    bounds = {a: ends for a, ends in file.total_bounding_box.items() if a not in "XYS"}
+    sizes = {axis: stop - start for axis, (start, stop) in bounds.items() if stop - start > 1}
+
+    def read(scene: int | None, area: Any, place: dict[str, int]) -> Picture:
+        check_pixels(area.h, area.w)
+        plane = {axis: start + place.get(axis, 0) for axis, (start, _) in bounds.items()}
+        samples, gaps = file.read(area, plane, scene), None
+        if not samples.all():  # what no tile covers takes whichever background is asked for
+            gaps = (samples != file.read(area, plane, scene, background_pixel=(1, 1, 1))).any(
+                axis=2
+            )
+        size = spacing(y, x)
+        return from_samples(
+            samples[..., ::-1], spacing=size, excluded=gaps, exclusion="what no tile covers"
+        )
+
+    scenes = file.scenes_bounding_rectangle_no_pyramid or {
+        None: file.total_bounding_rectangle_no_pyramid
+    }
+    return [
+        series
+        for scene, area in scenes.items()
+        for series in acquired(
+            sizes, partial(read, scene, area), None, names, z if "Z" in sizes else None
+        )
+    ]

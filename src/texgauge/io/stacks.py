@@ -1,0 +1,222 @@
+"""Pages that are measured together: the slices of a volume, and channels that are joined."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from texgauge.core.errors import SettingError, UnreadableError
+from texgauge.core.limits import check_pixels
+from texgauge.core.text import first_few
+from texgauge.core.types import Array, Box, PathName, Row
+from texgauge.io.channels import (
+    EACH,
+    JOINT,
+    View,
+    as_channel,
+    channel_axis,
+    chosen_pages,
+    views,
+    whereabouts,
+)
+from texgauge.io.images import ImageFile
+from texgauge.io.masks.volumes import affine_of
+from texgauge.io.picture import Picture
+from texgauge.io.series import SLICE, UNNAMED, Place, Series
+
+_UNEVEN = 0.2  # of the usual distance between slices
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Pages of an open file, by channel and slice."""
+
+    file: ImageFile
+    pages: Sequence[Sequence[int]]
+    channel: str | None
+
+    @cached_property
+    def series(self) -> Series:
+        return self.file.locate(self.pages[0][0]).series
+
+    @cached_property
+    def first(self) -> Picture:
+        """The first slice, which stands for all in its size and spacing."""
+        return self.file.read(self.pages[0][0])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(slices, rows, cols)."""
+        return len(self.pages[0]), *self.first.pixels.shape[:2]
+
+    @cached_property
+    def affine(self) -> Array | None:
+        """3 × 4, from (column, row, slice, 1) to RAS millimeters, if the file has a position."""
+        known = all(self.series.placement(number) is not None for number in self._numbers)
+        return affine_of(self.series, self._numbers) if known else None
+
+    def check(self) -> None:
+        """Refuse, before any more is read, what is too large or is no whole volume."""
+        _check_size(self.pages, self.shape[1:])
+        if len({*map(len, self.pages)}) > 1:
+            raise UnreadableError("its channels have different numbers of slices")
+        heights = _heights(self.series, self._numbers)
+        if heights is None:
+            heights = np.array(
+                [self.series.place(n).slice or at for at, n in enumerate(self._numbers)]
+            )
+        gaps = np.abs(np.diff(heights))
+        if len(gaps) < 2 or np.ptp(gaps) <= _UNEVEN * (
+            usual := np.sort(gaps)[(len(gaps) - 1) // 2]
+        ):
+            return
+        at = int(np.abs(gaps - usual).argmax())
+        names = self.series.files or [f"page {n}" for n in range(len(self.series))]
+        between = "between {} and {}".format(*(names[n] for n in self._numbers[at : at + 2]))
+        sizes = f"which are {gaps[at]:.4g} apart where others are {usual:.4g}"
+        if (missing := round(gaps[at] / usual) - 1 if usual else 0) > 0:
+            raise UnreadableError(f"{missing} slice(s) are missing {between}, {sizes}; add them")
+        raise UnreadableError(f"its slices are not evenly spaced {between}, {sizes}; resample it")
+
+    def views(self, box: Box = (slice(None),) * 3) -> list[View]:
+        """The chosen channels within a box, as volumes; joined ones as one, with a first axis."""
+        found = [view for pages in self.pages for view in self._read(pages, box)]
+        if self.channel != JOINT:
+            return found
+        return [View(JOINT, stacked([view.image for view in found]))]
+
+    def _read(self, pages: Sequence[int], box: Box) -> list[View]:
+        wanted, planes = pages[box[0]], list[list[View]]()
+        for page in wanted or pages[:1]:
+            picture = self.first if page == self.pages[0][0] else self.file.read(page)
+            if picture.pixels.shape[:2] != self.shape[1:]:
+                raise UnreadableError(f"page {page} has another size than the first of its volume")
+            own = views(self.file, page, picture, self.channel)
+            planes.append([view._replace(image=view.image[box[1:]].copy()) for view in own])
+        # A slice of a color volume that is all gray is read as one plane, which serves each color.
+        return [
+            view._replace(
+                image=stacked([own[at % len(own)].image for own in planes])[: len(wanted)]
+            )
+            for at, view in enumerate(sorted(planes, key=len)[-1])
+        ]
+
+    @property
+    def _numbers(self) -> list[int]:
+        return [self.file.locate(page).number for page in self.pages[0]]
+
+
+def stacked(images: Sequence[Array]) -> Array:
+    """Along a new first axis, with their masks if any has one."""
+    return np.ma.stack(images) if any(map(np.ma.isMaskedArray, images)) else np.stack(images)
+
+
+def stacks_of(file: ImageFile, channel: str | None, volume: bool) -> dict[int, Stack]:
+    """All that the choice of `channel` gives, each by the lowest of its pages.
+
+    A volume runs along the slices, or else along the one unnamed axis of a plain stack.
+    """
+    found: dict[tuple[int, Place], dict[object, list[tuple[int, int]]]] = {}
+    for page in chosen_pages(file, channel):
+        series, at, number = file.locate(page)
+        place, across = series.place(number), channel_axis(series, channel)
+        along = SLICE if series.length(SLICE) > 1 or across == UNNAMED else UNNAMED
+        joined = across if channel == JOINT else None
+        shared = place._replace(**dict.fromkeys(filter(None, [along * volume, joined])))
+        own = found.setdefault((at, shared), {}).setdefault(joined and getattr(place, joined), [])
+        own.append((getattr(place, along) or 0, page))
+    stacks = {}
+    for channels in found.values():
+        pages = [_in_order(file, [page for _, page in sorted(own)]) for own in channels.values()]
+        _check_size(pages, file.locate(pages[0][0]).series.plane_shape)
+        stacks[min(map(min, pages))] = Stack(file, pages, channel)
+    return dict(sorted(stacks.items()))
+
+
+def only_stack(
+    file: ImageFile, channel: str | None, volume: bool, page: int | None, **where: object
+) -> list[Stack]:
+    """The one that holds `page` and is at this series and time; for ``each``, one per channel."""
+    stacks = list(stacks_of(file, channel, volume).values())
+    wanted = {name: str(value) for name, value in where.items() if value is not None}
+    if page is not None:
+        wanted |= {k: str(v) for k, v in _place(file, file.checked(page), volume).items()}
+    places = [_place(file, each.pages[0][0], volume) for each in stacks]
+    chosen = [
+        at
+        for at, own in enumerate(places)
+        if all(str(own[k] or 0) == (v if v != "None" else "0") for k, v in wanted.items())
+    ]
+    if page is not None and channel != EACH:
+        chosen = [at for at in chosen if any(page in own for own in stacks[at].pages)]
+    for name in places[0]:
+        seen = list(dict.fromkeys(places[at][name] for at in chosen or range(len(places))))
+        if len(seen) > 1 and (chosen or name in wanted):
+            choice = f"{name}=" if name in where else "page="
+            raise SettingError(
+                f"it has several of {name}: {first_few(seen, 9)}; choose one with {choice}"
+            )
+    if len(chosen) > 1 and channel != EACH:
+        raise SettingError("it has several channels or stacks; choose one with channel=")
+    if not chosen:
+        raise SettingError("it has no such series, time or page")
+    return [stacks[at] for at in chosen]
+
+
+def _place(file: ImageFile, page: int, volume: bool) -> Row:
+    return {k: v for k, v in whereabouts(file, page).items() if not (volume and k == "slice")}
+
+
+def read_volume(
+    path: PathName,
+    *,
+    channel: str | int | None = None,
+    series: str | int | None = None,
+    time: int | None = None,
+) -> Array:
+    """Read a file, or a folder of DICOM slices, as gray ``(slices, rows, cols)``, at full depth.
+
+    `channel` is as for `read_image`; ``"each"`` gives ``(channels, slices, rows, cols)``. `series`
+    and `time` choose among several, by the cells that an entropy table has for them. A volume that
+    lacks a slice, or that cannot be read, raises `OSError` or `ValueError`.
+    """
+    channel = as_channel(channel)
+    with ImageFile(path) as file:
+        try:
+            stacks = only_stack(file, channel, True, None, series=series, time=time)
+            for stack in stacks:
+                stack.check()
+            images = [view.image for stack in stacks for view in stack.views()]
+        except (SettingError, UnreadableError) as error:
+            raise type(error)(
+                f"{path}: {error}" if str(path) not in str(error) else error
+            ) from None
+    return stacked(images) if channel == EACH else images[0]
+
+
+def _check_size(pages: Sequence[Sequence[int]], plane: Sequence[int]) -> None:
+    try:
+        check_pixels(sum(map(len, pages)), *plane)
+    except ValueError as error:
+        raise UnreadableError(str(error)) from None
+
+
+def _heights(series: Series, numbers: Sequence[int]) -> Array | None:
+    """Of each plane along their normal, in millimeters."""
+    placements = [each for each in map(series.placement, numbers) if each is not None]
+    if len(placements) < len(numbers):
+        return None
+    normal = np.cross(*placements[0].T[:2])
+    return np.asarray(np.array(placements)[:, :, 2] @ normal / (np.linalg.norm(normal) or 1))
+
+
+def _in_order(file: ImageFile, pages: list[int]) -> list[int]:
+    """As they are stored if that runs one way through space, and else by position."""
+    series = file.locate(pages[0]).series
+    heights = (
+        _heights(series, [file.locate(page).number for page in pages]) if len(pages) > 2 else None
+    )
+    if heights is None or (np.diff(heights) >= 0).all() or (np.diff(heights) <= 0).all():
+        return pages
+    return [pages[at] for at in np.argsort(heights)]

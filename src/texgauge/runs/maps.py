@@ -1,0 +1,163 @@
+"""``texgauge map``."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from texgauge.core import progress
+from texgauge.core.checks import as_flag
+from texgauge.core.errors import SettingError
+from texgauge.core.masks import as_volume_mask
+from texgauge.core.threads import limited
+from texgauge.core.types import Array, PathName, Shape
+from texgauge.entropy.areas import resampled_shape
+from texgauge.entropy.maps.mapping import all_maps, window_sides
+from texgauge.entropy.maps.placing import Panel, map_affine
+from texgauge.entropy.registry import configured_all
+from texgauge.io.channels import EACH, JOINT, as_channel
+from texgauge.io.images import ImageFile
+from texgauge.io.masks.regions import close_masks, read_regions
+from texgauge.io.output import (
+    atomic,
+    check_apart,
+    check_free,
+    require_nifti,
+    write_array,
+    write_nifti,
+)
+from texgauge.io.source import Page, Paths, Source, is_path, read_views
+from texgauge.io.stacks import Stack, only_stack
+from texgauge.runs.outputs import listed
+
+_ARRAYS, _SCANS, _FIGURES = (".npy", ".tif", ".tiff"), (".nii", ".nii.gz"), (".png", ".svg", ".pdf")
+
+
+def map_file(
+    image: PathName,
+    measure: str = "distribution",
+    *,
+    output: Paths | None = None,
+    window: Shape = 32,
+    step: Shape = 1,
+    keep_range: bool = False,
+    page: int | None = None,
+    channel: str | int | None = None,
+    volume: bool = False,
+    mask: Source | None = None,
+    invert_mask: bool = False,
+    resample_mask: bool = False,
+    threads: int | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Array:
+    """What ``texgauge map`` does: `entropy_map` of a page and channel of a file, or of a `volume`.
+
+    `output` names files for the numbers (``.tif``, ``.npy``, or ``.nii.gz`` in register with the
+    scan) or a figure (``.png``, ``.svg``, ``.pdf``). With ``channel="each"`` the maps are stacked
+    along a first axis, and drawn one below another. Of several volumes, `page` chooses the one that
+    holds it.
+    """
+    (name, chosen), *others = configured_all(measure, options).items()
+    if others:
+        raise ValueError("a map shows one measure; make one map for each")
+    if mask is None and (invert_mask or resample_mask):
+        raise ValueError("invert_mask and resample_mask need a mask; give one")
+    files, channel = listed(output), as_channel(channel)
+    for path in files:
+        if not path.name.lower().endswith(endings := _ARRAYS + _SCANS + _FIGURES):
+            raise ValueError(f"cannot write a map to {path}; end the name in {', '.join(endings)}")
+        if path.name.lower().endswith(_SCANS):
+            require_nifti()
+    check_apart(files, [image, mask if is_path(mask) else None])
+    check_free(*files, overwrite=overwrite)
+    if as_flag(volume, "volume") and len(chosen.m) == 2:
+        chosen = replace(chosen, m=(1, *chosen.m))
+    size, stride = window_sides(window, "window", chosen.m), window_sides(step, "step", chosen.m)
+    drawn = any(path.suffix.lower() in _FIGURES for path in files)
+    masking = {"invert": invert_mask, "resample": resample_mask}
+    if len(chosen.m) == 3 or channel == JOINT:
+        panels = list(_of_stacks(image, page, channel, chosen.m, mask, **masking))
+    else:
+        panels = list(_of_pages(image, page, channel, mask, **masking))
+    for at, panel in enumerate(panels):
+        with limited(threads), progress.step(at, len(panels)):
+            joint = 0 if channel == JOINT else None
+            panel.maps.update(
+                all_maps(
+                    panel.image,
+                    chosen,
+                    size,
+                    stride,
+                    keep_range,
+                    panel.inside,
+                    channel_axis=joint,
+                    complete=drawn,
+                )
+            )
+    stack = np.array([panel.maps["value"] for panel in panels])
+    for path in files:
+        if path.suffix.lower() in _FIGURES:
+            from texgauge.report.maps import save_map_figure
+
+            with atomic(path, overwrite=overwrite) as draft:
+                save_map_figure(draft, Path(image).name, panels, size, stride, name)
+        elif path.name.lower().endswith(_SCANS):
+            write_nifti(path, stack, map_affine(panels[0], size, stride), overwrite=overwrite)
+        else:
+            write_array(path, stack if channel == EACH else stack[0], overwrite=overwrite)
+    return stack if channel == EACH else np.asarray(stack[0])
+
+
+def _of_pages(
+    path: PathName, page: int | None, channel: str | None, mask: Source | None, **masking: bool
+) -> Iterator[Panel]:
+    for decoded, view in read_views(path, page, channel):
+        assert decoded.file is not None
+        own = Stack(decoded.file, [[decoded.number]], channel)
+        sizes = own.series.slice_spacing, *(decoded.picture.spacing or (None, None))
+        inside = decoded.inside(mask, **masking)
+        yield Panel(
+            view.channel, view.image, inside, sizes, own.affine, decoded.picture.annotated, {}
+        )
+
+
+def _of_stacks(
+    path: PathName,
+    page: int | None,
+    channel: str | None,
+    m: tuple[int, ...],
+    mask: Source | None,
+    **masking: bool,
+) -> Iterator[Panel]:
+    volume = len(m) == 3
+    with ImageFile(path) as file:
+        try:
+            for stack in only_stack(file, channel, volume, page):
+                stack.check()
+                sizes = stack.series.slice_spacing, *(stack.first.spacing or (None, None))
+                resampled_shape(stack.shape, sizes, None, volume and m[0] > 1)
+                inside = _inside(stack, mask, volume, **masking)
+                for view in stack.views():
+                    image = view.image if volume else view.image[:, 0]
+                    yield Panel(
+                        view.channel, image, inside, sizes, stack.affine, stack.first.annotated, {}
+                    )
+        except SettingError as error:
+            remedy = str(error).replace("pass --spacing", "resample it to")
+            raise SettingError(f"{path}: {remedy}") from None
+        finally:
+            close_masks()
+
+
+def _inside(stack: Stack, mask: Source | None, volume: bool, **masking: bool) -> Array | None:
+    if not volume or mask is None:
+        return Page(stack.first, stack.file, stack.pages[0][0]).inside(mask, **masking)
+    if not is_path(mask):
+        return as_volume_mask(mask, stack.shape) ^ masking["invert"]
+    regions = read_regions(mask, stack.shape[1:], stack.file, stack.pages[0], **masking)
+    inside = np.zeros(stack.shape, bool)
+    inside[regions.box] = regions.inside
+    return inside

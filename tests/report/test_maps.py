@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+from texgauge.entropy.maps.mapping import all_maps
+from texgauge.entropy.maps.placing import Panel
+from texgauge.entropy.registry import configured
+from texgauge.report.maps import map_figure
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_colors_span_the_specimen_and_not_the_glass(masked):
+    rng, tissue = np.random.default_rng(0), np.zeros((120, 160), bool)
+    tissue[20:100, 30:130] = True
+    image = np.where(
+        tissue, rng.integers(40, 200, tissue.shape), rng.integers(240, 242, tissue.shape)
+    )
+    inside = tissue if masked else None
+    maps = all_maps(image, configured("distribution"), 16, 4, mask=inside, complete=False)
+    panel = Panel("gray", image, inside, (None, 0.002, 0.002), None, False, maps)
+    plain, overlaid, _ = map_figure("a", [panel], (16, 16), (4, 4), "distribution").axes
+    within = maps["value"][6:21, 9:28]
+    low, high = overlaid.images[1].get_clim()
+    assert within.min() - 0.02 < low < np.median(within) < high < within.max() + 0.02
+    assert plain.artists[0].txt_label.get_text() == "50 µm"
