@@ -165,7 +165,7 @@ def test_following_the_remedy_once_is_enough(cli, measure, first, second):
 
 def test_the_plain_word_that_no_setting_helps(cli):
     write("a", side=64)
-    write("b", side=12, ring=True)
+    write("b", side=8, ring=True)
     tg.measure_files("in", "permutation", masks="masks", output="t.csv")
     _, out, err = cli("groups", "t.csv")
     assert ("none: " in out, "No setting removes" in err, "texgauge entropy" in err) == (
@@ -203,8 +203,9 @@ def test_draws_are_the_remedy_where_patches_do_not_fit(tmp_path, volume):
     (test,) = lesions(tmp_path, volume=volume)
     assert (test["verdict"], "region size" in test["cause"]) == ("confounded", True)
     flag, count, *others = test["remedy"].split()
-    assert (flag, others) == ("--templates", [] if volume else ["--volume"])
-    (again,) = lesions(tmp_path, volume=True, templates=int(count))
+    # The slices of the smaller lesions also hold fewer different values.
+    assert (flag, others) == ("--templates", [] if volume else ["--volume", "--levels", "16"])
+    (again,) = lesions(tmp_path, volume=True, templates=int(count), levels=None if volume else 16)
     assert again["verdict"] == "no evidence"
 
 

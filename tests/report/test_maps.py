@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from texgauge.entropy.maps.mapping import all_maps
-from texgauge.entropy.maps.placing import Panel
+from texgauge.entropy.maps.placing import MappedChannel
 from texgauge.entropy.registry import configured
 from texgauge.report.maps import map_figure
 
@@ -16,7 +16,7 @@ def test_colors_span_the_specimen_and_not_the_glass(masked):
     )
     inside = tissue if masked else None
     maps = all_maps(image, configured("distribution"), 16, 4, mask=inside, complete=False)
-    panel = Panel("gray", image, inside, (None, 0.002, 0.002), None, False, maps)
+    panel = MappedChannel("gray", image, inside, (None, 0.002, 0.002), None, False, maps)
     plain, overlaid, _ = map_figure("a", [panel], (16, 16), (4, 4), "distribution").axes
     within = maps["value"][6:21, 9:28]
     low, high = overlaid.images[1].get_clim()

@@ -6,7 +6,7 @@ from texgauge.core.types import Row
 from texgauge.demo.calibration import quick_calibration
 from texgauge.demo.inspection import inspection_demo
 from texgauge.entropy.maps.mapping import all_maps
-from texgauge.entropy.maps.placing import Panel
+from texgauge.entropy.maps.placing import MappedChannel
 from texgauge.entropy.registry import configured, measure
 from texgauge.papers.photographs import built_in
 from texgauge.report.maps import map_figure
@@ -38,7 +38,7 @@ def _irregularity() -> Part:
     maps = all_maps(photograph, configured("distribution"), window, step, keep_range=True)
     figure = map_figure(
         "camera",
-        [Panel("gray", photograph, None, (None,) * 3, None, False, maps)],
+        [MappedChannel("gray", photograph, None, (None,) * 3, None, False, maps)],
         window,
         step,
         "distribution",

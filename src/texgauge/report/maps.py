@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from texgauge.core.types import Array
 from texgauge.entropy.counting.blocks import Sides
-from texgauge.entropy.maps.placing import Panel, centers
+from texgauge.entropy.maps.placing import MappedChannel, centers
 from texgauge.report.page import literal, new_figure
 
 _OPACITY = 0.7
@@ -29,7 +29,7 @@ def map_extent(
 
 
 def save_map_figure(
-    path: Path, name: str, panels: Sequence[Panel], window: Sides, step: Sides, measure: str
+    path: Path, name: str, panels: Sequence[MappedChannel], window: Sides, step: Sides, measure: str
 ) -> None:
     """As PNG, SVG or PDF, whose text stays text."""
     with matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
@@ -38,7 +38,7 @@ def save_map_figure(
 
 
 def map_figure(
-    name: str, panels: Sequence[Panel], window: Sides, step: Sides, measure: str
+    name: str, panels: Sequence[MappedChannel], window: Sides, step: Sides, measure: str
 ) -> Figure:
     """For each panel its gray image, and beside it each of its maps, laid over that image.
 
@@ -95,7 +95,7 @@ def map_figure(
 
 
 def _shown(
-    panel: Panel, window: Sides, step: Sides
+    panel: MappedChannel, window: Sides, step: Sides
 ) -> tuple[str, Array, Array | None, Mapping[str, Array]]:
     """Which slice it is, its gray values and region, and its maps; none off the region."""
     image = np.ma.masked_invalid(panel.image)

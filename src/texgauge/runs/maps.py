@@ -15,7 +15,7 @@ from texgauge.core.threads import limited
 from texgauge.core.types import Array, PathName, Shape
 from texgauge.entropy.areas import resampled_shape
 from texgauge.entropy.maps.mapping import all_maps, window_sides
-from texgauge.entropy.maps.placing import Panel, map_affine
+from texgauge.entropy.maps.placing import MappedChannel, map_affine
 from texgauge.entropy.registry import configured_all
 from texgauge.io.channels import EACH, JOINT, as_channel
 from texgauge.io.images import ImageFile
@@ -113,13 +113,13 @@ def map_file(
 
 def _of_pages(
     path: PathName, page: int | None, channel: str | None, mask: Source | None, **masking: bool
-) -> Iterator[Panel]:
+) -> Iterator[MappedChannel]:
     for decoded, view in read_views(path, page, channel):
         assert decoded.file is not None
         own = Stack(decoded.file, [[decoded.number]], channel)
         sizes = own.series.slice_spacing, *(decoded.picture.spacing or (None, None))
         inside = decoded.inside(mask, **masking)
-        yield Panel(
+        yield MappedChannel(
             view.channel, view.image, inside, sizes, own.affine, decoded.picture.annotated, {}
         )
 
@@ -131,7 +131,7 @@ def _of_stacks(
     m: tuple[int, ...],
     mask: Source | None,
     **masking: bool,
-) -> Iterator[Panel]:
+) -> Iterator[MappedChannel]:
     volume = len(m) == 3
     with ImageFile(path) as file:
         try:
@@ -142,7 +142,7 @@ def _of_stacks(
                 inside = _inside(stack, mask, volume, **masking)
                 for view in stack.views():
                     image = view.image if volume else view.image[:, 0]
-                    yield Panel(
+                    yield MappedChannel(
                         view.channel, image, inside, sizes, stack.affine, stack.first.annotated, {}
                     )
         except SettingError as error:

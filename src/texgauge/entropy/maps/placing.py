@@ -8,7 +8,7 @@ import numpy as np
 from texgauge.core.types import Array
 
 
-class Panel(NamedTuple):
+class MappedChannel(NamedTuple):
     """One channel of an image or a volume, or joined ones along a first axis, and its maps."""
 
     channel: str
@@ -29,7 +29,7 @@ def centers(window: Sequence[int], step: Sequence[int], shape: Sequence[int]) ->
     return [(size - 1) / 2 + stride * np.arange(count) for size, stride, count in sides]
 
 
-def map_affine(panel: Panel, window: Sequence[int], step: Sequence[int]) -> Array:
+def map_affine(panel: MappedChannel, window: Sequence[int], step: Sequence[int]) -> Array:
     """4 × 4, from a map's (column, row, slice) to the middle of its window in space."""
     onto = np.diag([*(1.0, *step)[:-4:-1], 1])
     onto[:3, 3] = (np.array((1, *window)[:-4:-1]) - 1) / 2
