@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 import texgauge as tg
+from benchmarks import released
 from benchmarks.detection import DATA
 from benchmarks.timing import duration, peak_megabytes, seconds, show
 from texgauge.entropy.counting.histograms import counting_for
@@ -16,6 +17,7 @@ from texgauge.entropy.counting.pairing import all_pairs
 from texgauge.entropy.registry import MEASURES, configured
 
 CUBES = (2, 2, 2)
+R = 0.5  # at the default, no two cubes of 27 voxels match in so small a volume
 
 
 def tissue(shape, seed=0):
@@ -37,15 +39,22 @@ def against_pairs(volume):
         if name == "distribution":
             return all_pairs(templates, counting_for(templates, 512, False, False).counter)
         # One pass over the enlarged templates; it leaves out B, which only flatters it.
-        return all_pairs(templates, close_counter(0.25 * volume.std(), templates.depth))
+        return all_pairs(templates, close_counter(R * volume.std(), templates.depth))
 
-    for name, target in {"distribution": "at least 3×", "sample": "at least 20×"}.items():
-        function = getattr(tg, f"{name}_entropy")
-        ours = seconds(lambda f=function: f(volume, CUBES, error=0))
+    calls = {
+        "distribution": (lambda: tg.distribution_entropy(volume, CUBES, error=0), "at least 3×"),
+        "sample": (lambda: tg.sample_entropy(volume, CUBES, R, error=0), "at least 20×"),
+    }
+    for name, (call, target) in calls.items():
+        ours = seconds(call)
         ratio = seconds(lambda n=name: by_pairs(n)) / ours
-        show(
-            f"{name}, 16-bit 40³, exact", f"{ratio:.1f}× our pair kernel ({duration(ours)})", target
-        )
+        figure = f"{ratio:.1f}× our pair kernel ({duration(ours)})"
+        show(f"{name}, 16-bit 40³, exact", figure, target)
+        if name == "distribution":
+            # 0.1.0 has no volumes. This image has as many templates, of as many values.
+            setup = "import numpy; x = numpy.random.default_rng(0).integers(0, 15000, (244, 247))"
+            old = released.seconds_of(setup, "tg.distribution_entropy(x, (2, 4), error=0)")
+            show("the same", f"{old / ours:.1f}× the pair kernel of 0.1.0")
 
 
 def small_region(scan, folder):

@@ -141,6 +141,17 @@ def test_estimates_keep_their_bound(name, options):
     assert max(ratios) > 0.4
 
 
+def test_an_estimate_from_a_part_of_the_templates_keeps_its_bound():
+    """These have 160,000 templates, and the error calls for fewer pairs than half of that."""
+    ratios = []
+    for seed in range(60):
+        image = np.random.default_rng(seed).gamma(2, 20, (400, 400)).astype("u2")
+        estimate, exact = (tg.measure(image, m=1, error=error) for error in (4e-3, 0))
+        assert 1.5e-3 < estimate.error <= 4e-3
+        ratios.append(abs(estimate.value - exact.value) / estimate.error)
+    assert 0.1 < max(ratios) < 1
+
+
 def test_large_images_are_estimated_the_same_way_every_time():
     assert tg.measure(GRASS[:257, :257]).status == "ok"
     image = GRASS[:258, :257]

@@ -61,11 +61,7 @@ def _section(
     # The published value also counts gray levels, so folders are compared on the dequantized one.
     key = "dequantized" if any(row["dequantized"] is not None for row in rows) else "value"
     label = f"{measure} entropy" + (", dequantized" if key == "dequantized" else "")
-    folders: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        folders[os.path.dirname(row["file"])].append(row)
-    common = len(os.path.commonprefix([Path(folder).parts for folder in folders]))
-    named = {os.path.join(*Path(f).parts[common:] or [f or "."]): own for f, own in folders.items()}
+    named = _folders(rows)
     table = []
     for name, own in named.items():
         values, first = _values(own, key, 1), [row for row in own if row["scale"] == 1]
@@ -106,6 +102,21 @@ def _section(
             ]
             for heading, some in (("Most regular", ranked), ("Most irregular", ranked[::-1]))
         },
+    }
+
+
+def _folders(rows: list[Row]) -> dict[str, list[Row]]:
+    """By the end of their paths. Folders of one value each are subjects, so their parents count."""
+    first = Counter(os.path.dirname(row["file"]) for row in rows if row["scale"] == 1)
+    subjects = len(first) > 2 and max(first.values()) == 1
+    folders: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        folder = os.path.dirname(row["file"])
+        folders[os.path.dirname(folder) if subjects else folder].append(row)
+    common = len(os.path.commonprefix([Path(folder).parts for folder in folders]))
+    return {
+        os.path.join(*Path(folder).parts[common:] or [os.path.basename(folder) or "."]): own
+        for folder, own in folders.items()
     }
 
 

@@ -43,6 +43,7 @@ def _subjects(outcome: Outcome, paired: bool) -> str:
     for points in tracks.values() if paired else ():
         axes.plot(*zip(*points, strict=True), color="#bbbbbb", lw=0.7, zorder=0)
     axes.set_xticks(range(len(outcome.groups)), [literal(group[:20]) for group in outcome.groups])
-    axes.set(xlim=(-0.6, len(outcome.groups) - 0.4), ylabel=f"{outcome.measure} entropy")
+    label = f"{outcome.measure} entropy" + ", less shuffled" * (" - " in outcome.column)
+    axes.set(xlim=(-0.6, len(outcome.groups) - 0.4), ylabel=label)
     axes.tick_params("x", labelrotation=90 * (len(outcome.groups) > 12))
     return figure_uri(figure)

@@ -26,6 +26,7 @@ NATS_ERROR = 1e-3
 SIGMAS = 3.0
 
 _SEED = 2017
+_FEWEST_APART = 1 << 16  # pairs; fewer would save no time
 _BLOCK_WORK = 1 << 24  # pairs times coordinates: some milliseconds
 
 
@@ -106,8 +107,21 @@ def some_pairs(
     if accuracy.is_exact(count):
         return None
     keys = shuffle_keys(count)
-    totals = np.zeros(counter.shape, counter.dtype)
+
+    def bound_of(totals: Array, pairs: int) -> tuple[float, float, float]:
+        variance, rest = spread(totals, pairs)
+        scatter = math.sqrt(variance * (1 / pairs - 1 / templates.pairs))
+        return SIGMAS * scatter + rest / pairs, variance, rest
+
     done, wanted = 0, min(0.2 / error / error, 2e7)  # enough for most distribution entropies
+    if 2 * (pairs := max(math.ceil(wanted), _FEWEST_APART)) < count:
+        # One round of the circle may be more than enough. These pairs share no template.
+        opposite = _Tiles.cover(pairs, range(count // 2, count // 2 + 1), templates.depth)
+        with progress.step(0, 10):
+            totals = _count(templates, counter, [opposite], keys)
+        if (bound := bound_of(totals, pairs)[0]) <= error:
+            return Estimate(totals, pairs, bound)
+    totals = np.zeros(counter.shape, counter.dtype)
     while True:
         shifts = int(min(max(math.ceil(wanted / count), done + 1), most))
         if shifts >= (count + 1) // 2 or shifts * count > worth:
@@ -116,8 +130,7 @@ def some_pairs(
         with progress.step(0, 1 if done else 10):
             totals += _count(templates, counter, [tiles], keys)
         done, pairs = shifts, shifts * count
-        variance, rest = spread(totals, pairs)
-        bound = SIGMAS * math.sqrt(variance * (1 / pairs - 1 / templates.pairs)) + rest / pairs
+        bound, variance, rest = bound_of(totals, pairs)
         if bound <= error or shifts == most:
             return Estimate(totals, pairs, bound)
         if math.isfinite(bound):
