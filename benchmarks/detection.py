@@ -51,7 +51,7 @@ def surface(rng, framed=False, delta_e=0.0, contrast=1.0, hurst=0.5, patch=0):
     return quantize(image), marked
 
 
-def synthetic(seed, framed, references=40, pool=1500, faulty=200):
+def synthetic(seed, framed, references=20, pool=1500, faulty=200):
     """Each reference learns from 100 of a pool of good surfaces, and checks 250 of the others."""
     rng = np.random.default_rng([seed, framed])
     good = [surface(rng, framed)[0] for _ in range(pool)]
