@@ -63,7 +63,7 @@ def test_a_seventh_measure_takes_one_file_and_one_line(monkeypatch, tmp_path, cl
     for name in ("entropy", "map"):
         importlib.import_module(f"texgauge.cli.{name}")
         monkeypatch.delitem(sys.modules, f"texgauge.cli.{name}")
-    monkeypatch.setattr("texgauge.cli.shared.workers", lambda *_: nullcontext())
+    monkeypatch.setattr("texgauge.cli.running.workers", lambda *_: nullcontext())
     monkeypatch.chdir(tmp_path)
     for group, number in itertools.product("bc", range(4)):
         Path(group).mkdir(exist_ok=True)

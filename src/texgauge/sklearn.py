@@ -17,14 +17,16 @@ from texgauge.core.channels import channel_of
 from texgauge.core.checks import as_int
 from texgauge.core.gray import to_gray
 from texgauge.core.limits import MAX_SCALES
-from texgauge.core.types import Array
+from texgauge.core.text import needs_extra
+from texgauge.core.types import Array, PathName
 from texgauge.descriptors.calling import resolved
 from texgauge.descriptors.multiscale import Multiscale
 from texgauge.entropy.multiscale import multiscale_entropy
 from texgauge.entropy.registry import all_options, configured_all
 from texgauge.io.channels import EACH, JOINT, as_channel
-from texgauge.io.source import is_path, read_image
-from texgauge.io.stacks import read_volume, stacked
+from texgauge.io.reading import read_image, read_volume
+from texgauge.io.source import is_path
+from texgauge.io.stacks import stacked
 from texgauge.search.textures import load
 
 try:
@@ -33,8 +35,7 @@ try:
     from sklearn.utils.validation import check_is_fitted
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "texgauge.sklearn needs the sklearn extra: pip install 'texgauge[sklearn]', "
-        "or pip install '.[sklearn]' in a clone",
+        needs_extra("texgauge.sklearn needs", "sklearn"),
         name=error.name,
     ) from error
 
@@ -217,26 +218,34 @@ class EntropyTransformer(_ImageTransformer):
         """What is measured: gray images or volumes, or one with its channels along a first axis."""
         channel = EACH if self._joint else as_channel(self.channel)
         if is_path(image):
-            found = (read_volume if self._axes == 3 else read_image)(image, channel=channel)
-            found = (
-                found
-                if channel == EACH
-                else to_gray(found)[None]
-                if self._axes == 2
-                else found[None]
-            )
-        elif (array := as_array(image)).ndim == self._axes:
-            found = array[None]
-        elif channel == EACH or (channel or "").isdecimal():
-            found = np.moveaxis(array, -1 if self.channel_axis is None else self.channel_axis, 0)
-            if channel != EACH:
-                found = found[[as_int(int(channel or 0), "channel", 0, len(found) - 1)]]
+            found = self._of_file(image, channel)
         else:
-            colors = np.moveaxis(array, -1 if self.channel_axis is None else self.channel_axis, -1)
-            slices = colors if self._axes == 3 else [colors]
-            found = stacked([channel_of(each, channel or "gray") for each in slices])
-            found = found[None] if self._axes == 3 else found
+            found = self._of_array(as_array(image), channel)
         return [found] if self._joint else list(found)
+
+    def _of_file(self, path: PathName, channel: str | None) -> Array:
+        """The chosen channels, along a first axis."""
+        if self._axes == 3:
+            found = read_volume(path, channel=channel)
+        else:
+            found = read_image(path, channel=channel)
+            found = found if channel == EACH else to_gray(found)
+        return found if channel == EACH else found[None]
+
+    def _of_array(self, array: Array, channel: str | None) -> Array:
+        """As `_of_file`."""
+        if array.ndim == self._axes:
+            return array[None]
+        axis = -1 if self.channel_axis is None else self.channel_axis
+        channels = np.moveaxis(array, axis, 0)
+        if channel == EACH:
+            return channels
+        if channel and channel.isdecimal():
+            return channels[[as_int(int(channel), "channel", 0, len(channels) - 1)]]
+        colors = np.moveaxis(array, axis, -1)
+        if self._axes == 2:
+            return channel_of(colors, channel or "gray")[None]
+        return stacked([channel_of(each, channel or "gray") for each in colors])[None]
 
     def _options(self) -> dict[str, dict[str, Any]]:
         """The checked options that were given, for each measure."""

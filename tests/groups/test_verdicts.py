@@ -18,7 +18,7 @@ from texgauge.groups import statistics
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("texgauge.cli.shared.workers", lambda *_: nullcontext())
+    monkeypatch.setattr("texgauge.cli.running.workers", lambda *_: nullcontext())
 
 
 def write(group, side=40, gain=1.0, mm=None, hot=False, ring=False, deep=False, like=None):

@@ -3,15 +3,13 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from texgauge.inspection.conformal import calibrate, parts_needed
+from texgauge.inspection.conformal import cutoff, parts_needed
 from texgauge.inspection.evaluation import auroc, evaluate
 
 
 def alone(scores, rate, refused=()):
     count = len(scores)
-    return calibrate(
-        np.array(scores, float), np.arange(count), np.isin(range(count), refused), rate
-    )
+    return cutoff(np.array(scores, float), np.arange(count), np.isin(range(count), refused), rate)
 
 
 @pytest.mark.parametrize(("rate", "needed"), [(0.05, 19), (0.01, 99), (0.1, 9), (0.03, 33)])
@@ -37,7 +35,7 @@ def test_the_rate_and_its_interval_hold_for_uniform_scores():
 
 def test_repeated_photographs_of_a_part_count_once():
     parts = np.repeat(np.arange(39), np.arange(39) % 5 + 1)
-    found, expected = calibrate(parts * 1.0, parts, parts < 0, 0.05), alone(range(39), 0.05)
+    found, expected = cutoff(parts * 1.0, parts, parts < 0, 0.05), alone(range(39), 0.05)
     assert (*found[:2], *found.interval) == pytest.approx((*expected[:2], *expected.interval))
 
 

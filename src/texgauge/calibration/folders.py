@@ -7,9 +7,9 @@ import numpy as np
 
 from texgauge.calibration.samples import Collection, Recipe, check_size
 from texgauge.core.types import Array, PathName
-from texgauge.io.color import read_color
 from texgauge.io.finding import find_images
 from texgauge.io.images import ImageFile
+from texgauge.io.reading import read_color
 from texgauge.io.recent import stamp
 
 

@@ -23,10 +23,10 @@ from texgauge.calibration.samples import (
     check_size,
     frozen,
 )
-from texgauge.core.checks import as_int, as_real, as_shape, one_of
+from texgauge.core.checks import as_finite, as_int, as_real, as_shape, one_of
 from texgauge.core.limits import check_pixels
 from texgauge.core.types import Array, PathName, Seed, Shape
-from texgauge.synthesis.color import SPREADS, as_covariance, as_mean, as_numbers, covariance_from
+from texgauge.synthesis.color import SPREADS, as_covariance, as_mean, covariance_from
 from texgauge.synthesis.fractal import METHODS
 
 PARAMETERS = ("mean", "covariance", "hurst")
@@ -198,7 +198,7 @@ def _listed(value: Any, name: str, item: tuple[int, ...], wanted: str, means: in
     ):
         depth, inner = depth + 1, inner[0]
     outer = {0: (), 2: (means or -2, -1)}.get(depth - len(item), (-1,))
-    numbers = as_numbers(value, name, (*outer, *item), wanted)
+    numbers = as_finite(value, name, (*outer, *item), wanted)
     numbers = numbers if outer else numbers[None]
     for listing in numbers.reshape(-1, *numbers.shape[-1 - len(item) :]):
         if len(np.unique(listing, axis=0)) < len(listing):
@@ -208,7 +208,7 @@ def _listed(value: Any, name: str, item: tuple[int, ...], wanted: str, means: in
 
 def _scatter(value: Any, means: int) -> Array:
     shape = (means, 3) if np.ndim(value) == 2 else (3,)
-    scatter = as_numbers(value, "scatter", shape, "deviations of L, a and b, or those of each mean")
+    scatter = as_finite(value, "scatter", shape, "deviations of L, a and b, or those of each mean")
     if (scatter < 0).any():
         raise ValueError(f"scatter={scatter.tolist()} has a negative value; use 0 or more")
     return scatter
@@ -237,7 +237,7 @@ def _arguments(settings: Any) -> dict[str, Any]:
         deviations = _listed(settings.pop("deviations"), "deviations", (3,), wanted)
         correlations = settings.pop("correlations", (0, 0, 0))
         shape = (len(deviations), 3) if np.ndim(correlations) == 2 else (3,)
-        correlations = as_numbers(correlations, "correlations", shape, "one triple, or one each")
+        correlations = as_finite(correlations, "correlations", shape, "one triple, or one each")
         settings["covariances"] = [
             covariance_from(*pair).tolist()
             for pair in zip(*np.broadcast_arrays(deviations, correlations), strict=True)

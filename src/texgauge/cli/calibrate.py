@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from texgauge.cli import shared
+from texgauge.cli import flags, printing, running
 
 if TYPE_CHECKING:
     from texgauge.calibration.survey import Survey
 
-app = shared.new_app()
+app = flags.new_app()
 
 _OWN, _PARTS = "Your own descriptor", "Beyond the scores"
 
@@ -87,22 +87,22 @@ def calibrate(
     by_offset: Annotated[
         bool, typer.Option(help="C2O and RC2O by distance and angle.", rich_help_panel=_PARTS)
     ] = True,
-    jobs: shared.Jobs = None,
-    scheduler: shared.Scheduler = None,
-    resume: shared.Resume = False,
-    drop_missing: shared.DropMissing = False,
-    overwrite: shared.Overwrite = False,
+    jobs: flags.Jobs = None,
+    scheduler: flags.Scheduler = None,
+    resume: flags.Resume = False,
+    drop_missing: flags.DropMissing = False,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Score what descriptors can tell apart: color, contrast and roughness."""
     from texgauge.io.finding import find_images
     from texgauge.runs.calibration import PAGE, calibration_report
 
-    shared.allow_own_descriptors(descriptors or [])
+    running.allow_own_descriptors(descriptors or [])
     if folder is not None and folder.is_dir():
-        shared.say_passed_over(find_images(folder))
+        printing.say_passed_over(find_images(folder))
     output = output or _default_output(resume or overwrite)
     here = jobs == 1 and scheduler is None
-    with nullcontext() if here else shared.workers(jobs, scheduler) as executor:
+    with nullcontext() if here else running.workers(jobs, scheduler) as executor:
         survey = calibration_report(
             descriptors,
             output,
@@ -120,10 +120,10 @@ def calibrate(
             resume=resume,
             drop_missing=drop_missing,
             executor=executor,
-            stage=shared.following_progress,
+            stage=running.following_progress,
         )
     _print(survey)
-    shared.say(f"Wrote {output / PAGE}, with its tables beside it.")
+    printing.say(f"Wrote {output / PAGE}, with its tables beside it.")
 
 
 def _default_output(reuse: bool) -> Path:
@@ -137,7 +137,7 @@ def _print(survey: "Survey") -> None:
     from texgauge.report.calibration_figures import measure_name
 
     if not sys.stdout.isatty():
-        shared.print_table(survey.tables()["scores"])
+        printing.print_table(survey.tables()["scores"])
         return
     blocks = []
     for run in survey.runs:
@@ -154,4 +154,4 @@ def _print(survey: "Survey") -> None:
     for title, rows in blocks:
         if rows:
             print(f"\n{title}")
-            shared.print_aligned(rows)
+            printing.print_aligned(rows)

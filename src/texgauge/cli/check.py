@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from texgauge.cli import shared
+from texgauge.cli import flags, printing, running
 from texgauge.core.text import printable
 
 if TYPE_CHECKING:
     from texgauge.inspection.files import CheckJob
 
-app = shared.new_app()
+app = flags.new_app()
 
 _ON_TERMINAL = ("file", "page", "passed", "reason", "score", "message")
 
@@ -26,7 +26,7 @@ def _tolerance(text: str) -> Any:
 @app.command()
 def check(
     file: Annotated[Path, typer.Argument(help="A reference from the learn command.")],
-    paths: shared.Paths,
+    paths: flags.Paths,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="Write the table (.csv, .jsonl), or the page (.html)."),
@@ -48,7 +48,7 @@ def check(
     false_reject: Annotated[
         str | None, typer.Option(metavar="RATE", help="Move the threshold to this rate.")
     ] = None,
-    weights: shared.Weights = None,
+    weights: flags.Weights = None,
     defective: Annotated[
         list[str] | None,
         typer.Option(
@@ -68,12 +68,12 @@ def check(
     max_size: Annotated[
         float | None, _tolerance("Defects up to this length pass: in mm if learned, else pixels.")
     ] = None,
-    overwrite: shared.Overwrite = False,
-    resume: shared.Resume = False,
-    drop_missing: shared.DropMissing = False,
-    jobs: shared.Jobs = None,
-    threads: shared.Threads = None,
-    scheduler: shared.Scheduler = None,
+    overwrite: flags.Overwrite = False,
+    resume: flags.Resume = False,
+    drop_missing: flags.DropMissing = False,
+    jobs: flags.Jobs = None,
+    threads: flags.Threads = None,
+    scheduler: flags.Scheduler = None,
 ) -> None:
     """Pass or fail surfaces: a row for each image, and exit status 1 if any fails."""
     if output and not report and output.suffix.lower() in (".html", ".htm"):
@@ -86,7 +86,7 @@ def check(
         "save_masks": save_masks,
         "mask": mask,
         "masks": masks,
-        "false_reject": None if false_reject is None else shared.rate(false_reject),
+        "false_reject": None if false_reject is None else flags.rate(false_reject),
         "weights": weights,
         "max_delta_e": max_delta_e,
         "max_contrast": max_contrast,
@@ -97,11 +97,11 @@ def check(
         "resume": resume,
     }
     batch = {"report": report, "defective": defective, "drop_missing": drop_missing}
-    running: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler}
+    workers: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler}
     if not watch:
-        _check(file, paths, options | batch, running | {"threads": threads})
+        _check(file, paths, options | batch, workers | {"threads": threads})
     elif given := [
-        name for name, value in (batch | running).items() if value and (name, value) != ("jobs", 1)
+        name for name, value in (batch | workers).items() if value and (name, value) != ("jobs", 1)
     ]:
         flag = given[0].replace("_", "-")
         raise ValueError(f"--watch never ends and checks one file at a time; leave out --{flag}")
@@ -109,9 +109,9 @@ def check(
         _watch(file, paths, options, threads)
 
 
-def _check(file: Path, paths: list[str], options: dict[str, Any], running: dict[str, Any]) -> None:
-    from texgauge.cli.studies import run_study
-    from texgauge.inspection.files import CheckJob, detection_rates
+def _check(file: Path, paths: list[str], options: dict[str, Any], workers: dict[str, Any]) -> None:
+    from texgauge.inspection.evaluation import detection_rates
+    from texgauge.inspection.files import CheckJob
     from texgauge.runs.checking import check_run
 
     run, defective = check_run(file, paths, **options), options["defective"]
@@ -124,13 +124,13 @@ def _check(file: Path, paths: list[str], options: dict[str, Any], running: dict[
         if defective:
             kept.append({name: row[name] for name in ("file", "score", "threshold")})
 
-    run_study(run, observe, label="Checking", on_terminal=_ON_TERMINAL, **running)
+    running.run_study(run, observe, label="Checking", on_terminal=_ON_TERMINAL, **workers)
     _say_totals(reasons)
     for rate in detection_rates(kept, defective) if defective else []:
         name = "false rejects" if rate["samples"] == "good" else "detection rate"
         area = "" if rate["auroc"] is None else f", AUROC {rate['auroc']:.3f}"
         line = "{samples}: {failed:,} of {images:,} failed; {name} {rate:.1%}{area}"
-        shared.say(line.format(**rate, name=name, area=area))
+        printing.say(line.format(**rate, name=name, area=area))
     raise typer.Exit(int(any(reasons)))
 
 
@@ -141,12 +141,12 @@ def _watch(file: Path, paths: list[str], options: dict[str, Any], threads: int |
     _say_limits(run.job, options)
 
     def ready() -> None:
-        shared.say(f"Watching {printable(', '.join(paths))}; press Ctrl-C to stop.")
+        printing.say(f"Watching {printable(', '.join(paths))}; press Ctrl-C to stop.")
 
     try:
         with (
-            shared.table_printer(run.study.columns) as show,
-            closing(run.rows(shared.say, threads, on_ready=ready)) as rows,
+            printing.table_printer(run.study.columns) as show,
+            closing(run.rows(printing.say, threads, on_ready=ready)) as rows,
         ):
             for row in rows:
                 reasons[row["reason"]] += 1
@@ -163,15 +163,15 @@ def _watch(file: Path, paths: list[str], options: dict[str, Any], threads: int |
 def _say_limits(job: "CheckJob", options: dict[str, Any]) -> None:
     reference, tolerances = job.reference, job.tolerances
     if options["false_reject"]:
-        shared.say(reference.rate_words)
+        printing.say(reference.rate_words)
     if tolerances.words() and (outside := reference.outside(tolerances)):
-        shared.say(f"{outside:,} of {reference.images:,} good samples exceed these tolerances.")
+        printing.say(f"{outside:,} of {reference.images:,} good samples exceed these tolerances.")
     if allowance := tolerances.allowance(reference.unit):
-        shared.say(f"A surface passes with {allowance}.")
+        printing.say(f"A surface passes with {allowance}.")
 
 
 def _say_totals(reasons: Counter[str | None]) -> None:
     failed = sorted((reason, count) for reason, count in reasons.items() if reason)
     causes = ", ".join(f"{count:,} {reason}" for reason, count in failed)
     total = reasons.total() - reasons[None]
-    shared.say(f"{reasons[None]:,} passed, {total:,} failed{causes and ': '}{causes}.")
+    printing.say(f"{reasons[None]:,} passed, {total:,} failed{causes and ': '}{causes}.")

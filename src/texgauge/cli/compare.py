@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from texgauge.cli import shared
+from texgauge.cli import flags, printing
 
-app = shared.new_app()
+app = flags.new_app()
 
 _Mask = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Use only where this is not black.")
@@ -20,19 +20,19 @@ _Page = Annotated[int | None, typer.Option(min=0, help="The page of a stack, fro
 def compare(
     a: Annotated[Path, typer.Argument(metavar="A", help="The first image.")],
     b: Annotated[Path, typer.Argument(metavar="B", help="The image to compare with it.")],
-    output: shared.Outputs = None,
-    rotation_invariant: shared.RotationInvariant = False,
+    output: flags.Outputs = None,
+    rotation_invariant: flags.RotationInvariant = False,
     mask_a: _Mask = None,
     mask_b: _Mask = None,
     page_a: _Page = None,
     page_b: _Page = None,
-    overwrite: shared.Overwrite = False,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Say how two textures differ in color, contrast and roughness."""
-    from texgauge.runs import outputs, textures
+    from texgauge.runs import comparing, outputs
 
     files = output or []
-    found = textures.compare(
+    found = comparing.compare(
         a,
         b,
         rotation_invariant=rotation_invariant,
@@ -48,8 +48,8 @@ def compare(
             {"part": part, "divergence": getattr(found, part), "from A to B": size}
             for part, size in found.in_words().items()
         ]
-        shared.print_aligned([*parts, {"part": "all", "divergence": found.divergence}])
+        printing.print_aligned([*parts, {"part": "all", "divergence": found.divergence}])
     elif not outputs.has_table(files):
-        shared.print_table([found.row()])
+        printing.print_table([found.row()])
     written = [f"Wrote {path}." for path in files]
-    shared.say("\n".join(written) or "For a figure, add -o FILE.png or -o FILE.html.")
+    printing.say("\n".join(written) or "For a figure, add -o FILE.png or -o FILE.html.")

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from texgauge.cli import shared
+from texgauge.cli import flags, printing
 
-app = shared.new_app()
+app = flags.new_app()
 
 
 @app.command()
@@ -17,7 +17,7 @@ def demo(
         Path | None,
         typer.Option("--output", "-o", help="The page, or its folder; by default a new name here."),
     ] = None,
-    overwrite: shared.Overwrite = False,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Try the main jobs on built-in photographs and fractals; needs no files and no network."""
     from texgauge.demo.tour import PARTS
@@ -30,11 +30,11 @@ def demo(
     elif output.is_dir() or not output.suffix:
         output /= "demo.html"
     check_page(output, overwrite=overwrite)
-    shared.say("The first run compiles the kernels for this processor, which takes a while.")
+    printing.say("The first run compiles the kernels for this processor, which takes a while.")
     parts = []
     for make in PARTS:
         parts.append(make())
         print(f"\n{parts[-1].title}\n")
-        shared.print_aligned(parts[-1].rows)
+        printing.print_aligned(parts[-1].rows)
     write_text(output, render("demo.html", sections=parts), overwrite=overwrite)
-    shared.say(f"\nWrote {output}.")
+    printing.say(f"\nWrote {output}.")

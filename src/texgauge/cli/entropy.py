@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from texgauge.cli import shared
+from texgauge.cli import flags, printing, running
 from texgauge.cli.measures import (
     Channel,
     InvertMask,
@@ -16,7 +16,7 @@ from texgauge.cli.measures import (
 )
 from texgauge.entropy.registry import MEASURES
 
-app = shared.new_app()
+app = flags.new_app()
 
 _ON_TERMINAL = (
     "file",
@@ -48,7 +48,7 @@ def entropy(
         list[str],
         typer.Option(metavar="NAMES", help=f"Comma-separated: {', '.join(MEASURES)}; or all."),
     ] = ["distribution"],  # noqa: B006
-    output: shared.Table = None,
+    output: flags.Table = None,
     report: Annotated[Path | None, typer.Option(help="Also write this HTML page.")] = None,
     channel: Channel = None,
     volume: Volume = False,
@@ -65,7 +65,7 @@ def entropy(
     manifest: Annotated[
         Path | None, _region("A table of file and mask, in place of paths.")
     ] = None,
-    encoding: shared.Encoding = None,
+    encoding: flags.Encoding = None,
     invert_mask: InvertMask = False,
     resample_mask: ResampleMask = False,
     labels: Annotated[
@@ -77,12 +77,12 @@ def entropy(
     keep_range: Annotated[
         bool, _region("--keep-range", "One range and deviation for an image's regions.")
     ] = False,
-    overwrite: shared.Overwrite = False,
-    resume: shared.Resume = False,
-    drop_missing: shared.DropMissing = False,
-    jobs: shared.Jobs = None,
-    threads: shared.Threads = None,
-    scheduler: shared.Scheduler = None,
+    overwrite: flags.Overwrite = False,
+    resume: flags.Resume = False,
+    drop_missing: flags.DropMissing = False,
+    jobs: flags.Jobs = None,
+    threads: flags.Threads = None,
+    scheduler: flags.Scheduler = None,
     split: Annotated[
         bool,
         typer.Option(
@@ -92,7 +92,6 @@ def entropy(
     **options: Any,
 ) -> None:
     """Measure images: a row for each file, page, channel, region, measure and scale."""
-    from texgauge.cli.studies import run_study
     from texgauge.entropy.summary import Summary
     from texgauge.runs.entropy import entropy_run
 
@@ -123,7 +122,7 @@ def entropy(
         **typed_options(options),
     )
     summary = Summary()
-    running: Any = {"jobs": jobs, "scheduler": scheduler, "threads": threads, "split": split}
-    run_study(run, summary.add, label="Measuring", on_terminal=_ON_TERMINAL, **running)
-    shared.say("\n".join(summary.lines()))
+    workers: Any = {"jobs": jobs, "scheduler": scheduler, "threads": threads, "split": split}
+    running.run_study(run, summary.add, label="Measuring", on_terminal=_ON_TERMINAL, **workers)
+    printing.say("\n".join(summary.lines()))
     raise typer.Exit(int(summary.failed))

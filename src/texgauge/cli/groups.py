@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from texgauge.cli import shared
+from texgauge.cli import flags, printing, running
 
-app = shared.new_app()
+app = flags.new_app()
 
 _LISTED = 20
 _ON_TERMINAL = (
@@ -41,14 +41,15 @@ def groups(
     per_region: Annotated[
         bool, typer.Option("--per-region", help="Test each label, instead of averaging them.")
     ] = False,
-    encoding: shared.Encoding = None,
-    overwrite: shared.Overwrite = False,
+    encoding: flags.Encoding = None,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Do the groups in a table differ, and is the comparison fair?"""
     from texgauge.core.text import printable
+    from texgauge.groups.remedy import why_hopeless
     from texgauge.runs.groups import compare_groups
 
-    with shared.following_progress("Comparing"):
+    with running.following_progress("Comparing"):
         comparison = compare_groups(
             table,
             design,
@@ -59,7 +60,7 @@ def groups(
             output=output,
             overwrite=overwrite,
         )
-    shared.print_table(comparison.tests, _ON_TERMINAL)
+    printing.print_table(comparison.tests, _ON_TERMINAL)
     messages = [*comparison.notes]
     if comparison.unchecked:
         messages.append(f"The table does not tell: {', '.join(comparison.unchecked)}. Not checked.")
@@ -69,12 +70,10 @@ def groups(
     )
     messages += list(unlike)[:_LISTED] + ["The table has more."] * (len(unlike) > _LISTED)
     for remedy in dict.fromkeys(test["remedy"] for test in confounded):
-        reason = remedy.removeprefix("none: ")
+        reason = why_hopeless(remedy)
         messages.append(
-            f"Measure again with {remedy}."
-            if reason == remedy
-            else f"No setting removes that: {reason}."
+            f"No setting removes that: {reason}." if reason else f"Measure again with {remedy}."
         )
     messages += [f"  {comparison.command}"] * bool(comparison.command)
     for message in messages:
-        shared.say(printable(message))
+        printing.say(printable(message))

@@ -1,15 +1,14 @@
 """``texgauge learn``: photographs of good parts to a reference file."""
 
-import re
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from texgauge.cli import shared
+from texgauge.cli import flags, printing, running
 
-app = shared.new_app()
+app = flags.new_app()
 
 
 def _framing(text: str, metavar: str | None = None) -> Any:
@@ -18,7 +17,7 @@ def _framing(text: str, metavar: str | None = None) -> Any:
 
 @app.command()
 def learn_command(
-    paths: shared.Paths,
+    paths: flags.Paths,
     output: Annotated[Path, typer.Option("--output", "-o", help="The reference file to write.")],
     false_reject: Annotated[
         str, typer.Option(metavar="RATE", help="The share of good parts that may fail.")
@@ -32,7 +31,7 @@ def learn_command(
     network: Annotated[
         bool, typer.Option("--network", help="Add a pretrained network, for structured parts.")
     ] = False,
-    weights: shared.Weights = None,
+    weights: flags.Weights = None,
     groups: Annotated[
         Path | None,
         typer.Option(help="A table of file and group: which photographs show the same part."),
@@ -40,7 +39,7 @@ def learn_command(
     by_folder: Annotated[
         bool, typer.Option("--by-folder", help="The photographs in a folder show the same part.")
     ] = False,
-    encoding: shared.Encoding = None,
+    encoding: flags.Encoding = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Stop at a file that cannot be read.")
     ] = False,
@@ -54,23 +53,26 @@ def learn_command(
     gray_card: Annotated[
         str | None, _framing("Correct the lighting by the card in this rectangle.", "X,Y,W,H")
     ] = None,
-    overwrite: shared.Overwrite = False,
-    resume: shared.Resume = False,
-    drop_missing: shared.DropMissing = False,
-    jobs: shared.Jobs = None,
-    threads: shared.Threads = None,
-    scheduler: shared.Scheduler = None,
+    overwrite: flags.Overwrite = False,
+    resume: flags.Resume = False,
+    drop_missing: flags.DropMissing = False,
+    jobs: flags.Jobs = None,
+    threads: flags.Threads = None,
+    scheduler: flags.Scheduler = None,
 ) -> None:
     """Learn what good surfaces look like, for the check command."""
     from texgauge.io.finding import find_images
     from texgauge.runs.learning import LeftOutWarning, learn
 
-    rate = shared.rate(false_reject)
-    shared.say_passed_over(find_images(paths, exclude=[mask, masks]))
-    rectangles = _rectangle(crop, "--crop"), _rectangle(gray_card, "--gray-card")
+    rate = flags.rate(false_reject)
+    printing.say_passed_over(find_images(paths, exclude=[mask, masks]))
+    rectangles = [
+        None if text is None else flags.numbers(text, flag, "X,Y,WIDTH,HEIGHT", [4])
+        for flag, text in {"--crop": crop, "--gray-card": gray_card}.items()
+    ]
     with (
-        shared.workers(jobs, scheduler) as executor,
-        shared.progress_bar("Learning") as update,
+        running.workers(jobs, scheduler) as executor,
+        running.progress_bar("Learning") as update,
         warnings.catch_warnings(action="ignore", category=LeftOutWarning),  # the summary has them
     ):
         try:
@@ -99,16 +101,8 @@ def learn_command(
                 on_progress=update,
             )
         except KeyboardInterrupt:
-            shared.say("Stopped. Add --resume to go on from here.")
+            printing.say("Stopped. Add --resume to go on from here.")
             raise
-    shared.say(f"Wrote {' and '.join(str(path) for path in (output, report) if path)}.")
+    printing.say(f"Wrote {' and '.join(str(path) for path in (output, report) if path)}.")
     print(reference)
     raise typer.Exit(int(bool(reference.left_out)))
-
-
-def _rectangle(text: str | None, flag: str) -> list[int] | None:
-    if text is None:
-        return None
-    if not re.fullmatch(r"\d+([\s,;]+\d+){3}", text.strip("()[] ")):
-        raise ValueError(f"{flag} {text} is not X,Y,WIDTH,HEIGHT in whole pixels, as 40,20,600,400")
-    return [int(number) for number in re.findall(r"\d+", text)]

@@ -5,19 +5,18 @@ from typing import Annotated, Any
 
 import typer
 
-from texgauge.cli import shared
+from texgauge.cli import flags, printing, running
 from texgauge.cli.measures import (
     Channel,
     InvertMask,
     ResampleMask,
     Volume,
-    numbers,
     typed_options,
     with_measure_flags,
 )
 from texgauge.entropy.registry import MEASURES
 
-app = shared.new_app()
+app = flags.new_app()
 
 
 @app.command()
@@ -47,8 +46,8 @@ def map_command(
     page: Annotated[int | None, typer.Option(help="The page of a stack, from 0.")] = None,
     channel: Channel = None,
     volume: Volume = False,
-    threads: shared.Threads = None,
-    overwrite: shared.Overwrite = False,
+    threads: flags.Threads = None,
+    overwrite: flags.Overwrite = False,
     **options: Any,
 ) -> None:
     """Show where in an image the irregularity lies."""
@@ -56,13 +55,13 @@ def map_command(
 
     from texgauge.runs.maps import map_file
 
-    with shared.following_progress("Mapping"):
+    with running.following_progress("Mapping"):
         values = map_file(
             image,
             measure,
             output=output,
-            window=numbers(window),
-            step=numbers(step),
+            window=flags.sides(window, "--window"),
+            step=flags.sides(step, "--step"),
             keep_range=keep_range,
             page=page,
             channel=channel,
@@ -75,4 +74,4 @@ def map_command(
             **typed_options(options),
         )
     size, missing = " × ".join(map(str, values.shape)), int(np.isnan(values).sum())
-    shared.say(f"Mapped {size} windows" + (f"; {missing:,} have no value." if missing else "."))
+    printing.say(f"Mapped {size} windows" + (f"; {missing:,} have no value." if missing else "."))

@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from texgauge.cli import flags
 from texgauge.core.channels import CHANNELS
 from texgauge.core.limits import MAX_M
 from texgauge.entropy.counting.blocks import as_sides
@@ -44,16 +45,6 @@ ResampleMask = Annotated[
 ]
 
 
-def numbers(text: str, kind: type = int) -> Any:
-    """One number, or several as ``2,3`` or ``2x3``."""
-    try:
-        parts = [kind(part) for part in text.lower().replace("x", " ").replace(",", " ").split()]
-    except ValueError:
-        wanted = "whole number" if kind is int else "number"
-        raise ValueError(f"cannot read {text!r}; write one {wanted}, or several as 2,3") from None
-    return parts[0] if len(parts) == 1 else tuple(parts)
-
-
 def with_measure_flags(command: Command) -> Command:
     """Give a command that takes ``**options`` one flag for each setting; see `typed_options`."""
     signature = inspect.signature(command)
@@ -69,10 +60,10 @@ def with_measure_flags(command: Command) -> Command:
         )
         kind = str if setting.metadata["kind"] is tuple else setting.metadata["kind"]
         flag = f"--{name.replace('_', '-')}"
-        flags = (
+        names = (
             [f"{flag}/--no-{flag[2:]}"] if kind is bool else [flag, *[flag[1:]][: len(name) == 1]]
         )
-        option = typer.Option(*flags, help=help, rich_help_panel="Settings of the measures")
+        option = typer.Option(*names, help=help, rich_help_panel="Settings of the measures")
         annotation: Any = Annotated[kind | None, option]
         parameters.append(
             inspect.Parameter(
@@ -85,14 +76,15 @@ def with_measure_flags(command: Command) -> Command:
 
 
 def typed_options(options: dict[str, Any]) -> dict[str, Any]:
-    """The settings that the user named, with pairs of numbers read."""
-    kinds = option_kinds()
-    settings = {
-        name: numbers(value, int if name == "m" else float) if kinds[name] is tuple else value
-        for name, value in options.items()
-        if value is not None
-    }
-    as_sides(settings.get("m", 1), "m", MAX_M)  # refused at once, not file by file
+    """The settings that the user named, with lists of numbers read."""
+    settings = {name: value for name, value in options.items() if value is not None}
+    if "m" in settings:
+        settings["m"] = flags.sides(settings["m"], "-m")
+        as_sides(settings["m"], "m", MAX_M)  # refused at once, not file by file
+    for name, kind in option_kinds().items():
+        if kind is tuple and name != "m" and name in settings:
+            flag = f"--{name.replace('_', '-')}"
+            settings[name] = tuple(flags.numbers(settings[name], flag, "LOW,HIGH", [2], float))
     return settings
 
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from texgauge.cli import shared
+from texgauge.cli import flags, printing, running
 
-app = shared.new_app(help="Run the published experiments again.", no_args_is_help=True)
+app = flags.new_app(help="Run the published experiments again.", no_args_is_help=True)
 
 Folder = Annotated[Path, typer.Option("--output", "-o", help="Folder for the page and its table.")]
 Rng = Annotated[int, typer.Option(min=0, help="Seed of the random draws.")]
@@ -22,7 +22,7 @@ def entropy(
     output: Folder = Path("texgauge-papers"),
     draws: Annotated[int, typer.Option(help="Random images for each point.")] = 40,
     rng: Rng = 0,
-    overwrite: shared.Overwrite = False,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Azami, Escudero and Humeau-Heurtier (2017), on distribution entropy."""
     from texgauge.io.output import check_free, write_text
@@ -31,12 +31,12 @@ def entropy(
 
     page, table = output / "entropy.html", output / "entropy.csv"
     check_free(page, table, overwrite=overwrite)
-    with shared.following_progress("Reproducing"):
+    with running.following_progress("Reproducing"):
         html, claims = reproduce(data, draws=draws, rng=rng)
     write_text(page, html, overwrite=overwrite)
     write_table(table, claims, overwrite=overwrite)
-    shared.print_table(claims, ("published", "result", "ours"))
-    shared.say(f"Wrote {page}.")
+    printing.print_table(claims, ("published", "result", "ours"))
+    printing.say(f"Wrote {page}.")
 
 
 @app.command()
@@ -45,9 +45,9 @@ def calibration(
     output: Folder = Path("texgauge-papers"),
     size: Annotated[int, typer.Option(help="Side of the reference images.")] = 256,
     rng: Rng = 0,
-    jobs: shared.Jobs = None,
-    scheduler: shared.Scheduler = None,
-    overwrite: shared.Overwrite = False,
+    jobs: flags.Jobs = None,
+    scheduler: flags.Scheduler = None,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Chatoux, Richard, Jebali, Lecellier and Fernandez-Maloigne (2021), on calibration."""
     from texgauge.io.output import check_free, write_text
@@ -56,10 +56,10 @@ def calibration(
 
     page, table = output / "calibration.html", output / "calibration.csv"
     check_free(page, table, overwrite=overwrite)
-    with shared.workers(jobs, scheduler) as executor, shared.following_progress("Reproducing"):
+    with running.workers(jobs, scheduler) as executor, running.following_progress("Reproducing"):
         reproduction = run(rng=rng, size=size, executor=executor)
     tables = reproduction.tables()
     write_text(page, reproduction.page(), overwrite=overwrite)
     write_table(table, tables["scores"], overwrite=overwrite)
-    shared.print_table(tables["findings"])
-    shared.say(f"Wrote {page}.")
+    printing.print_table(tables["findings"])
+    printing.say(f"Wrote {page}.")

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from texgauge.cli import shared
+from texgauge.cli import flags, printing, running
 
-app = shared.new_app()
+app = flags.new_app()
 
 
 @app.command()
@@ -25,11 +25,11 @@ def search(
             "files.",
         ),
     ] = None,
-    output: shared.Outputs = None,
+    output: flags.Outputs = None,
     descriptor: Annotated[
         str, typer.Option(metavar="NAME", help="A built-in name, or your own as module:attribute.")
     ] = "multiscale",
-    rotation_invariant: shared.RotationInvariant = False,
+    rotation_invariant: flags.RotationInvariant = False,
     mask: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Use the query only where this is not black."),
@@ -37,18 +37,18 @@ def search(
     page: Annotated[
         int | None, typer.Option(min=0, help="The query's page, from 0, if it is a stack.")
     ] = None,
-    jobs: shared.Jobs = None,
-    scheduler: shared.Scheduler = None,
-    resume: shared.Resume = False,
-    drop_missing: shared.DropMissing = False,
-    overwrite: shared.Overwrite = False,
+    jobs: flags.Jobs = None,
+    scheduler: flags.Scheduler = None,
+    resume: flags.Resume = False,
+    drop_missing: flags.DropMissing = False,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Find the textures that are nearest to a query, as a table and a contact sheet."""
-    from texgauge.runs import outputs, textures
+    from texgauge.runs import outputs, searching
 
-    shared.allow_own_descriptors([descriptor])
-    with shared.workers(jobs, scheduler) as executor, shared.progress_bar("Describing") as update:
-        rows, inputs, collection = textures.search(
+    running.allow_own_descriptors([descriptor])
+    with running.workers(jobs, scheduler) as executor, running.progress_bar("Describing") as update:
+        rows, inputs, collection = searching.search(
             query,
             paths,
             top=top,
@@ -64,18 +64,18 @@ def search(
             executor=executor,
             on_progress=update,
         )
-    shared.say_passed_over(inputs)
+    printing.say_passed_over(inputs)
     if index or resume:
         known = len(inputs.entries) - collection.described
-        shared.say(
+        printing.say(
             f"Read {collection.described:,} new or changed file(s); {known:,} were in the index."
         )
     if not outputs.has_table(output or []):
-        shared.print_table(rows, _shown(rows))
+        printing.print_table(rows, _shown(rows))
     written = [f"Wrote {path}." for path in output or []]
-    shared.say("\n".join(written) or "For a contact sheet, add -o FILE.html or -o FILE.png.")
+    printing.say("\n".join(written) or "For a contact sheet, add -o FILE.html or -o FILE.png.")
     if collection.failures:
-        shared.say(f"Left out {len(collection.failures):,} image(s); their rows give the cause.")
+        printing.say(f"Left out {len(collection.failures):,} image(s); their rows give the cause.")
         raise typer.Exit(1)
 
 

@@ -1,20 +1,13 @@
 """``texgauge synth``: reference textures, with their parameters beside them."""
 
-import dataclasses
-import json
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from texgauge import __version__
-from texgauge.cli import shared
+from texgauge.cli import flags, printing, running
 
-if TYPE_CHECKING:
-    from texgauge.core.types import Array
-
-app = shared.new_app(no_args_is_help=True, help="Write textures whose parameters are known.")
+app = flags.new_app(no_args_is_help=True, help="Write textures whose parameters are known.")
 
 Output = Annotated[
     Path, typer.Option("--output", "-o", help="A .tif or .npy for floats, or a .png for integers.")
@@ -34,14 +27,11 @@ def mix(
     shape: Size = "256",
     rng: Seed = 0,
     bits: Bits = None,
-    overwrite: shared.Overwrite = False,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """MIX2D: a periodic pattern with a share of its pixels replaced by noise."""
-    from texgauge.synthesis.mix import mix2d
-
-    bits = _check(output, bits, overwrite)
     arguments: dict[str, Any] = {"shape": _shape(shape), "p": p, "rng": rng}
-    _write_one(output, mix2d(**arguments), "mix2d", arguments, bits, (-2, 2), overwrite)
+    _write_one(output, "mix2d", arguments, bits, overwrite)
 
 
 @app.command()
@@ -73,12 +63,11 @@ def fbm(
     ] = None,
     rng: Seed = 0,
     bits: Bits = None,
-    overwrite: shared.Overwrite = False,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """A fractional Brownian surface: gray, or in color if any color option is given."""
-    from texgauge.synthesis import color, fractal
+    from texgauge.synthesis import color
 
-    bits = _check(output, bits, overwrite)
     arguments: dict[str, Any] = {
         "shape": _shape(shape),
         "hurst": hurst,
@@ -86,26 +75,22 @@ def fbm(
         "rng": rng,
     }
     if all(option is None for option in (mean, deviations, covariance, spread)):
-        surface = fractal.fbm(**arguments)
-        span = (float(surface.min()), float(surface.max()))
-        _write_one(output, surface, "fbm", arguments, bits, span, overwrite)
+        _write_one(output, "fbm", arguments, bits, overwrite)
         return
     if covariance is None:
-        sizes = _numbers("6,3,3" if deviations is None else deviations, "deviations", 3)
+        sizes = _in_lab("6,3,3" if deviations is None else deviations, "--deviations")
         matrix = color.covariance_from(sizes).tolist()
     elif deviations is None:
-        entries = _numbers(covariance, "covariance", 9)
+        entries = flags.numbers(covariance, "--covariance", "9 numbers", [9], float)
         matrix = [entries[:3], entries[3:6], entries[6:]]
     else:
         raise ValueError("--covariance and --deviations say the same thing; give one")
     arguments |= {
-        "mean": _numbers("50,0,0" if mean is None else mean, "mean", 3),
+        "mean": _in_lab("50,0,0" if mean is None else mean, "--mean"),
         "covariance": matrix,
         "spread": "ensemble" if spread is None else spread,
     }
-    _write_one(
-        output, color.color_fbm(**arguments), "color_fbm", arguments, bits, (0, 1), overwrite
-    )
+    _write_one(output, "color_fbm", arguments, bits, overwrite)
 
 
 @app.command()
@@ -123,109 +108,41 @@ def scale(
     bits: Annotated[
         int | None, typer.Option(help="Write integers of 8 or 16 bits; by default the scale's own.")
     ] = None,
-    overwrite: shared.Overwrite = False,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Every image of a calibration scale, as calibrate draws it."""
-    from texgauge.calibration.scales import as_scale
-    from texgauge.io.export import check_format, export
-    from texgauge.io.output import check_free, write_text
-    from texgauge.io.tables.rows import write_table
+    from texgauge.runs.synthesis import DEFINITION, TABLE, write_scale
 
-    grid = as_scale(name)
-    bits = grid.bits if bits is None else bits
-    suffix = format.lstrip(".") if format else "png" if bits else "tif"
-    files = [f"{label}/{n + 1}.{suffix}" for label in grid.classes for n in range(grid.per_class)]
-    bits = check_format(files[0], bits)
-    definition, table = output / "scale.json", output / "parameters.csv"
-    check_free(definition, table, *(output / file for file in files), overwrite=overwrite)
-    rows: list[dict[str, Any]] = []
-    with shared.progress_bar(grid.name) as update:
-        for file, reference in zip(files, grid.references(rng), strict=True):
-            clipped = export(output / file, reference.unclipped(), bits, overwrite=overwrite)
-            covariance = reference.covariance
-            rows.append(
-                {"file": file, "class": file.partition("/")[0], "hurst": reference.hurst}
-                | {f"mean_{c}": value for c, value in zip("Lab", reference.mean, strict=True)}
-                | {
-                    f"cov_{'Lab'[i]}{'Lab'[j]}": covariance[i][j]
-                    for i in range(3)
-                    for j in range(i, 3)
-                }
-                | {"method": grid.method, "spread": grid.spread, "bits": bits, "clipped": clipped}
-                | {"rng": " ".join(map(str, reference.rng)), "version": __version__}
-            )
-            update(len(rows), len(files))
-    write_table(table, rows, overwrite=overwrite)
-    write_text(definition, _json(dataclasses.asdict(grid)), overwrite=overwrite)
-    shared.say(f"Wrote {len(rows):,} images to {output}, with {table.name} and {definition.name}.")
-    if bits:
+    with running.following_progress("Writing"):
+        rows = write_scale(output, name, format, rng, bits, overwrite)
+    printing.say(f"Wrote {len(rows):,} images to {output}, with {TABLE} and {DEFINITION}.")
+    if bits := rows[0]["bits"]:
         shares = [row["clipped"] for row in rows]
-        shared.say(
+        printing.say(
             f"The {bits}-bit export clipped {_percent(sum(shares) / len(shares))} of the pixels, "
             f"and {_percent(max(shares))} in the worst image."
         )
 
 
-def _check(output: Path, bits: int | None, overwrite: bool) -> int | None:
-    from texgauge.io.export import check_format
-    from texgauge.io.output import check_free
-
-    bits = check_format(output, bits)
-    check_free(output, _beside(output), overwrite=overwrite)
-    return bits
-
-
 def _write_one(
-    output: Path,
-    image: "Array",
-    function: str,
-    arguments: dict[str, Any],
-    bits: int | None,
-    span: tuple[float, float],
-    overwrite: bool,
+    output: Path, function: str, arguments: dict[str, Any], bits: int | None, overwrite: bool
 ) -> None:
-    """`span` holds the values that become black and white in an integer file."""
-    from texgauge.io.export import export
-    from texgauge.io.output import write_text
+    from texgauge.runs.synthesis import record_path, write_texture
 
-    if bits:
-        image = (image - span[0]) / (span[1] - span[0] or 1)
-    clipped = export(output, image, bits, overwrite=overwrite)
-    record = {"function": function, **arguments, "version": __version__}
-    if bits:
-        record |= {"bits": bits, "black": span[0], "white": span[1], "clipped": clipped}
-    write_text(_beside(output), _json(record), overwrite=overwrite)
-    shared.say(f"Wrote {output} and {_beside(output).name}.")
-    if bits:
-        shared.say(f"The {bits}-bit export clipped {_percent(clipped)} of the pixels.")
-
-
-def _beside(output: Path) -> Path:
-    return output.with_name(f"{output.name}.json")
-
-
-def _json(record: dict[str, Any]) -> str:
-    """One key to a line."""
-    lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in record.items())
-    return f"{{\n{lines}\n}}\n"
+    record = write_texture(output, function, arguments, bits, overwrite)
+    printing.say(f"Wrote {output} and {record_path(output).name}.")
+    if bits := record.get("bits"):
+        printing.say(f"The {bits}-bit export clipped {_percent(record['clipped'])} of the pixels.")
 
 
 def _percent(share: float) -> str:
     return f"{100 * share:.3g} %"
 
 
-def _numbers(text: str, option: str, count: int) -> list[float]:
-    parts = re.findall(r"[^\s,;()\[\]]+", text.replace("−", "-"))
-    try:
-        if len(parts) == count:
-            return [float(part) for part in parts]
-    except ValueError:
-        pass
-    raise ValueError(f"--{option} {text!r} is unusable; give {count} numbers, with commas between")
+def _in_lab(text: str, flag: str) -> Any:
+    return flags.numbers(text, flag, "3 numbers, as L,A,B", [3], float)
 
 
 def _shape(text: str) -> list[int]:
-    sides = re.fullmatch(r"\s*(\d+)\s*(?:[,xX× ]\s*(\d+)\s*)?", text)
-    if sides is None:
-        raise ValueError(f"--shape {text!r} is unusable; give a side, or ROWS,COLS")
-    return [int(sides[1]), int(sides[2] or sides[1])]
+    sides = flags.sides(text, "--shape", 2)
+    return [sides, sides] if isinstance(sides, int) else list(sides)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from texgauge.core.types import Array
+
 
 def as_int(value: Any, name: str, low: int = 1, high: int | None = None) -> int:
     """Return a whole number from `low` to `high`."""
@@ -55,3 +57,17 @@ def as_flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name}={value!r} is not a switch; pass True or False")
     return bool(value)
+
+
+def as_finite(value: Any, name: str, shape: tuple[int, ...], wanted: str) -> Array:
+    """Check an array of finite numbers; −1 in `shape` is any length but 0."""
+    try:
+        numbers = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        numbers = np.empty(0)
+    fits = numbers.ndim == len(shape) and all(
+        side in (-1, found) for side, found in zip(shape, numbers.shape, strict=True)
+    )
+    if not (fits and numbers.size and np.isfinite(numbers).all()):
+        raise ValueError(f"{name}={value!r} is unusable; give finite numbers: {wanted}")
+    return numbers

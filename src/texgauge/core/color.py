@@ -98,7 +98,7 @@ class ColorImage:
 
         def convert_rows(span: tuple[int, int]) -> None:
             part = slice(*span)
-            linear = _linear(self.pixels[part].transpose(2, 0, 1))
+            linear = linear_light(self.pixels[part].transpose(2, 0, 1))
             red, green, blue = linear.reshape(3, -1)
             color_kernels.mix_channels(red, green, blue, mix, lab)
             if self.inside is not None:
@@ -247,7 +247,7 @@ def _unit_floats(pixels: Array) -> Array:
     return (pixels.astype(np.float64) - limits.min) / (float(limits.max) - limits.min)
 
 
-def _linear(pixels: Array) -> Array:
+def linear_light(pixels: Array) -> Array:
     """Linear light, as a new contiguous array."""
     if pixels.dtype == np.uint8:
         return np.take(_linear_levels(), np.ascontiguousarray(pixels))
@@ -258,4 +258,4 @@ def _linear(pixels: Array) -> Array:
 
 @cache
 def _linear_levels() -> Array:
-    return _linear(np.arange(256) / 255)
+    return linear_light(np.arange(256) / 255)

@@ -21,8 +21,7 @@ def as_mask(mask: Any, shape: Sequence[int] | None = None) -> Array:
         raise ValueError(f"the mask has shape {values.shape} {wanted}; make them equal")
     if getattr(mask, "mode", None) == "P" and strength(values).all() and np.any(mask):
         return np.asarray(np.asarray(mask) != 0)  # a palette without black: index 0 is outside
-    height = strength(values)
-    return np.asarray(height > height.max() / 2 if is_soft(height) else height != 0)
+    return _inside(strength(values))
 
 
 def as_volume_mask(mask: Any, shape: Sequence[int]) -> Array:
@@ -34,7 +33,10 @@ def as_volume_mask(mask: Any, shape: Sequence[int]) -> Array:
         raise ValueError(
             f"the mask has shape {values.shape} and the volume {tuple(shape)}; make them equal"
         )
-    height = strength(values.reshape(-1, shape[-1])).reshape(shape)
+    return _inside(strength(values.reshape(-1, shape[-1])).reshape(shape))
+
+
+def _inside(height: Array) -> Array:
     return np.asarray(height > height.max() / 2 if is_soft(height) else height != 0)
 
 
@@ -60,10 +62,8 @@ def is_soft(height: Array) -> bool:
     Labels are not: their values fill areas. Nor is an image that was set to zero outside a
     region: it has no plateau, or it drops to zero at once and has texture within.
     """
-    if (
-        height.ndim == 3 and height.dtype != bool and height.size
-    ):  # a volume goes by its fullest slice
-        height = height[height.sum(axis=(1, 2)).argmax()]
+    if height.ndim == 3 and height.dtype != bool and height.size:
+        height = height[height.sum(axis=(1, 2)).argmax()]  # a volume goes by its fullest slice
     if height.dtype == bool or min(height.shape) < 3 or (peak := height.max()) <= 0:
         return False
     upper = height > peak / 2

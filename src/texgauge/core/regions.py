@@ -36,9 +36,8 @@ def area_means(values: Array, shape: Sequence[int]) -> Array:
     """Resample to a smaller `shape`; each new pixel is the mean of the area that it covers."""
     from skimage.transform import resize_local_mean
 
-    if values.ndim > 2 and values.shape[-2:] != tuple(
-        shape[-2:]
-    ):  # not all of it in floats at once
+    if values.ndim > 2 and values.shape[-2:] != tuple(shape[-2:]):
+        # Slice by slice first, so that the whole volume is never in floats.
         values = np.array([area_means(part, (*part.shape[:-2], *shape[-2:])) for part in values])
     return np.asarray(resize_local_mean(values.astype(np.float64), shape, preserve_range=True))
 

@@ -1,4 +1,4 @@
-"""Users' text, made safe to show."""
+"""Text for messages and tables; users' own is made safe to show."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -32,3 +32,15 @@ def first_few(items: Sequence[object], most: int) -> str:
 def as_read_back(name: str) -> str:
     """A name as it reads back from a table, also if it is not valid Unicode."""
     return name.encode(errors="backslashreplace").decode()
+
+
+def with_article(kind: str) -> str:
+    return f"{'an' if kind[0] in 'aeiou' else 'a'} {kind}"
+
+
+def needs_extra(subject: str, extra: str) -> str:
+    """How to install an optional part; `subject` ends in its verb, as ``--scheduler needs``."""
+    return (
+        f"{subject} the {extra} extra: pip install 'texgauge[{extra}]', "
+        f"or pip install '.[{extra}]' in a clone"
+    )

@@ -12,4 +12,6 @@ Box: TypeAlias = tuple[slice, ...]
 Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Seed: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
 PathName: TypeAlias = str | PathLike[str]
+#: Millimeters between rows and between columns.
+Spacing: TypeAlias = tuple[float, float]
 Row: TypeAlias = dict[str, Any]

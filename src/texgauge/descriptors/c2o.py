@@ -15,13 +15,11 @@ from texgauge.core.jit import kernel
 from texgauge.core.limits import MAX_PIXELS
 from texgauge.core.types import Array
 from texgauge.descriptors.divergences import gaussian_divergence
+from texgauge.descriptors.lanes import LANES, totals
 from texgauge.descriptors.protocol import InSpace, as_stack, too_small
 
 _UPPER = np.triu_indices(3)
 _SYMMETRIC = np.array([[3, 4, 5], [4, 6, 7], [5, 7, 8]])  # where a signature keeps each entry
-# Running sums per moment, since without fastmath only separate sums vectorize. A power of two
-# would put the nine moments on the same cache sets.
-_LANES = 264
 _BLOCK = 1 << 16  # pixels, which stay in cache from one offset to the next
 
 
@@ -173,13 +171,13 @@ def _sum_offsets(
 def _sum_rows(
     planes: Array, inside: Array | None, down: int, right: int, start: int, stop: int
 ) -> Array:
-    lanes = np.zeros(9 * _LANES)
+    lanes = np.zeros(9 * LANES)
     pairs = 0
     # Unsigned indices spare Numba's test for negative ones, which would prevent vectorizing.
     first, end = max(-right, 0), planes.shape[2] - max(right, 0)
     for row in range(start, stop):
-        for col in range(first, end, _LANES):
-            for lane in range(min(_LANES, end - col)):
+        for col in range(first, end, LANES):
+            for lane in range(min(LANES, end - col)):
                 here, there = np.uint64(col + lane), np.uint64(col + right + lane)
                 x = planes[0, row + down, there] - planes[0, row, here]
                 y = planes[1, row + down, there] - planes[1, row, here]
@@ -191,17 +189,12 @@ def _sum_rows(
                     x, y, z = x * both, y * both, z * both
                     pairs += both
                 lanes[lane] += x
-                lanes[lane + _LANES] += y
-                lanes[lane + 2 * _LANES] += z
-                lanes[lane + 3 * _LANES] += x * x
-                lanes[lane + 4 * _LANES] += x * y
-                lanes[lane + 5 * _LANES] += x * z
-                lanes[lane + 6 * _LANES] += y * y
-                lanes[lane + 7 * _LANES] += y * z
-                lanes[lane + 8 * _LANES] += z * z
-    sums = np.zeros(10)
-    for lane in range(min(_LANES, end - first)):
-        for moment in range(9):
-            sums[moment] += lanes[lane + moment * _LANES]
-    sums[9] = pairs
-    return sums
+                lanes[lane + LANES] += y
+                lanes[lane + 2 * LANES] += z
+                lanes[lane + 3 * LANES] += x * x
+                lanes[lane + 4 * LANES] += x * y
+                lanes[lane + 5 * LANES] += x * z
+                lanes[lane + 6 * LANES] += y * y
+                lanes[lane + 7 * LANES] += y * z
+                lanes[lane + 8 * LANES] += z * z
+    return np.append(totals(lanes, end - first), pairs)

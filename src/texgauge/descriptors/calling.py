@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from texgauge.core.arrays import without
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array
 from texgauge.descriptors.function import FunctionDescriptor
@@ -65,7 +66,7 @@ def _delivered(image: ColorImage, form: str) -> Array:
     if image.inside is None:
         return pixels
     pixels[~image.inside] = 0
-    return np.ma.masked_array(pixels, np.repeat(~image.inside[..., None], 3, axis=2))
+    return without(pixels, ~image.inside)
 
 
 def failure(who: str, label: str, error: Exception) -> DescriptorError:

@@ -16,6 +16,7 @@ from texgauge.core.halving import halved, halved_region
 from texgauge.core.jit import inline, kernel
 from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array, Box
+from texgauge.descriptors.lanes import LANES, totals
 from texgauge.descriptors.lbp import count_patterns
 
 LEVELS = 4
@@ -25,7 +26,6 @@ PATTERNS = ((0, 0), (1, 0), (2, 0), (0, 1), (0, 2))
 _TILE = 496  # a multiple of the coarsest pixel
 _MARGIN = 2 << (LEVELS - 1)  # the rest of a 3 × 3 square of those
 _ROUNDING = 1e-9  # CIELAB values this close are equal
-_LANES = 264  # running sums per moment, since without fastmath only separate sums vectorize
 _SYMMETRIC = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
 # Where a level's sums are. Those from _COLOR on are taken of level 0 only, over single pixels.
 _DIAGONAL, _FIRST, _LAPLACIAN, _SQUARES, _COLOR, _PRODUCTS, _PIXELS = 6, 12, 14, 17, 18, 21, 27
@@ -139,39 +139,30 @@ def _sum_tile(
 
 
 @kernel
-def _totals(lanes: Array, used: int) -> Array:
-    sums = np.zeros(len(lanes) // _LANES)
-    for lane in range(min(used, _LANES)):
-        for moment in range(len(sums)):
-            sums[moment] += lanes[lane + moment * _LANES]
-    return sums
-
-
-@kernel
 def _sum_colors(planes: Array, side: int) -> Array:
     """The sums of the channels and of their products; the planes are 0 outside the region."""
-    lanes = np.zeros(9 * _LANES)
+    lanes = np.zeros(9 * LANES)
     width = min(side, planes.shape[2])
     for row in range(min(side, planes.shape[1])):
-        for col in range(0, width, _LANES):
-            for lane in range(min(_LANES, width - col)):
+        for col in range(0, width, LANES):
+            for lane in range(min(LANES, width - col)):
                 at = np.uint64(col + lane)  # unsigned, or a test for negatives stops vectorizing
                 x, y, z = planes[0, row, at], planes[1, row, at], planes[2, row, at]
                 lanes[lane] += x
-                lanes[lane + _LANES] += y
-                lanes[lane + 2 * _LANES] += z
-                _add_products(lanes, lane + 3 * _LANES, x, y, z, 0.0, 0.0, 0.0)
-    return _totals(lanes, width)
+                lanes[lane + LANES] += y
+                lanes[lane + 2 * LANES] += z
+                _add_products(lanes, lane + 3 * LANES, x, y, z, 0.0, 0.0, 0.0)
+    return totals(lanes, width)
 
 
 @kernel
 def _sum_squares(planes: Array, inside: Array | None, reach: int) -> Array:
     """The sums over the 3 × 3 squares within the first `reach` rows and columns."""
-    lanes = np.zeros(_SQUARES * _LANES)
+    lanes = np.zeros(_SQUARES * LANES)
     width, squares = min(reach, planes.shape[2]) - 2, 0
     for row in range(min(reach, planes.shape[1]) - 2):
-        for col in range(0, width, _LANES):
-            for lane in range(min(_LANES, width - col)):
+        for col in range(0, width, LANES):
+            for lane in range(min(LANES, width - col)):
                 left, weight = col + lane, 1.0
                 if inside is None:
                     squares += 1
@@ -184,14 +175,14 @@ def _sum_squares(planes: Array, inside: Array | None, reach: int) -> Array:
                 y0, y45, y90, y135 = _bends(planes, 1, row, left, weight)
                 z0, z45, z90, z135 = _bends(planes, 2, row, left, weight)
                 _add_products(lanes, lane, x0, y0, z0, x90, y90, z90)
-                _add_products(lanes, lane + _DIAGONAL * _LANES, x45, y45, z45, x135, y135, z135)
-                lanes[lane + _FIRST * _LANES] += x0 * x0
-                lanes[lane + (_FIRST + 1) * _LANES] += x45 * x45
+                _add_products(lanes, lane + _DIAGONAL * LANES, x45, y45, z45, x135, y135, z135)
+                lanes[lane + _FIRST * LANES] += x0 * x0
+                lanes[lane + (_FIRST + 1) * LANES] += x45 * x45
                 laplacian = x0 + x90
-                lanes[lane + _LAPLACIAN * _LANES] += laplacian * laplacian
-                lanes[lane + (_LAPLACIAN + 1) * _LANES] += abs(laplacian)
-                lanes[lane + (_LAPLACIAN + 2) * _LANES] += laplacian * abs(laplacian)
-    return np.append(_totals(lanes, width), squares)
+                lanes[lane + _LAPLACIAN * LANES] += laplacian * laplacian
+                lanes[lane + (_LAPLACIAN + 1) * LANES] += abs(laplacian)
+                lanes[lane + (_LAPLACIAN + 2) * LANES] += laplacian * abs(laplacian)
+    return np.append(totals(lanes, width), squares)
 
 
 @inline
@@ -219,8 +210,8 @@ def _add_products(
 ) -> None:
     """Add the upper triangles of the outer products of (x, y, z) and of (u, v, w)."""
     lanes[np.uint64(at)] += x * x + u * u
-    lanes[np.uint64(at + _LANES)] += x * y + u * v
-    lanes[np.uint64(at + 2 * _LANES)] += x * z + u * w
-    lanes[np.uint64(at + 3 * _LANES)] += y * y + v * v
-    lanes[np.uint64(at + 4 * _LANES)] += y * z + v * w
-    lanes[np.uint64(at + 5 * _LANES)] += z * z + w * w
+    lanes[np.uint64(at + LANES)] += x * y + u * v
+    lanes[np.uint64(at + 2 * LANES)] += x * z + u * w
+    lanes[np.uint64(at + 3 * LANES)] += y * y + v * v
+    lanes[np.uint64(at + 4 * LANES)] += y * z + v * w
+    lanes[np.uint64(at + 5 * LANES)] += z * z + w * w

@@ -23,8 +23,9 @@ from texgauge.entropy.shuffling import CONTROLS
 from texgauge.io.channels import JOINT, View, as_channel, chosen_pages, whereabouts
 from texgauge.io.finding import Entry
 from texgauge.io.images import ImageFile
+from texgauge.io.inputs import mask_of
 from texgauge.io.masks.regions import Regions, read_regions
-from texgauge.io.source import Page, mask_of
+from texgauge.io.source import Page
 from texgauge.io.stacks import Stack, stacks_of
 from texgauge.io.tables.rows import Columns
 
@@ -188,9 +189,8 @@ class EntropyJob(Job):
             )
             return
         assert page.file is not None
-        stack = replace(
-            self._stacks(page.file)[page.number]
-        )  # a copy, which takes its pixels along
+        # A copy, so that the pixels which it caches are freed with it.
+        stack = replace(self._stacks(page.file)[page.number])
         stack.check()
         resampled = resampled_shape(stack.shape, sizes, self.spacing, self._cubes)
         regions = (

@@ -23,6 +23,7 @@ from texgauge.groups.subjects import Subject
 #: The groups of one outcome.
 Groups = Sequence[Sequence[Subject]]
 
+_NONE = "none: "
 _FEWEST_DRAWN, _MOST_DRAWN = 9, 1000  # templates; more would only take longer
 _MATCHES = 10  # expected of enlarged templates, for a sample entropy that is all but sure to exist
 
@@ -35,7 +36,7 @@ class Remedy(NamedTuple):
     def words(self, kinds: Iterable[str]) -> str:
         """The flags, or the word ``none`` and the reason, for a test with these causes."""
         reasons = dict.fromkeys(self.hopeless[kind] for kind in kinds if kind in self.hopeless)
-        return "none: " + "; ".join(reasons) if reasons else as_flags(self.settings)
+        return _NONE + "; ".join(reasons) if reasons else as_flags(self.settings)
 
     def command(self, rows: Sequence[Row], output: str) -> str | None:
         """The whole command line, if the table records the one that made it."""
@@ -51,6 +52,11 @@ class Remedy(NamedTuple):
         paths = [f"./{path}" if path.startswith("-") else path for path in sources]
         new = shlex.split(as_flags(self.settings))
         return shlex.join(["texgauge", "entropy", *paths, *kept, *new, "-o", output])
+
+
+def why_hopeless(words: str) -> str | None:
+    """The reason in the column ``remedy``, if it holds no flags."""
+    return words.removeprefix(_NONE) if words.startswith(_NONE) else None
 
 
 def remedy_for(outcomes: Sequence[Groups], kinds: Collection[str]) -> Remedy:
@@ -182,17 +188,15 @@ class _Plan:
         fewest = min(fewest, patch**2 / 2) if patch else fewest
         ample = 3e3 if patch and patch > 8 else 1e4  # steps of which a patch keeps a thousand
         dequantized = any(subject.column == "dequantized" for subject in self.subjects)
-        if not (
-            LEVELS in self.kinds
-            or "distribution" in self.lacking
-            or (
-                "spacing" in self.settings and (steps < 950 or used < 200)
-            )  # area means have finer levels
-            or (patch and any(self._spread(p.of) > p.limits[0] for p in properties))
-            or (patch and self._spread(lambda r: min(r.get("gray_steps") or ample, ample)) > 1.2)
-            or (patch and dequantized and (steps < 950 or patch < 6) and fewest < 2 * FEWEST_LEVELS)
-            or (patch and any(row.get("levels") for row in self.rows))
-        ):
+        finer_by_resampling = "spacing" in self.settings and (steps < 950 or used < 200)
+        upset_by_patches = patch and (
+            any(self._spread(p.of) > p.limits[0] for p in properties)  # unequal already
+            or self._spread(lambda r: min(r.get("gray_steps") or ample, ample)) > 1.2  # or soon
+            or (dequantized and (steps < 950 or patch < 6) and fewest < 2 * FEWEST_LEVELS)
+            or any(row.get("levels") for row in self.rows)  # set for regions that are larger
+        )
+        at_fault = LEVELS in self.kinds or "distribution" in self.lacking
+        if not (at_fault or finer_by_resampling or upset_by_patches):
             return
         if min(steps, used) < (12 if patch else 6):  # not even two levels would cut them all alike
             self.hopeless |= dict.fromkeys(self.kinds, "some images have too few gray levels")

@@ -5,12 +5,10 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from texgauge.core.types import PathName
+from texgauge.core.types import PathName, Spacing
 from texgauge.io.picture import Picture
 
 Facts = dict[str, float]
-#: Millimeters between rows and between columns.
-Spacing = tuple[float, float]
 #: The lowest and highest value of each fact among the samples.
 Ranges = Mapping[str, Sequence[float]]
 

@@ -25,7 +25,7 @@ class Cutoff(NamedTuple):
 
 
 class HeldOut(NamedTuple):
-    """The samples as `calibrate` takes them; a reference keeps them to move its threshold."""
+    """The samples as `cutoff` takes them; a reference keeps them to move its threshold."""
 
     scores: Array
     parts: Array
@@ -42,7 +42,7 @@ def lowest_rate(parts: int) -> float:
     return math.ceil(1000 / (parts + 1)) / 1000
 
 
-def calibrate(scores: Array, parts: Array, refused: Array, false_reject: float) -> Cutoff:
+def cutoff(scores: Array, parts: Array, refused: Array, false_reject: float) -> Cutoff:
     """`parts` numbers the samples' parts from 0; each part counts once, shared by its images.
 
     Samples that are `refused` whatever their score use up some of the rate.

@@ -1,11 +1,15 @@
 """How well scores tell known defective samples from good ones."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 from scipy.special import betaincinv
 
 from texgauge.core.types import Row
+from texgauge.io.finding import find_images
+from texgauge.io.source import Paths
 
 
 def auroc(good: Sequence[float], defective: Sequence[float]) -> float:
@@ -42,3 +46,21 @@ def evaluate(
                 "auroc": auroc(good, scores) if len(good) and scores is not good else None,
             })  # fmt: skip
     return rows
+
+
+def detection_rates(rows: Sequence[Row], defective: Paths) -> list[Row]:
+    """How the rows of `check_files` fare on known defects: a row for good, and one for each kind.
+
+    `defective` are files, folders or globs; each folder is a kind of defect, and all other files
+    count as good. The columns are the share that failed, its 90 % interval, and the AUROC.
+    """
+    folders = {
+        entry.shown: Path(entry.path).parent.name for entry in find_images(defective).entries
+    }
+    good, kinds = [], defaultdict(list)
+    for row in rows:
+        if row["file"] in folders:
+            kinds[folders[row["file"]]].append(row["score"])
+        else:
+            good.append(row["score"])
+    return evaluate(good, dict(sorted(kinds.items())), rows[0]["threshold"])

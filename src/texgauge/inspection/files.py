@@ -1,24 +1,23 @@
-"""Files to rows: one verdict for each page. And the rates of those verdicts on known defects."""
+"""Files to rows: one verdict for each page."""
 
 import os
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from texgauge.batch.study import Job
 from texgauge.core.types import PathName, Row
 from texgauge.inspection.detectors.overall import Change
-from texgauge.inspection.evaluation import evaluate
 from texgauge.inspection.framing.surface import PackedMask
 from texgauge.inspection.model import TESTS
 from texgauge.inspection.photos import Photo
 from texgauge.inspection.reference import Reference
 from texgauge.inspection.storage import digest
-from texgauge.inspection.verdict import Defect, Spot, Tolerances, Verdict, unjudged
-from texgauge.io.finding import Entry, find_images
-from texgauge.io.source import Page, Paths, mask_of
+from texgauge.inspection.tolerances import Tolerances
+from texgauge.inspection.verdict import Defect, Spot, Verdict, unjudged
+from texgauge.io.finding import Entry
+from texgauge.io.inputs import mask_of
+from texgauge.io.source import Page
 from texgauge.io.tables.rows import Columns
 
 _CHANGE = ("delta_e", "delta_e00", "detail_ratio", "delta_h")
@@ -98,21 +97,3 @@ class CheckJob(Job):
         row |= zip(_SPOT, verdict.spot or (), strict=False)
         row |= {f"{test}_score": score for test, score in verdict.scores.items()}
         return row | asdict(self.tolerances)
-
-
-def detection_rates(rows: Sequence[Row], defective: Paths) -> list[Row]:
-    """How the rows of `check_files` fare on known defects: a row for good, and one for each kind.
-
-    `defective` are files, folders or globs; each folder is a kind of defect, and all other files
-    count as good. The columns are the share that failed, its 90 % interval, and the AUROC.
-    """
-    folders = {
-        entry.shown: Path(entry.path).parent.name for entry in find_images(defective).entries
-    }
-    good, kinds = [], defaultdict(list)
-    for row in rows:
-        if row["file"] in folders:
-            kinds[folders[row["file"]]].append(row["score"])
-        else:
-            good.append(row["score"])
-    return evaluate(good, dict(sorted(kinds.items())), rows[0]["threshold"])

@@ -5,20 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from texgauge.core.types import Array
+from texgauge.core.types import Array, Spacing
 from texgauge.inspection import capture
 from texgauge.inspection.cells import enlarged, interpolate
 from texgauge.inspection.defects.listing import FoundDefect, list_defects, mask_of_all
 from texgauge.inspection.detectors import overall, tiles
 from texgauge.inspection.model import Model
 from texgauge.inspection.photos import Measured
-from texgauge.inspection.verdict import (
-    Tolerances,
-    Verdict,
-    global_words,
-    local_words,
-    sharpness_words,
-)
+from texgauge.inspection.tolerances import Tolerances
+from texgauge.inspection.verdict import Verdict
+from texgauge.inspection.words import global_words, local_words, sharpness_words
 
 _CAPTURE = 2.0  # the least score, in thresholds, when the camera changed
 _CLEAR_ERRORS = 3.0
@@ -35,7 +31,7 @@ def judge(
     threshold: float,
     tolerances: Tolerances,
     camera: list[str],
-    spacing: capture.Spacing | None,
+    spacing: Spacing | None,
 ) -> Verdict:
     """`shape` is the frame's, and `camera` says what is known to have changed in the capture.
 

@@ -10,7 +10,7 @@ from texgauge.core.checks import as_real
 from texgauge.core.errors import UnreadableError
 from texgauge.core.text import printable
 from texgauge.core.threads import limited
-from texgauge.core.types import Array, PathName
+from texgauge.core.types import Array, PathName, Spacing
 from texgauge.inspection import capture, conformal
 from texgauge.inspection.detectors.dinov2 import NetworkWeights
 from texgauge.inspection.detectors.network import Network
@@ -19,7 +19,8 @@ from texgauge.inspection.framing.surface import Framing, MisfitError, UnusableEr
 from texgauge.inspection.judging import judge
 from texgauge.inspection.model import Model
 from texgauge.inspection.photos import Photo, frame_facts, measure
-from texgauge.inspection.verdict import Tolerances, Verdict, unjudged
+from texgauge.inspection.tolerances import Tolerances
+from texgauge.inspection.verdict import Verdict, unjudged
 from texgauge.io.source import Page, Source
 
 _LISTED = 10
@@ -48,7 +49,7 @@ class Reference:
     #: The share of the frame that is inspected, on the samples; format 1 does not tell.
     inspected: float | None = field(repr=False)
     #: The size of a pixel, if it was given or the samples' files agree on it.
-    spacing: capture.Spacing | None = field(repr=False)
+    spacing: Spacing | None = field(repr=False)
     #: The smallest faults that are caught.
     sensitivity: tuple[Fault, ...] = field(repr=False)
     #: The samples that look unlike the rest, worst first, and those that could not be used.
@@ -146,7 +147,7 @@ class Reference:
                 f"has {self.parts:,}; use {conformal.lowest_rate(self.parts):g} or more, or learn "
                 "again from more parts"
             )
-        threshold, rate, interval = conformal.calibrate(*self.held_out, false_reject)
+        threshold, rate, interval = conformal.cutoff(*self.held_out, false_reject)
         return replace(
             self,
             false_reject=false_reject,

@@ -1,4 +1,4 @@
-"""Read a file for color work: as sRGB, from the color space that it declares."""
+"""A picture as sRGB, from the color space that its file declares."""
 
 import dataclasses
 from functools import lru_cache
@@ -7,28 +7,12 @@ import imagecodecs
 import numpy as np
 
 from texgauge.core.color import ColorImage
-from texgauge.core.errors import UnreadableError
 from texgauge.core.threads import map_blocks, spans
-from texgauge.core.types import Array, PathName
-from texgauge.io.images import ImageFile
+from texgauge.core.types import Array
 from texgauge.io.picture import Picture
 
 _BLOCK = 1 << 20
 _SPACES = {b"RGB ": "rgb", b"GRAY": "gray"}
-
-
-def read_color(path: PathName, *, page: int | None = None) -> Array:
-    """Read a file as `read_image` does, and convert it to sRGB if it declares another space.
-
-    A converted image is floats, which leave 0..1 for colors outside the sRGB gamut. A file
-    that declares none is taken to be sRGB.
-    """
-    with ImageFile(path) as file:
-        picture = file.read(page)
-    try:
-        return as_srgb(picture)
-    except ValueError as error:
-        raise UnreadableError(f"cannot read the colors of {path}: {error}") from error
 
 
 def as_srgb(picture: Picture) -> Array:

@@ -1,5 +1,7 @@
-"""Write a float image as it is, or as integers with an account of what was clipped."""
+"""Write images and volumes: as they are, or as integers with an account of what was clipped."""
 
+import gzip
+import importlib.util
 from pathlib import Path
 
 import imagecodecs
@@ -7,6 +9,7 @@ import numpy as np
 import tifffile
 
 from texgauge.core.color import quantize
+from texgauge.core.text import needs_extra
 from texgauge.core.types import Array, PathName
 from texgauge.io.output import atomic
 
@@ -42,3 +45,34 @@ def export(
         else:
             tifffile.imwrite(file, image, photometric="rgb" if image.ndim == 3 else "minisblack")
     return clipped
+
+
+def write_array(path: PathName, array: Array, *, overwrite: bool = False) -> None:
+    """Write a gray image, or a stack of them, at full precision, as ``.npy`` or else TIFF."""
+    with atomic(path, overwrite=overwrite) as draft, draft.open("wb") as file:
+        if draft.suffix.lower() == ".npy":
+            np.save(file, array)
+        else:
+            tifffile.imwrite(file, array, photometric="minisblack")
+
+
+def require_nifti() -> None:
+    if not importlib.util.find_spec("nibabel"):
+        raise ValueError(needs_extra("writing NIfTI needs", "medical"))
+
+
+def write_nifti(path: PathName, channels: Array, affine: Array, *, overwrite: bool = False) -> None:
+    """Write images or volumes, by channel. The file holds only their values and position."""
+    import nibabel
+
+    voxels = channels.reshape(len(channels), -1, *channels.shape[-2:]).T.astype(np.float32)
+    scan = nibabel.Nifti1Image(
+        voxels[..., None, :] if len(channels) > 1 else voxels[..., 0], affine
+    )
+    scan.header.set_xyzt_units("mm")
+    scan.set_qform(affine, "aligned")
+    with atomic(path, overwrite=overwrite) as draft:
+        data = scan.to_bytes()
+        draft.write_bytes(
+            gzip.compress(data, 3, mtime=0) if draft.suffix.lower() == ".gz" else data
+        )

@@ -17,6 +17,7 @@ from texgauge.core.checks import as_int
 from texgauge.core.errors import UnreadableError
 from texgauge.core.gray import equal_channels
 from texgauge.core.limits import check_pages
+from texgauge.core.text import needs_extra
 from texgauge.core.types import PathName
 from texgauge.io.picture import Picture
 from texgauge.io.readers.formats import EXTRAS, reader_name, refusal
@@ -127,9 +128,6 @@ def _open(path: Path, resources: ExitStack) -> list[Series]:
         if name not in EXTRAS:
             raise
         formats, extra = EXTRAS[name]
-        raise ValueError(
-            f"{formats} need the {extra} extra ({error.name} is missing): "
-            f"pip install 'texgauge[{extra}]', or pip install '.[{extra}]' in a clone"
-        ) from None
+        raise ValueError(needs_extra(f"{error.name} is missing; {formats} need", extra)) from None
     series: list[Series] = reader.open_series(path, resources)
     return series

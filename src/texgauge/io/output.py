@@ -1,14 +1,12 @@
 """Write files whole or not at all, and never over one that exists unless told to."""
 
-import gzip
-import importlib.util
 import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from texgauge.core.types import Array, PathName
+from texgauge.core.types import PathName
 
 
 def check_free(*paths: PathName | None, overwrite: bool = False) -> None:
@@ -46,44 +44,6 @@ def write_text(path: PathName, text: str, *, overwrite: bool = False) -> None:
     """Write UTF-8 text atomically."""
     with atomic(path, overwrite=overwrite) as draft:
         draft.write_bytes(text.encode(errors="backslashreplace"))
-
-
-def write_array(path: PathName, array: Array, *, overwrite: bool = False) -> None:
-    """Write a gray image, or a stack of them, at full precision, as ``.npy`` or else TIFF."""
-    import numpy as np
-    import tifffile
-
-    with atomic(path, overwrite=overwrite) as draft, draft.open("wb") as file:
-        if draft.suffix.lower() == ".npy":
-            np.save(file, array)
-        else:
-            tifffile.imwrite(file, array, photometric="minisblack")
-
-
-def require_nifti() -> None:
-    if not importlib.util.find_spec("nibabel"):
-        raise ValueError(
-            "writing NIfTI needs the medical extra: pip install 'texgauge[medical]', "
-            "or pip install '.[medical]' in a clone"
-        )
-
-
-def write_nifti(path: PathName, channels: Array, affine: Array, *, overwrite: bool = False) -> None:
-    """Write images or volumes, by channel. The file holds only their values and position."""
-    import nibabel
-    import numpy as np
-
-    voxels = channels.reshape(len(channels), -1, *channels.shape[-2:]).T.astype(np.float32)
-    scan = nibabel.Nifti1Image(
-        voxels[..., None, :] if len(channels) > 1 else voxels[..., 0], affine
-    )
-    scan.header.set_xyzt_units("mm")
-    scan.set_qform(affine, "aligned")
-    with atomic(path, overwrite=overwrite) as draft:
-        data = scan.to_bytes()
-        draft.write_bytes(
-            gzip.compress(data, 3, mtime=0) if draft.suffix.lower() == ".gz" else data
-        )
 
 
 def check_apart(outputs: Iterable[PathName | None], inputs: Iterable[PathName | None]) -> None:

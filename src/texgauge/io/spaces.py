@@ -22,8 +22,9 @@ def declared_space(gamma: float | None, chromaticities: Chromaticities = SRGB) -
     usual = np.allclose(chromaticities, SRGB, atol=0.002)
     if usual and (gamma is None or abs(gamma - 2.2) < 0.03):
         return None
-    steps = np.linspace(0, 1, 1024, dtype=np.float32)
-    curve = np.where(steps <= 0.04045, steps / 12.92, ((steps + 0.055) / 1.055) ** 2.4)
+    from texgauge.core.color import linear_light
+
+    curve = linear_light(np.linspace(0, 1, 1024)).astype(np.float32)
     white, *primaries = ([*chromaticities[at : at + 2], 1.0] for at in range(0, 8, 2))
     try:
         return imagecodecs.cms_profile(

@@ -9,17 +9,17 @@ import numpy as np
 from texgauge.core.errors import SettingError, UnreadableError
 from texgauge.core.limits import check_pixels
 from texgauge.core.text import first_few
-from texgauge.core.types import Array, Box, PathName, Row
+from texgauge.core.types import Array, Box, Row
 from texgauge.io.channels import (
     EACH,
     JOINT,
     View,
-    as_channel,
     channel_axis,
     chosen_pages,
     views,
     whereabouts,
 )
+from texgauge.io.geometry import normal_of
 from texgauge.io.images import ImageFile
 from texgauge.io.masks.volumes import affine_of
 from texgauge.io.picture import Picture
@@ -67,9 +67,10 @@ class Stack:
                 [self.series.place(n).slice or at for at, n in enumerate(self._numbers)]
             )
         gaps = np.abs(np.diff(heights))
-        if len(gaps) < 2 or np.ptp(gaps) <= _UNEVEN * (
-            usual := np.sort(gaps)[(len(gaps) - 1) // 2]
-        ):
+        if len(gaps) < 2:
+            return
+        usual = np.sort(gaps)[(len(gaps) - 1) // 2]
+        if np.ptp(gaps) <= _UNEVEN * usual:
             return
         at = int(np.abs(gaps - usual).argmax())
         names = self.series.files or [f"page {n}" for n in range(len(self.series))]
@@ -139,14 +140,15 @@ def only_stack(
 ) -> list[Stack]:
     """The one that holds `page` and is at this series and time; for ``each``, one per channel."""
     stacks = list(stacks_of(file, channel, volume).values())
-    wanted = {name: str(value) for name, value in where.items() if value is not None}
+    wanted = {name: value for name, value in where.items() if value is not None}
     if page is not None:
-        wanted |= {k: str(v) for k, v in _place(file, file.checked(page), volume).items()}
+        wanted |= _place(file, file.checked(page), volume)
     places = [_place(file, each.pages[0][0], volume) for each in stacks]
     chosen = [
         at
         for at, own in enumerate(places)
-        if all(str(own[k] or 0) == (v if v != "None" else "0") for k, v in wanted.items())
+        # An axis that a file lacks has the one place 0.
+        if all(str(own[name] or 0) == str(value or 0) for name, value in wanted.items())
     ]
     if page is not None and channel != EACH:
         chosen = [at for at in chosen if any(page in own for own in stacks[at].pages)]
@@ -168,33 +170,6 @@ def _place(file: ImageFile, page: int, volume: bool) -> Row:
     return {k: v for k, v in whereabouts(file, page).items() if not (volume and k == "slice")}
 
 
-def read_volume(
-    path: PathName,
-    *,
-    channel: str | int | None = None,
-    series: str | int | None = None,
-    time: int | None = None,
-) -> Array:
-    """Read a file, or a folder of DICOM slices, as gray ``(slices, rows, cols)``, at full depth.
-
-    `channel` is as for `read_image`; ``"each"`` gives ``(channels, slices, rows, cols)``. `series`
-    and `time` choose among several, by the cells that an entropy table has for them. A volume that
-    lacks a slice, or that cannot be read, raises `OSError` or `ValueError`.
-    """
-    channel = as_channel(channel)
-    with ImageFile(path) as file:
-        try:
-            stacks = only_stack(file, channel, True, None, series=series, time=time)
-            for stack in stacks:
-                stack.check()
-            images = [view.image for stack in stacks for view in stack.views()]
-        except (SettingError, UnreadableError) as error:
-            raise type(error)(
-                f"{path}: {error}" if str(path) not in str(error) else error
-            ) from None
-    return stacked(images) if channel == EACH else images[0]
-
-
 def _check_size(pages: Sequence[Sequence[int]], plane: Sequence[int]) -> None:
     try:
         check_pixels(sum(map(len, pages)), *plane)
@@ -207,8 +182,7 @@ def _heights(series: Series, numbers: Sequence[int]) -> Array | None:
     placements = [each for each in map(series.placement, numbers) if each is not None]
     if len(placements) < len(numbers):
         return None
-    normal = np.cross(*placements[0].T[:2])
-    return np.asarray(np.array(placements)[:, :, 2] @ normal / (np.linalg.norm(normal) or 1))
+    return np.asarray(np.array(placements)[:, :, 2] @ normal_of(placements[0]))
 
 
 def _in_order(file: ImageFile, pages: list[int]) -> list[int]:

@@ -22,10 +22,9 @@ from texgauge.descriptors.registry import PUBLISHED
 from texgauge.papers.calibration_figures import agreement, mean_scatter
 from texgauge.report import calibration as report
 from texgauge.report import calibration_figures as figures
+from texgauge.report.calibration_figures import Run
 from texgauge.report.page import render
 from texgauge.synthesis.fractal import METHODS, estimate_hurst, fbm
-
-Run = Mapping[str, Calibration]
 
 EXPERIMENTS = ("mean", "covariance", "hurst", "all")
 _C2O_RGB = ((97.2, 98.6), (90.2, 95.1), (71.4, 81.3), (70.2, 79.1))

@@ -7,7 +7,7 @@ from skimage import data as samples
 from texgauge.core.gray import to_gray
 from texgauge.core.types import Array
 from texgauge.io.finding import find_images
-from texgauge.io.source import read_image
+from texgauge.io.reading import read_image
 
 
 def built_in(name: str) -> Array:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from texgauge.groups.comparison import GroupComparison, Outcome, kind_of
+from texgauge.groups.remedy import why_hopeless
 from texgauge.report.page import PALETTE, figure_uri, literal, new_figure, render
 
 
@@ -16,7 +17,12 @@ def groups_page(comparison: GroupComparison) -> str:
         for subject, mean in outcome.means(group).items()
     ]
     return render(
-        "groups.html", comparison=comparison, kind_of=kind_of, plots=plots, subjects=subjects
+        "groups.html",
+        comparison=comparison,
+        kind_of=kind_of,
+        why_hopeless=why_hopeless,
+        plots=plots,
+        subjects=subjects,
     )
 
 

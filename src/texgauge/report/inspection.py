@@ -9,7 +9,8 @@ from texgauge.inspection.files import CheckJob
 from texgauge.inspection.photos import Photo
 from texgauge.inspection.verdict import UNUSABLE
 from texgauge.io.finding import Entry
-from texgauge.io.source import Page, mask_of
+from texgauge.io.inputs import mask_of
+from texgauge.io.source import Page
 from texgauge.report.inspection_figures import (
     LISTED,
     close_up_uri,

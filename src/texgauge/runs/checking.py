@@ -8,13 +8,15 @@ from texgauge.batch.engine import OnProgress
 from texgauge.batch.study import Study
 from texgauge.core.types import PathName, Row
 from texgauge.inspection.defect_files import DefectFiles
-from texgauge.inspection.files import CheckJob, detection_rates
+from texgauge.inspection.evaluation import detection_rates
+from texgauge.inspection.files import CheckJob
 from texgauge.inspection.reference import Reference
 from texgauge.inspection.storage import load_reference
-from texgauge.inspection.verdict import Tolerances
+from texgauge.inspection.tolerances import Tolerances
 from texgauge.io.finding import Entry
+from texgauge.io.inputs import find_inputs
 from texgauge.io.output import check_apart
-from texgauge.io.source import Paths, find_inputs
+from texgauge.io.source import Paths
 from texgauge.runs.outputs import listed
 from texgauge.runs.tables import TableRun
 

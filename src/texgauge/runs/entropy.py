@@ -8,7 +8,8 @@ from texgauge.batch.study import Study
 from texgauge.core.types import PathName, Row
 from texgauge.entropy.files import EntropyJob
 from texgauge.io.finding import Entry
-from texgauge.io.source import Paths, find_inputs
+from texgauge.io.inputs import find_inputs
+from texgauge.io.source import Paths
 from texgauge.runs.tables import TableRun
 
 

@@ -18,21 +18,16 @@ from texgauge.entropy.maps.mapping import all_maps, window_sides
 from texgauge.entropy.maps.placing import MappedChannel, map_affine
 from texgauge.entropy.registry import configured_all
 from texgauge.io.channels import EACH, JOINT, as_channel
+from texgauge.io.export import require_nifti, write_array, write_nifti
 from texgauge.io.images import ImageFile
 from texgauge.io.masks.regions import close_masks, read_regions
-from texgauge.io.output import (
-    atomic,
-    check_apart,
-    check_free,
-    require_nifti,
-    write_array,
-    write_nifti,
-)
-from texgauge.io.source import Page, Paths, Source, is_path, read_views
+from texgauge.io.output import atomic, check_apart, check_free
+from texgauge.io.reading import read_views
+from texgauge.io.source import Page, Paths, Source, is_path
 from texgauge.io.stacks import Stack, only_stack
-from texgauge.runs.outputs import listed
+from texgauge.runs.outputs import FIGURES, listed
 
-_ARRAYS, _SCANS, _FIGURES = (".npy", ".tif", ".tiff"), (".nii", ".nii.gz"), (".png", ".svg", ".pdf")
+_ARRAYS, _SCANS = (".npy", ".tif", ".tiff"), (".nii", ".nii.gz")
 
 
 def map_file(
@@ -67,7 +62,7 @@ def map_file(
         raise ValueError("invert_mask and resample_mask need a mask; give one")
     files, channel = listed(output), as_channel(channel)
     for path in files:
-        if not path.name.lower().endswith(endings := _ARRAYS + _SCANS + _FIGURES):
+        if not path.name.lower().endswith(endings := _ARRAYS + _SCANS + FIGURES):
             raise ValueError(f"cannot write a map to {path}; end the name in {', '.join(endings)}")
         if path.name.lower().endswith(_SCANS):
             require_nifti()
@@ -76,7 +71,7 @@ def map_file(
     if as_flag(volume, "volume") and len(chosen.m) == 2:
         chosen = replace(chosen, m=(1, *chosen.m))
     size, stride = window_sides(window, "window", chosen.m), window_sides(step, "step", chosen.m)
-    drawn = any(path.suffix.lower() in _FIGURES for path in files)
+    drawn = any(path.suffix.lower() in FIGURES for path in files)
     masking = {"invert": invert_mask, "resample": resample_mask}
     if len(chosen.m) == 3 or channel == JOINT:
         panels = list(_of_stacks(image, page, channel, chosen.m, mask, **masking))
@@ -99,7 +94,7 @@ def map_file(
             )
     stack = np.array([panel.maps["value"] for panel in panels])
     for path in files:
-        if path.suffix.lower() in _FIGURES:
+        if path.suffix.lower() in FIGURES:
             from texgauge.report.maps import save_map_figure
 
             with atomic(path, overwrite=overwrite) as draft:

@@ -12,7 +12,7 @@ from texgauge.io.tables.rows import write_table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_TABLES, _PAGES, _FIGURES = (".csv", ".jsonl"), (".html", ".htm"), (".png", ".svg", ".pdf")
+_TABLES, _PAGES, FIGURES = (".csv", ".jsonl"), (".html", ".htm"), (".png", ".svg", ".pdf")
 _SOFTWARE = "texgauge figure"
 
 
@@ -24,7 +24,7 @@ def listed(output: Paths | None) -> list[Path]:
 def check(outputs: Sequence[Path], inputs: Iterable[PathName | None], overwrite: bool) -> None:
     """Refuse, before the work, an output that is of no known kind, taken, or also an input."""
     for path in outputs:
-        if path.suffix.lower() not in (endings := (*_PAGES, *_FIGURES, *_TABLES)):
+        if path.suffix.lower() not in (endings := (*_PAGES, *FIGURES, *_TABLES)):
             raise ValueError(f"cannot write {path}; end the name in one of {', '.join(endings)}")
     check_free(*outputs, overwrite=overwrite)
     check_apart(outputs, inputs)

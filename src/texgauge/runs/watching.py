@@ -21,9 +21,10 @@ from texgauge.inspection.framing.surface import Framing
 from texgauge.inspection.reference import Reference
 from texgauge.io.arrivals import Arrivals
 from texgauge.io.finding import Entry, Found
+from texgauge.io.inputs import check_masks, with_mask
 from texgauge.io.masks.finding import MaskFolder
 from texgauge.io.output import check_apart
-from texgauge.io.source import Paths, check_masks, with_mask
+from texgauge.io.source import Paths
 from texgauge.runs.checking import check_job
 from texgauge.runs.outputs import listed
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from texgauge.core.checks import one_of
+from texgauge.core.checks import as_finite, one_of
 from texgauge.core.color import from_lab
 from texgauge.core.types import Array, Seed, Shape
 from texgauge.synthesis.fractal import standard_fields
@@ -55,16 +55,16 @@ def colored(fields: Array, mean: Array, covariance: Array, spread: str) -> Array
 
 def covariance_from(deviations: ArrayLike, correlations: ArrayLike = (0, 0, 0)) -> Array:
     """A covariance from the deviations of L, a, b and the correlations of La, Lb, ab."""
-    sizes = as_numbers(deviations, "deviations", (3,), "those of L, a and b")
+    sizes = as_finite(deviations, "deviations", (3,), "those of L, a and b")
     if (sizes < 0).any():
         raise ValueError(f"deviations={sizes.tolist()} has a negative value; use 0 or more")
-    la, lb, ab = as_numbers(correlations, "correlations", (3,), "those of La, Lb and ab")
+    la, lb, ab = as_finite(correlations, "correlations", (3,), "those of La, Lb and ab")
     return as_covariance(np.outer(sizes, sizes) * [[1, la, lb], [la, 1, ab], [lb, ab, 1]])
 
 
 def as_mean(mean: ArrayLike) -> Array:
     """Check a CIELAB color."""
-    color = as_numbers(mean, "mean", (3,), "L, a and b")
+    color = as_finite(mean, "mean", (3,), "L, a and b")
     if not 0 <= color[0] <= 100:
         raise ValueError(f"mean={color.tolist()} is not CIELAB; use an L from 0 to 100")
     return color
@@ -72,7 +72,7 @@ def as_mean(mean: ArrayLike) -> Array:
 
 def as_covariance(covariance: ArrayLike) -> Array:
     """Check a 3 × 3 covariance, which may be singular."""
-    matrix = as_numbers(covariance, "covariance", (3, 3), "a 3 × 3 matrix")
+    matrix = as_finite(covariance, "covariance", (3, 3), "a 3 × 3 matrix")
     rounding = 1e-7 * np.abs(matrix).max()
     if np.abs(matrix - matrix.T).max() > rounding or np.linalg.eigvalsh(matrix)[0] < -rounding:
         raise ValueError(
@@ -80,20 +80,6 @@ def as_covariance(covariance: ArrayLike) -> Array:
             "variances of 0 or more, and weaker correlations"
         )
     return np.asarray((matrix + matrix.T) / 2)
-
-
-def as_numbers(value: ArrayLike, name: str, shape: tuple[int, ...], wanted: str) -> Array:
-    """Check an array of finite numbers; −1 in `shape` is any length but 0."""
-    try:
-        numbers = np.array(value, dtype=np.float64)
-    except (TypeError, ValueError):
-        numbers = np.empty(0)
-    fits = numbers.ndim == len(shape) and all(
-        side in (-1, found) for side, found in zip(shape, numbers.shape, strict=True)
-    )
-    if not (fits and numbers.size and np.isfinite(numbers).all()):
-        raise ValueError(f"{name}={value!r} is unusable; give finite numbers: {wanted}")
-    return numbers
 
 
 def _power(matrix: Array, exponent: float) -> Array:

@@ -14,7 +14,7 @@ def gaussian_noise(
     image: ArrayLike, variance: float, *, mean: float = 0.0, rng: Seed = None
 ) -> Array:
     """Add Gaussian noise and clip to 0..1. The paper sets `mean` equal to `variance`."""
-    pixels = _unit_floats(image)
+    pixels = _in_unit_range(image)
     deviation = math.sqrt(as_real(variance, "variance", 0))
     noise = np.random.default_rng(rng).normal(as_real(mean, "mean"), deviation, pixels.shape)
     return np.clip(pixels + noise, 0, 1)
@@ -22,13 +22,13 @@ def gaussian_noise(
 
 def salt_and_pepper(image: ArrayLike, density: float, *, rng: Seed = None) -> Array:
     """Set each pixel, with probability `density`, to 0 or 1 at even odds."""
-    pixels = _unit_floats(image)
+    pixels = _in_unit_range(image)
     density = as_real(density, "density", 0, 1)
     draw = np.random.default_rng(rng).random(pixels.shape)
     return np.where((draw < density) & ~np.isnan(pixels), draw < density / 2, pixels)
 
 
-def _unit_floats(image: ArrayLike) -> Array:
+def _in_unit_range(image: ArrayLike) -> Array:
     given = as_array(image)
     pixels = as_floats(given)
     if given.dtype.kind == "u":

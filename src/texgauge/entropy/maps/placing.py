@@ -29,11 +29,11 @@ def centers(window: Sequence[int], step: Sequence[int], shape: Sequence[int]) ->
     return [(size - 1) / 2 + stride * np.arange(count) for size, stride, count in sides]
 
 
-def map_affine(panel: MappedChannel, window: Sequence[int], step: Sequence[int]) -> Array:
+def map_affine(mapped: MappedChannel, window: Sequence[int], step: Sequence[int]) -> Array:
     """4 × 4, from a map's (column, row, slice) to the middle of its window in space."""
     onto = np.diag([*(1.0, *step)[:-4:-1], 1])
     onto[:3, 3] = (np.array((1, *window)[:-4:-1]) - 1) / 2
-    scan = np.diag([*(size or 1.0 for size in reversed(panel.sizes)), 1])
-    if panel.affine is not None:
-        scan[:3] = panel.affine
+    scan = np.diag([*(size or 1.0 for size in reversed(mapped.sizes)), 1])
+    if mapped.affine is not None:
+        scan[:3] = mapped.affine
     return np.asarray(scan @ onto)

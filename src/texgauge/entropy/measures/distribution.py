@@ -81,16 +81,17 @@ class Distribution(Measure):
         return Tally(counts, estimate.error)
 
     def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
+        plain, dequantized = tally.counts[0], tally.counts[-1]
         if details or self.robust_value:
             used = field.survey.used
             if not field.discrete or not 1 < used < FEWEST_LEVELS:
-                details["dequantized"] = shannon(tally.counts[-1]) / self.unit + 0.0
+                details["dequantized"] = shannon(dequantized) / self.unit + 0.0
             elif self.robust_value:
                 raise Undefined(
                     f"dequantizing needs {FEWEST_LEVELS} gray levels and there are {used}; "
                     "use binning='range'"
                 )
-        return shannon(tally.counts[-self.robust_value]) / self.unit
+        return shannon(dequantized if self.robust_value else plain) / self.unit
 
     def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
         if self.binning == "observed" or (self.levels and not windows.keep_range):

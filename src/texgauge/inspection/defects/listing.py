@@ -7,8 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from texgauge.core.regions import bounding_box
-from texgauge.core.types import Array, Box
-from texgauge.inspection.capture import Spacing
+from texgauge.core.types import Array, Box, Spacing
 from texgauge.inspection.defects.measuring import measured
 from texgauge.inspection.defects.tracing import trace
 from texgauge.inspection.detectors.calibrated import Hits, Response
@@ -57,10 +56,9 @@ def list_defects(
     taken, earlier = np.zeros(scene.shape, bool), np.zeros(scene.cells, bool)
     score, doubtful = model.local_score(responses), 0
     while len(listed) < _MOST and doubtful < (_FEW_DOUBTFUL if strange else _MOST_DOUBTFUL):
-        if (
-            model.local_score(responses) <= threshold
-            or not (heat := model.heat(responses, scene)).any()
-        ):
+        if model.local_score(responses) <= threshold:
+            break
+        if not (heat := model.heat(responses, scene)).any():
             break
         traced = trace(scene, heat, taken)
         pixels, peak = traced.pixels(traced.mask), divmod(int(heat.argmax()), heat.shape[1])

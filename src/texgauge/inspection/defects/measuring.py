@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from texgauge.core.regions import bounding_box
-from texgauge.core.types import Array
-from texgauge.inspection.capture import Spacing
+from texgauge.core.types import Array, Spacing
 from texgauge.inspection.defects.tracing import LINE, Trace
 from texgauge.inspection.detectors.overall import delta_e2000
 from texgauge.inspection.framing.surface import Rectangle

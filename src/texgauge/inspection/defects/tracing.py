@@ -187,9 +187,8 @@ def _joined(above: Array, mask: Array, strength: Array) -> Array:
     labels, count = ndimage.label(near, _SQUARE)
     places = np.argwhere(above | mask)
     pieces, chosen = labels[*places.T], np.zeros(count + 1, bool)
-    chosen[labels[mask] if mask.any() else labels.flat[np.where(above, strength, -1).argmax()]] = (
-        True
-    )
+    first = labels[mask] if mask.any() else labels.flat[np.where(above, strength, -1).argmax()]
+    chosen[first] = True
     while count > 1 and (more := _continuing(places, pieces, chosen)).any():
         chosen |= more
     return np.asarray(above & chosen[labels])

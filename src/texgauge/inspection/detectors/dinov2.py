@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from texgauge.core import threads
+from texgauge.core.text import needs_extra
 from texgauge.core.types import Array, PathName
 
 DEFAULT = "facebook/dinov2-small"
@@ -98,10 +99,7 @@ def _model(weights: NetworkWeights) -> Any:
 
 def _located(source: str) -> tuple[Path, str]:
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        raise ValueError(
-            "the network needs the network extra: pip install 'texgauge[network]', "
-            "or pip install '.[network]' in a clone"
-        )
+        raise ValueError(needs_extra("the network needs", "network"))
     folder = Path(source) if os.path.isdir(source) else _downloaded(source)
     if missing := [name for name in _FILES if not (folder / name).is_file()]:
         raise ValueError(f"{source} has no {missing[0]}; name a folder with the files of {DEFAULT}")

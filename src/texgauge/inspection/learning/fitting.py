@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 
+from texgauge.core.text import with_article
 from texgauge.core.types import Array
 from texgauge.inspection import capture, conformal, model
 from texgauge.inspection.detectors import overall
@@ -18,7 +19,7 @@ from texgauge.inspection.learning.samples import GoodImage, Passes
 from texgauge.inspection.learning.teaching import teach
 from texgauge.inspection.photos import Observation, measure
 from texgauge.inspection.reference import Reference, Remark
-from texgauge.inspection.verdict import global_words, with_article
+from texgauge.inspection.words import global_words
 
 _FEWEST = 8  # parts, to estimate a spread
 
@@ -53,7 +54,7 @@ def learn_items(
     scores, camera = fit.scores.max(axis=1), _camera_changes(samples, folds)
     refused = np.array([bool(changes) for changes in camera])
     held_out = _with_unused(conformal.HeldOut(scores, parts, refused), images, unused)
-    threshold, rate, interval = conformal.calibrate(*held_out, false_reject)
+    threshold, rate, interval = conformal.cutoff(*held_out, false_reject)
 
     def remark(index: int) -> Remark:
         test, unseen = model.TESTS[fit.scores[index].argmax()], fit.without[folds[index]]

@@ -10,7 +10,8 @@ from texgauge.core.arrays import as_array
 from texgauge.core.types import PathName
 from texgauge.inspection.learning.samples import GoodImage
 from texgauge.io.finding import Entry, Found
-from texgauge.io.source import Source, check_masks, find_inputs, is_path
+from texgauge.io.inputs import check_masks, find_inputs
+from texgauge.io.source import Source, is_path
 from texgauge.io.tables.listing import folded, read_listing
 
 _SYNONYMS = dict.fromkeys(

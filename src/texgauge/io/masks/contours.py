@@ -7,6 +7,7 @@ import numpy as np
 
 from texgauge.core.errors import BadMaskError
 from texgauge.core.types import Array
+from texgauge.io.geometry import normal_of
 from texgauge.io.series import Contour, Series
 
 _SLACK = 0.2  # of the distance between slices
@@ -33,7 +34,7 @@ class PlacedContours:
         self.names, self._shape = list(dict.fromkeys(each.name for each in own)), shape
         origins = np.array([np.asarray(each)[:, 2] for each in placements])
         across, down, _ = np.asarray(placements[0]).T
-        self._normal = np.cross(across, down) / np.linalg.norm(np.cross(across, down))
+        self._normal = normal_of(np.asarray(placements[0]))
         self._onto = np.linalg.inv(np.column_stack([across, down, self._normal]))
         heights = np.unique((origins @ self._normal).round(3))
         step = float(np.diff(heights).min()) if len(heights) > 1 else image.slice_spacing or 1.0

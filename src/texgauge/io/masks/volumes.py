@@ -7,6 +7,7 @@ import numpy as np
 
 from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array, Box
+from texgauge.io.geometry import normal_of
 from texgauge.io.series import SLICE, Series
 
 _SLACK = 0.1  # of a voxel
@@ -18,8 +19,7 @@ def affine_of(series: Series, numbers: Sequence[int]) -> Array:
     if len(numbers) > 1:
         step = (last[:, 2] - first[:, 2]) / (len(numbers) - 1)
     else:
-        step = np.cross(first[:, 0], first[:, 1])
-        step *= (series.slice_spacing or 1) / (np.linalg.norm(step) or 1)
+        step = normal_of(first) * (series.slice_spacing or 1)
     return np.column_stack([first[:, :2], step, first[:, 2]])
 
 
@@ -118,8 +118,7 @@ class MaskVolume:
     def _within(self, planes: Array, shape: tuple[int, ...], resample: bool) -> bool:
         """Whether every marked voxel is on the image. One plane may be a slice of a larger scan."""
         across, down, origin = planes[0].T
-        normal = np.cross(across, down)
-        normal /= np.linalg.norm(normal)
+        normal = normal_of(planes[0])
         heights = np.sort((planes[:, :, 2] - origin) @ normal)
         to_image = np.linalg.inv(np.column_stack([across, down, normal]))
         # A voxel on another grid counts while it overlaps the image at all.

@@ -13,6 +13,7 @@ import SimpleITK
 
 from texgauge.core.limits import check_pixels
 from texgauge.core.types import Array
+from texgauge.io.geometry import TO_RAS, stated_length
 from texgauge.io.scans import scan_series
 from texgauge.io.series import CHANNEL, TIME, Segment, Series, distinct
 
@@ -36,12 +37,12 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
     affine[:spatial, :spatial] = np.reshape(reader.GetDirection(), (axes, axes))[:3, :3]
     affine[:, :3] *= steps
     facts = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-    # ITK fills in steps of 1 where a file states none. Its space is left, posterior, superior.
+    # ITK fills in steps of 1 where a file states none.
     placed = not nrrd or "NRRD_space" in facts
-    sizes = [float(f"{step:.7g}") * bool(placed or (steps != 1).any()) for step in steps]
+    sizes = [(stated_length(step) or 0) * bool(placed or (steps != 1).any()) for step in steps]
     sizes[2] *= axes > 2
     series = scan_series(
-        voxels, sizes, affine * [[-1], [-1], [1]] if placed else None, (TIME, CHANNEL)
+        voxels, sizes, affine * TO_RAS[:, None] if placed else None, (TIME, CHANNEL)
     )
     if segments := _segments(facts, voxels.shape[-1]):
         return [replace(series, segments=segments)]

@@ -8,8 +8,9 @@ import liffile
 import numpy as np
 
 from texgauge.core.limits import check_pixels
+from texgauge.io.geometry import as_spacing, stated_length
 from texgauge.io.picture import Picture, from_samples
-from texgauge.io.readers.microscopes import acquired, millimeters, spacing
+from texgauge.io.readers.microscopes import acquired
 from texgauge.io.series import Series
 
 
@@ -27,14 +28,14 @@ def _series(image: Any) -> list[Series]:
     shape = sizes.pop(rows), sizes.pop(cols), samples
     check_pixels(*shape[:2])
     steps = {
-        axis: millimeters(places[1] - places[0], 1e3)
+        axis: stated_length(places[1] - places[0], 1e3)
         for axis, places in image.coords.items()
         if axis in "XYZ" and len(places) > 1
     }
 
     def read(place: dict[str, int]) -> Picture:
         values = np.reshape(image.frame(**place), shape)
-        return from_samples(values, spacing=spacing(steps.get(rows), steps.get(cols)))
+        return from_samples(values, spacing=as_spacing(steps.get(rows), steps.get(cols)))
 
     spectral = [axis for axis in sizes if axis in "CλΛ"]
     names: list[str | None] = []

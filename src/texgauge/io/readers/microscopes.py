@@ -38,12 +38,3 @@ def acquired(
         )
         for place in np.ndindex(*apart.values())
     ]
-
-
-def millimeters(size: float | None, unit: float) -> float | None:
-    """A size that a file states in `unit` millimeters, without the noise of its floats."""
-    return float(f"{abs(size) * unit:.7g}") if size and np.isfinite(size) else None
-
-
-def spacing(rows: float | None, cols: float | None) -> tuple[float, float] | None:
-    return (rows, cols) if rows and cols else None

@@ -7,6 +7,7 @@ from typing import Any
 
 import nibabel
 
+from texgauge.io.geometry import stated_length
 from texgauge.io.scans import scan_series
 from texgauge.io.series import CHANNEL, TIME, UNNAMED, Series
 
@@ -22,6 +23,6 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
     volume = (nibabel.Nifti2Image if second else nibabel.Nifti1Image).from_stream(stream)
     header = volume.header
     unit = _MILLIMETERS.get(header.get_xyzt_units()[0], 1.0)
-    steps = [float(f"{abs(zoom) * unit:.7g}") for zoom in header["pixdim"][1:4]]
+    steps = [stated_length(zoom, unit) or 0.0 for zoom in header["pixdim"][1:4]]
     affine = volume.affine[:3] * unit if header["sform_code"] or header["qform_code"] else None
     return [scan_series(volume.dataobj, steps, affine, (TIME, CHANNEL, UNNAMED, UNNAMED))]

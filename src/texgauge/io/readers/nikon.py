@@ -8,8 +8,9 @@ import nd2
 import numpy as np
 
 from texgauge.core.limits import check_pixels
+from texgauge.io.geometry import as_spacing, stated_length
 from texgauge.io.picture import Picture, from_samples
-from texgauge.io.readers.microscopes import acquired, millimeters, spacing
+from texgauge.io.readers.microscopes import acquired
 from texgauge.io.series import Series
 
 
@@ -22,7 +23,7 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
     channels = [] if file.is_legacy else file.metadata.channels or []
     known = channels[0].volume.axesCalibrated if channels else (False,) * 3
     x, y, z = (
-        millimeters(size * own, 1e-3) for size, own in zip(file.voxel_size(), known, strict=True)
+        stated_length(size * own, 1e-3) for size, own in zip(file.voxel_size(), known, strict=True)
     )
     bits = file.attributes.bitsPerComponentSignificant
 
@@ -32,7 +33,7 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
         )
         samples = np.array(file.read_frame(int(frame)).reshape(-1, *shape)[place.get("C", 0)])
         maximum = 2**bits - 1 if samples.dtype.kind == "u" else None
-        return from_samples(samples, maximum=maximum, spacing=spacing(y, x))
+        return from_samples(samples, maximum=maximum, spacing=as_spacing(y, x))
 
     names = [each.channel.name for each in channels]
     return acquired(sizes, read, None, names, z if "Z" in sizes else None)

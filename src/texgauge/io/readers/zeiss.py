@@ -9,8 +9,9 @@ from xml.etree import ElementTree
 from pylibCZIrw import czi
 
 from texgauge.core.limits import check_pixels
+from texgauge.io.geometry import as_spacing, stated_length
 from texgauge.io.picture import Picture, from_samples
-from texgauge.io.readers.microscopes import acquired, millimeters, spacing
+from texgauge.io.readers.microscopes import acquired
 from texgauge.io.series import Series
 
 
@@ -19,7 +20,7 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
     file: Any = resources.enter_context(czi.open_czi(str(path)))
     facts = ElementTree.fromstring(file.raw_metadata)
     x, y, z = (
-        millimeters(
+        stated_length(
             float(facts.findtext(f".//Scaling/Items/Distance[@Id='{axis}']/Value") or 0), 1e3
         )
         for axis in "XYZ"
@@ -36,7 +37,7 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
             gaps = (samples != file.read(area, plane, scene, background_pixel=(1, 1, 1))).any(
                 axis=2
             )
-        size = spacing(y, x)
+        size = as_spacing(y, x)
         return from_samples(
             samples[..., ::-1], spacing=size, excluded=gaps, exclusion="what no tile covers"
         )

@@ -8,6 +8,7 @@ from pydicom.pixels.utils import pixel_array
 
 from texgauge.core.limits import check_pages
 from texgauge.core.types import Array
+from texgauge.io.geometry import TO_RAS, normal_of
 from texgauge.io.picture import Picture
 from texgauge.io.readers.dicom import planes
 from texgauge.io.series import CHANNEL, SLICE, Contour, Segment, Series, distinct
@@ -39,7 +40,7 @@ def _structure_set(data: Any) -> Series:
                     points = np.array(each.ContourData, float).reshape(
                         each.NumberOfContourPoints, 3
                     )
-                    contours.append(Contour(names[number], frame, points * planes.TO_RAS))
+                    contours.append(Contour(names[number], frame, points * TO_RAS))
     if not contours:
         raise ValueError("its structure set holds no closed contour")
     return Series(read, contours=contours)
@@ -66,7 +67,7 @@ def _segmentation(data: Any) -> Series:
         half = int(data.get("MaximumFractionalValue") or 1) / 2
     depth, first = int(slices.max()) + 1, placements[slices.argmin()]
     check_pages(depth * (channels := 1 if labeled else len(numbers)))
-    normal = _normal(first)
+    normal = normal_of(first)
     if np.abs(placements[:, :, 2] - np.outer(slices * step, normal) - first[:, 2]).max() > step / 5:
         raise ValueError(
             "its frames are tiles, or are not evenly spaced; save it on the scan's grid"
@@ -92,7 +93,7 @@ def _segmentation(data: Any) -> Series:
 
 def _slices(data: Any, placements: Array) -> tuple[Array, float]:
     """The slice of each frame, and the millimeters between slices."""
-    heights = placements[:, :, 2] @ _normal(placements[0])
+    heights = placements[:, :, 2] @ normal_of(placements[0])
     heights -= heights.min()
     measures = planes.group(data, 0, "PixelMeasuresSequence")
     stated = float(measures.get("SpacingBetweenSlices") or measures.get("SliceThickness") or 0)
@@ -102,8 +103,3 @@ def _slices(data: Any, placements: Array) -> tuple[Array, float]:
         step = stated  # no two marked slices are neighbors
     slices = np.rint(heights / step).astype(int)
     return slices, float(heights.max() / slices.max()) if slices.max() else step
-
-
-def _normal(placement: Array) -> Array:
-    normal = np.cross(placement[:, 0], placement[:, 1])
-    return np.asarray(normal / np.linalg.norm(normal))

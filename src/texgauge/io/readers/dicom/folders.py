@@ -7,10 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from texgauge.core.limits import check_pages
 from texgauge.core.types import Array
+from texgauge.io.geometry import normal_of
 from texgauge.io.picture import Picture
 from texgauge.io.readers.dicom import drawn, planes
 from texgauge.io.readers.formats import dicom_files
@@ -85,9 +84,12 @@ def _number(data: Any, name: str = "SeriesNumber") -> int:
 def _stacked(given: Iterable[_Slice]) -> tuple[int, Series]:
     """By position. Slices in one place are times or echoes, in the order they were made."""
     slices = list(given)
-    normal = np.cross(*slices[0].placement.T[:2])
+    normal = normal_of(slices[0].placement)
     slices.sort(
-        key=lambda s: (round(s.placement[:, 2] @ normal, 4), _number(s.data, "InstanceNumber"))
+        key=lambda s: (
+            round(float(s.placement[:, 2] @ normal), 4),
+            _number(s.data, "InstanceNumber"),
+        )
     )
     first, placements = slices[0].data, [each.placement for each in slices]
     paths = [each.path for each in slices]

@@ -16,12 +16,11 @@ from pydicom.pixels.utils import pixel_array
 
 from texgauge.core.limits import check_pages, check_pixels
 from texgauge.core.types import Array
+from texgauge.io.geometry import TO_RAS, normal_of
 from texgauge.io.picture import Picture, from_samples
 from texgauge.io.series import SLICE, TIME, UNNAMED, Series
 
 DAMAGED = "its DICOM header is damaged"
-#: From DICOM's left, posterior and superior to right, anterior and superior.
-TO_RAS = np.array([-1, -1, 1])
 _CENTIMETERS = 3  # the code of an ultrasound region's unit
 
 
@@ -75,11 +74,11 @@ def layout(data: Any, placements: Sequence[Array | None]) -> dict[str, Any]:
         present.append(visits[at] * len(numbers) + at)
         visits[at] += 1
     if len(numbers) > 1:
-        normal = np.cross(*known[0].T[:2])
+        normal = normal_of(known[0])
         heights = np.sort(
             [each[:, 2] @ normal for each in dict(zip(slices, known, strict=True)).values()]
         )
-        step = float(f"{np.median(np.diff(heights)) / np.linalg.norm(normal):.6g}") or None
+        step = float(f"{np.median(np.diff(heights)):.6g}") or None
     axes = [(TIME, max(visits)), (SLICE, len(numbers))]
     return {"axes": axes, "present": present, "slice_spacing": step}
 

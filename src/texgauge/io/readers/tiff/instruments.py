@@ -1,16 +1,13 @@
 """What instruments and programs write into a TIFF: the pixel size, and what is not specimen."""
 
-import math
 import re
 from typing import Any
 
 import numpy as np
 from tifffile import TiffFile
 
-from texgauge.core.types import Array
-
-#: Millimeters between rows and between columns.
-Spacing = tuple[float, float]
+from texgauge.core.types import Array, Spacing
+from texgauge.io.geometry import as_spacing, stated_length
 
 _MILLIMETERS = {
     **dict.fromkeys(("µm", "μm", "um", "micron", "microns", "micrometer", r"\u00b5m"), 1e-3),
@@ -33,15 +30,14 @@ _TESCAN = 50431
 def millimeters(length: Any, unit: Any) -> float | None:
     """A stated length, if it is a positive number in a known unit."""
     try:
-        value = float(length) * _MILLIMETERS[str(unit).strip().lower()]
+        size, factor = float(length), _MILLIMETERS[str(unit).strip().lower()]
     except (KeyError, TypeError, ValueError):
         return None
-    return float(f"{value:.7g}") if 0 < value < math.inf else None
+    return stated_length(size, factor) if size > 0 else None
 
 
 def pair(down: Any, across: Any, unit: Any) -> Spacing | None:
-    rows, cols = millimeters(down, unit), millimeters(across, unit)
-    return (rows, cols) if rows and cols else None
+    return as_spacing(millimeters(down, unit), millimeters(across, unit))
 
 
 def resolution(page: Any, unit: str | None = None) -> Spacing | None:

@@ -14,7 +14,7 @@ import numpy as np
 from tifffile import TiffFile
 
 from texgauge.core.limits import check_pages, check_pixels
-from texgauge.core.types import Array
+from texgauge.core.types import Array, Spacing
 from texgauge.io.picture import Picture, from_samples
 from texgauge.io.readers.tiff import instruments
 from texgauge.io.readers.tiff.microscopes import LETTERS, Acquisition, acquisitions
@@ -49,7 +49,7 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
     return [each for each in series if not _SIDE_IMAGE.fullmatch(each.name or "")] or series
 
 
-def _acquired(file: TiffFile, found: Acquisition, spacing: instruments.Spacing | None) -> Series:
+def _acquired(file: TiffFile, found: Acquisition, spacing: Spacing | None) -> Series:
     pages = sorted(found.pages)
     stack = _stack(file, pages, found.spacing or spacing)
     layers = len(stack) // len(pages)
@@ -63,9 +63,7 @@ def _acquired(file: TiffFile, found: Acquisition, spacing: instruments.Spacing |
     )
 
 
-def _runs(
-    file: TiffFile, pages: Iterable[int], spacing: instruments.Spacing | None
-) -> list[Series]:
+def _runs(file: TiffFile, pages: Iterable[int], spacing: Spacing | None) -> list[Series]:
     """Each run of alike pages. No page is kept, so a long stack takes no more memory than one."""
     parsed: Iterator[tuple[int, Any]] = ((n, file.pages.get(n, cache=False)) for n in pages)
     kinds = ((number, (p.shaped, p.photometric)) for number, p in parsed if not p.is_reduced)
@@ -78,7 +76,7 @@ def _runs(
     return [_stack(file, run, spacing) for run in runs]
 
 
-def _stack(file: TiffFile, pages: Sequence[int], spacing: instruments.Spacing | None) -> Series:
+def _stack(file: TiffFile, pages: Sequence[int], spacing: Spacing | None) -> Series:
     def page(frame: int) -> Any:
         return file.pages.get(pages[frame], cache=False)
 
@@ -89,7 +87,7 @@ def _of_frames(
     file: TiffFile,
     page: Callable[[int], Any],
     axes: Sequence[tuple[str, int]],
-    spacing: instruments.Spacing | None,
+    spacing: Spacing | None,
     offset: Callable[[int], int | None] = lambda frame: None,
 ) -> Series:
     first = page(0)
@@ -102,7 +100,7 @@ def _of_frames(
     return Series(read, [*axes, (SLICE, depths), (CHANNEL, samples)])
 
 
-def _described(file: TiffFile, spacing: instruments.Spacing | None) -> Iterator[Series]:
+def _described(file: TiffFile, spacing: Spacing | None) -> Iterator[Series]:
     """The series of ImageJ, tifffile, slide scanners and other writers that describe theirs."""
     if file.series[0].kind in ("generic", "uniform"):
         yield from _runs(file, range(len(file.pages)), spacing)
@@ -118,7 +116,7 @@ def _described(file: TiffFile, spacing: instruments.Spacing | None) -> Iterator[
             )
 
 
-def _with_axes(file: TiffFile, series: Any, spacing: instruments.Spacing | None) -> Series:
+def _with_axes(file: TiffFile, series: Any, spacing: Spacing | None) -> Series:
     key = series.keyframe
     frames = series.size // key.size
 
@@ -145,7 +143,7 @@ def _with_axes(file: TiffFile, series: Any, spacing: instruments.Spacing | None)
     return replace(found, axes=named) if fits else found
 
 
-def _across_pages(series: Any, spacing: instruments.Spacing | None, stored: Series) -> Series:
+def _across_pages(series: Any, spacing: Spacing | None, stored: Series) -> Series:
     """An array such as (rows, cols, markers), which tifffile writes as a page for each row."""
     check_pixels(series.size, 1)
     places = [series.axes.index(letter) for letter in "YX"]

@@ -12,7 +12,8 @@ import numpy as np
 from tifffile import TiffFile
 
 from texgauge.core.limits import check_pages
-from texgauge.io.readers.tiff.instruments import Spacing, millimeters, pair
+from texgauge.core.types import Spacing
+from texgauge.io.readers.tiff.instruments import millimeters, pair
 from texgauge.io.series import CHANNEL, SLICE, TIME
 
 LETTERS = {"T": TIME, "Z": SLICE, "C": CHANNEL}

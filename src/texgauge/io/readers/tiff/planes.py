@@ -13,9 +13,9 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 from tifffile import logger as tiff_logger
 
 from texgauge.core.limits import check_pixels
-from texgauge.core.types import Array
+from texgauge.core.types import Array, Spacing
 from texgauge.io.picture import EXPOSURE_TAGS, Picture, from_samples
-from texgauge.io.readers.tiff.instruments import Spacing, not_specimen, resolution
+from texgauge.io.readers.tiff.instruments import not_specimen, resolution
 from texgauge.io.spaces import exif_space
 
 _GRAY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)

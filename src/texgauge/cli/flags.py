@@ -1,0 +1,96 @@
+"""The flags that several commands have, and how their text is read."""
+
+import re
+from collections.abc import Container
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+_RUNNING = "Running"
+
+Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders or globs.")]
+Table = Annotated[
+    Path | None, typer.Option("--output", "-o", help="Write the table to a .csv or .jsonl file.")
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        min=1, help="Worker processes; by default one per core.", rich_help_panel=_RUNNING
+    ),
+]
+Threads = Annotated[
+    int | None, typer.Option(min=1, help="Threads for each image.", rich_help_panel=_RUNNING)
+]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Complete an interrupted run.", rich_help_panel=_RUNNING)
+]
+DropMissing = Annotated[
+    bool,
+    typer.Option(
+        "--drop-missing",
+        help="With --resume: give up the results of files that are gone.",
+        rich_help_panel=_RUNNING,
+    ),
+]
+Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Of a text table that comes out garbled, such as cp1251."),
+]
+Outputs = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write a page (.html), a figure (.png, .svg, .pdf) or the table (.csv, .jsonl). "
+        "May be repeated.",
+    ),
+]
+RotationInvariant = Annotated[
+    bool, typer.Option("--rotation-invariant", help="Ignore how a texture is turned.")
+]
+Weights = Annotated[
+    str | None,
+    typer.Option(metavar="NAME|DIR", help="The network's, by name at Hugging Face or in a folder."),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.", rich_help_panel=_RUNNING),
+]
+
+
+def new_app(**settings: Any) -> typer.Typer:
+    """The ``app`` of one command's module."""
+    return typer.Typer(add_completion=False, **settings)
+
+
+def rate(text: str) -> float:
+    """The value of ``--false-reject``: 0.05, 0,05 or 5%."""
+    number, percent, rest = text.strip().replace(",", ".").partition("%")
+    try:
+        share = float(number + rest) / (100 if percent else 1)
+    except ValueError:
+        share = 0
+    if not 0 < share < 1:
+        raise ValueError(f"--false-reject {text} is not a share; write 5 % as 0.05 or 5%")
+    return share
+
+
+def numbers(text: str, flag: str, form: str, counts: Container[int], kind: type = int) -> Any:
+    """A list, as people type one: ``2,3``, ``2x3`` or ``[2; 3]``. `form` shows what is wanted."""
+    parts = re.findall(r"[^\s,;xX×()\[\]]+", text.replace("−", "-"))
+    with suppress(ValueError):
+        if len(parts) in counts:
+            return [kind(part) for part in parts]
+    whole = ", in whole numbers" * (kind is int)
+    raise ValueError(f"{flag} {text!r} is unusable; write {form}{whole}")
+
+
+def sides(text: str, flag: str, most: int = 3) -> Any:
+    """One side for all axes, or a tuple with one for each."""
+    form = "a side, or " + "[SLICES,]" * (most == 3) + "ROWS,COLS"
+    found = numbers(text, flag, form, range(1, most + 1))
+    return found[0] if len(found) == 1 else tuple(found)
