@@ -13,6 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 import texgauge as tg
+from texgauge.calibration.describing import Describer
 from texgauge.calibration.protocol import calibrate_all
 from texgauge.calibration.resolution import resolution_all
 from texgauge.calibration.retrieval import retrieve
@@ -68,7 +69,7 @@ def fractals():
         columns[scale] = [f"{100 * each.score('all').precision:.1f}" for each in found]
     table(columns)
     columns = defaultdict(list)
-    for each in resolution_all(DESCRIPTORS, rng=SEED):
+    for each in resolution_all(Describer(DESCRIPTORS), rng=SEED):
         for change in ("hurst", "contrast", "color"):
             columns[f"{change}, {each.spread}"].append(f"{getattr(each, change):.2g}")
     table(columns)

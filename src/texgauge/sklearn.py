@@ -1,9 +1,6 @@
-"""Transformers for scikit-learn, which take images where others take a table.
+"""Transformers for scikit-learn, which take images where others take a table."""
 
-``X`` is a list of arrays or file names, of any sizes, or one array of images with shape
-``(n, rows, cols)`` or ``(n, rows, cols, 3)``. `n_jobs` is the number of threads, as in
-scikit-learn; it does not change the result.
-"""
+from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
@@ -11,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from texgauge import glossary
 from texgauge.core import threads
 from texgauge.core.arrays import as_array
 from texgauge.core.channels import channel_of
@@ -45,8 +43,20 @@ __all__ = ["DescriptorTransformer", "DivergenceTransformer", "EntropyTransformer
 class _ImageTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None
 
+    @glossary.documented()
     def get_feature_names_out(self, input_features: object = None) -> Array:
-        """The name of each column."""
+        """The name of each column.
+
+        Parameters
+        ----------
+        input_features : object
+            Ignored.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of strings.
+        """
         check_is_fitted(self)
         return np.array(self.names_, dtype=object)
 
@@ -75,14 +85,44 @@ class _Describing(_ImageTransformer):
         return self._each(lambda image, name: load(image, name).signature(descriptor), X)
 
 
+@glossary.documented(glossary.IN_COLOR, glossary.TRANSFORMING)
 class DescriptorTransformer(_Describing):
-    """Each image's signature, as a row. `descriptor` is given as to `calibrate`.
+    """Each image's signature, as a row.
 
     The columns have different units, so scale them before a model that measures distances.
+
+    Methods
+    -------
+    fit(X, y=None)
+        Prepare the columns.
+    transform(X)
+        A row for each image.
+    get_feature_names_out(input_features=None)
+        The name of each column.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> from texgauge.sklearn import DescriptorTransformer
+    >>> images = [0.5 + tg.fbm(32, hurst, rng=0) / 100 for hurst in (0.2, 0.5, 0.8)]
+    >>> DescriptorTransformer("c2o").fit_transform(images).shape
+    (3, 9)
     """
 
+    @glossary.documented(glossary.TRANSFORMING)
     def fit(self, X: Any, y: object = None) -> Self:
-        """Name the columns; nothing is learned."""
+        """Name the columns; nothing is learned.
+
+        Returns
+        -------
+        DescriptorTransformer
+            Itself.
+
+        Raises
+        ------
+        ValueError
+            If `X` is no set of images, or a setting is wrong.
+        """
         descriptor = resolved(self.descriptor)
         length = self._signatures(_images(X)[:1]).shape[1]
         groups = {"feature": slice(0, length)}
@@ -95,24 +135,78 @@ class DescriptorTransformer(_Describing):
         ]
         return self
 
+    @glossary.documented(glossary.TRANSFORMING)
     def transform(self, X: Any) -> Array:
-        """``(images, signature length)``."""
+        """A row for each image.
+
+        Returns
+        -------
+        numpy.ndarray
+            ``(images, signature length)``.
+
+        Raises
+        ------
+        ValueError
+            If an image cannot be read or measured.
+        """
         check_is_fitted(self)
         return self._signatures(X)
 
 
+@glossary.documented(glossary.IN_COLOR, glossary.TRANSFORMING)
 class DivergenceTransformer(_Describing):
-    """Each image's divergence from every training image, for models with
-    ``metric="precomputed"``. `descriptor` is given as to `calibrate`."""
+    """Each image's divergence from every training image, for ``metric="precomputed"``.
 
+    Methods
+    -------
+    fit(X, y=None)
+        Prepare the columns.
+    transform(X)
+        A row for each image.
+    get_feature_names_out(input_features=None)
+        The name of each column.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> from texgauge.sklearn import DivergenceTransformer
+    >>> images = [0.5 + tg.fbm(32, hurst, rng=0) / 100 for hurst in (0.2, 0.5, 0.8)]
+    >>> DivergenceTransformer().fit(images[:2]).transform(images).shape
+    (3, 2)
+    """
+
+    @glossary.documented(glossary.TRANSFORMING)
     def fit(self, X: Any, y: object = None) -> Self:
-        """Keep the signatures of the training images, as ``signatures_``."""
+        """Keep the signatures of the training images, as ``signatures_``.
+
+        Returns
+        -------
+        DivergenceTransformer
+            Itself.
+
+        Raises
+        ------
+        ValueError
+            If `X` is no set of images, or a setting is wrong.
+        """
         self.signatures_ = self._signatures(X)
         self.names_ = [f"divergence_{number}" for number in range(len(self.signatures_))]
         return self
 
+    @glossary.documented(glossary.TRANSFORMING)
     def transform(self, X: Any) -> Array:
-        """``(images, training images)``."""
+        """A row for each image.
+
+        Returns
+        -------
+        numpy.ndarray
+            ``(images, training images)``.
+
+        Raises
+        ------
+        ValueError
+            If an image cannot be read or measured.
+        """
         check_is_fitted(self)
         return self._divergences(self._signatures(X))
 
@@ -136,13 +230,43 @@ def _naming_options(init: Callable[..., None]) -> Callable[..., None]:
 class EntropyTransformer(_ImageTransformer):
     """Entropies of each image or volume: a column for each channel, measure and scale.
 
-    `measure` is a name, or several in a list or separated by commas. `scales` and `refined` are
-    those of `multiscale_entropy`. Each other option goes to the measures that have it, and `None`
-    leaves their default. An entropy that has no value is NaN, with a warning.
+    A masked array is measured where it is not masked. An entropy that has no value is NaN, with a
+    warning.
 
-    A masked array is measured where it is not masked. An `m` of three numbers declares volumes.
-    `channel` is as for `read_image`, or ``"joint"``; by default it is a photograph's gray. Arrays
-    have their channels along `channel_axis`, and are joined if only that is given.
+    Parameters
+    ----------
+    measure : str or list of str
+        One or several of the names that `measure` takes.
+    scales : int
+        As for `multiscale_entropy`.
+    refined : bool
+        Likewise.
+    channel : str or int
+        As for `read_image`, or ``"joint"``; by default a photograph's gray.
+    channel_axis : int
+        Where arrays have their channels. Without `channel`, they are joined.
+    n_jobs : int
+        The number of threads, as in scikit-learn. It never changes a result.
+    **options : dict
+        Any setting of the measures, such as ``m`` or ``r``. Each goes to those that have it, and
+        `None` leaves their default. An ``m`` of three numbers declares volumes.
+
+    Methods
+    -------
+    fit(X, y=None)
+        Prepare the columns.
+    transform(X)
+        A row for each image.
+    get_feature_names_out(input_features=None)
+        The name of each column.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> from texgauge.sklearn import EntropyTransformer
+    >>> images = [0.5 + tg.fbm(32, hurst, rng=0) / 100 for hurst in (0.2, 0.5, 0.8)]
+    >>> EntropyTransformer("dispersion,permutation", scales=2).fit_transform(images).shape
+    (3, 4)
     """
 
     @_naming_options
@@ -171,8 +295,20 @@ class EntropyTransformer(_ImageTransformer):
         """The arguments of the constructor, also for a measure that was registered later."""
         return {**super().get_params(deep), **{n: getattr(self, n, None) for n in all_options()}}
 
+    @glossary.documented(glossary.TRANSFORMING)
     def fit(self, X: Any, y: object = None) -> Self:
-        """Check the options and name the columns; nothing is learned."""
+        """Check the options and name the columns; nothing is learned.
+
+        Returns
+        -------
+        EntropyTransformer
+            Itself.
+
+        Raises
+        ------
+        ValueError
+            If `X` is no set of images, or a setting is wrong.
+        """
         first = _images(X, self._axes)[0]
         count = len(self._channels(first)) if as_channel(self.channel) == EACH else 0
         scales = range(1, as_int(self.scales, "scales", 1, MAX_SCALES) + 1)
@@ -184,8 +320,20 @@ class EntropyTransformer(_ImageTransformer):
         ]
         return self
 
+    @glossary.documented(glossary.TRANSFORMING)
     def transform(self, X: Any) -> Array:
-        """``(images, channels × measures × scales)``."""
+        """A row for each image.
+
+        Returns
+        -------
+        numpy.ndarray
+            ``(images, channels × measures × scales)``.
+
+        Raises
+        ------
+        ValueError
+            If an image cannot be read or measured.
+        """
         check_is_fitted(self)
         chosen = self._options()
 

@@ -11,7 +11,8 @@ import texgauge as tg
 from texgauge.batch.checkpoint import Checkpoint
 from texgauge.batch.workers import Workers
 from texgauge.calibration import samples
-from texgauge.calibration.protocol import calibrate_all
+from texgauge.calibration.describing import Describer
+from texgauge.calibration.protocol import calibrate_all, calibrations
 from texgauge.calibration.scales import SCALES
 
 #: The built-in grid of 400 images, at a size that costs nothing.
@@ -195,7 +196,9 @@ def test_a_checkpoint_keeps_finished_work_and_refuses_other_settings(tmp_path):
 
     def run(settings, **options):
         with Checkpoint(tmp_path / "work", settings, **options) as checkpoint:
-            return tg.calibrate(interrupted, SMALL, checkpoint=checkpoint)
+            describer = Describer([interrupted], checkpoint=checkpoint)
+            found = calibrations(describer, SMALL, rng=0, by_offset=False, robustness=False)
+            return found["interrupted"]
 
     with pytest.raises(KeyboardInterrupt):
         run({"a": 1})

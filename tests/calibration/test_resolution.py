@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import texgauge as tg
+from texgauge.calibration.describing import Describer
 from texgauge.calibration.resolution import resolution, resolution_all
 
 
@@ -31,14 +32,16 @@ def test_a_gauge_with_known_noise_has_the_predicted_resolution():
 
 def test_blind_descriptors_resolve_nothing():
     draws = np.random.default_rng(0)
-    for found in resolution_all([lambda _: 0, lambda _: draws.random()], size=4, draws=12):
+    for found in resolution_all(
+        Describer([lambda _: 0, lambda _: draws.random()]), size=4, draws=12
+    ):
         assert found.color == found.contrast == found.hurst == math.inf
 
 
 @pytest.mark.parametrize("hurst", [0.3, 0.8])
 def test_descriptors_resolve_what_they_are_made_for(hurst):
     options = {"size": 48, "draws": 12, "hurst": hurst, "spreads": ["ensemble"]}
-    c2o, rc2o, six = resolution_all([tg.C2O(), tg.RC2O(), "six-numbers"], **options)
+    c2o, rc2o, six = resolution_all(Describer([tg.C2O(), tg.RC2O(), "six-numbers"]), **options)
     assert c2o.color == math.inf
     assert rc2o.color < 5
     assert 0.002 < six.hurst < c2o.hurst < 0.45

@@ -1,5 +1,7 @@
 """Local worker processes that can be stopped at once and replaced after a crash."""
 
+from __future__ import annotations
+
 import multiprocessing
 import os
 import signal
@@ -11,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from texgauge import glossary
 from texgauge.core import progress
 from texgauge.core.checks import as_int
 from texgauge.core.threads import cores
@@ -21,12 +24,35 @@ _MOST_ON_WINDOWS = 61  # the limit of `ProcessPoolExecutor` there
 _until_worker_exits = ExitStack()
 
 
+@glossary.documented()
 class Workers(Executor):
-    """A pool of `jobs` processes, by default one per core, each started when first needed.
+    """Local worker processes, for ``executor=``. One that crashes is replaced.
 
-    The processes are spawned, so a script that uses them needs the usual
-    ``if __name__ == "__main__":`` guard. Leaving a ``with`` block waits for the work that is
-    pending, unless an exception is passing.
+    The processes are spawned, so a script that uses them needs the usual ``if __name__ ==
+    "__main__":`` guard. Leaving a ``with`` block waits for the work that is pending, unless an
+    exception is passing.
+
+    Parameters
+    ----------
+    jobs : int
+        How many, 1 to 1,024; by default one for each core. Each starts when it is first needed.
+
+    Raises
+    ------
+    ValueError
+        If `jobs` is out of range.
+
+    Methods
+    -------
+    stop()
+        End the workers now, finished or not.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> with tg.Workers(1) as workers:
+    ...     workers.submit(pow, 2, 10).result()
+    1024
     """
 
     def __init__(self, jobs: int | None = None) -> None:

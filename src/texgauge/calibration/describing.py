@@ -35,11 +35,11 @@ class Describer:
         self,
         descriptors: Iterable[Any] | Mapping[str, Any],
         *,
-        metric: Metric | None,
-        standardize: bool,
-        input: str,
-        executor: Executor | None,
-        checkpoint: Checkpoint | None,
+        metric: Metric | None = None,
+        standardize: bool = False,
+        input: str = "float",
+        executor: Executor | None = None,
+        checkpoint: Checkpoint | None = None,
     ) -> None:
         if isinstance(descriptors, str) or not isinstance(descriptors, Iterable):
             raise TypeError(

@@ -1,5 +1,8 @@
 """Calibration: how well a descriptor finds each reference's own class (Chatoux et al. 2021)."""
 
+from __future__ import annotations
+
+import copy
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -7,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from texgauge.batch.checkpoint import Checkpoint
+from texgauge import glossary
 from texgauge.calibration.degradations import DEGRADATIONS
 from texgauge.calibration.describing import Describer
 from texgauge.calibration.folders import folder_collection
@@ -27,21 +30,62 @@ MAX_REPEATS = 1000
 _BASELINE = "the six-number baseline"
 
 
+@glossary.documented(glossary.IN_COLOR, glossary.FRACTAL, glossary.CALIBRATING)
 def calibrate(
-    descriptor: Any, scale: Scale | PathName | None = None, *, rng: Seed = 0, **options: Any
+    descriptor: Any,
+    scale: Scale | PathName | None = None,
+    *,
+    folder: PathName | None = None,
+    rng: Seed = 0,
+    repeats: int = 1,
+    input: str = "float",
+    metric: Metric | None = None,
+    standardize: bool = False,
+    by_offset: bool = False,
+    robustness: bool = False,
+    executor: Executor | None = None,
 ) -> Calibration:
-    """Score one descriptor on a scale, ``"paper"`` by default; `options` are `calibrate_all`'s.
+    """Score what a descriptor can tell apart: color, contrast and roughness.
 
-    `descriptor` is any object with ``describe`` and ``divergence``, a function from an image to a
-    vector, or a name such as ``"c2o"`` or ``"module:attribute"``.
+    Each image of a scale is a query, and the others are ranked by their divergence from it [1]_.
 
-    >>> calibrate(lambda image: image.mean(axis=(0, 1)), "fine").score("mean").precision
+    Returns
+    -------
+    Calibration
+        Its scores, beside chance and the baseline.
+
+    Raises
+    ------
+    ValueError
+        If a setting is wrong, or a descriptor raises or returns what cannot be ranked; it names the
+        image.
+    OSError
+        If a photograph in `folder` cannot be read.
+
+    See Also
+    --------
+    calibrate_all : Several descriptors on the same images.
+
+    References
+    ----------
+    .. [1] H. Chatoux, N. Richard, H. Jebali, F. Lecellier and C. Fernandez-Maloigne, "A way to
+       calibrate a colour texture feature", 2021, hal-03124426.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> scale = tg.Scale([(50, 5, 10), (55, 5, 10)], [np.diag([16, 4, 4])], [0.3, 0.7], size=32)
+    >>> found = tg.calibrate(lambda image: image.mean(axis=(0, 1)), scale)
+    >>> found.precision("mean")
     1.0
     """
-    (calibration,) = calibrate_all([descriptor], scale, rng=rng, **options).values()
+    options = dict(locals())
+    (calibration,) = calibrate_all([options.pop("descriptor")], **options).values()
     return calibration
 
 
+@glossary.documented(glossary.IN_COLOR, glossary.FRACTAL, glossary.CALIBRATING)
 def calibrate_all(
     descriptors: Iterable[Any] | Mapping[str, Any],
     scale: Scale | PathName | None = None,
@@ -55,31 +99,66 @@ def calibrate_all(
     by_offset: bool = False,
     robustness: bool = False,
     executor: Executor | None = None,
-    checkpoint: Checkpoint | None = None,
 ) -> dict[str, Calibration]:
-    """Score several descriptors on the same images, each made once; returns them by name.
+    """Score several descriptors on the same images [1]_, each of which is made once.
 
-    - `scale`: ``"paper"`` (the default), ``"clean"``, ``"fine"``, a `Scale` or its file.
-    - `folder`: photographs in place of a scale, one subfolder per class.
-    - `repeats`: how often to draw the scale; see `Calibration.difference`.
-    - `input`: what your own code receives, always ``(rows, cols, 3)``: sRGB ``"float"`` clipped to
-      0..1, ``"uint8"``, or ``"lab"``.
-    - `metric`, `standardize`: how a plain function's vectors are compared; by default, unscaled
-      Euclidean distance.
-    - `by_offset`: also score C2O and RC2O at each distance and angle.
-    - `robustness`: also score queries after noise, blur, JPEG, exposure and rotation.
-    - `executor`: where images are made and described. It does not change the result.
-    - `checkpoint`: keeps finished work for a later call.
+    Parameters
+    ----------
+    descriptors : list or dict
+        Each as for `calibrate`. The keys of a dict are their names.
+
+    Returns
+    -------
+    dict of Calibration
+        By name.
+
+    Raises
+    ------
+    ValueError
+        If a setting is wrong, or a descriptor raises or returns what cannot be ranked; it names the
+        image.
+    OSError
+        If a photograph in `folder` cannot be read.
+
+    References
+    ----------
+    .. [1] H. Chatoux, N. Richard, H. Jebali, F. Lecellier and C. Fernandez-Maloigne, "A way to
+       calibrate a colour texture feature", 2021, hal-03124426.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> scale = tg.Scale([(50, 5, 10), (55, 5, 10)], [np.diag([16, 4, 4])], [0.3, 0.7], size=32)
+    >>> list(tg.calibrate_all(["c2o", "six-numbers"], scale))
+    ['C2O lab', 'Six numbers']
     """
     describer = Describer(
-        descriptors,
-        metric=metric,
-        standardize=standardize,
-        input=input,
-        executor=executor,
-        checkpoint=checkpoint,
+        descriptors, metric=metric, standardize=standardize, input=input, executor=executor
     )
-    named = dict(describer.descriptors)
+    return calibrations(
+        describer,
+        scale,
+        folder,
+        rng=rng,
+        repeats=repeats,
+        by_offset=by_offset,
+        robustness=robustness,
+    )
+
+
+def calibrations(
+    given: Describer,
+    scale: Scale | PathName | None = None,
+    folder: PathName | None = None,
+    *,
+    rng: Seed,
+    repeats: int = 1,
+    by_offset: bool,
+    robustness: bool,
+) -> dict[str, Calibration]:
+    """`calibrate_all`, for descriptors that are already checked."""
+    named, describer = given.descriptors, copy.copy(given)
     seed, repeats = as_seed(rng), as_int(repeats, "repeats", 1, MAX_REPEATS)
     if folder is not None and (scale is not None or repeats > 1):
         raise ValueError(
@@ -89,7 +168,7 @@ def calibrate_all(
     first = grid.collection(seed) if folder is None else folder_collection(folder)
 
     offsets = {name: _single_offsets(d) if by_offset else {} for name, d in named.items()}
-    describer.descriptors[_BASELINE] = SixNumbers()
+    describer.descriptors = {**named, _BASELINE: SixNumbers()}
     for name, parts in offsets.items():
         describer.descriptors |= {_part_name(name, key): part for key, part in parts.items()}
     degradations = list(DEGRADATIONS) if robustness else []

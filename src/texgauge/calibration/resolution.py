@@ -4,9 +4,11 @@ A change δ is detected when ``D(A, A′) < D(A, B)`` in 95 % of triplets of ind
 where A and A′ share their parameters and B differs by δ. A tie is not a detection.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -14,7 +16,7 @@ import numpy as np
 import scipy.special
 from numpy.typing import ArrayLike
 
-from texgauge.batch.checkpoint import Checkpoint
+from texgauge import glossary
 from texgauge.calibration.describing import Describer
 from texgauge.calibration.results import Interval
 from texgauge.calibration.samples import LADDER, RESAMPLING, Fractal, as_seed, frozen
@@ -27,35 +29,71 @@ from texgauge.synthesis.color import SPREADS, as_covariance, as_mean
 
 DETECTED = 0.95
 _RESAMPLES = 200
+_SIZE, _HURST, _DRAWS = 256, 0.5, 36
 
 
 @dataclasses.dataclass(frozen=True)
 class Threshold:
-    """The detection of one kind of change."""
+    """The detection of one kind of change, in a `Resolution`.
 
-    #: From this change up, all are detected. Infinite if even the largest of `changes` is not,
-    #: and the smallest of them if all are.
+    Attributes
+    ----------
+    value : float
+        From this change up, all are detected. Infinite if even the largest of `changes` is not, and
+        the smallest of them if all are.
+    interval : tuple of float
+        At 95 %, from resampling the textures.
+    changes : tuple of float
+        The changes that were tried.
+    shares : tuple of float
+        For each, the share of triplets in which it was detected.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> found = tg.resolution("six-numbers", size=16, draws=6)
+    >>> found.thresholds["color"].changes[:3]
+    (0.02, 0.04, 0.08)
+    """
+
     value: float
-    #: 95 %, from resampling the textures.
     interval: Interval
-    #: The changes tried, and the share of triplets in which each was detected.
     changes: tuple[float, ...]
     shares: tuple[float, ...]
 
 
 @dataclasses.dataclass(frozen=True)
 class Resolution:
-    """The smallest changes that a descriptor detects."""
+    """The smallest changes that a descriptor detects, from `resolution`.
+
+    Attributes
+    ----------
+    descriptor : str
+        Its name.
+    spread : str
+        As given.
+    color : float
+        ΔE (CIE 1976), along L, a or b.
+    contrast : float
+        The relative rise in all three deviations: 0.1 is × 1.1.
+    hurst : float
+        ΔH.
+    thresholds : mapping of Threshold
+        The same three by name, with their intervals and curves.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> found = tg.resolution("six-numbers", size=16, draws=6)
+    >>> list(found.thresholds)
+    ['color', 'contrast', 'hurst']
+    """
 
     descriptor: str
     spread: str
-    #: For ``color``, ``contrast`` and ``hurst``: the values below, with intervals and curves.
     thresholds: Mapping[str, Threshold] = dataclasses.field(repr=False)
-    #: ΔE (CIE 1976), along L, a or b.
     color: float
-    #: The relative rise in all three deviations: 0.1 is × 1.1.
     contrast: float
-    #: ΔH.
     hurst: float
 
     def rows(self) -> list[Row]:
@@ -75,40 +113,74 @@ class Resolution:
         ]
 
 
-def resolution(descriptor: Any, *, spread: str = "ensemble", **options: Any) -> Resolution:
-    """The resolution of one descriptor, given as to `calibrate`; see `resolution_all`."""
-    return resolution_all([descriptor], spreads=[spread], **options)[0]
-
-
-def resolution_all(
-    descriptors: Iterable[Any] | Mapping[str, Any],
+@glossary.documented(glossary.IN_COLOR, glossary.FRACTAL, glossary.CALIBRATING)
+def resolution(
+    descriptor: Any,
     *,
-    spreads: Sequence[str] = SPREADS,
-    size: Shape = 256,
-    hurst: float = 0.5,
+    spread: str = "ensemble",
+    size: Shape = _SIZE,
+    hurst: float = _HURST,
     mean: ArrayLike = PLAIN_MEAN,
     covariance: ArrayLike = PLAIN_COVARIANCE,
-    draws: int = 36,
+    draws: int = _DRAWS,
     rng: Seed = 0,
     input: str = "float",
     metric: Metric | None = None,
     standardize: bool = False,
     executor: Executor | None = None,
-    checkpoint: Checkpoint | None = None,
-) -> list[Resolution]:
-    """The resolution of each descriptor under each spread, around one ``exact`` `color_fbm`.
+) -> Resolution:
+    """The smallest changes of color, contrast and roughness that a descriptor detects.
 
-    Each change is tried on a ladder of doubling sizes, in all the triplets of `draws` textures,
-    and the threshold is interpolated between rungs. The other options are `calibrate_all`'s.
+    A change is detected if ``D(A, A′) < D(A, B)`` in 95 % of triplets, where A and A′ are two draws
+    of one exact `color_fbm` and B differs by it. Each is tried on a ladder of doubling sizes, and
+    the threshold is interpolated.
+
+    Parameters
+    ----------
+    mean : array_like
+        The mean color as L, a and b; by default (50, 5, 10).
+    covariance : array_like
+        3 × 3, of L, a and b; by default with the deviations (6, 3, 3).
+    draws : int
+        Textures for each change, 6 to 120. All their triplets are used.
+
+    Returns
+    -------
+    Resolution
+        The three thresholds.
+
+    Raises
+    ------
+    ValueError
+        If a setting is wrong, or a descriptor raises or returns what cannot be ranked; it names the
+        image.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> found = tg.resolution("six-numbers", size=16, draws=6)
+    >>> found.color < 5
+    True
     """
     describer = Describer(
-        descriptors,
-        metric=metric,
-        standardize=standardize,
-        input=input,
-        executor=executor,
-        checkpoint=checkpoint,
+        [descriptor], metric=metric, standardize=standardize, input=input, executor=executor
     )
+    texture: dict[str, Any] = {"size": size, "hurst": hurst, "mean": mean, "covariance": covariance}
+    return resolution_all(describer, spreads=[spread], draws=draws, rng=rng, **texture)[0]
+
+
+def resolution_all(
+    describer: Describer,
+    *,
+    spreads: Sequence[str] = SPREADS,
+    size: Shape = _SIZE,
+    hurst: float = _HURST,
+    mean: ArrayLike = PLAIN_MEAN,
+    covariance: ArrayLike = PLAIN_COVARIANCE,
+    draws: int = _DRAWS,
+    rng: Seed = 0,
+) -> list[Resolution]:
+    """The `resolution` of each descriptor under each spread; each image is made once."""
     spreads = [one_of(spread, "spread", SPREADS) for spread in spreads]
     seed, draws = as_seed(rng), as_int(draws, "draws", 6, 120)
     base = Fractal(

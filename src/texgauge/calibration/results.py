@@ -1,11 +1,14 @@
 """The outcome of a calibration: scores, their intervals, and where the descriptor fails."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import scipy.special
 
+from texgauge import glossary
 from texgauge.calibration.retrieval import Retrieval
 from texgauge.calibration.samples import RESAMPLING, Collection
 from texgauge.core.checks import one_of
@@ -20,15 +23,42 @@ _RESAMPLES = 2000
 
 @dataclass(frozen=True)
 class Score:
-    """One experiment, from 0 to 1. Intervals are 95 %, from resampling whole classes."""
+    """One experiment of a `Calibration`. All numbers are from 0 to 1.
 
-    #: Mean precision at the class size: MP@5 on the built-in scales.
+    Attributes
+    ----------
+    precision : float
+        The share of the query's class among as many results as it has images: MP@5 on the built-in
+        scales.
+    interval : tuple of float
+        At 95 %, from resampling whole classes.
+    chance : float
+        The precision of a descriptor that sees nothing.
+    baseline : float
+        That of `SixNumbers` on the same images.
+    map : float
+        The mean average precision.
+    map_interval : tuple of float
+        Its interval.
+    map_chance : float
+        Its chance.
+    map_baseline : float
+        Its baseline.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> scale = tg.Scale([(50, 5, 10), (55, 5, 10)], [np.diag([16, 4, 4])], [0.3, 0.7], size=32)
+    >>> score = tg.calibrate("rc2o", scale).score("mean")
+    >>> score.precision > score.chance
+    True
+    """
+
     precision: float
     interval: Interval
     chance: float
-    #: The precision of the six-number descriptor on the same images.
     baseline: float
-    #: Mean average precision, and its own interval, chance and baseline.
     map: float
     map_interval: Interval
     map_chance: float
@@ -37,7 +67,23 @@ class Score:
 
 @dataclass(frozen=True)
 class Difference:
-    """One precision less another, with a paired 95 % interval."""
+    """One precision less another.
+
+    Attributes
+    ----------
+    value : float
+        From −1 to 1.
+    interval : tuple of float
+        Paired, at 95 %.
+    significant : bool
+        Whether the interval leaves out 0.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> tg.Difference(0.04, (-0.01, 0.09)).significant
+    False
+    """
 
     value: float
     interval: Interval
@@ -50,7 +96,53 @@ class Difference:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Calibration:
-    """What one descriptor can tell apart on one scale or folder."""
+    """What one descriptor can tell apart on one scale or folder, from `calibrate`.
+
+    Attributes
+    ----------
+    descriptor : str
+        Its name.
+    scale : str
+        The name of the scale or folder.
+    experiments : tuple of str
+        Those of ``"mean"``, ``"covariance"`` and ``"hurst"`` that vary, then ``"all"``.
+    classes : list of str
+        Their names, in the order of `confusion`.
+
+    Methods
+    -------
+    score(experiment="all")
+        Precision, beside chance and the baseline.
+    precision(experiment="all")
+        The precision alone.
+    difference(other, experiment="all")
+        This precision less another's.
+    by_class(experiment="all")
+        Precision by class.
+    by_hurst(experiment="all")
+        Precision by Hurst value.
+    by_distance(experiment="all")
+        Precision of C2O by distance.
+    by_angle(experiment="all")
+        Precision of C2O by angle.
+    confusion(experiment="all")
+        Which classes are found for which.
+    confused(experiment="all", count=10)
+        The commonest mistakes.
+    robustness(experiment="all")
+        The cost of noise, blur, JPEG, exposure and rotation.
+    rows()
+        A table of the scores.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> scale = tg.Scale([(50, 5, 10), (55, 5, 10)], [np.diag([16, 4, 4])], [0.3, 0.7], size=32)
+    >>> found = tg.calibrate("multiscale", scale)
+    >>> found.experiments, list(found.by_hurst())
+    (('mean', 'hurst', 'all'), [0.3, 0.7])
+    """
 
     descriptor: str
     #: The images of the first repeat.
@@ -82,12 +174,26 @@ class Calibration:
         """The class names, in the order of `confusion`."""
         return self.collection.classes
 
+    @glossary.documented(glossary.CALIBRATING)
     def precision(self, experiment: str = "all") -> float:
-        """The precision of `score`, without the work of an interval."""
+        """The precision of `score`, without the work of an interval.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+        """
         return self._mean(self._table(self.results, experiment))
 
+    @glossary.documented(glossary.CALIBRATING)
     def score(self, experiment: str = "all") -> Score:
-        """Precision and mean average precision, beside chance and the baseline."""
+        """Precision and mean average precision, beside chance and the baseline.
+
+        Returns
+        -------
+        Score
+            With intervals.
+        """
         figures: list[tuple[float, Interval, float, float]] = []
         for kind in ("precision", "average_precision"):
             own, chance, baseline = (
@@ -99,11 +205,27 @@ class Calibration:
             ]
         return Score(*figures[0], *figures[1])
 
-    def difference(self, other: "Calibration", experiment: str = "all") -> Difference:
-        """This precision less that of `other`, which saw the same images.
+    @glossary.documented(glossary.CALIBRATING)
+    def difference(self, other: Calibration, experiment: str = "all") -> Difference:
+        """This precision less that of another descriptor.
 
         With repeats, the interval is Student's over the draws of the scale. With one draw it
         resamples classes, and cannot tell how much a new draw would move the difference.
+
+        Parameters
+        ----------
+        other : Calibration
+            Made with the same scale, ``rng`` and ``repeats``.
+
+        Returns
+        -------
+        Difference
+            With a paired interval.
+
+        Raises
+        ------
+        ValueError
+            If the two saw different images.
         """
         ours, theirs = ((c.collection.samples, len(c.results)) for c in (self, other))
         if ours != theirs:
@@ -119,33 +241,95 @@ class Calibration:
         margin = float(scipy.special.stdtrit(len(gaps) - 1, 0.975) * error)
         return Difference(value, (value - margin, value + margin))
 
+    @glossary.documented(glossary.CALIBRATING)
     def by_class(self, experiment: str = "all") -> dict[str, float]:
-        """The precision of each class's queries."""
+        """The precision of each class's queries.
+
+        Returns
+        -------
+        dict
+            From 0 to 1, by the class's name.
+        """
         means = self._table(self.results, experiment).mean(axis=0)
         return dict(zip(self.classes, means.round(12).tolist(), strict=True))
 
+    @glossary.documented(glossary.CALIBRATING)
     def by_hurst(self, experiment: str = "all") -> dict[float, float]:
-        """The precision of the queries at each Hurst value."""
+        """The precision of the queries at each Hurst value.
+
+        Returns
+        -------
+        dict
+            From 0 to 1, by H.
+
+        Raises
+        ------
+        ValueError
+            For a folder, which has no Hurst values.
+        """
         hurst = self.collection.hurst
         if hurst is None:
             raise ValueError(f"{self.scale} has no Hurst values; use by_class")
         table = self._table(self.results, experiment)
         return {float(h): round(float(table[:, hurst == h].mean()), 12) for h in np.unique(hurst)}
 
+    @glossary.documented(glossary.CALIBRATING)
     def by_distance(self, experiment: str = "all") -> dict[float, float]:
-        """The precision of C2O or RC2O at each single distance, over all of its angles."""
+        """The precision of C2O or RC2O at each single distance, over all of its angles.
+
+        Returns
+        -------
+        dict
+            From 0 to 1, by pixels.
+
+        Raises
+        ------
+        ValueError
+            Unless it was calibrated with ``by_offset``.
+        """
         return self._by_offset("distance", experiment)
 
+    @glossary.documented(glossary.CALIBRATING)
     def by_angle(self, experiment: str = "all") -> dict[float, float]:
-        """The precision of C2O or RC2O at each single angle, over all of its distances."""
+        """The precision of C2O or RC2O at each single angle, over all of its distances.
+
+        Returns
+        -------
+        dict
+            From 0 to 1, by degrees.
+
+        Raises
+        ------
+        ValueError
+            Unless it was calibrated with ``by_offset``.
+        """
         return self._by_offset("angle", experiment)
 
+    @glossary.documented(glossary.CALIBRATING)
     def confusion(self, experiment: str = "all") -> Array:
-        """``[i, j]``: the share of class j in the first results of class i, without the query."""
+        """Which classes are found for which.
+
+        Returns
+        -------
+        numpy.ndarray
+            ``[i, j]`` is the share of class j in the first results of class i, without the query.
+        """
         return np.asarray(self._table(self.results, experiment, "confusion").mean(axis=0))
 
+    @glossary.documented(glossary.CALIBRATING)
     def confused(self, experiment: str = "all", count: int = 10) -> list[tuple[str, str, float]]:
-        """The commonest mistakes, as (the query's class, the class found, its share)."""
+        """The commonest mistakes.
+
+        Parameters
+        ----------
+        count : int
+            The most to list.
+
+        Returns
+        -------
+        list of tuple
+            The query's class, the class found, and its share.
+        """
         shares = self.confusion(experiment).round(12)
         np.fill_diagonal(shares, 0)
         worst = np.unravel_index(
@@ -154,10 +338,19 @@ class Calibration:
         pairs = [(i, j) for i, j in zip(*worst, strict=True) if shares[i, j] > 0]
         return [(self.classes[i], self.classes[j], float(shares[i, j])) for i, j in pairs]
 
+    @glossary.documented(glossary.CALIBRATING)
     def robustness(self, experiment: str = "all") -> dict[str, Difference]:
         """The change in precision when each query is degraded and the other images are not.
 
-        It is measured on the first repeat.
+        Returns
+        -------
+        dict of Difference
+            By degradation, on the first repeat.
+
+        Raises
+        ------
+        ValueError
+            Unless it was calibrated with ``robustness``.
         """
         if not self.degraded:
             raise ValueError("robustness was not measured; calibrate with robustness=True")
@@ -166,7 +359,13 @@ class Calibration:
         return {name: Difference(self._mean(g), self._interval(g)) for name, g in gaps.items()}
 
     def rows(self) -> list[Row]:
-        """One table row per experiment."""
+        """A table of the scores.
+
+        Returns
+        -------
+        list of dict
+            A row for each experiment, as in ``scores.csv``.
+        """
         rows = []
         for experiment in self.experiments:
             row: Row = {

@@ -1,5 +1,7 @@
 """Scales: grids of reference textures over mean color, covariance and Hurst value."""
 
+from __future__ import annotations
+
 import dataclasses
 import difflib
 import itertools
@@ -14,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.calibration.samples import (
     SCATTER,
     TEXTURE,
@@ -32,17 +35,58 @@ from texgauge.synthesis.fractal import METHODS
 PARAMETERS = ("mean", "covariance", "hurst")
 
 
+@glossary.documented(glossary.FRACTAL)
 @dataclasses.dataclass(frozen=True)
 class Scale:
-    """Every combination of `means`, `covariances` and `hurst` is a class of `per_class` images.
+    """A grid of reference textures. Every combination of a mean, a covariance and an H is a class.
 
-    `means` are CIELAB colors. `covariances` are 3 × 3 matrices in CIELAB, or one such list for
-    each mean. `size`, `method` and `spread` go to `color_fbm`. `scatter` draws each image's mean
-    around its class's, with these deviations of L, a and b (or one triple for each mean).
-    ``bits=8`` clips and rounds the images as a file would.
+    Parameters
+    ----------
+    means : array_like
+        CIELAB colors, as ``(n, 3)``.
+    covariances : array_like
+        3 × 3 matrices in CIELAB, or one such list for each mean.
+    hurst : array_like
+        Hurst values, between 0 and 1.
+    per_class : int
+        Images in a class, at least 2.
+    scatter : array_like
+        Draw each image's mean around its class's, with these deviations of L, a and b, or one
+        triple for each mean.
+    bits : int
+        8 clips and rounds the images as a file would.
+    name : str
+        For tables and pages.
 
-    >>> len(Scale([(60, 5, 20), (61, 5, 20)], [np.diag([16, 4, 4])], [0.3, 0.5], size=64))
-    20
+    Raises
+    ------
+    ValueError
+        If a value is out of range or repeated, or there are over 20,000 images or 4,000 classes.
+
+    Attributes
+    ----------
+    classes : list of str
+        Their names, such as ``mean2-cov1-H0.3``.
+
+    Methods
+    -------
+    load(path)
+        Read a scale from a file.
+    images(rng=0)
+        Make its images.
+
+    References
+    ----------
+    H. Chatoux, N. Richard, H. Jebali, F. Lecellier and C. Fernandez-Maloigne, "A way to calibrate a
+    colour texture feature", 2021, hal-03124426.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> scale = tg.Scale([(50, 5, 10), (55, 5, 10)], [np.diag([16, 4, 4])], [0.3, 0.7], size=32)
+    >>> len(scale), scale.classes[0]
+    (20, 'mean1-cov1-H0.3')
     """
 
     means: ArrayLike
@@ -123,8 +167,17 @@ class Scale:
             for index, ((m, c, h), number) in enumerate(cells)
         ]
 
+    @glossary.documented()
     def images(self, rng: Seed = 0) -> Iterator[tuple[str, Array]]:
-        """Each image's class and its sRGB floats, clipped to 0..1, as `calibrate` sees them."""
+        """Make its images, as `calibrate` sees them.
+
+        Yields
+        ------
+        name : str
+            Of the image's class.
+        image : numpy.ndarray
+            sRGB floats, clipped to 0..1.
+        """
         classes = self.classes
         for index, reference in enumerate(self.references(rng)):
             pixels = reference.load()
@@ -156,11 +209,25 @@ class Scale:
         )
 
     @classmethod
-    def load(cls, path: PathName) -> "Scale":
-        """Read a scale from TOML, or from JSON if the name ends in ``.json``.
+    def load(cls, path: PathName) -> Scale:
+        """Read a scale from a file.
 
-        The keys are the arguments of `Scale`. In place of `covariances`, a file may list
-        `deviations` of L, a and b, with optional `correlations` of La, Lb and ab.
+        Parameters
+        ----------
+        path : path
+            TOML, or JSON if it ends in ``.json``. The keys are the arguments of `Scale`. In place
+            of ``covariances`` it may list ``deviations`` of L, a and b, with optional
+            ``correlations`` of La, Lb and ab.
+
+        Returns
+        -------
+        Scale
+            Named after the file, unless it has a ``name``.
+
+        Raises
+        ------
+        ValueError
+            If the file is no valid scale.
         """
         path = Path(path)
         try:

@@ -1,5 +1,7 @@
 """Several calibrations of the same descriptors, and their tables."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,13 +15,41 @@ TABLES = ("scores", "differences", "breakdown", "confusions", "robustness", "res
 
 @dataclass(frozen=True)
 class Survey:
-    """The results of `calibrate_all` for each scale or folder, and of `resolution_all`."""
+    """Several calibrations of the same descriptors, from `calibration_report`.
+
+    Attributes
+    ----------
+    runs : list of dict
+        For each scale or folder, each descriptor's `Calibration`.
+    resolutions : list of Resolution
+        For each descriptor and spread.
+
+    Methods
+    -------
+    tables()
+        The rows of its CSV files.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> scale = tg.Scale([(50, 5, 10), (55, 5, 10)], [np.diag([16, 4, 4])], [0.3, 0.7], size=32)
+    >>> survey = tg.calibration_report(["c2o"], "results", scale=scale, robustness=False)
+    >>> survey.tables()["scores"][0]["experiment"]
+    'mean'
+    """
 
     runs: Sequence[Mapping[str, Calibration]]
     resolutions: Sequence[Resolution] = ()
 
     def tables(self) -> dict[str, list[Row]]:
-        """The rows of each of `TABLES`; precisions are from 0 to 1."""
+        """The rows of its CSV files.
+
+        Returns
+        -------
+        dict
+            Lists of rows, by the names of the files. Precisions are from 0 to 1.
+        """
         each = [calibration for run in self.runs for calibration in run.values()]
         rows = (
             [row for calibration in each for row in calibration.rows()],

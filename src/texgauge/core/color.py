@@ -4,6 +4,8 @@ Nothing is clipped. The constants are scikit-image's, so `to_lab` equals its `rg
 except that a gray pixel has a = b = 0 here, and up to 0.005 there.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -11,6 +13,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core import color_kernels, threads
 from texgauge.core.arrays import as_array, as_floats
 from texgauge.core.checks import one_of
@@ -117,30 +120,91 @@ class Crop(ColorImage):
         self.inside = None if inside is None or inside.all() else np.ascontiguousarray(inside)
 
 
+@glossary.documented(glossary.IN_COLOR)
 def to_lab(image: ArrayLike) -> Array:
-    """Convert sRGB to CIELAB (D65, 2° observer), without clipping.
+    """Convert sRGB to CIELAB (D65, 2° observer) [1]_, without clipping.
 
-    `image` is gray or ``(rows, cols, 3)``. Integers span their type's range. Floats span 0 to 1,
-    and go beyond it for colors outside the gamut. Returns ``(rows, cols, 3)`` floats with L from 0
-    to 100, NaN where the image is NaN or masked. Sources: IEC 61966-2-1 and CIE 15.
+    Returns
+    -------
+    numpy.ndarray
+        ``(rows, cols, 3)`` floats, with L from 0 to 100, and NaN outside the region.
 
-    >>> to_lab([[[1.0, 1.0, 1.0], [1.0, 0.0, 0.0]]]).round(2).tolist()
+    Raises
+    ------
+    ValueError
+        If the shape is neither gray nor color, or the values are on another scale than their
+        type's.
+    TypeError
+        If the image is not real numbers.
+
+    References
+    ----------
+    .. [1] IEC 61966-2-1, for sRGB; CIE 15, *Colorimetry*, for CIELAB.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> tg.to_lab([[[1.0, 1.0, 1.0], [1.0, 0.0, 0.0]]]).round(2).tolist()
     [[[100.0, 0.0, 0.0], [53.24, 80.09, 67.2]]]
     """
     return ColorImage(image).converted("lab")
 
 
+@glossary.documented(glossary.IN_COLOR)
 def to_space(image: ArrayLike, space: str, matrix: ArrayLike | None = None) -> Array:
-    """Convert sRGB, given as for `to_lab`, to ``lab``, ``ciergb`` or ``sensor``.
+    """Convert sRGB to one of the spaces that descriptors work in.
 
-    ``ciergb`` is linear CIE 1931 RGB. ``sensor`` is a camera's linear RGB, given by its 3 × 3
-    `matrix` from XYZ, or linear sRGB without one. In both, white is near 1.
+    Returns
+    -------
+    numpy.ndarray
+        ``(rows, cols, 3)`` floats, NaN outside the region. In the linear spaces, white is near 1.
+
+    Raises
+    ------
+    ValueError
+        If the space or matrix is unusable, the shape is neither gray nor color, or the values are
+        on another scale than their type's.
+    TypeError
+        If the image is not real numbers.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> tg.to_space([[0.5]], "sensor").round(3).tolist()
+    [[[0.214, 0.214, 0.214]]]
     """
     return ColorImage(image).converted(space, matrix)
 
 
+@glossary.documented()
 def from_lab(lab: ArrayLike) -> Array:
-    """Convert CIELAB ``(..., 3)`` to sRGB floats, which leave 0..1 outside the gamut."""
+    """Convert CIELAB (D65, 2° observer) to sRGB [1]_, without clipping.
+
+    Parameters
+    ----------
+    lab : array_like
+        ``(..., 3)``, with L from 0 to 100.
+
+    Returns
+    -------
+    numpy.ndarray
+        Floats of the same shape, which leave 0..1 outside the gamut.
+
+    Raises
+    ------
+    ValueError
+        If the last axis is not 3 long.
+
+    References
+    ----------
+    .. [1] IEC 61966-2-1, for sRGB; CIE 15, *Colorimetry*, for CIELAB.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> tg.from_lab([50, 0, 0]).round(3).tolist()
+    [0.466, 0.466, 0.466]
+    """
     colors = as_floats(lab)
     if colors.shape[-1:] != (3,):
         raise ValueError(f"CIELAB of shape {colors.shape} has no last axis of 3; pass (..., 3)")

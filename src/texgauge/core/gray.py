@@ -1,10 +1,13 @@
 """Color to gray."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core.arrays import as_array, as_numbers
 from texgauge.core.threads import spans
 from texgauge.core.types import Array
@@ -12,15 +15,39 @@ from texgauge.core.types import Array
 _WEIGHTS = (299, 587, 114)  # ITU-R BT.601, in thousandths
 
 
+@glossary.documented()
 def to_gray(image: ArrayLike) -> Array:
-    """Weigh the channels by BT.601 (0.299, 0.587, 0.114), as MATLAB, Pillow and OpenCV do.
+    """Convert color to gray with the weights 0.299, 0.587 and 0.114 [1]_, as MATLAB and Pillow do.
 
-    Integers keep their type and round half up. A color image that holds only 8-bit levels
-    (×257 in ``uint16``, or /255 in floats) gives ``uint8``, so that one picture has one gray
-    version however it was stored. A gray image, or one with equal channels, keeps its values.
-    Masked pixels stay masked.
+    Parameters
+    ----------
+    image : array_like
+        ``(rows, cols, 3)`` or ``(rows, cols)``, on any scale.
 
-    >>> to_gray(np.array([[[255, 0, 0], [9, 9, 9]]], np.uint8)).tolist()
+    Returns
+    -------
+    numpy.ndarray
+        ``(rows, cols)``. Integers keep their type and round half up. A color image that holds only
+        8-bit levels (× 257 in ``uint16``, or / 255 in floats) gives ``uint8``, so that one picture
+        has one gray version however it was stored. A gray image keeps its values, and masked pixels
+        stay masked.
+
+    Raises
+    ------
+    ValueError
+        If the shape is neither gray nor color.
+    TypeError
+        If the image is not real numbers.
+
+    References
+    ----------
+    .. [1] ITU-R Recommendation BT.601.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> tg.to_gray(np.array([[[255, 0, 0], [9, 9, 9]]], np.uint8)).tolist()
     [[76, 9]]
     """
     image = as_array(image)

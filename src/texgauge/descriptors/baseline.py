@@ -1,11 +1,14 @@
 """Six numbers: the simplest descriptor, which any other has to beat to earn its cost."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
+from texgauge import glossary
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array
 from texgauge.descriptors.protocol import BuiltIn, as_stack, too_small
@@ -13,9 +16,25 @@ from texgauge.descriptors.protocol import BuiltIn, as_stack, too_small
 
 @dataclass(frozen=True)
 class SixNumbers(BuiltIn):
-    """Mean L, a and b, and the logarithm of each one's mean squared horizontal second difference.
+    """The baseline, which any other descriptor has to beat to earn its cost.
 
-    10⁻⁶ is added before the natural logarithm, which keeps it finite for gray and flat images.
+    Its signature is the mean L, a and b, and the natural logarithm of each one's mean squared
+    horizontal second difference. 10⁻⁶ is added first, which keeps that finite for gray and flat
+    images.
+
+    Methods
+    -------
+    describe(image, mask=None)
+        The signature of an image.
+    divergence(a, b)
+        How far signatures are apart.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> tg.SixNumbers().describe(np.ones((8, 8)))[:3].round(6).tolist()
+    [100.0, 0.0, 0.0]
     """
 
     @property
@@ -33,6 +52,18 @@ class SixNumbers(BuiltIn):
             energies.append(np.einsum("i,i->", bends, bends) / bends.size)
         return np.concatenate([image.mean("lab"), np.log(np.add(energies, 1e-6))])
 
+    @glossary.documented(glossary.IN_COLOR)
     def divergence(self, a: ArrayLike, b: ArrayLike) -> Array:
-        """Euclidean distance, ``(n, k)``."""
+        """The Euclidean distance.
+
+        Returns
+        -------
+        numpy.ndarray
+            ``(n, k)``: symmetric, and 0 for equal signatures.
+
+        Raises
+        ------
+        ValueError
+            If the signatures are not this descriptor's.
+        """
         return np.asarray(cdist(as_stack(a, 6), as_stack(b, 6)))

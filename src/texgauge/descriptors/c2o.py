@@ -1,5 +1,7 @@
 """C2O and RC2O: the distribution of color differences (Chatoux et al. 2021)."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core import threads
 from texgauge.core.checks import as_int, as_real
 from texgauge.core.color import ColorImage
@@ -23,18 +26,40 @@ _SYMMETRIC = np.array([[3, 4, 5], [4, 6, 7], [5, 7, 8]])  # where a signature ke
 _BLOCK = 1 << 16  # pixels, which stay in cache from one offset to the next
 
 
+@glossary.documented(glossary.IN_COLOR)
 @dataclass(frozen=True)
 class C2O(InSpace):
-    """Color contrast occurrence: the mean and covariance of ``I(x + v) − I(x)``.
+    """Color contrast occurrence [1]_: the mean and covariance of ``I(x + v) − I(x)``.
 
-    The offsets v have the given `distances` (pixels) and `angles` (degrees, counterclockwise),
-    rounded to whole pixels. Those that round alike, such as the diagonals at distances 1 and 2,
-    count once; those that do not fit in the region are left out.
+    The offsets v are rounded to whole pixels. Those that round alike, such as the diagonals at
+    distances 1 and 2, count once; those that do not fit in the region are left out. The signature
+    averages the offsets. It has 9 numbers in the units of `space`: the mean, then the covariance's
+    upper triangle by rows.
 
-    The signature averages the offsets. It has 9 numbers in the units of `space`: the mean, then
-    the covariance's upper triangle by rows.
+    Raises
+    ------
+    ValueError
+        If a setting is unknown or out of range.
 
-    >>> C2O().describe(np.full((8, 8), 0.5)).tolist()
+    Methods
+    -------
+    describe(image, mask=None)
+        The signature of an image.
+    divergence(a, b)
+        How far signatures are apart.
+    histogram(image, bins=32, *, mask=None)
+        The differences themselves, for plotting.
+
+    References
+    ----------
+    .. [1] H. Chatoux, N. Richard, H. Jebali, F. Lecellier and C. Fernandez-Maloigne, "A way to
+       calibrate a colour texture feature", 2021, hal-03124426.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> tg.C2O().describe(np.full((8, 8), 0.5)).tolist()
     [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
     """
 
@@ -73,11 +98,22 @@ class C2O(InSpace):
         moments[:, 3:] -= moments[:, _UPPER[0]] * moments[:, _UPPER[1]]
         return np.asarray(moments.mean(axis=0))
 
+    @glossary.documented(glossary.IN_COLOR)
     def divergence(self, a: ArrayLike, b: ArrayLike) -> Array:
-        """Symmetric Kullback-Leibler divergence of the Gaussians, ``(n, k)``, in nats.
+        """The symmetric Kullback-Leibler divergence of the Gaussians.
 
         The variances are raised by 10⁻⁶ in CIELAB and 10⁻¹⁰ in the linear spaces, which keeps it
         finite for gray and flat images.
+
+        Returns
+        -------
+        numpy.ndarray
+            ``(n, k)``, in nats: symmetric, and 0 for equal signatures.
+
+        Raises
+        ------
+        ValueError
+            If the signatures are not this descriptor's.
         """
         ridge = np.eye(3) * (1e-6 if self.space == "lab" else 1e-10)
         first, second = as_stack(a, 9), as_stack(b, 9)
@@ -85,13 +121,24 @@ class C2O(InSpace):
             first[:, :3], first[:, _SYMMETRIC] + ridge, second[:, :3], second[:, _SYMMETRIC] + ridge
         )
 
+    @glossary.documented(glossary.IN_COLOR)
     def histogram(
         self, image: ArrayLike, bins: int = 32, *, mask: ArrayLike | None = None
     ) -> tuple[Array, list[Array]]:
-        """The 3-D histogram of the differences at all offsets, for plotting.
+        """The three-dimensional histogram of the differences at all offsets, for plotting.
 
-        Returns counts ``(bins, bins, bins)`` and the edges along each channel, in the units of
-        `space`. The edges are centered on no difference, or for RC2O on the mean color.
+        Parameters
+        ----------
+        bins : int
+            Along each channel, 2 to 256.
+
+        Returns
+        -------
+        counts : numpy.ndarray
+            ``(bins, bins, bins)``.
+        edges : list of numpy.ndarray
+            Along each channel, in the units of the space. They are centered on no difference, or
+            for RC2O on the mean color.
         """
         bins = as_int(bins, "bins", 2, 256)
         checked = ColorImage(image, mask)
@@ -115,9 +162,37 @@ class C2O(InSpace):
         return np.zeros(3)
 
 
+@glossary.documented(glossary.IN_COLOR)
 @dataclass(frozen=True)
 class RC2O(C2O):
-    """`C2O` with the image's mean color added to the mean difference, so that it sees color."""
+    """`C2O` with the image's mean color added to the mean difference, so that it sees color [1]_.
+
+    Raises
+    ------
+    ValueError
+        If a setting is unknown or out of range.
+
+    Methods
+    -------
+    describe(image, mask=None)
+        The signature of an image.
+    divergence(a, b)
+        How far signatures are apart.
+    histogram(image, bins=32, *, mask=None)
+        The differences themselves, for plotting.
+
+    References
+    ----------
+    .. [1] H. Chatoux, N. Richard, H. Jebali, F. Lecellier and C. Fernandez-Maloigne, "A way to
+       calibrate a colour texture feature", 2021, hal-03124426.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> tg.RC2O().describe(np.ones((8, 8)))[:3].round(6).tolist()
+    [100.0, 0.0, 0.0]
+    """
 
     def signature(self, image: ColorImage) -> Array:
         moments = super().signature(image)

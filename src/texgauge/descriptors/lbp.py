@@ -1,10 +1,13 @@
 """Local binary patterns in color, within and across channels (Chatoux et al. 2021)."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core import threads
 from texgauge.core.color import ColorImage
 from texgauge.core.jit import kernel
@@ -15,18 +18,46 @@ from texgauge.descriptors.protocol import InSpace, as_stack, too_small
 _BLOCK = 1 << 20
 
 
+@glossary.documented(glossary.IN_COLOR)
 @dataclass(frozen=True)
 class ColorLBP(InSpace):
-    """Histograms of the 256 patterns of eight neighbors, with a bit set where neighbor ≥ center.
+    """Local binary patterns in color [1]_: histograms of the 256 patterns of eight neighbors.
 
-    The marginal form (CMA) has one histogram per channel. With `cross` (CCMA) there are nine:
-    histogram ``3·i + j`` takes the center from channel i and the neighbors from channel j. Bit 0
-    is the right neighbor, and the others follow counterclockwise. Values that differ only by
-    rounding (10⁻⁹ in CIELAB, 10⁻¹² in the linear spaces) are equal.
+    A bit is set where the neighbor is at least the center. Bit 0 is the right neighbor, and the
+    others follow counterclockwise. Values that differ only by rounding (10⁻⁹ in CIELAB, 10⁻¹² in
+    the linear spaces) are equal. The signature holds each histogram's shares, after half a count is
+    added to every bin.
 
-    The signature holds each histogram's shares, after half a count is added to every bin.
+    Parameters
+    ----------
+    cross : bool
+        Without it (CMA) there is one histogram for each channel. With it (CCMA) there are nine:
+        number ``3·i + j`` takes the center from channel i and the neighbors from channel j.
 
-    >>> ColorLBP().counts(np.full((5, 5), 0.5))[:, 255].tolist()
+    Raises
+    ------
+    ValueError
+        If a setting is unknown or out of range.
+
+    Methods
+    -------
+    describe(image, mask=None)
+        The signature of an image.
+    divergence(a, b)
+        How far signatures are apart.
+    counts(image, mask=None)
+        The histograms themselves.
+
+    References
+    ----------
+    .. [1] H. Chatoux, N. Richard, H. Jebali, F. Lecellier and C. Fernandez-Maloigne, "A way to
+       calibrate a colour texture feature", 2021, hal-03124426.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> tg.ColorLBP().counts(np.full((5, 5), 0.5))[:, 255].tolist()
     [9, 9, 9]
     """
 
@@ -41,16 +72,35 @@ class ColorLBP(InSpace):
     def name(self) -> str:
         return f"{'CCMA' if self.cross else 'CMA'} {self.space}"
 
+    @glossary.documented(glossary.IN_COLOR)
     def counts(self, image: ArrayLike, mask: ArrayLike | None = None) -> Array:
-        """How often each pattern occurs, as ``(3, 256)`` or ``(9, 256)`` integers."""
+        """How often each pattern occurs.
+
+        Returns
+        -------
+        numpy.ndarray
+            ``(3, 256)`` integers, or ``(9, 256)`` with ``cross``.
+        """
         return self._counts(ColorImage(image, mask))
 
     def signature(self, image: ColorImage) -> Array:
         smoothed = self._counts(image) + 0.5
         return np.asarray(smoothed / smoothed[0].sum()).ravel()
 
+    @glossary.documented(glossary.IN_COLOR)
     def divergence(self, a: ArrayLike, b: ArrayLike) -> Array:
-        """Symmetric Kullback-Leibler divergence summed over the histograms, ``(n, k)``, in nats."""
+        """The symmetric Kullback-Leibler divergence, summed over the histograms.
+
+        Returns
+        -------
+        numpy.ndarray
+            ``(n, k)``, in nats: symmetric, and 0 for equal signatures.
+
+        Raises
+        ------
+        ValueError
+            If the signatures are not this descriptor's.
+        """
         length = 256 * (9 if self.cross else 3)
         return histogram_divergence(as_stack(a, length), as_stack(b, length))
 

@@ -1,5 +1,7 @@
 """The multiscale descriptor: one setting for reference textures and for photographs."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
+from texgauge import glossary
 from texgauge.core import threads
 from texgauge.core.checks import as_flag
 from texgauge.core.color import ColorImage
@@ -20,7 +23,25 @@ from texgauge.descriptors.pyramid import statistics
 
 
 class Parts(NamedTuple):
-    """The three parts of a divergence, which add up to it."""
+    """The three parts of a `Multiscale` divergence, which add up to it.
+
+    Attributes
+    ----------
+    color : numpy.ndarray
+        From the mean color.
+    contrast : numpy.ndarray
+        From the strength of the texture.
+    roughness : numpy.ndarray
+        From its detail by scale and direction.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> d, surface = tg.Multiscale(), tg.fbm(64, 0.5, rng=0) / 100
+    >>> parts = d.parts(d.describe(0.4 + surface), d.describe(0.6 + surface))
+    >>> parts.color.item() > parts.roughness.item()
+    True
+    """
 
     color: Array
     contrast: Array
@@ -64,17 +85,52 @@ _LEVERAGE = 10.0
 _PAIRS = 1 << 15  # compared at once
 
 
+@glossary.documented(glossary.IN_COLOR)
 @dataclass(frozen=True)
 class Multiscale(BuiltIn):
-    """Color, contrast and roughness over four octaves of scale, with no trained weights.
+    """Color, contrast and roughness over four octaves of scale: the descriptor to pick by default.
 
-    It takes gray and color images of any size from 3 × 3; from 24 × 24 all four levels exist.
-    With `rotation_invariant`, the signature does not depend on how the texture is turned: exactly
-    for quarter turns and mirrors if both sides are multiples of 8, and otherwise nearly.
+    It has no trained weights, and takes gray and color images from 3 × 3 pixels; from 24 × 24 all
+    four levels exist. Its local binary patterns are those of [1]_.
 
-    >>> from texgauge import fbm
-    >>> d = Multiscale()
-    >>> a, b = (d.describe(0.5 + fbm(128, h, rng=0) / 20) for h in (0.3, 0.6))
+    Parameters
+    ----------
+    rotation_invariant : bool
+        Ignore how a texture is turned: exactly for quarter turns and mirrors if both sides are
+        multiples of 8, and otherwise nearly.
+
+    Raises
+    ------
+    TypeError
+        If `rotation_invariant` is not a switch.
+
+    Attributes
+    ----------
+    layout : mapping
+        For each group of features, its slice of a signature.
+
+    Methods
+    -------
+    describe(image, mask=None)
+        The signature of an image.
+    divergence(a, b)
+        How far signatures are apart.
+    parts(a, b)
+        The divergence by color, contrast and roughness.
+    summary(signature)
+        One signature in known units.
+    difference(a, b)
+        How two signatures differ, in known units.
+
+    References
+    ----------
+    .. [1] T. Ojala, M. Pietikäinen and T. Mäenpää, 2002.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> d = tg.Multiscale()
+    >>> a, b = (d.describe(0.5 + tg.fbm(128, h, rng=0) / 20) for h in (0.3, 0.6))
     >>> round(d.difference(a, b)["delta_h"], 1)
     0.3
     """
@@ -100,12 +156,33 @@ class Multiscale(BuiltIn):
             raise too_small(image, self.name, "a 3 × 3 square")
         return features(found, self.rotation_invariant)
 
+    @glossary.documented(glossary.IN_COLOR)
     def divergence(self, a: ArrayLike, b: ArrayLike) -> Array:
-        """The sum of the `parts`, ``(n, k)``: symmetric, and 0 for equal signatures."""
+        """The sum of the `parts`.
+
+        Up to 100 points say how sure it is that two images differ at all, and the rest by how much.
+
+        Returns
+        -------
+        numpy.ndarray
+            ``(n, k)``: symmetric, and 0 for equal signatures.
+
+        Raises
+        ------
+        ValueError
+            If the signatures are not this descriptor's.
+        """
         return np.asarray(sum(self.parts(a, b)))
 
+    @glossary.documented(glossary.IN_COLOR)
     def parts(self, a: ArrayLike, b: ArrayLike) -> Parts:
-        """What color, contrast and roughness add to the divergence; each is ``(n, k)``."""
+        """What color, contrast and roughness add to the divergence.
+
+        Returns
+        -------
+        Parts
+            Each is ``(n, k)``.
+        """
         first, second = self._stack(a), self._stack(b)
         result = np.empty((3, len(first), len(second)))
 
@@ -121,12 +198,21 @@ class Multiscale(BuiltIn):
         threads.map_blocks(fill, blocks)
         return Parts(*result)
 
+    @glossary.documented()
     def summary(self, signature: ArrayLike) -> dict[str, float]:
         """One signature in known units.
 
-        ``L``, ``a`` and ``b`` are the mean color. ``contrast`` is the root mean square ΔE of the
-        pixels from it. ``hurst`` is H: 0 for white noise, above 1 for a blurred image, and NaN for
-        a flat one.
+        Parameters
+        ----------
+        signature : array_like
+            From `describe`.
+
+        Returns
+        -------
+        dict
+            ``L``, ``a`` and ``b`` are the mean color. ``contrast`` is the root mean square ΔE of
+            the pixels from it. ``hurst`` is H: 0 for white noise, above 1 for a blurred image, and
+            NaN for a flat one.
         """
         stack, at = self._stack(signature), self.layout
         if len(stack) != 1:
@@ -140,13 +226,19 @@ class Multiscale(BuiltIn):
             "hurst": values[at["hurst"]].item() if grain > 2 * FLAT else math.nan,
         }
 
+    @glossary.documented()
     def difference(self, a: ArrayLike, b: ArrayLike) -> dict[str, float]:
-        """How signature `b` differs from signature `a`.
+        """How the second signature differs from the first.
 
-        After the ``divergence`` and its three parts come ``delta_e`` (CIE 1976) between the mean
-        colors, ``contrast_ratio`` and ``detail_ratio`` (above 1 if `b` has more), and
-        ``delta_h`` (above 0 if `b` is smoother). The last three are NaN where a flat image
-        leaves them undefined.
+        Parameters
+        ----------
+        a, b : array_like
+            One signature each, from `describe`.
+
+        Returns
+        -------
+        dict
+            The eight numbers of a `Comparison`, under the same names.
         """
         first, second = self.summary(a), self.summary(b)
         parts = {name: part.item() for name, part in self.parts(a, b)._asdict().items()}

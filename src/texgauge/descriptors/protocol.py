@@ -1,5 +1,7 @@
 """What a descriptor is, and the base of the built-in ones."""
 
+from __future__ import annotations
+
 import dataclasses
 from abc import ABC, abstractmethod
 from typing import Protocol, runtime_checkable
@@ -7,19 +9,62 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core.color import ColorImage, mixing_matrix
 from texgauge.core.types import Array
 
 
 @runtime_checkable
 class Descriptor(Protocol):
-    """Any object with these two methods can be calibrated."""
+    """What can be calibrated and searched by: any object with these two methods.
+
+    Methods
+    -------
+    describe(image)
+        The signature of an image.
+    divergence(a, b)
+        How far signatures are apart.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> class MeanColor:
+    ...     def describe(self, image):
+    ...         return image.mean(axis=(0, 1))
+    ...
+    ...     def divergence(self, a, b):
+    ...         return abs(a[:, None] - b).sum(axis=2)
+    >>> isinstance(MeanColor(), tg.Descriptor)
+    True
+    """
 
     def describe(self, image: Array, /) -> Array:
-        """The signature of an image: a 1-D float array."""
+        """The signature of an image.
+
+        Parameters
+        ----------
+        image : numpy.ndarray
+            ``(rows, cols, 3)`` sRGB floats from 0 to 1, unless ``input=`` asks for another form.
+
+        Returns
+        -------
+        numpy.ndarray
+            Finite numbers, as many for every image.
+        """
 
     def divergence(self, a: Array, b: Array, /) -> Array:
-        """How far each of n signatures is from each of k, as ``(n, k)``; lower is more alike."""
+        """How far signatures are apart.
+
+        Parameters
+        ----------
+        a, b : numpy.ndarray
+            Stacks of n and of k signatures.
+
+        Returns
+        -------
+        numpy.ndarray
+            ``(n, k)``; lower is more alike.
+        """
 
 
 class BuiltIn(ABC):
@@ -33,11 +78,19 @@ class BuiltIn(ABC):
         """The label in tables."""
         return type(self).__name__
 
+    @glossary.documented(glossary.IN_COLOR)
     def describe(self, image: ArrayLike, mask: ArrayLike | None = None) -> Array:
-        """The signature, a 1-D float array, of a gray or sRGB image.
+        """The signature of an image.
 
-        Integers span their type's range and floats 0 to 1. Pixels that are NaN, masked, or zero
-        in `mask` have no effect.
+        Returns
+        -------
+        numpy.ndarray
+            A row of floats, as many for every image.
+
+        Raises
+        ------
+        ValueError
+            If the image is not gray or sRGB, or its region holds nothing to measure.
         """
         return self.signature(ColorImage(image, mask))
 

@@ -259,15 +259,19 @@ class Measure(ABC):
         status = "ok" if tally.error is None else "estimated"
         return Result(value, status, tally.error or 0.0, windows, used, remark, details)
 
-    def value(
-        self,
+    @classmethod
+    def value_of(
+        cls,
         image: ArrayLike,
         mask: ArrayLike | None,
+        channel_axis: int | None,
         threads: int | None,
-        channel_axis: int | None = None,
+        **options: Any,
     ) -> float:
-        """The value alone, with a warning where there is none."""
-        result = self.of_image(image, mask, threads, channel_axis=channel_axis, complete=False)
+        """For the arguments of a measure's own function: the value, or NaN with a warning."""
+        result = cls.with_options(**options).of_image(
+            image, mask, threads, channel_axis=channel_axis, complete=False
+        )
         if math.isnan(result.value):
             warnings.warn(
                 f"{result.status}: {result.message}", UndefinedEntropyWarning, stacklevel=3

@@ -1,5 +1,7 @@
 """Entropy of coarser and coarser versions of an image."""
 
+from __future__ import annotations
+
 import math
 import warnings
 from collections.abc import Sequence
@@ -11,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core import progress
 from texgauge.core.checks import as_flag, as_int
 from texgauge.core.limits import MAX_SCALES
@@ -23,6 +26,7 @@ from texgauge.entropy.registry import configured
 from texgauge.entropy.result import Result, UndefinedEntropyWarning
 
 
+@glossary.documented(glossary.MEASURING)
 def multiscale_entropy(
     image: ArrayLike,
     measure: str = "distribution",
@@ -34,16 +38,36 @@ def multiscale_entropy(
     threads: int | None = None,
     **options: Any,
 ) -> Array:
-    """One value for each scale from 1 to `scales`; scale 1 is the plain measure.
+    """An entropy of coarser and coarser versions of an image.
 
-    Scale s measures the means of the s × s blocks of the gray `image`, keeping the range, mean and
-    deviation (so the tolerance) of scale 1. `refined` pools the counts over all s² placements of
-    the blocks, which is steadier and less often undefined. Block means have finer levels than
-    pixels, which raises distribution entropy unless it is dequantized or ``levels`` is set. In a
-    volume, the blocks are cubes if the templates span several slices.
+    Scale s measures the means of s × s blocks, keeping the range, mean and deviation, and so the
+    tolerance, of scale 1. The blocks are cubes if the templates span slices. Block means have finer
+    levels than pixels, which raises distribution entropy unless it is dequantized or ``levels`` is
+    set.
 
+    Returns
+    -------
+    numpy.ndarray
+        A value or NaN for each scale. The first is the plain measure.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, the shapes of image, mask and `m` do not agree, or the region
+        holds infinity.
+    TypeError
+        If the image is not real numbers, or a setting has the wrong type.
+
+    Warns
+    -----
+    UndefinedEntropyWarning
+        For each scale that has no value.
+
+    Examples
+    --------
+    >>> import texgauge as tg
     >>> from skimage.data import grass
-    >>> multiscale_entropy(grass()[:100, :100], "sample", scales=2).round(3).tolist()
+    >>> tg.multiscale_entropy(grass()[:100, :100], "sample", scales=2).round(3).tolist()
     [4.423, 5.587]
     """
     chosen, pixels, inside = configured(measure, **options).read(image, mask, channel_axis)

@@ -1,11 +1,14 @@
 """The measures by name. The library, the command line and the table's columns all follow this."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from dataclasses import Field, fields
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core.checks import as_flag, one_of
 from texgauge.entropy.base import Measure
 from texgauge.entropy.measures.dispersion import Dispersion
@@ -31,6 +34,7 @@ def configured(name: str, **options: Any) -> Measure:
     return MEASURES[one_of(name, "measure", MEASURES)].with_options(**options)
 
 
+@glossary.documented(glossary.MEASURING)
 def measure(
     image: ArrayLike,
     measure: str = "distribution",
@@ -42,17 +46,35 @@ def measure(
     executor: Any = None,
     **options: Any,
 ) -> Result:
-    """An entropy of a gray image, with its status, error bound and counts. It never warns.
+    """An entropy by name, with its status, error bound and counts. It never warns.
 
-    `options` are those of the measure's own function, such as `distribution_entropy`. `executor`,
-    a `concurrent.futures.Executor` or a Dask client, splits the pairs of this one image across its
-    workers; the result is the same. `shuffled` adds the same measure of the region's values in a
-    random order, as ``shuffled`` and ``shuffled_dequantized``.
+    Parameters
+    ----------
+    executor : concurrent.futures.Executor or distributed.Client
+        Splits the pairs of this one image among its workers. It never changes the result.
 
+    Returns
+    -------
+    Result
+        Its ``value`` is NaN unless the ``status`` is ``"ok"`` or ``"estimated"``.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, the shapes of image, mask and `m` do not agree, or the region
+        holds infinity.
+    TypeError
+        If the image is not real numbers, or a setting has the wrong type.
+
+    Examples
+    --------
+    >>> import texgauge as tg
     >>> from skimage.data import grass
-    >>> result = measure(grass()[:100, :100])
+    >>> result = tg.measure(grass()[:100, :100])
     >>> result.status, result.windows, round(result.dequantized, 6)
     ('ok', 9801, 0.908863)
+    >>> tg.measure(grass()[:20, :20], "sample", r=0.01).status
+    'undefined'
     """
     return configured(measure, **options).of_image(
         image,

@@ -1,5 +1,7 @@
 """Compare the groups in an entropy table."""
 
+from __future__ import annotations
+
 import math
 import os
 from collections import defaultdict
@@ -62,17 +64,47 @@ class Outcome:
 
 @dataclass(frozen=True)
 class GroupComparison:
-    """`tests` has a row for each outcome and pair of groups, with its ``verdict``."""
+    """The result of `compare_groups`.
+
+    Attributes
+    ----------
+    tests : list of dict
+        A row for each outcome and pair of groups, as the command prints it: the ``difference``
+        (second less first), the ``effect`` (Hedges' g) with its interval, ``p_corrected``, the
+        ``verdict``, and for a confounded one its ``cause`` and ``remedy``.
+    notes : list of str
+        What was assumed or left out.
+    level : float
+        As given.
+    paired : bool
+        As given.
+    checked : list of str
+        The confounds that the groups were checked for.
+    unchecked : list of str
+        Those that the table does not tell for every subject.
+    command : str or None
+        The command line that measures again with the remedy.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> rows = [
+    ...     {"file": f"{group}/{n}.png", "measure": "sample", "value": mean + n / 100}
+    ...     for group, mean in {"control": 1.0, "treated": 1.5}.items()
+    ...     for n in range(6)
+    ... ]
+    >>> found = tg.compare_groups(rows)
+    >>> round(found.tests[0]["difference"], 2), "pixel spacing" in found.unchecked
+    (0.5, True)
+    """
 
     tests: list[Row]
     outcomes: list[Outcome]
     notes: list[str]
     level: float
     paired: bool
-    #: What the groups were checked for, and what the table does not tell of every subject.
     checked: list[str]
     unchecked: list[str]
-    #: The command line that measures again with the remedy, if there is one.
     command: str | None
 
 

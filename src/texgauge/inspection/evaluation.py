@@ -1,5 +1,7 @@
 """How well scores tell known defective samples from good ones."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import betaincinv
 
+from texgauge import glossary
 from texgauge.core.types import Row
 from texgauge.io.finding import find_images
 from texgauge.io.source import Paths
@@ -48,11 +51,47 @@ def evaluate(
     return rows
 
 
+@glossary.documented()
 def detection_rates(rows: Sequence[Row], defective: Paths) -> list[Row]:
-    """How the rows of `check_files` fare on known defects: a row for good, and one for each kind.
+    """How verdicts fare on known defects.
 
-    `defective` are files, folders or globs; each folder is a kind of defect, and all other files
-    count as good. The columns are the share that failed, its 90 % interval, and the AUROC.
+    Parameters
+    ----------
+    rows : list of dict
+        From `check_files`.
+    defective : path or list of paths
+        The files, folders or globs among them that are defective. Each folder is a kind of defect,
+        and all other files count as good.
+
+    Returns
+    -------
+    list of dict
+        A row for the good ``samples``, one for all defective ones, and one for each kind if there
+        are several: the ``rate`` that failed, its 90 % interval from ``low`` to ``high`` [1]_, and
+        the ``auroc``.
+
+    Raises
+    ------
+    ValueError
+        If `defective` holds no image.
+
+    References
+    ----------
+    .. [1] C. J. Clopper and E. S. Pearson, 1934.
+
+    Examples
+    --------
+    >>> import os
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> good = [0.5 + tg.fbm(48, 0.5, rng=seed) / 100 for seed in range(19)]
+    >>> reference = tg.learn(good)
+    >>> for folder, image in {"today": good[0], "rejects": good[1] + 0.05}.items():
+    ...     os.mkdir(folder)
+    ...     np.save(f"{folder}/a.npy", image)
+    >>> rows = tg.check_files(reference, "today", defective="rejects")
+    >>> [(row["samples"], row["rate"]) for row in tg.detection_rates(rows, "rejects")]
+    [('good', 0.0), ('defective', 1.0)]
     """
     folders = {
         entry.shown: Path(entry.path).parent.name for entry in find_images(defective).entries

@@ -1,5 +1,7 @@
 """What a reference promises to catch."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 #: A fault counts as caught when this share of good parts fail with it.
@@ -10,13 +12,29 @@ LARGEST = {"color": 50.0, "contrast": 9.0, "roughness": 1.0}
 
 
 class Fault(NamedTuple):
-    """A kind of fault, and the least amount of it that is caught; None if none tried is."""
+    """A kind of fault, and the least amount of it that a `Reference` catches on 90 % of good parts.
 
-    #: ``color``, ``contrast``, ``roughness``, ``spot`` or ``scratch``.
+    Attributes
+    ----------
+    kind : str
+        ``"color"``, ``"contrast"``, ``"roughness"``, ``"spot"`` or ``"scratch"``.
+    amount : float or None
+        A ΔE; for contrast a factor, and for roughness a change of H. `None` if none that was tried
+        is caught.
+    size : int or None
+        The diameter of a spot or the length of a scratch, in pixels.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> good = [0.5 + tg.fbm(48, 0.5, rng=seed) / 100 for seed in range(19)]
+    >>> reference = tg.learn(good)
+    >>> [fault.kind for fault in reference.sensitivity]
+    ['color', 'contrast', 'roughness', 'spot', 'spot', 'scratch']
+    """
+
     kind: str
-    #: A ΔE; for contrast a factor, and for roughness a change of H.
     amount: float | None
-    #: The diameter of a spot or the length of a scratch, in pixels.
     size: int | None = None
 
     @property

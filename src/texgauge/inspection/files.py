@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 from texgauge.batch.study import Job
 from texgauge.core.types import PathName, Row
@@ -22,7 +22,7 @@ from texgauge.io.tables.rows import Columns
 
 _CHANGE = ("delta_e", "delta_e00", "detail_ratio", "delta_h")
 _LAB = ("delta_l", "delta_a", "delta_b")
-_SPOT = {f"spot_{name}": kind for name, kind in Spot.__annotations__.items()}
+_SPOT = {f"spot_{name}": kind for name, kind in get_type_hints(Spot).items()}
 
 
 FINDINGS = "findings"

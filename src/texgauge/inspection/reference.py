@@ -1,11 +1,14 @@
 """A reference: what was learned from good samples, and the check against it."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from texgauge import glossary
 from texgauge.core.checks import as_real
 from texgauge.core.errors import UnreadableError
 from texgauge.core.text import printable
@@ -27,7 +30,22 @@ _LISTED = 10
 
 
 class Remark(NamedTuple):
-    """A sample, by its file name or its index, and what is the matter with it."""
+    """A sample of a `Reference`, and what is the matter with it.
+
+    Attributes
+    ----------
+    name : str
+        Its file name, or its place in the list.
+    message : str
+        In words.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> name, message = tg.Remark("17.png", "it is blank")
+    >>> message
+    'it is blank'
+    """
 
     name: str
     message: str
@@ -35,24 +53,62 @@ class Remark(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Reference:
-    """Made by `learn` or `load_reference`. Printing it gives a summary."""
+    """What good surfaces look like, from `learn` or `load_reference`. Printing it gives a summary.
 
-    #: The rate that was asked for, the rate to expect, and a 90 % interval for the true one.
+    Attributes
+    ----------
+    false_reject : float
+        The rate that was asked for.
+    expected_rate : float
+        The rate to expect.
+    interval : tuple of float
+        It holds this reference's true rate, at 90 %.
+    threshold : float
+        A surface fails if its score is higher.
+    images : int
+        How many were learned from.
+    parts : int
+        Of how many different parts.
+    inspected : float or None
+        The share of the frame that is inspected, on the samples. A file of 0.1.0 does not tell.
+    pixel_size : float or None
+        In millimeters; the geometric mean, if pixels are not square.
+    unit : str
+        That of ``max_size``: ``"mm"`` or ``"pixels"``.
+    sensitivity : tuple of Fault
+        The smallest faults that are caught.
+    odd : tuple of Remark
+        The samples that look unlike the rest, worst first.
+    left_out : tuple of Remark
+        Those that could not be used.
+
+    Methods
+    -------
+    check(image, mask=None, ...)
+        Pass or fail one image.
+    save(path, *, overwrite=False)
+        Write it to a file.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> good = [0.5 + tg.fbm(48, 0.5, rng=seed) / 100 for seed in range(19)]
+    >>> reference = tg.learn(good)
+    >>> reference.images, reference.expected_rate
+    (19, 0.05)
+    """
+
     false_reject: float
     expected_rate: float
     interval: tuple[float, float]
     threshold: float
-    #: How many images were learned from, and of how many parts.
     images: int
     parts: int
     framing: Framing = field(repr=False)
-    #: The share of the frame that is inspected, on the samples; format 1 does not tell.
     inspected: float | None = field(repr=False)
     #: The size of a pixel, if it was given or the samples' files agree on it.
     spacing: Spacing | None = field(repr=False)
-    #: The smallest faults that are caught.
     sensitivity: tuple[Fault, ...] = field(repr=False)
-    #: The samples that look unlike the rest, worst first, and those that could not be used.
     odd: tuple[Remark, ...] = field(repr=False)
     left_out: tuple[Remark, ...] = field(repr=False)
     model: Model = field(repr=False)
@@ -83,6 +139,7 @@ class Reference:
             f"({conformal.CONFIDENCE:.0%} interval)."
         )
 
+    @glossary.documented(glossary.CHECKING)
     def check(
         self,
         image: Source,
@@ -91,27 +148,40 @@ class Reference:
         page: int | None = None,
         threads: int | None = None,
         false_reject: float | None = None,
-        **tolerances: Any,
+        max_delta_e: float | None = None,
+        max_contrast: float | None = None,
+        max_delta_h: float | None = None,
+        max_defects: int | None = None,
+        max_size: float | None = None,
     ) -> Verdict:
-        """Pass or fail a gray or sRGB array, or a file; a stack needs `page`.
+        """Pass or fail one image.
 
-        `mask`, an array or a file, takes the place of the reference's mask or of its search for
-        the part. `tolerances` are ``max_delta_e``, ``max_contrast`` (a factor) and
-        ``max_delta_h``; each replaces the learned limit of its test. ``max_defects`` and
-        ``max_size`` let that many local defects pass, of that length in the reference's `unit`.
-        `false_reject` moves the threshold. An image that is blank, saturated or unreadable fails
-        with the reason ``unusable``.
+        Parameters
+        ----------
+        image : path or array_like
+            A file, or a gray or sRGB array.
+        mask : path or array_like
+            In place of the reference's mask, or of its search for the part.
+
+        Returns
+        -------
+        Verdict
+            An image that is blank, saturated or unreadable fails as ``"unusable"``.
+
+        Raises
+        ------
+        ValueError
+            If an array is no image, the mask does not fit, or a setting is out of range.
         """
-        if (moved := self.at_rate(false_reject)) is not self:
-            return moved.check(image, mask, page=page, threads=threads, **tolerances)
-        limits = Tolerances(**tolerances)
+        moved = self.at_rate(false_reject)
+        limits = Tolerances(max_delta_e, max_contrast, max_delta_h, max_defects, max_size)
         self.require_mask(mask is not None)
         with limited(threads):
             try:
                 photo = Photo.of_page(Page.of(image, page, as_shown=self.as_shown), mask)
             except (OSError, UnreadableError) as error:
-                return unjudged(self.threshold, "unusable", str(error), (0, 0))
-            return self.check_photo(photo, limits)
+                return unjudged(moved.threshold, "unusable", str(error), (0, 0))
+            return moved.check_photo(photo, limits)
 
     def check_photo(self, photo: Photo, tolerances: Tolerances) -> Verdict:
         """`check`, for an image that is already read."""
@@ -192,8 +262,20 @@ class Reference:
         changes = map(self.model.overall.change, self.features)
         return sum(max(tolerances.shares(change).values(), default=0) > 1 for change in changes)
 
+    @glossary.documented()
     def save(self, path: PathName, *, overwrite: bool = False) -> None:
-        """Write one file, whole or not at all, that `load_reference` reads."""
+        """Write it to one file, whole or not at all, for `load_reference`.
+
+        Parameters
+        ----------
+        path : path
+            Of the file.
+
+        Raises
+        ------
+        FileExistsError
+            If it exists, and `overwrite` is not set.
+        """
         from texgauge.inspection.storage import save_reference
 
         save_reference(self, path, overwrite=overwrite)

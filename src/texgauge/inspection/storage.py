@@ -3,6 +3,8 @@
 Format 1 has only the filters and one color, and reads images otherwise: see `Reference.as_shown`.
 """
 
+from __future__ import annotations
+
 import hashlib
 import io
 import json
@@ -16,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from texgauge import __version__
+from texgauge import __version__, glossary
 from texgauge.core.checks import as_int, as_real, one_of
 from texgauge.core.limits import check_pixels
 from texgauge.core.types import Array, PathName
@@ -67,11 +69,35 @@ def digest(reference: Reference) -> str:
     return hashlib.sha256(b"".join(_members(reference).values())).hexdigest()
 
 
+@glossary.documented(glossary.CHECKING)
 def load_reference(path: PathName, *, weights: PathName | None = None) -> Reference:
-    """Read a file that `Reference.save` or ``texgauge learn`` wrote.
+    """Read a reference file, of this version or any earlier one.
 
-    A file that is damaged, from a newer version, or that would not give the scores it gave when it
-    was saved, raises `ValueError`. `weights` says where the network's are, if they have moved.
+    Parameters
+    ----------
+    path : path
+        A file that `learn`, `Reference.save` or ``texgauge learn`` wrote.
+
+    Returns
+    -------
+    Reference
+        It gives the scores that it gave when it was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, from a newer version, or would now give other scores.
+    OSError
+        If it cannot be opened.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> good = [0.5 + tg.fbm(48, 0.5, rng=seed) / 100 for seed in range(19)]
+    >>> reference = tg.learn(good)
+    >>> reference.save("product.ref")
+    >>> tg.load_reference("product.ref").threshold == reference.threshold
+    True
     """
     with open(path, "rb") as file:
         try:

@@ -9,18 +9,13 @@ from texgauge.core.checks import as_int, as_real
 from texgauge.inspection.detectors.overall import Change
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Tolerances:
-    """The user's own limits. Each takes the place of the learned one, whether tighter or looser."""
+    """As `Reference.check` takes them. Each replaces the learned limit, tighter or looser."""
 
-    #: The largest ΔE of the mean color.
     max_delta_e: float | None = None
-    #: The largest factor on the contrast, up or down: 1.2 allows 1/1.2 to 1.2.
     max_contrast: float | None = None
-    #: The largest change of the Hurst value.
     max_delta_h: float | None = None
-    #: Local defects pass if there are at most so many, and none is longer than `max_size`: in
-    #: millimeters if the reference has a pixel size, else in pixels.
     max_defects: int | None = None
     max_size: float | None = None
 

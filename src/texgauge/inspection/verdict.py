@@ -1,5 +1,7 @@
 """The result of a check."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -17,35 +19,85 @@ UNUSABLE = 1e6
 
 
 class Spot(NamedTuple):
-    """The most unusual place of a defect."""
+    """The most unusual place of a `Defect`.
+
+    Attributes
+    ----------
+    kind : str
+        That of the defect.
+    x : int
+        Of the heat map's peak, in pixels from the left.
+    y : int
+        The same from the top.
+    size : int
+        The longer side of the defect's box, in pixels.
+    delta_e : float
+        The largest ΔE of its pixels from the color around it.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> good = [0.5 + tg.fbm(48, 0.5, rng=seed) / 100 for seed in range(19)]
+    >>> reference = tg.learn(good)
+    >>> part = good[0].copy()
+    >>> part[20:24, 10:16] = 0.2
+    >>> reference.check(part).spot.size
+    6
+    """
 
     kind: str
-    #: The heat map's peak, in pixels from the top left.
     x: int
     y: int
-    #: The longer side of the defect's box, in pixels.
     size: int
-    #: The largest ΔE of its pixels from the color around it.
     delta_e: float
 
 
 class Defect(NamedTuple):
-    """One local fault."""
+    """One local fault, in a `Verdict`. Printing it gives a sentence.
 
-    #: Such as ``dark spot``, ``colored line``, ``edge`` or ``rough patch``.
+    Attributes
+    ----------
+    kind : str
+        Such as ``"dark spot"``, ``"colored line"``, ``"edge"`` or ``"rough patch"``.
+    box : Rectangle
+        Around its pixels.
+    area : int
+        In pixels.
+    length : float
+        Its longest extent in any direction, in pixels.
+    area_mm2 : float or None
+        The area in mm², if the size of a pixel is known.
+    length_mm : float or None
+        Likewise the length in mm.
+    delta_e : float
+        Between its color and that around it, by CIE 1976.
+    delta_e00 : float
+        The same by CIEDE2000.
+    score : float
+        The local score that it would give alone, but at most that of a worse defect.
+    spot : Spot
+        Its most unusual place.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> good = [0.5 + tg.fbm(48, 0.5, rng=seed) / 100 for seed in range(19)]
+    >>> reference = tg.learn(good)
+    >>> part = good[0].copy()
+    >>> part[20:24, 10:16] = 0.2
+    >>> (defect,) = reference.check(part).defects
+    >>> defect.kind, tuple(defect.box), defect.area
+    ('dark spot', (10, 20, 6, 4), 24)
+    """
+
     kind: str
-    #: ``(x, y, width, height)`` in pixels, from the top left of the image.
     box: Rectangle
-    #: In pixels. The length is the longest extent, in any direction.
     area: int
     length: float
-    #: The same in mm² and mm, if the size of a pixel is known.
     area_mm2: float | None
     length_mm: float | None
-    #: Between its color and that around it, by CIE 1976 and by CIEDE2000.
     delta_e: float
     delta_e00: float
-    #: The local score that it would give alone, but at most that of a worse defect.
     score: float
     spot: Spot
 
@@ -61,26 +113,59 @@ class Defect(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """Whether a surface passed, and if not, why."""
+    """Whether a surface passed, and if not, why; from `Reference.check`. It is true if it passed.
 
-    #: Finite; the surface fails if it is above the `threshold`.
+    Attributes
+    ----------
+    passed : bool
+        Whether it did.
+    reason : str or None
+        If not: ``"color"``, ``"contrast"``, ``"roughness"``, ``"local"``, ``"capture"`` or
+        ``"unusable"``.
+    message : str
+        The reason with its size, as a sentence.
+    score : float
+        Finite; the surface fails if it is above the `threshold`.
+    threshold : float
+        That of the reference.
+    scores : mapping
+        Those of ``color``, ``contrast``, ``roughness`` and ``local``.
+    defects : tuple of Defect
+        Worst first. A surface may pass with some, under ``max_defects`` or ``max_size``.
+    spot : Spot or None
+        That of the worst defect.
+    mask : numpy.ndarray
+        Booleans of the image's rows and columns: the pixels of all defects.
+    region : numpy.ndarray
+        Likewise the pixels that were inspected.
+    heatmap : numpy.ndarray
+        Floats of the same shape, 0 outside the region. Its peak is the local score.
+    change : Change or None
+        How the whole surface differs from the samples, if it could be measured.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> good = [0.5 + tg.fbm(48, 0.5, rng=seed) / 100 for seed in range(19)]
+    >>> reference = tg.learn(good)
+    >>> part = good[0].copy()
+    >>> part[20:24, 10:16] = 0.2
+    >>> verdict = reference.check(part)
+    >>> verdict.passed, verdict.reason, int(verdict.mask.sum())
+    (False, 'local', 24)
+    >>> reference.check(part, max_size=10).passed
+    True
+    """
+
     score: float
     threshold: float
-    #: None if it passed, or one of `REASONS`.
     reason: str | None
-    #: The reason with its size, as a sentence; empty if it passed.
     message: str
-    #: Float32, of the image's rows and columns, and 0 outside the region. It is on the scale of the
-    #: score: its peak is the local test's.
     heatmap: Array = field(repr=False)
-    #: The pixels that were inspected.
     region: Array = field(repr=False)
-    #: The pixels of all `defects`.
     mask: Array = field(repr=False)
-    #: The scores of ``color``, ``contrast``, ``roughness`` and ``local``.
     scores: Mapping[str, float] = field(default_factory=dict, repr=False)
     change: Change | None = field(default=None, repr=False)
-    #: Worst first. A surface may pass with some, under ``max_defects`` or ``max_size``.
     defects: tuple[Defect, ...] = field(default=(), repr=False)
 
     @property

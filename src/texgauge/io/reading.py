@@ -1,7 +1,10 @@
 """Read one image or volume of a file, as a caller chooses it."""
 
+from __future__ import annotations
+
 import os
 
+from texgauge import glossary
 from texgauge.core.errors import SettingError, UnreadableError
 from texgauge.core.text import first_few
 from texgauge.core.types import Array, PathName
@@ -53,17 +56,46 @@ def _at_one_place(
     return [n for n in numbers if place(n) == place(page)] if channel == EACH else [page]
 
 
+@glossary.documented()
 def read_image(
     path: PathName, *, page: int | None = None, channel: str | int | None = None
 ) -> Array:
-    """Read a file as ``(rows, cols)`` gray or ``(rows, cols, 3)`` color, upright, at full depth.
+    """Read the stored values of an image file, upright and at full depth.
 
-    The file's first bytes choose the reader. Equal color channels give a gray image. What is
-    fully transparent, or declared as padding, no data or an information bar, is masked.
+    The file's first bytes choose the reader. What is fully transparent, or declared as padding, no
+    data or an information bar, is masked.
 
-    `page` counts all the file's planes from 0, and is needed if there are several to choose from.
-    `channel` is a name or a number, as for ``--channel``, and gives a gray image; ``"each"`` gives
-    ``(channels, rows, cols)``. An unreadable file raises `OSError` or `ValueError`.
+    Parameters
+    ----------
+    path : path
+        Of the file.
+
+    Returns
+    -------
+    numpy.ndarray
+        ``(rows, cols)`` gray, also for equal colors and for one `channel`; ``(rows, cols, 3)``
+        color; or ``(channels, rows, cols)`` for ``"each"``.
+
+    Raises
+    ------
+    OSError
+        If the file cannot be opened.
+    ValueError
+        If it is damaged or of an unknown format, or the choice among its planes is wrong or
+        missing.
+
+    See Also
+    --------
+    read_color : For color work.
+    read_volume : For all slices at once.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> from skimage import data, io
+    >>> io.imsave("cat.png", data.chelsea())
+    >>> tg.read_image("cat.png").shape, tg.read_image("cat.png", channel="red").shape
+    ((300, 451, 3), (300, 451))
     """
     if channel is None:
         try:
@@ -76,6 +108,7 @@ def read_image(
     return stacked(images)
 
 
+@glossary.documented()
 def read_volume(
     path: PathName,
     *,
@@ -83,11 +116,37 @@ def read_volume(
     series: str | int | None = None,
     time: int | None = None,
 ) -> Array:
-    """Read a file, or a folder of DICOM slices, as gray ``(slices, rows, cols)``, at full depth.
+    """Read the slices of a file, or a folder of DICOM slices, as one volume at full depth.
 
-    `channel` is as for `read_image`; ``"each"`` gives ``(channels, slices, rows, cols)``. `series`
-    and `time` choose among several, by the cells that an entropy table has for them. A volume that
-    lacks a slice, or that cannot be read, raises `OSError` or `ValueError`.
+    Parameters
+    ----------
+    path : path
+        Of the file or the folder.
+    series : str or int
+        Which of several series, by the cell that an entropy table has for it.
+    time : int
+        Which of several times, from 0.
+
+    Returns
+    -------
+    numpy.ndarray
+        Gray ``(slices, rows, cols)``, or ``(channels, slices, rows, cols)`` for ``"each"``.
+
+    Raises
+    ------
+    OSError
+        If the file cannot be opened.
+    ValueError
+        If it is damaged or of an unknown format, lacks a slice, or the choice among its planes is
+        wrong or missing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> np.save("stack.npy", np.zeros((5, 20, 30), np.uint16))
+    >>> tg.read_volume("stack.npy").shape
+    (5, 20, 30)
     """
     channel = as_channel(channel)
     with ImageFile(path) as file:
@@ -103,11 +162,37 @@ def read_volume(
     return stacked(images) if channel == EACH else images[0]
 
 
+@glossary.documented()
 def read_color(path: PathName, *, page: int | None = None) -> Array:
-    """Read a file as `read_image` does, and convert it to sRGB if it declares another space.
+    """Read a file as sRGB, from the color space that it declares.
 
-    A converted image is floats, which leave 0..1 for colors outside the sRGB gamut. A file
-    that declares none is taken to be sRGB.
+    The conversion is relative colorimetric. A file that declares no space is taken to be sRGB.
+
+    Parameters
+    ----------
+    path : path
+        Of the file.
+
+    Returns
+    -------
+    numpy.ndarray
+        As from `read_image`. A converted image is floats, which leave 0..1 outside the sRGB gamut.
+
+    Raises
+    ------
+    OSError
+        If the file cannot be opened.
+    ValueError
+        If it is damaged or of an unknown format, or the choice among its planes is wrong or
+        missing.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> from skimage import data, io
+    >>> io.imsave("cat.png", data.chelsea())
+    >>> tg.to_lab(tg.read_color("cat.png")).shape
+    (300, 451, 3)
     """
     picture = Page.of(os.fspath(path), page).picture
     try:

@@ -1,5 +1,7 @@
 """``texgauge calibrate``."""
 
+from __future__ import annotations
+
 import hashlib
 import inspect
 import itertools
@@ -9,10 +11,12 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
+from texgauge import glossary
 from texgauge.batch.checkpoint import Checkpoint
 from texgauge.batch.resuming import check_one_policy
 from texgauge.calibration import resolution as resolving
-from texgauge.calibration.protocol import calibrate_all
+from texgauge.calibration.describing import Describer
+from texgauge.calibration.protocol import calibrations
 from texgauge.calibration.scales import SCALES, Scale, as_scale
 from texgauge.calibration.survey import TABLES, Survey
 from texgauge.core.types import PathName
@@ -26,6 +30,7 @@ from texgauge.report import calibration as report
 PAGE, _WORK = "report.html", "unfinished"
 
 
+@glossary.documented(glossary.CALIBRATING)
 def calibration_report(
     descriptors: Iterable[Any] | None,
     output: PathName,
@@ -46,11 +51,42 @@ def calibration_report(
     executor: Any = None,
     stage: Callable[[str], AbstractContextManager[object]] = nullcontext,
 ) -> Survey:
-    """What ``texgauge calibrate`` does: a page and its tables in the folder `output`.
+    """Calibrate, and write a page with its tables: what ``texgauge calibrate`` does.
 
-    `descriptors` and `scale` are lists of what `calibrate` takes; by default one descriptor of
-    each kind, and the built-in scales unless there is a `folder`. The other options are the
-    command's flags. Each part of the work runs inside ``stage(its name)``.
+    Parameters
+    ----------
+    descriptors : list or None
+        Each as for `calibrate`; `None` for one of each built-in kind. The baseline is added.
+    output : path
+        The folder to write into.
+    scale : list
+        Each as for `calibrate`. By default the three built-in ones, unless there is a `folder`.
+    resolution : bool
+        Also find the smallest changes detected; by default, if a scale is built in.
+    stage : callable
+        Each part of the work runs inside the context ``stage(its name)``.
+
+    Returns
+    -------
+    Survey
+        All that the page shows.
+
+    Raises
+    ------
+    ValueError
+        If a setting is wrong, or a descriptor raises or returns what cannot be ranked; it names the
+        image.
+    OSError
+        If a photograph in `folder` cannot be read, or an output exists.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> scale = tg.Scale([(50, 5, 10), (55, 5, 10)], [np.diag([16, 4, 4])], [0.3, 0.7], size=32)
+    >>> survey = tg.calibration_report(["c2o"], "results", scale=scale, robustness=False)
+    >>> list(survey.runs[0])
+    ['C2O lab', 'Six numbers']
     """
     check_one_policy(resume, overwrite)
     output = Path(output)
@@ -61,18 +97,14 @@ def calibration_report(
     if resolution is None:
         resolution = any(each in SCALES.values() for each in scales)
     named = _named([descriptors] if isinstance(descriptors, str) else list(descriptors or USUAL))
-    options: dict[str, Any] = {
-        "rng": rng,
-        "input": input,
-        "metric": metric,
-        "standardize": standardize,
-    }
+    options: dict[str, Any] = {"input": input, "metric": metric, "standardize": standardize}
     settings = {
         "descriptors": [[name, _code_digest(each)] for name, each in named.items()],
         "scales": scales,
         "folder": folder and str(Path(folder).resolve()),
         "parts": [resolution, robustness, by_offset],
         "repeats": repeats,
+        "rng": rng,
         **options,
     }
     images = list(find_images(folder).files()) if folder and Path(folder).is_dir() else []
@@ -89,14 +121,14 @@ def calibration_report(
         for each in scales
     ]
     with checkpoint:
-        running = {**options, "executor": executor, "checkpoint": checkpoint}
+        describer = Describer(named, **options, executor=executor, checkpoint=checkpoint)
         runs, resolutions = [], []
         for source in sources:
             with stage(source["scale"].name if "scale" in source else str(folder)):
-                runs.append(calibrate_all(named, **source, by_offset=by_offset, **running))
+                runs.append(calibrations(describer, **source, rng=rng, by_offset=by_offset))
         if resolution:
             with stage("resolution"):
-                resolutions = resolving.resolution_all(named, **running)
+                resolutions = resolving.resolution_all(describer, rng=rng)
         used = {key: value for key, value in options.items() if value not in (None, False)}
         survey = Survey(runs, resolutions)
         _write(survey, output, {"rng": rng, **used}, overwrite)

@@ -1,9 +1,12 @@
 """``texgauge check``."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from texgauge import glossary
 from texgauge.batch.engine import OnProgress
 from texgauge.batch.study import Study
 from texgauge.core.types import PathName, Row
@@ -18,27 +21,70 @@ from texgauge.io.inputs import find_inputs
 from texgauge.io.output import check_apart
 from texgauge.io.source import Paths
 from texgauge.runs.outputs import listed
-from texgauge.runs.tables import TableRun
+from texgauge.runs.tables import RUNNING, TableRun, but
 
 
+@glossary.documented(glossary.CHECKING)
 def check_files(
     reference: Reference | PathName,
     paths: Paths,
     *,
+    output: PathName | None = None,
+    report: PathName | None = None,
+    defective: Paths | None = None,
+    defects: PathName | None = None,
+    save_masks: PathName | None = None,
+    mask: PathName | None = None,
+    masks: PathName | None = None,
+    false_reject: float | None = None,
+    weights: PathName | None = None,
+    max_delta_e: float | None = None,
+    max_contrast: float | None = None,
+    max_delta_h: float | None = None,
+    max_defects: int | None = None,
+    max_size: float | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    drop_missing: bool = False,
     executor: Any = None,
     threads: int | None = None,
     on_progress: OnProgress | None = None,
-    **options: Any,
 ) -> list[Row]:
-    """What ``texgauge check`` does: a row for each page of these files, folders or globs.
+    """Pass or fail files: what ``texgauge check`` does.
 
-    `options` are those of `Reference.check` and the command's flags. ``mask`` is one file for all
-    images, and ``masks`` a folder of masks named as the images. ``defects`` names a table with a
-    row for each defect, and ``save_masks`` a folder for their masks. ``defective`` adds known
-    defective samples, for the page and `detection_rates`. The others are as for `measure_files`.
-    For ``--watch``, see `watch`.
+    Parameters
+    ----------
+    defective : path or list of paths
+        Known defective samples, which are checked too; the page then gives `detection_rates`.
+
+    Returns
+    -------
+    list of dict
+        A row for each page, in the order of the files, with ``passed``, ``reason``, ``score`` and
+        ``message``. A file that cannot be read fails as ``unusable``.
+
+    Raises
+    ------
+    ValueError
+        If a setting is wrong, the reference is damaged, no image is found, or a run cannot be
+        resumed.
+    FileExistsError
+        If an output exists, and neither `overwrite` nor `resume` is set.
+
+    Examples
+    --------
+    >>> import os
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> good = [0.5 + tg.fbm(48, 0.5, rng=seed) / 100 for seed in range(19)]
+    >>> reference = tg.learn(good)
+    >>> for folder, image in {"today": good[0], "rejects": good[1] + 0.05}.items():
+    ...     os.mkdir(folder)
+    ...     np.save(f"{folder}/a.npy", image)
+    >>> [row["reason"] for row in tg.check_files(reference, ["today", "rejects"])]
+    [None, 'color']
     """
-    run = check_run(reference, paths, **options)
+    run = check_run(**but(locals(), *RUNNING))
     return run.collect(executor, threads=threads, on_progress=on_progress)
 
 

@@ -1,5 +1,8 @@
 """``texgauge compare``."""
 
+from __future__ import annotations
+
+from texgauge import glossary
 from texgauge.descriptors.multiscale import Multiscale
 from texgauge.io.source import Paths, Source, is_path
 from texgauge.runs import outputs
@@ -7,6 +10,7 @@ from texgauge.search.comparison import Comparison
 from texgauge.search.textures import load
 
 
+@glossary.documented(glossary.IN_COLOR)
 def compare(
     a: Source,
     b: Source,
@@ -19,16 +23,40 @@ def compare(
     output: Paths | None = None,
     overwrite: bool = False,
 ) -> Comparison:
-    """Compare two images, each a file or a gray or sRGB array, by `Multiscale`.
+    """How two textures differ, by `Multiscale`: what ``texgauge compare`` does.
 
-    They may differ in size, but should show their surfaces at the same magnification. A mask is a
-    file or an array, and a stack needs its page, from 0. `output` names a page, a figure or a
-    table to write, or several.
+    They may differ in size, but should show their surfaces at the same magnification.
 
-    >>> from texgauge import color_fbm
-    >>> spread = [[36, 0, 0], [0, 9, 0], [0, 0, 9]]
-    >>> a, b = (color_fbm(64, 0.5, (L, 5, 10), spread, rng=0) for L in (50, 53))
-    >>> round(compare(a, b).delta_e, 6)
+    Parameters
+    ----------
+    a, b : path or array_like
+        A file, or a gray or sRGB array.
+    mask_a, mask_b : path or array_like
+        Use only what is inside.
+    page_a, page_b : int
+        Which plane of a file that has several, from 0.
+    output : path or list of paths
+        A page (``.html``), a figure (``.png``, ``.svg``, ``.pdf``) or a table (``.csv``,
+        ``.jsonl``) to write.
+
+    Returns
+    -------
+    Comparison
+        From `a` to `b`.
+
+    Raises
+    ------
+    ValueError
+        If an image cannot be read or is too small, or its mask does not fit.
+    OSError
+        If a file is missing, or an output exists.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> a, b = (tg.color_fbm(64, 0.5, (L, 5, 10), np.diag([36, 9, 9]), rng=0) for L in (50, 53))
+    >>> round(tg.compare(a, b).delta_e, 6)
     3.0
     """
     files = outputs.listed(output)

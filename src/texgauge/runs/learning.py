@@ -1,11 +1,14 @@
 """``texgauge learn``."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from texgauge import glossary
 from texgauge.batch import resuming
 from texgauge.batch.checkpoint import Checkpoint
 from texgauge.batch.engine import OnProgress
@@ -24,9 +27,18 @@ from texgauge.io.source import Source, is_path
 
 
 class LeftOutWarning(UserWarning):
-    """A file or sample was not used."""
+    """`learn` could not use a sample. `Reference.left_out` lists them.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import texgauge as tg
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", tg.LeftOutWarning)  # learn would now stop at one
+    """
 
 
+@glossary.documented(glossary.CHECKING)
 def learn(
     images: Source | Iterable[Source],
     *,
@@ -52,30 +64,71 @@ def learn(
     threads: int | None = None,
     on_progress: OnProgress | None = None,
 ) -> Reference:
-    """Learn what good surfaces look like, from gray or sRGB arrays, files, or folders.
+    """Learn what good surfaces look like: what ``texgauge learn`` does.
 
-    The reference rejects about the share `false_reject` of good parts, which takes at least
-    ``1 / false_reject − 1`` of them. `groups` has a label for each image; those with one label show
-    the same part. It may also name a table of file and group, and `by_folder` takes the folders.
+    No defective sample is needed. The threshold is set on samples that were left out of the fit
+    [1]_.
 
-    `mask` is one array or file for all images, which is stored, or a list with one for each;
-    `masks` is a folder of masks named as the images.
-    `crop` and `gray_card` are ``(x, y, width, height)`` in pixels. Without a mask, `part` is
-    ``"find"`` to look for the part on a plain background, ``"web"`` to leave out the backdrop and
-    selvage beside a web, ``"frame"`` to take every pixel, or ``"auto"`` to go by the samples.
-    A blank or saturated sample is left out with a
-    warning; an unreadable file raises `OSError` or `ValueError`, unless `strict` is false.
+    Parameters
+    ----------
+    images : path or list
+        Gray or sRGB arrays, files, folders or globs. At least ``1 / false_reject − 1`` parts, and
+        8.
+    false_reject : float
+        The share of good parts that may fail, between 0 and 1.
+    mask : path, array_like or list
+        One for all images, which is stored; or a list with one for each.
+    groups : list or path
+        A label for each image, or a table of ``file`` and ``group``. Images with one label show the
+        same part.
+    by_folder : bool
+        The images in a folder show the same part.
+    crop : sequence of int
+        Look only at ``(x, y, width, height)``, in pixels from the top left.
+    part : str
+        Without a mask: ``"find"`` looks for a part on a plain background, ``"web"`` leaves out the
+        backdrop and selvage beside a web, ``"frame"`` takes every pixel, and ``"auto"`` goes by the
+        samples.
+    gray_card : sequence of int
+        Correct the light by the card at ``(x, y, width, height)``.
+    pixel_size : float
+        In millimeters, above 0; by default the size that the files agree on.
+    network : bool
+        Add a detector on DINOv2-small [2]_, for structured parts. It needs the ``network`` extra.
+    strict : bool
+        Raise on an unreadable file, in place of leaving it out.
+    output : path
+        The reference file to write.
+    report : path
+        An HTML page to write, which shows what is inspected.
 
-    `pixel_size` is in millimeters; without it, the size that the files agree on is taken. `network`
-    adds a detector on DINOv2-small, whose `weights` may be a name at Hugging Face or a folder.
+    Returns
+    -------
+    Reference
+        Print it for its rates, and the smallest faults that it catches.
 
-    `report` names a page that shows what is inspected. With `output` the reference is saved,
-    and `resume` completes an interrupted run on files.
-    `executor` is as for `measure_files`.
+    Raises
+    ------
+    ValueError
+        If there are too few parts, a setting is wrong, or a file cannot be read.
+    OSError
+        If a file is missing, or an output exists.
 
-    >>> from texgauge import fbm
-    >>> good = [0.5 + fbm(64, 0.5, rng=seed) / 100 for seed in range(40)]
-    >>> reference = learn(good)
+    Warns
+    -----
+    LeftOutWarning
+        For each sample that is blank, saturated or shows no part.
+
+    References
+    ----------
+    .. [1] V. Vovk, A. Gammerman and G. Shafer, 2005, for conformal prediction.
+    .. [2] M. Oquab and others, 2023.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> good = [0.5 + tg.fbm(48, 0.5, rng=seed) / 100 for seed in range(19)]
+    >>> reference = tg.learn(good)
     >>> reference.check(good[0] + 0.02).reason
     'color'
     """

@@ -1,5 +1,7 @@
 """``texgauge map``."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from texgauge import glossary
 from texgauge.core import progress
 from texgauge.core.checks import as_flag
 from texgauge.core.errors import SettingError
@@ -30,6 +33,7 @@ from texgauge.runs.outputs import FIGURES, listed
 _ARRAYS, _SCANS = (".npy", ".tif", ".tiff"), (".nii", ".nii.gz")
 
 
+@glossary.documented(glossary.MEASURING)
 def map_file(
     image: PathName,
     measure: str = "distribution",
@@ -48,12 +52,43 @@ def map_file(
     overwrite: bool = False,
     **options: Any,
 ) -> Array:
-    """What ``texgauge map`` does: `entropy_map` of a page and channel of a file, or of a `volume`.
+    """Map a file: what ``texgauge map`` does.
 
-    `output` names files for the numbers (``.tif``, ``.npy``, or ``.nii.gz`` in register with the
-    scan) or a figure (``.png``, ``.svg``, ``.pdf``). With ``channel="each"`` the maps are stacked
-    along a first axis, and drawn one below another. Of several volumes, `page` chooses the one that
-    holds it.
+    Parameters
+    ----------
+    image : path
+        A file, or a folder of DICOM slices.
+    output : path or list of paths
+        For the numbers, ``.tif``, ``.npy``, or ``.nii.gz`` in register with the scan; for a figure,
+        ``.png``, ``.svg`` or ``.pdf``.
+    keep_range : bool
+        Every window uses the range, mean and deviation of the whole image.
+    page : int
+        Which of a file's planes, from 0; of several volumes, the one that holds it.
+    channel : str or int
+        As for `read_image`, or ``"joint"`` for all channels in each template.
+    mask : path or array_like
+        Only what is inside counts.
+
+    Returns
+    -------
+    numpy.ndarray
+        As from `entropy_map`. With ``channel="each"``, the maps are stacked along a first axis.
+
+    Raises
+    ------
+    ValueError
+        If a setting is wrong, the mask does not fit, or the file cannot be read.
+    OSError
+        If the file is missing, or an output exists.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> np.save("noise.npy", tg.mix2d(64, 0.5, rng=0))
+    >>> tg.map_file("noise.npy", "permutation", step=8, output="map.tif").shape
+    (5, 5)
     """
     (name, chosen), *others = configured_all(measure, options).items()
     if others:

@@ -1,9 +1,12 @@
 """``texgauge search``."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from texgauge import glossary
 from texgauge.batch import resuming
 from texgauge.batch.engine import OnProgress
 from texgauge.core.checks import as_int
@@ -20,25 +23,8 @@ from texgauge.search.store import discard
 from texgauge.search.textures import load
 
 
-def search_files(query: Source, paths: Paths, **options: Any) -> list[Row]:
-    """What ``texgauge search`` does: the images in `paths` that are nearest to `query`.
-
-    Their rows are followed by one for each page that could not be read, which has no rank.
-
-    `options` are the command's flags: ``top`` (10), ``index``, ``descriptor``,
-    ``rotation_invariant``, the query's ``page`` and ``mask``, ``output``, ``overwrite``, ``resume``
-    and ``drop_missing``; and ``executor``. For many queries, make one `TextureIndex`.
-    """
-    return search(query, paths, **options).rows
-
-
-class Searched(NamedTuple):
-    rows: list[Row]
-    inputs: Found
-    collection: TextureIndex
-
-
-def search(
+@glossary.documented(glossary.IN_COLOR)
+def search_files(
     query: Source,
     paths: Paths,
     *,
@@ -54,6 +40,73 @@ def search(
     drop_missing: bool = False,
     executor: Any = None,
     on_progress: OnProgress | None = None,
+) -> list[Row]:
+    """The images that are nearest to a query: what ``texgauge search`` does.
+
+    Parameters
+    ----------
+    page : int
+        Which plane of the query, from 0.
+    mask : path or array_like
+        Use only this part of the query.
+    output : path or list of paths
+        A contact sheet (``.html``, ``.png``, ``.svg``, ``.pdf``) or the table (``.csv``,
+        ``.jsonl``) to write.
+
+    Returns
+    -------
+    list of dict
+        The nearest first, with ``rank``, ``file``, ``page``, ``status``, ``message``, and the
+        numbers of a `Comparison` from the query to the result, of which other descriptors give only
+        the divergence. A row without a rank follows for each page that could not be read.
+
+    Raises
+    ------
+    ValueError
+        If the query cannot be described, no image is found, or the index is damaged or of another
+        descriptor.
+    OSError
+        If the query is missing, or an output exists.
+
+    See Also
+    --------
+    TextureIndex : For many queries.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> for hurst in (0.2, 0.5, 0.8):
+    ...     np.save(f"h{hurst}.npy", 0.5 + tg.fbm(64, hurst, rng=0) / 100)
+    >>> query = 0.5 + tg.fbm(64, 0.5, rng=1) / 100
+    >>> tg.search_files(query, "*.npy", top=1)[0]["file"]
+    'h0.5.npy'
+    """
+    return search(**locals()).rows
+
+
+class Searched(NamedTuple):
+    rows: list[Row]
+    inputs: Found
+    collection: TextureIndex
+
+
+def search(
+    query: Source,
+    paths: Paths,
+    *,
+    top: int,
+    index: PathName | None,
+    descriptor: Any,
+    rotation_invariant: bool,
+    page: int | None,
+    mask: Source | None,
+    output: Paths | None,
+    overwrite: bool,
+    resume: bool,
+    drop_missing: bool,
+    executor: Any,
+    on_progress: OnProgress | None,
 ) -> Searched:
     """`search_files`, with what it searched."""
     top, files = as_int(top, "top"), outputs.listed(output)
@@ -76,7 +129,7 @@ def search(
         if not resuming.keeps_earlier(unfinished, exists, resume=resume, overwrite=overwrite):
             discard(unfinished)
     collection = TextureIndex(
-        inputs,
+        cast(Paths, inputs),  # they are already listed
         index or unfinished,
         descriptor=descriptor,
         executor=executor,

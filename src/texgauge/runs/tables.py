@@ -1,7 +1,7 @@
 """A study with its page."""
 
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,9 @@ from texgauge.core.executors import as_executor, splitting
 from texgauge.core.types import PathName, Row
 from texgauge.io.finding import Entry
 from texgauge.io.output import check_page, write_text
+
+#: The options that say how work runs, and never change its result.
+RUNNING = ("executor", "threads", "on_progress")
 
 
 class Beside(Protocol):
@@ -91,3 +94,8 @@ class TableRun:
         if self.study.resume and self.report and os.path.isfile(self.report):
             return Path(self.report).read_bytes().endswith(self._mark().encode())
         return self.study.overwrite
+
+
+def but(arguments: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    """A public function's ``locals()`` without these, to hand them on without listing them."""
+    return {name: value for name, value in arguments.items() if name not in names}

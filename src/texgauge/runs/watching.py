@@ -1,5 +1,7 @@
 """``texgauge check --watch``."""
 
+from __future__ import annotations
+
 import os
 import warnings
 from collections.abc import Callable, Generator
@@ -10,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from texgauge import glossary
 from texgauge.batch.ledger import Key, Ledger
 from texgauge.batch.pages import each_page, stamps_of
 from texgauge.batch.study import Study, digest
@@ -27,32 +30,92 @@ from texgauge.io.output import check_apart
 from texgauge.io.source import Paths
 from texgauge.runs.checking import check_job
 from texgauge.runs.outputs import listed
+from texgauge.runs.tables import but
 
 
 class DriftWarning(UserWarning):
-    """Color or contrast has moved away from the samples', or has come back."""
+    """In `watch`, color or contrast has moved away from the samples', or has come back.
 
-
-def watch(
-    reference: Reference | PathName,
-    folders: Paths,
-    *,
-    threads: int | None = None,
-    until: Callable[[], bool] = lambda: False,
-    **options: Any,
-) -> Generator[Row, None, None]:
-    """What ``texgauge check --watch`` does: yield a row for each image that arrives in `folders`.
-
-    Files that are already there come first. Each is checked once, when it is completely written.
-    The table ``output`` is continued if it exists, unless ``overwrite``. The other `options` are
-    those of `check_files`, without ``report`` and ``defective``. A drift gives a `DriftWarning`.
-    It runs until the loop is left or ``until()``, which is asked several times a second, is true.
+    Examples
+    --------
+    >>> import warnings
+    >>> import texgauge as tg
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", tg.DriftWarning)  # watch would now stop at one
     """
 
-    def warn(message: str) -> None:
-        warnings.warn(message, DriftWarning, stacklevel=2)
 
-    return WatchRun(reference, folders, **options).rows(warn, threads, until)
+@glossary.documented(glossary.CHECKING)
+def watch(
+    reference: Reference | PathName,
+    paths: Paths,
+    *,
+    output: PathName | None = None,
+    defects: PathName | None = None,
+    save_masks: PathName | None = None,
+    mask: PathName | None = None,
+    masks: PathName | None = None,
+    false_reject: float | None = None,
+    weights: PathName | None = None,
+    max_delta_e: float | None = None,
+    max_contrast: float | None = None,
+    max_delta_h: float | None = None,
+    max_defects: int | None = None,
+    max_size: float | None = None,
+    overwrite: bool = False,
+    threads: int | None = None,
+    until: Callable[[], bool] = lambda: False,
+) -> Generator[Row, None, None]:
+    """Check each image that arrives: what ``texgauge check --watch`` does.
+
+    Files that are already there come first. Each is checked once, when it is completely written.
+
+    Parameters
+    ----------
+    paths : path or list of paths
+        The folders that images arrive in.
+    output : path
+        A ``.csv`` or ``.jsonl`` table to append to. One that exists is continued, unless
+        `overwrite`.
+    until : callable
+        Asked several times a second; it stops when this is true. By default it runs until the loop
+        is left.
+
+    Yields
+    ------
+    dict
+        A row for each page, as from `check_files`.
+
+    Raises
+    ------
+    ValueError
+        If a path is no folder, or the table is that of another run.
+
+    Warns
+    -----
+    DriftWarning
+        When the color or contrast of recent parts leaves that of the samples, and when it is back.
+
+    Examples
+    --------
+    >>> import os
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> good = [0.5 + tg.fbm(48, 0.5, rng=seed) / 100 for seed in range(19)]
+    >>> reference = tg.learn(good)
+    >>> for folder, image in {"today": good[0], "rejects": good[1] + 0.05}.items():
+    ...     os.mkdir(folder)
+    ...     np.save(f"{folder}/a.npy", image)
+    >>> for row in tg.watch(reference, "today"):
+    ...     print(row["passed"])
+    ...     break
+    True
+    """
+    return WatchRun(**but(locals(), "threads", "until")).rows(_warn, threads, until)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DriftWarning, stacklevel=3)
 
 
 class WatchRun:
@@ -61,7 +124,7 @@ class WatchRun:
     def __init__(
         self,
         reference: Reference | PathName,
-        folders: Paths,
+        paths: Paths,
         *,
         output: PathName | None = None,
         defects: PathName | None = None,
@@ -70,7 +133,7 @@ class WatchRun:
         overwrite: bool = False,
         **options: Any,
     ) -> None:
-        self._folders = listed(folders)
+        self._folders = listed(paths)
         for folder in self._folders:
             if not folder.is_dir():
                 raise ValueError(f"{folder} is not a folder; name the one that images arrive in")

@@ -1,5 +1,7 @@
 """How two textures differ."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, field, fields
 
@@ -10,27 +12,51 @@ from texgauge.search.textures import Texture
 
 @dataclass(frozen=True)
 class Comparison:
-    """How the second of two textures differs from the first."""
+    """How the second of two textures differs from the first, from `compare`.
 
-    #: The multiscale divergence: the sum of the next three.
+    Attributes
+    ----------
+    divergence : float
+        That of `Multiscale`: the sum of the next three.
+    color : float
+        The part that the mean color adds.
+    contrast : float
+        The part that the strength of the texture adds.
+    roughness : float
+        The part that its detail by scale and direction adds.
+    delta_e : float
+        ΔE (CIE 1976) between the mean colors.
+    contrast_ratio : float
+        Second to first, of the root mean square ΔE from the mean color. NaN if the first is flat.
+    detail_ratio : float
+        The same of the finest detail in L, which ``max_contrast`` bounds in a check. It is
+        approximate for color images.
+    delta_h : float
+        Of the Hurst value; above 0 if the second is smoother. NaN if either is flat.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> a, b = (tg.color_fbm(64, 0.5, (L, 5, 10), np.diag([36, 9, 9]), rng=0) for L in (50, 53))
+    >>> found = tg.compare(a, b)
+    >>> round(found.delta_e, 2), round(found.contrast_ratio, 2)
+    (3.0, 1.0)
+    """
+
     divergence: float
     color: float
     contrast: float
     roughness: float
-    #: ΔE (CIE 1976) between the mean colors.
     delta_e: float
-    #: Of the root mean square ΔE from the mean color, second to first. NaN if the first is flat.
     contrast_ratio: float
-    #: The same of the finest detail in L: what ``max_contrast`` bounds in a check.
     detail_ratio: float
-    #: Above 0 if the second is smoother. NaN if either is flat.
     delta_h: float
     textures: tuple[Texture, Texture] = field(repr=False, compare=False)
-    #: `Multiscale.summary` of each.
     summaries: tuple[Row, Row] = field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, a: Texture, b: Texture, descriptor: Multiscale) -> "Comparison":
+    def of(cls, a: Texture, b: Texture, descriptor: Multiscale) -> Comparison:
         first, second = a.signature(descriptor), b.signature(descriptor)
         summaries = descriptor.summary(first), descriptor.summary(second)
         return cls(**descriptor.difference(first, second), textures=(a, b), summaries=summaries)

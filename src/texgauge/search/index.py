@@ -1,5 +1,7 @@
 """The signatures of a collection of files, and the nearest of them to a query."""
 
+from __future__ import annotations
+
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from texgauge import glossary
 from texgauge.batch import engine, resuming
 from texgauge.batch.engine import OnProgress
 from texgauge.batch.pages import Finished, each_page
@@ -42,19 +45,50 @@ class IndexedPage(NamedTuple):
     page: int
 
 
+@glossary.documented(glossary.IN_COLOR)
 class TextureIndex:
-    """The signatures of the images in `paths`: files, folders or globs.
+    """The signatures of a collection of images, for many searches.
 
-    With `index`, a file, signatures are kept there as they are made, and only new or changed
-    images are described. `descriptor` is given as to `calibrate`. `executor` is a
-    `concurrent.futures.Executor`, such as `Workers`, or a Dask client; by default the images are
-    described in this process. Deleted files below the folders searched leave the index; with
-    `resume`, any missing file is refused instead, unless `drop_missing`.
+    Parameters
+    ----------
+    resume : bool
+        Refuse if any file of the `index` is missing. Without it, files that were deleted from the
+        folders searched leave the index.
+
+    Raises
+    ------
+    ValueError
+        If no image is found, or the index is damaged, newer, or of another descriptor.
+
+    Attributes
+    ----------
+    signatures : numpy.ndarray
+        A row for each page that was described.
+    failures : list of dict
+        A row for each page that could not be read or described.
+    described : int
+        How many files had to be read, because the index did not hold them as they are.
+
+    Methods
+    -------
+    search(query, top=10, *, page=None, mask=None)
+        The nearest images.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> for hurst in (0.2, 0.5, 0.8):
+    ...     np.save(f"h{hurst}.npy", 0.5 + tg.fbm(64, hurst, rng=0) / 100)
+    >>> query = 0.5 + tg.fbm(64, 0.5, rng=1) / 100
+    >>> collection = tg.TextureIndex("*.npy", "textures.index")
+    >>> len(collection), collection.search(query)[0]["file"]
+    (3, 'h0.5.npy')
     """
 
     def __init__(
         self,
-        paths: Paths | Found,
+        paths: Paths,
         index: PathName | None = None,
         *,
         descriptor: Any = "multiscale",
@@ -82,9 +116,7 @@ class TextureIndex:
         stacks = {path: own.signatures for path, own in current.items() if own.format == VERSION}
         _save(store, _still_valid(current, stacks, running), stamps)
         fresh = dict(enumerate(entry for entry in entries if entry.path not in stacks))
-        #: The rows of the pages that could not be read or described.
         self.failures: list[Row] = []
-        #: How many files had to be described, because the index did not hold them as they are.
         self.described = len(fresh)
 
         pages: dict[str, dict[int, Array]] = {}  # of the fresh files, which may lack some
@@ -94,7 +126,6 @@ class TextureIndex:
             store.write({}, gone)
         stacks |= {path: _stacked(own) for path, own in pages.items()}
         found = [entry for entry in entries if entry.path in stacks]
-        #: A row for each page that was described; `item` says which.
         self.signatures = np.concatenate([probe[None][:0], *(stacks[e.path] for e in found)])
         self._files = [entry for entry in found for _ in range(len(stacks[entry.path]))]
         self._pages = [
@@ -108,10 +139,28 @@ class TextureIndex:
         """The file and the page that a row of `signatures` is of."""
         return IndexedPage(self._files[row], self._pages[row])
 
+    @glossary.documented(glossary.IN_COLOR)
     def search(
         self, query: Source, top: int = 10, *, page: int | None = None, mask: Source | None = None
     ) -> list[Row]:
-        """The `top` nearest to `query`, a file or an array, as rows of `COLUMNS`."""
+        """The images that are nearest to a query.
+
+        Parameters
+        ----------
+        mask : path or array_like
+            Use only this part of the query.
+
+        Returns
+        -------
+        list of dict
+            The nearest first, as from `search_files`. Equal divergences keep the order of the
+            files.
+
+        Raises
+        ------
+        ValueError
+            If the query cannot be read or described.
+        """
         signature = load(query, "the query", page=page, mask=mask).signature(self.descriptor)
         return [row for _, row in self.nearest(signature, top)]
 

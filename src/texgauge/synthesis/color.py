@@ -1,8 +1,11 @@
 """Color fractals with a chosen mean, covariance and roughness (Chatoux et al. 2021)."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core.checks import as_finite, one_of
 from texgauge.core.color import from_lab
 from texgauge.core.types import Array, Seed, Shape
@@ -11,6 +14,7 @@ from texgauge.synthesis.fractal import standard_fields
 SPREADS = ("ensemble", "image")
 
 
+@glossary.documented(glossary.FRACTAL)
 def color_fbm(
     shape: Shape,
     hurst: float,
@@ -21,15 +25,31 @@ def color_fbm(
     spread: str = "ensemble",
     rng: Seed = None,
 ) -> Array:
-    """Fractional Brownian motion in CIELAB, as unclipped sRGB floats ``(rows, cols, 3)``.
+    """A color fractal with a chosen mean, covariance and roughness [1]_.
 
-    Every image has the CIELAB `mean` exactly. With ``spread="ensemble"`` its 3 × 3 covariance is
-    `covariance` on average, and the process is true; with ``"image"`` it is so in every image.
-    `hurst` and `method` are as for `fbm`.
+    It mixes three independent `fbm` surfaces in CIELAB. Every image has the `mean` exactly.
 
-    >>> from texgauge import to_lab
-    >>> image = color_fbm(64, 0.5, (50, 5, 10), np.diag([36, 9, 9]), spread="image", rng=0)
-    >>> to_lab(image).std(axis=(0, 1)).round(6).tolist()
+    Returns
+    -------
+    numpy.ndarray
+        ``(rows, cols, 3)`` sRGB floats, which leave 0..1 outside the gamut.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, or `covariance` is not a covariance.
+
+    References
+    ----------
+    .. [1] H. Chatoux, N. Richard, H. Jebali, F. Lecellier and C. Fernandez-Maloigne, "A way to
+       calibrate a colour texture feature", 2021, hal-03124426.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> image = tg.color_fbm(64, 0.5, (50, 5, 10), np.diag([36, 9, 9]), spread="image", rng=0)
+    >>> tg.to_lab(image).std(axis=(0, 1)).round(6).tolist()
     [6.0, 3.0, 3.0]
     """
     mean, covariance = as_mean(mean), as_covariance(covariance)

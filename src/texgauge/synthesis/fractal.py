@@ -1,10 +1,13 @@
 """Fractional Brownian surfaces: gray textures whose roughness is one known number."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core.arrays import as_floats
 from texgauge.core.checks import as_int, as_real, as_shape, one_of
 from texgauge.core.limits import check_pixels
@@ -19,15 +22,32 @@ METHODS = {
 }
 
 
+@glossary.documented(glossary.FRACTAL)
 def fbm(shape: Shape, hurst: float, *, method: str = "exact", rng: Seed = None) -> Array:
-    """A fractional Brownian surface of mean 0; `hurst` is between 0 (rough) and 1 (smooth).
+    """A fractional Brownian surface: a gray texture whose roughness is one known number.
 
-    With ``exact`` (Stein 2002), ``E(X(p) − X(q))² = |p − q|^2H`` for distances in pixels.
-    ``spectral``, ``spectral-folded`` (both tileable) and ``midpoint`` are quicker and miss H; they
-    are scaled to the same expected variance.
+    With ``"exact"`` [1]_, ``E(X(p) − X(q))² = |p − q|^2H`` for distances in pixels. The other
+    methods are scaled to the same expected variance.
 
-    >>> round(estimate_hurst(fbm(256, 0.3, rng=0)), 1)
-    0.3
+    Returns
+    -------
+    numpy.ndarray
+        ``(rows, cols)`` floats of mean 0.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, or an exact surface is too large: about 6,000 pixels a side.
+
+    References
+    ----------
+    .. [1] M. L. Stein, "Fast and exact simulation of fractional Brownian surfaces", 2002.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> tg.fbm((20, 30), 0.7, rng=0).shape
+    (20, 30)
     """
     field = standard_fields(1, shape, hurst, method, rng)[0]
     return np.asarray(field * math.sqrt(embedding.variance(*field.shape, float(hurst))))
@@ -48,11 +68,38 @@ def standard_fields(count: int, shape: Shape, hurst: float, method: str, rng: Se
     return fields
 
 
+@glossary.documented()
 def estimate_hurst(surface: ArrayLike, lag: int = 2) -> float:
-    """Measure H of a 2-D array, on any scale, from its second differences at `lag` and twice it.
+    """Measure the Hurst value of a surface from its second differences.
 
-    Their mean square grows as ``lag^2H`` (Kent and Wood 1997). A plane gives NaN. NaN and
-    masked pixels are left out.
+    Their mean square grows as ``lag^2H`` [1]_.
+
+    Parameters
+    ----------
+    surface : array_like
+        ``(rows, cols)``, on any scale. NaN and masked pixels are left out.
+    lag : int
+        The differences are taken at this many pixels, and at twice as many.
+
+    Returns
+    -------
+    float
+        H: 0 for white noise, and near 1 for a smooth surface. NaN for a plane.
+
+    Raises
+    ------
+    ValueError
+        If the array is not two-dimensional, or is no more than four lags across.
+
+    References
+    ----------
+    .. [1] J. T. Kent and A. T. A. Wood, 1997.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> round(tg.estimate_hurst(tg.fbm(256, 0.3, rng=0)), 1)
+    0.3
     """
     values = as_floats(surface)
     reach = 4 * as_int(lag, "lag")

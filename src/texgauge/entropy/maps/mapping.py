@@ -1,5 +1,7 @@
 """Entropy in a moving window."""
 
+from __future__ import annotations
+
 import math
 import warnings
 from dataclasses import astuple, dataclass, replace
@@ -9,6 +11,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core import progress
 from texgauge.core.checks import as_flag
 from texgauge.core.threads import limited, map_blocks, spans
@@ -24,6 +27,7 @@ from texgauge.entropy.result import UndefinedEntropyWarning
 from texgauge.entropy.strays import FEWEST_PIXELS
 
 
+@glossary.documented(glossary.MEASURING)
 def entropy_map(
     image: ArrayLike,
     measure: str = "distribution",
@@ -36,16 +40,42 @@ def entropy_map(
     threads: int | None = None,
     **options: Any,
 ) -> Array:
-    """Where in a gray image the irregularity lies, as a float array.
+    """An entropy in a moving window: where the irregularity lies.
 
-    Element ``[i, j]`` is the measure of ``image[i*step : i*step + window, j*step : j*step +
-    window]`` with these `options`. With `keep_range`, every window uses the range, mean and
-    deviation of the whole image, so that a window of little contrast reads low. A window without a
-    value is NaN. For a volume the map has three axes; `window` and `step` may have three numbers,
-    and one number means one slice unless the templates span several.
+    Parameters
+    ----------
+    keep_range : bool
+        Every window uses the range, mean and deviation of the whole image, so that one of little
+        contrast reads low.
 
+    Returns
+    -------
+    numpy.ndarray
+        Floats, with an axis for each of the image's in space. Element ``[i, j]`` is the measure of
+        ``image[i*step : i*step + window, j*step : j*step + window]``, or NaN.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, the shapes of image, mask and `m` do not agree, or the region
+        holds infinity.
+    TypeError
+        If the image is not real numbers, or a setting has the wrong type.
+
+    Warns
+    -----
+    UndefinedEntropyWarning
+        If windows have no value, and no mask explains that.
+
+    See Also
+    --------
+    map_file : The same of a file, with figures.
+
+    Examples
+    --------
+    >>> import texgauge as tg
     >>> from skimage.data import grass
-    >>> entropy_map(grass()[:64, :96], window=32, step=16).shape
+    >>> tg.entropy_map(grass()[:64, :96], window=32, step=16).shape
     (3, 5)
     """
     chosen = configured(measure, **options)
@@ -157,7 +187,7 @@ class _Mapping:
             map_blocks(measure_windows, spans(len(pending), 2**15 // count))
         return maps
 
-    def _slice(self, at: int) -> "_Mapping":
+    def _slice(self, at: int) -> _Mapping:
         """Windows within one slice are those of an image, and have its quick ways."""
         shape, size, step = (sides[1:] for sides in astuple(self.windows)[:3])
         return _Mapping(

@@ -1,14 +1,16 @@
 """Dispersion entropy (DispEn2D), as EntropyHub computes it with ``Norm=True``."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core.checks import as_int
 from texgauge.core.types import Array, Shape
 from texgauge.entropy import kernels
@@ -58,29 +60,66 @@ class Dispersion(PatternMeasure):
         return {"value": values / self.unit, UNSURE: np.isinf(values)}
 
 
+@glossary.documented(glossary.MEASURING)
 def dispersion_entropy(
     image: ArrayLike,
     m: Shape = 2,
     classes: int = 3,
     *,
     normalize: bool = True,
+    delay: int = 1,
+    base: float = math.e,
+    levels: int | None = None,
+    value_range: tuple[float, float] | None = None,
+    drop_strays: bool = False,
+    templates: int | None = None,
     mask: ArrayLike | None = None,
     channel_axis: int | None = None,
     threads: int | None = None,
-    **common: Any,
 ) -> float:
-    """How varied the patterns of dark, middle and bright pixels are, from 0 to 1.
+    """How varied the patterns of dark, middle and bright pixels are.
 
-    A pixel of the gray `image`, on any scale, has the class ``floor(classes·Φ(z))`` for its z-score
-    and the normal CDF Φ. The result is the entropy of the class patterns of the `m`-sized
-    templates, over the logarithm of the number of possible ones. `common` takes ``delay``,
-    ``base``, ``levels``, ``value_range`` and ``drop_strays``.
+    A pixel has the class ``floor(classes·Φ(z))``, for its z-score and the normal CDF Φ. The result
+    is the entropy of the class patterns of the templates, over the logarithm of the number of
+    possible ones [1]_.
 
-    An `m` of three numbers declares a volume, and `channel_axis` puts all channels in a template.
+    Parameters
+    ----------
+    classes : int
+        Of pixel values, 2 to 255.
 
+    Returns
+    -------
+    float
+        From 0, for a flat image, to 1; NaN if there is no value.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, the shapes of image, mask and `m` do not agree, or the region
+        holds infinity.
+    TypeError
+        If the image is not real numbers, or a setting has the wrong type.
+
+    Warns
+    -----
+    UndefinedEntropyWarning
+        If the region holds fewer than two templates. It says what to change.
+
+    See Also
+    --------
+    measure : The same with its status, error bound and counts.
+
+    References
+    ----------
+    .. [1] H. Azami and others, "Two-dimensional dispersion entropy: an information-theoretic method
+       for irregularity analysis of images", Signal Processing: Image Communication 75, 2019.
+
+    Examples
+    --------
+    >>> import texgauge as tg
     >>> from skimage.data import grass
-    >>> round(dispersion_entropy(grass()[:50, :50]), 6)
+    >>> round(tg.dispersion_entropy(grass()[:50, :50]), 6)
     0.768982
     """
-    measure = Dispersion.with_options(m=m, classes=classes, normalize=normalize, **common)
-    return measure.value(image, mask, threads, channel_axis)
+    return Dispersion.value_of(**locals())

@@ -1,5 +1,7 @@
 """Distribution entropy (DistrEn2D) of Azami, Escudero and Humeau-Heurtier (2017)."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core.checks import as_int, one_of
 from texgauge.core.limits import MAX_BINS
 from texgauge.core.types import Array, Shape
@@ -125,6 +128,7 @@ class Distribution(Measure):
         return variance / self.unit**2, rest / self.unit
 
 
+@glossary.documented(glossary.MEASURING)
 def distribution_entropy(
     image: ArrayLike,
     m: Shape = 2,
@@ -143,34 +147,60 @@ def distribution_entropy(
     channel_axis: int | None = None,
     threads: int | None = None,
 ) -> float:
-    """How evenly the distances between templates are spread: 0 for a flat image, at most 1.
+    """How evenly the distances between templates are spread.
 
-    The distance of two `m`-sized templates is their largest pixel difference. The distances of all
-    pairs, as shares of the image's range, go into `bins` bins; the result is the Shannon entropy of
-    that histogram over ``log(bins)`` (Azami et al. 2017). `image` is gray, on any scale.
+    A template is a block of `m` pixels, and the distance of two is their largest pixel difference.
+    The distances of all pairs, as shares of the region's range, go into `bins` bins. The result is
+    the Shannon entropy of that histogram over ``log(bins)`` [1]_. It mostly describes the histogram
+    of the gray values; for their arrangement, see `dispersion_entropy`. Past 65,536 templates it is
+    estimated.
 
-    ``binning="range"`` is the published value, which falls when an image merely uses fewer gray
-    levels; ``"dequantized"`` removes that, and leaves out stray pixels as `drop_strays` does;
-    ``"observed"`` places the bins as EntropyHub does.
-    `value_range` clips the image and fixes the range, and `levels` requantizes it. Past 65,536
-    templates the value is estimated to within `error`; ``error=0`` is always exact.
+    Parameters
+    ----------
+    bins : int
+        Of the histogram, 2 to 2²⁰. N templates can fill at most N(N − 1).
+    binning : str
+        ``"range"`` is the published value, which falls when an image merely uses fewer gray levels.
+        ``"dequantized"`` removes that, and leaves out stray pixels. ``"observed"`` places the bins
+        as EntropyHub does.
 
-    Returns NaN, with a warning, where there is no value; `measure` gives the status instead.
+    Returns
+    -------
+    float
+        From 0, for a flat image, to 1; NaN if there is no value.
 
-    An `m` of three numbers declares a volume, and `channel_axis` puts all channels in a template.
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, the shapes of image, mask and `m` do not agree, or the region
+        holds infinity.
+    TypeError
+        If the image is not real numbers, or a setting has the wrong type.
 
+    Warns
+    -----
+    UndefinedEntropyWarning
+        If the region is too small for the bins, or has too few gray levels to dequantize. It says
+        what to change.
+
+    See Also
+    --------
+    measure : The same with its status, error bound and counts.
+
+    References
+    ----------
+    .. [1] H. Azami, J. Escudero and A. Humeau-Heurtier, "Bidimensional distribution entropy to
+       analyze the irregularity of small-sized textures", IEEE Signal Processing Letters 24(9),
+       2017.
+
+    Examples
+    --------
+    >>> import texgauge as tg
     >>> from skimage.data import grass
-    >>> round(distribution_entropy(grass()[:100, :100]), 6)
+    >>> round(tg.distribution_entropy(grass()[:100, :100]), 6)
     0.780188
+    >>> volume = grass()[:100, :100].reshape(4, 25, 100)
+    >>> round(tg.distribution_entropy(volume, m=(1, 2, 2)), 2)
+    0.78
     """
-    options = {"levels": levels, "value_range": value_range, "delay": delay, "base": base}
-    return Distribution.with_options(
-        m=m,
-        bins=bins,
-        error=error,
-        binning=binning,
-        normalize=normalize,
-        drop_strays=drop_strays,
-        templates=templates,
-        **options,
-    ).value(image, mask, threads, channel_axis)
+    return Distribution.value_of(**locals())

@@ -1,5 +1,7 @@
 """Espinosa entropy (EspEn2D), as EntropyHub computes it."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core.checks import as_real
 from texgauge.core.types import Array, Shape
 from texgauge.entropy.base import Measure
@@ -63,6 +66,7 @@ class Espinosa(Measure):
         return (pairs / similar - 1) / unit**2, 9 * pairs / similar / unit
 
 
+@glossary.documented(glossary.MEASURING)
 def espinosa_entropy(
     image: ArrayLike,
     m: Shape = 2,
@@ -70,23 +74,61 @@ def espinosa_entropy(
     *,
     tolerance: float | None = None,
     error: float = NATS_ERROR,
+    delay: int = 1,
+    base: float = math.e,
+    levels: int | None = None,
+    value_range: tuple[float, float] | None = None,
+    drop_strays: bool = False,
+    templates: int | None = None,
     mask: ArrayLike | None = None,
     channel_axis: int | None = None,
     threads: int | None = None,
-    **common: Any,
 ) -> float:
-    """How rare similar templates are: ``−ln`` of their fraction of all pairs, in nats.
+    """How rare similar templates are.
 
-    Two `m`-sized templates are similar if at least `share` of their pixels differ by no more than
-    `tolerance`, which is in pixel units and by default 20/255 of the range of the gray `image`.
-    Past 65,536 templates the value is estimated to within `error`. `common` takes ``delay``,
-    ``base``, ``levels``, ``value_range`` and ``drop_strays``.
+    Two templates are similar if at least `share` of their pixels differ by no more than
+    `tolerance`. The result is ``−ln`` of their fraction of all pairs [1]_. Past 65,536 templates it
+    is estimated.
 
-    An `m` of three numbers declares a volume, and `channel_axis` puts all channels in a template.
+    Parameters
+    ----------
+    share : float
+        Of a template's pixels that must match, 0 to 1.
+    tolerance : float
+        In pixel units; by default 20/255 of the region's range.
 
+    Returns
+    -------
+    float
+        At least 0, in nats unless `base` is set; NaN if there is no value.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, the shapes of image, mask and `m` do not agree, or the region
+        holds infinity.
+    TypeError
+        If the image is not real numbers, or a setting has the wrong type.
+
+    Warns
+    -----
+    UndefinedEntropyWarning
+        If no templates are similar, or the region is too small. It says what to change.
+
+    See Also
+    --------
+    measure : The same with its status, error bound and counts.
+
+    References
+    ----------
+    .. [1] R. Espinosa and others, "Two-dimensional EspEn: a new approach to analyze image texture
+       by irregularity", Entropy 23, 1261, 2021.
+
+    Examples
+    --------
+    >>> import texgauge as tg
     >>> from skimage.data import grass
-    >>> round(espinosa_entropy(grass()[:50, :50]), 6)
+    >>> round(tg.espinosa_entropy(grass()[:50, :50]), 6)
     2.232896
     """
-    measure = Espinosa.with_options(m=m, share=share, tolerance=tolerance, error=error, **common)
-    return measure.value(image, mask, threads, channel_axis)
+    return Espinosa.value_of(**locals())

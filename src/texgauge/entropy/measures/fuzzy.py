@@ -1,5 +1,7 @@
 """Fuzzy entropy (FuzzEn2D), as EntropyHub computes it on a standardized image."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core.checks import as_real
 from texgauge.core.types import Array, Shape
 from texgauge.entropy.base import Measure
@@ -76,6 +79,7 @@ class Fuzzy(Measure):
         return pairs * variance / unit**2, 9 * pairs / float(min(a, b)) / unit
 
 
+@glossary.documented(glossary.MEASURING)
 def fuzzy_entropy(
     image: ArrayLike,
     m: Shape = 2,
@@ -83,25 +87,62 @@ def fuzzy_entropy(
     n: float = 2,
     *,
     error: float = NATS_ERROR,
+    delay: int = 1,
+    base: float = math.e,
+    levels: int | None = None,
+    value_range: tuple[float, float] | None = None,
+    drop_strays: bool = False,
+    templates: int | None = None,
     mask: ArrayLike | None = None,
     channel_axis: int | None = None,
     threads: int | None = None,
-    **common: Any,
 ) -> float:
-    """Sample entropy with soft matches, in nats; defined where hard matches are too few.
+    """Sample entropy with soft matches, which exists where hard matches are too few.
 
-    The gray `image`, on any scale, is scaled to unit standard deviation, and each template loses
-    its own mean. A pair at distance d weighs ``exp(−dⁿ/r)``. The result is ``ln(B/A)`` for the
-    summed weights B of the `m`-sized templates and A of those with one more row and column. Past
-    65,536 templates it is estimated to within `error`. `common` takes ``delay``, ``base``,
-    ``levels``, ``value_range`` and ``drop_strays``.
+    The region is scaled to unit standard deviation, and each template loses its own mean. A pair at
+    distance d weighs ``exp(−dⁿ/r)``. The result is ``ln(B/A)`` for the summed weights B of the
+    templates of `m` pixels, and A of those with one more row and column [1]_. Past 65,536 templates
+    it is estimated.
 
-    An `m` of three numbers declares a volume, and `channel_axis` puts all channels in a template.
+    Parameters
+    ----------
+    r : float
+        The width of the weight, above 0; d is in standard deviations.
+    n : float
+        The power in the weight, above 0.
 
+    Returns
+    -------
+    float
+        About 0 or more, in nats unless `base` is set; NaN if there is no value.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, the shapes of image, mask and `m` do not agree, or the region
+        holds infinity.
+    TypeError
+        If the image is not real numbers, or a setting has the wrong type.
+
+    Warns
+    -----
+    UndefinedEntropyWarning
+        If all weights vanish, or the region is too small. It says what to change.
+
+    See Also
+    --------
+    measure : The same with its status, error bound and counts.
+
+    References
+    ----------
+    .. [1] M. Hilal and A. Humeau-Heurtier, "Bidimensional fuzzy entropy: principle analysis and
+       biomedical applications", 41st Annual International Conference of the IEEE EMBS, 2019.
+
+    Examples
+    --------
+    >>> import texgauge as tg
     >>> from skimage.data import grass
-    >>> round(fuzzy_entropy(grass()[:50, :50]), 6)
+    >>> round(tg.fuzzy_entropy(grass()[:50, :50]), 6)
     1.814332
     """
-    return Fuzzy.with_options(m=m, r=r, n=n, error=error, **common).value(
-        image, mask, threads, channel_axis
-    )
+    return Fuzzy.value_of(**locals())

@@ -1,5 +1,7 @@
 """Permutation entropy and statistical complexity, as ordpy computes them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core.checks import one_of
 from texgauge.core.types import Array, Shape
 from texgauge.entropy.counting.tallies import Tally, shannon
@@ -79,30 +82,67 @@ def _weak_orders(size: int) -> int:
     return sum(by_ranks)
 
 
+@glossary.documented(glossary.MEASURING)
 def permutation_entropy(
     image: ArrayLike,
     m: Shape = 2,
     *,
     ties: str = "order",
     normalize: bool = True,
+    delay: int = 1,
+    base: float = math.e,
+    levels: int | None = None,
+    value_range: tuple[float, float] | None = None,
+    drop_strays: bool = False,
+    templates: int | None = None,
     mask: ArrayLike | None = None,
     channel_axis: int | None = None,
     threads: int | None = None,
-    **common: Any,
 ) -> float:
-    """How varied the orderings of neighboring pixels are, from 0 to 1.
+    """How varied the orderings of neighboring pixels are.
 
-    The result is the entropy of the ordinal patterns of the `m`-sized templates of the gray
-    `image`, over the logarithm of the number of possible ones. Equal pixels rank in row order, or
-    form patterns of their own with ``ties="keep"``. `measure` also gives the statistical
-    ``complexity``. `common` takes ``delay``, ``base``, ``levels``,
-    ``value_range`` and ``drop_strays``.
+    The result is the entropy of the ordinal patterns of the templates, over the logarithm of the
+    number of possible ones [1]_. `measure` also gives the statistical ``complexity``.
 
-    An `m` of three numbers declares a volume, and `channel_axis` puts all channels in a template.
+    Parameters
+    ----------
+    ties : str
+        With ``"order"``, equal pixels rank in row order. With ``"keep"`` they form patterns of
+        their own, which suits images with flat areas.
 
+    Returns
+    -------
+    float
+        From 0, for a flat image, to 1; NaN if there is no value.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, the shapes of image, mask and `m` do not agree, or the region
+        holds infinity.
+    TypeError
+        If the image is not real numbers, or a setting has the wrong type.
+
+    Warns
+    -----
+    UndefinedEntropyWarning
+        If the region holds fewer than two templates. It says what to change.
+
+    See Also
+    --------
+    measure : The same with its status, error bound and counts.
+
+    References
+    ----------
+    .. [1] H. V. Ribeiro, L. Zunino, E. K. Lenzi, P. A. Santoro and R. S. Mendes,
+       "Complexity-entropy causality plane as a complexity measure for two-dimensional patterns",
+       PLOS ONE 7, e40689, 2012.
+
+    Examples
+    --------
+    >>> import texgauge as tg
     >>> from skimage.data import grass
-    >>> round(permutation_entropy(grass()[:50, :50]), 6)
+    >>> round(tg.permutation_entropy(grass()[:50, :50]), 6)
     0.980994
     """
-    measure = Permutation.with_options(m=m, ties=ties, normalize=normalize, **common)
-    return measure.value(image, mask, threads, channel_axis)
+    return Permutation.value_of(**locals())

@@ -1,5 +1,7 @@
 """Sample entropy (SampEn2D), as Azami et al. (2017) define it."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +11,7 @@ from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
 
+from texgauge import glossary
 from texgauge.core.types import Array, Shape
 from texgauge.entropy.base import Measure
 from texgauge.entropy.counting.dealing import dealt_pairs
@@ -81,6 +84,7 @@ class Sample(Measure):
         return pairs * (1 / a - 1 / b) / unit**2, 9 * pairs / a / unit
 
 
+@glossary.documented(glossary.MEASURING)
 def sample_entropy(
     image: ArrayLike,
     m: Shape = 2,
@@ -88,26 +92,61 @@ def sample_entropy(
     *,
     tolerance: float | None = None,
     error: float = NATS_ERROR,
+    delay: int = 1,
+    base: float = math.e,
+    levels: int | None = None,
+    value_range: tuple[float, float] | None = None,
+    drop_strays: bool = False,
+    templates: int | None = None,
     mask: ArrayLike | None = None,
     channel_axis: int | None = None,
     threads: int | None = None,
-    **common: Any,
 ) -> float:
-    """How often templates that match stop matching when they grow: ``ln(B/A)``, in nats.
+    """How often templates that match stop matching when they grow.
 
-    B counts the pairs of `m`-sized templates in which no pixel differs by more than the tolerance,
-    and A those that still match with one more row and column. The tolerance is `r` times the
-    population standard deviation, or `tolerance` in pixel units. `image` is gray, on any scale.
-    Past 2²⁰ templates it is estimated to within `error`, as far as that many partners for each
-    allow. `common` takes ``delay``, ``base``, ``levels``, ``value_range`` and ``drop_strays``.
+    B counts the pairs of templates of `m` pixels in which no pixel differs by more than the
+    tolerance, and A those that still match with one more row and column. The result is ``ln(B/A)``
+    [1]_. Past 2²⁰ templates it is estimated.
 
-    Returns NaN, with a warning, if A is 0; `measure` gives the status, A and B.
+    Parameters
+    ----------
+    r : float
+        The tolerance, in population standard deviations of the region, at least 0.
+    tolerance : float
+        The tolerance in pixel units, in place of `r`.
 
-    An `m` of three numbers declares a volume, and `channel_axis` puts all channels in a template.
+    Returns
+    -------
+    float
+        At least 0, in nats unless `base` is set; NaN if there is no value.
 
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, the shapes of image, mask and `m` do not agree, or the region
+        holds infinity.
+    TypeError
+        If the image is not real numbers, or a setting has the wrong type.
+
+    Warns
+    -----
+    UndefinedEntropyWarning
+        If no enlarged templates match, or the region is too small. It says what to change.
+
+    See Also
+    --------
+    measure : The same with its status, error bound and counts.
+
+    References
+    ----------
+    .. [1] L. E. V. Silva and others, "Two-dimensional sample entropy: assessing image texture
+       through irregularity", Biomedical Physics & Engineering Express 2(4), 2016.
+
+    Examples
+    --------
+    >>> import texgauge as tg
     >>> from skimage.data import grass
-    >>> round(sample_entropy(grass()[:100, :100]), 6)
+    >>> round(tg.sample_entropy(grass()[:100, :100]), 6)
     4.423116
     """
-    measure = Sample.with_options(m=m, r=r, tolerance=tolerance, error=error, **common)
-    return measure.value(image, mask, threads, channel_axis)
+    return Sample.value_of(**locals())

@@ -1,5 +1,7 @@
 """The global tests: color, contrast and roughness, from the multiscale descriptor's statistics."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -109,14 +111,33 @@ def changed(features: Array, test: str, size: float, axes: Array) -> Array:
 
 
 class Change(NamedTuple):
-    """How a surface differs from the mean of the good samples."""
+    """How a whole surface differs from the mean of the good samples, in a `Verdict`.
 
-    #: Between the mean colors, by CIE 1976, and its parts along L, a and b.
+    Attributes
+    ----------
+    delta_e : float
+        Between the mean colors, by CIE 1976.
+    delta_e00 : float
+        The same by CIEDE2000.
+    delta_lab : tuple of float
+        Its parts along L, a and b.
+    detail_ratio : float
+        The root mean square of the finest detail in L, over that of the samples.
+    delta_h : float
+        Of the Hurst value; above 0 is smoother.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> good = [0.5 + tg.fbm(48, 0.5, rng=seed) / 100 for seed in range(19)]
+    >>> reference = tg.learn(good)
+    >>> round(reference.check(good[0] + 0.02).change.delta_e)
+    2
+    """
+
     delta_e: float
     delta_lab: tuple[float, ...]
-    #: The root mean square of the finest detail, over that of the samples.
     detail_ratio: float
-    #: Of the Hurst value; above 0 is smoother.
     delta_h: float
     #: The samples' mean color in CIELAB, and all the features less theirs.
     usual_lab: tuple[float, ...]

@@ -1,5 +1,7 @@
 """Which pixels of a photograph are the surface, and the correction from a gray card."""
 
+from __future__ import annotations
+
 import zlib
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -40,7 +42,26 @@ class MisfitError(UnusableError):
 
 
 class Rectangle(NamedTuple):
-    """In pixels, from the top left of the upright image."""
+    """A box in pixels, on the upright image.
+
+    Attributes
+    ----------
+    x : int
+        Of its first column, from the left.
+    y : int
+        Of its first row, from the top.
+    width : int
+        Its columns.
+    height : int
+        Its rows.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> x, y, width, height = tg.Rectangle(10, 20, 6, 4)
+    >>> x + width
+    16
+    """
 
     x: int
     y: int
