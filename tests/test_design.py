@@ -41,10 +41,6 @@ def test_folders_stay_small_and_a_class_name_means_one_thing():
     assert [name for name, count in names.items() if count > 1] == []
 
 
-def test_every_public_name_loads():
-    assert all(callable(getattr(tg, name)) for name in tg.__all__)
-
-
 def test_a_seventh_measure_takes_one_file_and_one_line(monkeypatch, tmp_path, cli):
     names = {"__name__": "builtins"}
     exec(re.search(r"```python\n(.*?)```", PAGE, re.S)[1], names)

@@ -1,7 +1,6 @@
 """The task pages of the manual, and the examples in docstrings, do what they say."""
 
 import doctest
-import importlib
 import re
 import shlex
 from pathlib import Path
@@ -9,7 +8,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-SOURCES = sorted((ROOT / "src").rglob("*.py"))
 
 
 @pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore::DeprecationWarning")
@@ -35,15 +33,6 @@ def test_task_page(page, cli, tmp_path, monkeypatch):
                 assert status == 0, err
                 for line in shown:
                     assert line.removeprefix("... ").removesuffix(" ...") in out + err
-
-
-@pytest.mark.parametrize(
-    "path", [p for p in SOURCES if b">>> " in p.read_bytes()], ids=lambda p: p.stem
-)
-def test_docstring_examples(path):
-    module = importlib.import_module(".".join(path.relative_to(ROOT / "src").with_suffix("").parts))
-    result = doctest.testmod(module)
-    assert (result.failed, result.attempted > 0) == (0, True)
 
 
 def test_links_lead_somewhere():

@@ -15,6 +15,7 @@ from inspection_oracles import good, pitted, saved, surface
 
 import texgauge as tg
 from texgauge.inspection.drift import Drift
+from texgauge.inspection.photos import Photo, measure
 from texgauge.io import arrivals
 
 
@@ -135,11 +136,12 @@ def test_a_drift_is_told_before_parts_fail_by_it(reference, here, test):
 
 
 def test_steady_parts_and_single_rejects_are_no_drift(reference):
-    drift, rng = Drift(reference.model.overall), np.random.default_rng(0)
-    changes = [reference.check(image).change for image in good(150, first=300)]
-    for number, at in enumerate(rng.integers(0, 150, 1500)):
-        away = np.add(changes[at].away, 30 * (number % 50 == 0))
-        assert not drift.follow(changes[at]._replace(away=away))
+    model = reference.model.overall
+    drift = Drift(model)
+    for number in range(1500):
+        photo = Photo(surface(300 + number), None, {})
+        features = measure(photo, reference.framing).sample.features
+        assert not drift.follow(model.change(features + 30 * (number % 50 == 0)))
 
 
 @pytest.mark.skipif(os.name == "nt", reason="it sends a signal")
