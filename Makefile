@@ -1,35 +1,56 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 
-.PHONY: demo test bench network
+.PHONY: demo check test docs lowest network bench
 
-demo: .venv/.installed
+demo: $(VENV)/.installed
 	$(BIN)/texgauge demo
 
-# Numba checks no bounds, so the kernel tests run a second time with its checks compiled in.
-test: .venv/.installed-dev
+check: lint
+	$(PYTEST) -m "not slow"
+
+test: lint pytest
+
+.PHONY: lint pytest
+lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n auto
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/numba-boundscheck $(BIN)/pytest -q -n auto -m kernels
+
+# Numba checks no bounds, so the kernel tests run a second time with its checks compiled in.
+pytest: $(VENV)/.installed-dev
+	$(PYTEST)
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/numba-boundscheck $(PYTEST) -m kernels
+
+docs: $(VENV)/.installed-dev
+	$(BIN)/python docs/examples.py
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . site
+
+# The tests on the lowest version of each dependency that pyproject.toml allows.
+lowest: export PIP_CONSTRAINT := .venv-lowest/constraints.txt
+lowest:
+	mkdir -p .venv-lowest
+	grep -o '"[a-z][a-z0-9-]*>=[0-9.]*"' pyproject.toml | tr -d '"' | sed 's/>=/==/' > $(PIP_CONSTRAINT)
+	NUMBA_CACHE_DIR=.venv-lowest/numba $(MAKE) VENV=.venv-lowest $(WITH) pytest
 
 # Adds the network extra, whose test is skipped without it. TORCH may name a build for the CPU.
 TORCH ?= torch
-network: .venv/.installed-dev
+network: $(VENV)/.installed-dev
 	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[network]"
 
 # make bench ONLY="entropy batch" runs some of the suites.
-bench: .venv/.installed-dev
+bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/.installed: pyproject.toml | $(BIN)/python
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
-	touch $@ .venv/.installed
+	touch $@ $(VENV)/.installed

@@ -1,41 +1,40 @@
-"""The task pages of the manual, and the examples in docstrings, do what they say."""
+"""Every code block of the manual does what it says. `make docs` checks the links."""
 
-import doctest
 import re
-import shlex
-from pathlib import Path
+import sys
 
+import examples
 import pytest
 
-ROOT = Path(__file__).parents[1]
+import texgauge as tg
+from texgauge import sklearn
 
 
 @pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore::DeprecationWarning")
 @pytest.mark.parametrize(
-    "page", sorted((ROOT / "docs" / "howto").glob("*.md")), ids=lambda p: p.stem
+    "page",
+    [page for page in examples.PAGES if examples.blocks_of(page)],
+    ids=lambda page: f"{page.parent.name}/{page.stem}".removeprefix(
+        examples.DOCS.parent.name + "/"
+    ),
 )
-def test_task_page(page, cli, tmp_path, monkeypatch):
+def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
-    assert blocks
-    names = {}
-    for language, code in blocks:
-        if language == "python":
-            exec(code, names)
-        elif language == "pycon":
-            example = doctest.DocTestParser().get_doctest(code, names, page.name, None, 0)
-            assert not doctest.DocTestRunner().run(example, clear_globs=False).failed
-            names = example.globs
-        else:
-            assert language == "console"
-            for command, *shown in (part.splitlines() for part in code.split("$ texgauge ")[1:]):
-                status, out, err = cli(*shlex.split(command))
-                assert status == 0, err
-                for line in shown:
-                    assert line.removeprefix("... ").removesuffix(" ...") in out + err
+    monkeypatch.setattr(sys, "path", [*sys.path])  # calibrate adds the folder to it
+    if page.stem == "networks":
+        pytest.importorskip("transformers", reason="the network extra is not installed")
+    if page.stem == "README":  # its folders are those that these pages make
+        for name in ("lesions", "cells", "inspect"):
+            exec(examples.blocks_of(examples.DOCS / "howto" / f"{name}.md")[0][1], {})
+    examples.run(page)
 
 
-def test_links_lead_somewhere():
-    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]:
-        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), (page.name, target)
+def test_the_reference_lists_every_public_name_once():
+    page = (examples.DOCS / "reference" / "python.md").read_text(encoding="utf-8")
+    listed = re.findall(r"`([\w.]+)`", page[page.index("## ") :])
+    assert sorted(listed) == sorted([*tg.__all__, *(f"sklearn.{name}" for name in sklearn.__all__)])
+
+
+def test_every_picture_is_made_by_an_example():
+    made = [name for page in examples.PAGES for name in examples.pictures_of(page)]
+    assert sorted(made) == sorted(path.name for path in (examples.DOCS / "pictures").iterdir())

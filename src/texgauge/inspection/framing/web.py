@@ -91,7 +91,7 @@ def _backdrop(cells: Array) -> Array:
     unlike = (np.abs(away[..., :3]).max(axis=2) > _SHADING) | (away[..., 3] < -_PLAINER)
     # The median of neighbors keeps a hole or a stain at the edge from passing for backdrop.
     edges = _run(unlike[:, : count // 2], 1)
-    return np.asarray(ndimage.median_filter(edges, 5, mode="mirror"))
+    return _median_of_five(edges)
 
 
 def _selvage(cells: Array, edges: Array) -> Array:
@@ -104,7 +104,7 @@ def _selvage(cells: Array, edges: Array) -> Array:
     away = np.abs(profiles - np.median(profiles[:, widest:], axis=1, keepdims=True))
     deviation = np.maximum(1.48 * np.median(away[:, widest:], axis=1, keepdims=True), _STEADIEST)
     widths = _run((away[:, :widest] > _DEVIATIONS * deviation).any(axis=2), 2)
-    own = ndimage.median_filter(edges + widths[1:], 5, mode="mirror")
+    own = _median_of_five(edges + widths[1:])
     return np.asarray(np.maximum(edges + widths[0], own))
 
 
@@ -112,3 +112,9 @@ def _run(unlike: Array, gaps: float) -> Array:
     """The length of the leading run along the last axis, which may have `gaps` for each member."""
     gains = np.cumsum(np.where(unlike, gaps, -1), axis=-1)
     return np.asarray(np.where(gains.max(axis=-1) > 0, gains.argmax(axis=-1) + 1, 0))
+
+
+def _median_of_five(edges: Array) -> Array:
+    # Not ndimage.median_filter: on short vectors, some releases of SciPy write past the end.
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(edges, 2, "reflect"), 5)
+    return np.sort(around)[:, 2]
