@@ -66,6 +66,11 @@ def without_methods_table(app, what, name, public, options, lines):
     lines[:] = text.split("\n")
 
 
+def without_citations_in_summary(app, what, name, public, options, lines):
+    """The summary also stands in the overview, far from the references."""
+    lines[:1] = [re.sub(r" \[\d\]_", "", line) for line in lines[:1]]
+
+
 def toctree(pages, caption=""):
     options = ":hidden:\n" + f":caption: {caption}\n" * bool(caption)
     return "\n```{toctree}\n" + options + "\n".join(pages) + "\n```\n"
@@ -99,5 +104,6 @@ def add_home_page(app, error):
 def setup(app):
     app.connect("builder-inited", write_python_pages)
     app.connect("autodoc-process-docstring", without_methods_table, priority=400)
+    app.connect("autodoc-process-docstring", without_citations_in_summary, priority=400)
     app.connect("source-read", complete_page)
     app.connect("build-finished", add_home_page)

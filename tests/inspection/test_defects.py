@@ -53,6 +53,15 @@ def test_a_long_scratch_with_a_gap_has_its_whole_length(large):
     )
 
 
+@pytest.mark.parametrize("lighter", [9, 12, 15, 18])
+def test_a_thin_scratch_on_a_mottled_surface_is_one_defect(large, lighter):
+    scratch = np.zeros(SHAPE, bool)
+    scratch[20 + np.arange(15, 75) // 2, np.arange(15, 75)] = True
+    for seed in range(100, 106):
+        (defect,) = large.check(marked(surface(seed, 128), scratch, (lighter, 0, 0))).defects
+        assert defect.box.width == pytest.approx(60, abs=4)
+
+
 def test_a_good_surface_has_no_defects(large):
     verdict = large.check(surface(101, 128))
     assert (verdict.passed, verdict.defects, verdict.spot) == (True, (), None)

@@ -137,32 +137,48 @@ def _standing_out(
     # Where the detectors see little, a pixel has to stand out more.
     trust = np.where(support, np.minimum(heat / (_CORE * heat[core].max()), 1), 0) ** 0.5
     peak = core & (heat >= _PEAK * heat[core].max())
+
+    def sharp() -> Array:
+        """On a mottled surface a small spot or a line shows best against what is next to it."""
+        return np.asarray(_whitened(away - smoothed(away, _NEARBY), calm) * trust)
+
     for smoothing in _SMOOTHINGS:
         rest = np.where(ndimage.maximum_filter(mask, 3), 0, away) if mask.any() else away
-        if smoothing:
-            rest = smoothed(rest, smoothing)
-        whitened = _whitened(rest, calm) * trust
+        whitened = _whitened(smoothed(rest, smoothing) if smoothing else rest, calm) * trust
         last = deviations = _lengths(whitened)
-        # On a mottled surface a small spot shows only against what is next to it.
-        if not smoothing and (plain := deviations[peak].max()) < _STANDS_OUT:
-            sharp = _whitened(rest - smoothed(rest, _NEARBY), calm) * trust
-            if _lengths(sharp)[peak].max() > plain:
-                whitened, deviations = sharp, _lengths(sharp)
+        if faint := not smoothing and (plain := deviations[peak].max()) < _STANDS_OUT:
+            nearby = sharp()
+            if _lengths(nearby)[peak].max() > plain:
+                whitened, deviations = nearby, _lengths(nearby)
         top = float(deviations[peak].max())
         if top > clarity:
             clarity, clearest = top, deviations
-        if top < _STANDS_OUT:
-            continue
-        seeds = _joined(deviations >= _STANDS_OUT, mask, np.where(core, heat, 0))
-        if seeds.any():
-            level, mean = np.median(deviations[seeds]), whitened[:, seeds].mean(axis=1)
-            if np.linalg.norm(mean) > _ONE_COLOR * deviations[seeds].mean():
-                deviations = np.einsum("c,cyx->yx", mean / np.linalg.norm(mean), whitened)
-            above = deviations > max(_ENDS, _HALF * level)
-            mask = _joined(above, mask | seeds & above, heat) | mask
+        if top >= _STANDS_OUT:
+            mask = _grown(mask, whitened, deviations, heat, core)
+            if not (smoothing or faint) and mask.any() and _line_of(np.argwhere(mask)):
+                mask = _grown(mask, nearby := sharp(), _lengths(nearby), heat, core)
     if _OUTLIER <= clarity < _STANDS_OUT:
         mask = _joined(clearest > 0.6 * clarity, mask, np.where(peak, clearest, 0))
     return mask, clarity, last
+
+
+def _grown(mask: Array, whitened: Array, deviations: Array, heat: Array, core: Array) -> Array:
+    """With the pixels that stand out and continue it, down to half of their level."""
+    seeds = _joined(deviations >= _STANDS_OUT, mask, np.where(core, heat, 0))
+    if not seeds.any():
+        return mask
+    level, mean = np.median(deviations[seeds]), whitened[:, seeds].mean(axis=1)
+    if np.linalg.norm(mean) > _ONE_COLOR * deviations[seeds].mean():
+        deviations = np.einsum("c,cyx->yx", mean / np.linalg.norm(mean), whitened)
+    above = deviations > max(_ENDS, _HALF * level)
+    return np.asarray(_joined(above, mask | seeds & above, heat) | mask)
+
+
+def _line_of(places: Array) -> tuple[float, float, Array] | None:
+    """The width, length and axes of these places, if they form a line."""
+    variances, axes = np.linalg.eigh(np.cov(places.T, bias=True) + np.eye(2) / 12)
+    width, length = np.sqrt(12 * variances)
+    return (width, length, axes) if length >= LINE * width else None
 
 
 def _lengths(planes: Array) -> Array:
@@ -197,10 +213,9 @@ def _joined(above: Array, mask: Array, strength: Array) -> Array:
 def _continuing(places: Array, pieces: Array, chosen: Array) -> Array:
     """If the chosen pieces form a line: the others that lie ahead of it, since cracks have gaps."""
     own = places[chosen[pieces]]
-    variances, axes = np.linalg.eigh(np.cov(own.T, bias=True) + np.eye(2) / 12)
-    width, length = np.sqrt(12 * variances)
-    if length < LINE * width:
+    if not (line := _line_of(own)):
         return np.zeros_like(chosen)
+    width, length, axes = line
     aside, along = ((places - own.mean(axis=0)) @ axes).T
     ahead = np.maximum(along - along[chosen[pieces]].max(), along[chosen[pieces]].min() - along)
     astray = np.abs(aside) > width + _GAP + np.abs(along) / 8
