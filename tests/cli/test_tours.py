@@ -16,8 +16,21 @@ def test_the_demo_shows_every_job_and_keeps_an_earlier_page(cli, browse, tmp_pat
     status, out, _ = cli("demo")
     assert (status, (tmp_path / "texgauge-demo.html").read_text()) == (0, "mine")
     assert "0.7802" in out
-    titles = browse(tmp_path / "texgauge-demo-2.html").locator("h2").all_inner_texts()
-    assert titles == ["Measure irregularity", "Calibrate descriptors", "Inspect surfaces"]
+    page = browse(tmp_path / "texgauge-demo-2.html")
+    assert page.locator("h2").all_inner_texts() == [
+        "Measure irregularity",
+        "Measure a volume",
+        "Calibrate descriptors",
+        "Inspect surfaces",
+        "List the defects",
+    ]
+    _, volumes, _, _, defects = (
+        [row.split("\t") for row in table.locator("tr").all_inner_texts()[1:]]
+        for table in page.locator("table").all()
+    )
+    (flat, cubes), (flat_shuffled, cubes_shuffled) = (map(float, row[1:]) for row in volumes)
+    assert abs(flat_shuffled - flat) < 0.01 < 0.05 < cubes_shuffled - cubes
+    assert sorted(row[1] for row in defects) == ["colored spot", "dark spot", "light line"]
 
 
 def test_the_entropy_paper_says_what_it_could_not_run(cli, browse, tmp_path):

@@ -1,5 +1,6 @@
 """Situations in which a verdict would be false."""
 
+import csv
 import os
 import shlex
 from contextlib import nullcontext
@@ -177,7 +178,10 @@ def test_the_plain_word_that_no_setting_helps(cli):
 
 def test_a_table_of_the_first_release():
     """Its second group has smaller images, each with a hot pixel."""
-    found = tg.compare_groups(Path(__file__).with_name("version1.csv"))
+    found = tg.compare_groups(path := Path(__file__).with_name("version1.csv"))
+    rows = csv.DictReader(path.read_text(encoding="utf-8").splitlines())
+    means = [mean for group in "ab" for mean in found.outcomes[0].means(group).values()]
+    assert means == pytest.approx([float(row["dequantized"]) for row in rows], abs=1e-15)
     (test,) = found.tests
     assert (test["subjects_a"], test["subjects_b"], test["verdict"]) == (8, 8, "confounded")
     assert test["remedy"].startswith("--drop-strays --patch 16")

@@ -47,6 +47,23 @@ def test_version_1_opens_and_gives_its_scores():
     assert scores == pytest.approx(SCORES, rel=1e-4)
 
 
+def test_version_1_opens_whole(tmp_path):
+    """With a mask, a gray card, an odd and a blank sample. The scores are those of 0.1.0."""
+    path = VERSION_1.with_stem("version1-masked")
+    reference = tg.load_reference(path)
+    verdict = reference.check(speckle(31) + 9 * np.tri(40, k=-9, dtype=np.uint8)[..., None])
+    expected = {"color": 9.832968, "contrast": 3.347147, "roughness": 1.630044, "local": 0.890459}
+    assert (verdict.scores, verdict.region.sum()) == (pytest.approx(expected, rel=1e-4), 1236)
+    assert [remark[0] for remark in reference.odd + reference.left_out] == ["5.png", "blank.png"]
+    reference.save(tmp_path / "again.ref")
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "again.ref") as new:
+        assert sorted(new.namelist()) == sorted(old.namelist())
+        for name in set(old.namelist()) - {"probe.npy", "reference.json"}:
+            assert new.read(name) == old.read(name), name
+        before, after = (json.loads(each.read("reference.json")) for each in (old, new))
+    assert after | {"written_by": "texgauge 0.1.0"} == before
+
+
 @pytest.mark.parametrize(
     "options",
     [{}, {"mask": np.tri(64)}, {"crop": (3, 4, 50, 55), "gray_card": (0, 0, 20, 20)}],

@@ -20,7 +20,7 @@ def demo(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Try the main jobs on built-in photographs and fractals; needs no files and no network."""
-    from texgauge.demo.tour import PARTS
+    from texgauge.demo.tour import tour
     from texgauge.io.output import check_page, write_text
     from texgauge.report.page import render
 
@@ -32,9 +32,9 @@ def demo(
     check_page(output, overwrite=overwrite)
     printing.say("The first run compiles the kernels for this processor, which takes a while.")
     parts = []
-    for make in PARTS:
-        parts.append(make())
-        print(f"\n{parts[-1].title}\n")
-        printing.print_aligned(parts[-1].rows)
+    for part in tour():
+        parts.append(part)
+        print(f"\n{part.title}\n")
+        printing.print_aligned(part.rows)
     write_text(output, render("demo.html", sections=parts), overwrite=overwrite)
     printing.say(f"\nWrote {output}.")

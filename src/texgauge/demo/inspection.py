@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from texgauge.core.color import quantize
 from texgauge.core.types import Array, Row
-from texgauge.report.inspection_figures import heat_uri
+from texgauge.report.inspection_figures import heat_uri, outlines_uri
 from texgauge.runs.learning import learn
 from texgauge.synthesis.color import color_fbm
 
@@ -19,6 +19,9 @@ class InspectionDemo(NamedTuple):
     rows: list[Row]
     #: For each row, its heat map over the photograph, as a ``data:`` address.
     figures: list[str]
+    #: A row for each defect of a tile that has several, and that tile with their outlines.
+    defects: list[Row]
+    outlines: str
 
 
 def inspection_demo() -> InspectionDemo:
@@ -36,7 +39,7 @@ def inspection_demo() -> InspectionDemo:
         frame[top : top + _SIDE, left : left + _SIDE] = surface
         return quantize(frame)
 
-    reference = learn([photograph(tile()) for _ in range(_SAMPLES)])
+    reference = learn([photograph(tile()) for _ in range(_SAMPLES)], pixel_size=0.25)
     scratched, pitted = tile(), tile()
     scratched[np.arange(25, 60), np.arange(30, 65)] += 0.08
     pitted[60:64, 34:38] -= 0.1
@@ -51,7 +54,18 @@ def inspection_demo() -> InspectionDemo:
     }
     verdicts = {name: reference.check(image) for name, image in images.items()}
     cells = ("passed", "reason", "score", "message")
+    damaged = tile()
+    damaged[np.arange(30, 80) // 2, np.arange(20, 70)] += 0.12
+    damaged[70:74, 20:24] -= 0.2
+    damaged[np.hypot(*(np.indices((_SIDE, _SIDE)) - 70)) < 5] -= (0.02, 0.15, 0.1)
+    several = reference.check(damaged := photograph(damaged))
     return InspectionDemo(
         [{"surface": n, **{cell: getattr(v, cell) for cell in cells}} for n, v in verdicts.items()],
         [heat_uri(images[name], verdict) for name, verdict in verdicts.items()],
+        [
+            {"defect": number, "kind": each.kind, "x": each.box.x, "y": each.box.y}
+            | {name: getattr(each, name) for name in ("length_mm", "area_mm2", "delta_e")}
+            for number, each in enumerate(several.defects, 1)
+        ],
+        outlines_uri(damaged, several),
     )

@@ -1,10 +1,12 @@
 """A quick tour of the main jobs, on images that need no download."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from texgauge.core.types import Row
 from texgauge.demo.calibration import quick_calibration
 from texgauge.demo.inspection import inspection_demo
+from texgauge.demo.volume import volume_demo
 from texgauge.entropy.maps.mapping import all_maps
 from texgauge.entropy.maps.placing import MappedChannel
 from texgauge.entropy.registry import configured, measure
@@ -54,6 +56,19 @@ def _irregularity() -> Part:
     )
 
 
+def _volume() -> Part:
+    rows, cuts = volume_demo()
+    return Part(
+        "Measure a volume",
+        "Dispersion entropy of a ball in a generated volume, and of the same with its slices "
+        "shuffled. Flat templates pool the slices, and find them alike; cubes see the disorder.",
+        "texgauge entropy SCANS --masks SCANS --volume --measure dispersion -m 2,2,2",
+        rows,
+        {},
+        cuts,
+    )
+
+
 def _calibration() -> Part:
     rows, figures = quick_calibration()
     return Part(
@@ -67,9 +82,9 @@ def _calibration() -> Part:
     )
 
 
-def _inspection() -> Part:
+def _inspection() -> Iterator[Part]:
     shown = inspection_demo()
-    return Part(
+    yield Part(
         "Inspect surfaces",
         "A reference learned from generated tiles on a plain table, then seven new tiles with "
         "their heat maps.",
@@ -78,6 +93,19 @@ def _inspection() -> Part:
         {},
         {row["surface"]: uri for row, uri in zip(shown.rows, shown.figures, strict=True)},
     )
+    yield Part(
+        "List the defects",
+        "One more tile, with a scratch, a pit and a stain. A pixel is 0.25 mm.",
+        "texgauge check product.ref today/ --defects defects.csv --report today.html",
+        shown.defects,
+        {"Each defect is outlined, and numbered from the worst.": shown.outlines},
+        {},
+    )
 
 
-PARTS = (_irregularity, _calibration, _inspection)
+def tour() -> Iterator[Part]:
+    """Each part as soon as it is made."""
+    yield _irregularity()
+    yield _volume()
+    yield _calibration()
+    yield from _inspection()
