@@ -43,6 +43,7 @@ def test_folders_stay_small_and_a_class_name_means_one_thing():
 
 def test_a_seventh_measure_takes_one_file_and_one_line(monkeypatch, tmp_path, cli):
     names = {"__name__": "builtins"}
+    commands = [importlib.import_module(f"texgauge.cli.{name}") for name in ("entropy", "map")]
     exec(re.search(r"```python\n(.*?)```", PAGE, re.S)[1], names)
     monkeypatch.setitem(MEASURES, "peak", names["Peak"])
     image = np.random.default_rng(0).random((60, 60))
@@ -56,9 +57,8 @@ def test_a_seventh_measure_takes_one_file_and_one_line(monkeypatch, tmp_path, cl
     assert EntropyTransformer().fit_transform([image]).item() == tg.distribution_entropy(image)
 
     # The commands make their flags when they are imported, and workers would not know the measure.
-    for name in ("entropy", "map"):
-        importlib.import_module(f"texgauge.cli.{name}")
-        monkeypatch.delitem(sys.modules, f"texgauge.cli.{name}")
+    for command in commands:
+        monkeypatch.delitem(sys.modules, command.__name__)
     monkeypatch.setattr("texgauge.cli.running.workers", lambda *_: nullcontext())
     monkeypatch.chdir(tmp_path)
     for group, number in itertools.product("bc", range(4)):

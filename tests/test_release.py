@@ -7,6 +7,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 import texgauge as tg
 
 ROOT = Path(__file__).parents[1]
@@ -61,3 +63,14 @@ def test_a_kernel_is_compiled_again_when_only_what_it_calls_has_changed(tmp_path
         (package / "inner.py").write_text(f"{start}@kernel\ndef one(): return {value}")
         done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
         assert done.stdout.decode().strip() == expected, done.stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it needs a limit on the size of files")
+def test_a_kernel_runs_though_its_cache_cannot_be_filled(tmp_path):
+    code = (
+        "import resource, texgauge as tg; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100));"
+        "print(tg.dispersion_entropy(tg.mix2d(20, 1, rng=0)))"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
+    assert done.stdout.decode().strip() == str(tg.dispersion_entropy(tg.mix2d(20, 1, rng=0)))

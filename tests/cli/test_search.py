@@ -11,7 +11,7 @@ from multiscale_oracles import small_textures
 from PIL import Image
 
 from texgauge import search_files
-from texgauge.cli import shared
+from texgauge.cli import running
 
 IMAGES = list(small_textures(7))
 CRASHING = """
@@ -37,7 +37,7 @@ def images(tmp_path, monkeypatch):
 @pytest.fixture
 def here(monkeypatch):
     """Spares the tests that are not about workers the time to start them."""
-    monkeypatch.setattr(shared, "workers", lambda jobs, scheduler: nullcontext())
+    monkeypatch.setattr(running, "workers", lambda jobs, scheduler: nullcontext())
 
 
 def table(text):
@@ -105,7 +105,7 @@ def test_resume_completes_an_interrupted_run_without_an_index(cli, here, monkeyp
 
     undisturbed = cli("search", "query.png", "in")[1]
     with monkeypatch.context() as patch:
-        patch.setattr(shared, "progress_bar", interrupting)
+        patch.setattr(running, "progress_bar", interrupting)
         assert cli("search", "query.png", "in", "-o", "s.csv")[0] == 130
     status, _, said = cli("search", "query.png", "in", "-o", "s.csv", "--resume")
     assert (status, Path("s.csv").read_bytes().decode()) == (0, undisturbed)

@@ -14,10 +14,12 @@ from texgauge.io.source import Page
 def shot(path, image, speed=125, aperture=8, iso=100, quality=95, nested=True):
     """Cameras put these tags in a directory of their own; scripts often do not."""
     exif = Image.Exif()
-    tags = exif.get_ifd(ExifTags.IFD.Exif) if nested else exif
+    tags = {} if nested else exif
     tags[ExifTags.Base.ExposureTime] = IFDRational(1, speed)
     tags[ExifTags.Base.FNumber] = IFDRational(aperture)
     tags[ExifTags.Base.ISOSpeedRatings] = iso
+    if nested:
+        exif[ExifTags.IFD.Exif] = tags
     options = {"quality": quality} if path.suffix == ".jpg" else {}
     return saved(path, image, exif=exif.tobytes(), **options)
 

@@ -77,7 +77,12 @@ def test_transparent_pixels_stay_masked(tmp_path):
 
 
 def test_twelve_bit_gray_reaches_white(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", np.array([[0, 4095]] * 2, np.uint16), bitspersample=12)
+    tifffile.imwrite(
+        tmp_path / "a.tif", np.array([[0x00, 0x0F, 0xFF]] * 2, np.uint8), metadata=None
+    )
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:  # three bytes are two pixels
+        file.pages[0].tags["ImageWidth"].overwrite(2)
+        file.pages[0].tags["BitsPerSample"].overwrite(12)
     np.testing.assert_allclose(tg.to_lab(read_color(tmp_path / "a.tif"))[0, :, 0], [0, 100])
 
 

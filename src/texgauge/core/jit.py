@@ -9,11 +9,18 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (texgauge[\w.]*) import (\([^)]*|.*)", re.M)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def save_overload(self, *arguments: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs only the next run its time
+            super().save_overload(*arguments)
 
 
 def kernel(function: Function) -> Function:
@@ -28,7 +35,7 @@ def kernel(function: Function) -> Function:
     name = function.__qualname__
     function.__qualname__ = f"{name}_{_digest(function.__module__)}"
     with contextlib.suppress(RuntimeError):  # a read-only install compiles in every run
-        dispatcher.enable_caching()
+        dispatcher._cache = _Cache(function)
     function.__qualname__ = name
     return cast(Function, dispatcher)
 

@@ -38,6 +38,8 @@ def load(
     source: Source, name: str, *, page: int | None = None, mask: Source | None = None
 ) -> Texture:
     """An image file or an array, and a mask that is either; `name` serves for an array."""
+    if page is not None and not is_path(source):
+        raise ValueError(f"page={page} chooses from a file, and {name} is an array; leave it out")
     return Texture.of_page(
         Page.of(source, page), os.fspath(source) if is_path(source) else name, mask
     )
