@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
+# Tests start many processes, each of which would parse the source anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo check test docs lowest network bench
 
@@ -22,7 +24,7 @@ lint: $(VENV)/.installed-dev
 # Numba checks no bounds, so the kernel tests run a second time with its checks compiled in.
 pytest: $(VENV)/.installed-dev
 	$(PYTEST)
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath $(VENV))/numba-boundscheck $(PYTEST) -m kernels
+	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 NUMBA_LOOP_VECTORIZE=0 NUMBA_CACHE_DIR=$(abspath $(VENV))/numba-boundscheck $(PYTEST) -m kernels
 
 docs: $(VENV)/.installed-dev
 	$(BIN)/python docs/examples.py
@@ -33,7 +35,7 @@ lowest: export PIP_CONSTRAINT := .venv-lowest/constraints.txt
 lowest:
 	mkdir -p .venv-lowest
 	grep -o '"[a-z][a-z0-9-]*>=[0-9.]*"' pyproject.toml | tr -d '"' | sed 's/>=/==/' > $(PIP_CONSTRAINT)
-	NUMBA_CACHE_DIR=$(abspath .venv-lowest)/numba $(MAKE) VENV=.venv-lowest $(WITH) pytest
+	NUMBA_CACHE_DIR=$(abspath .venv-lowest)/numba $(MAKE) VENV=.venv-lowest pytest
 
 # Adds the network extra, whose test is skipped without it. TORCH may name a build for the CPU.
 TORCH ?= torch

@@ -19,6 +19,12 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"data", "browse"} & set(item.fixturenames):
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public test images, which is not part of the project."""
@@ -26,6 +32,12 @@ def data():
     if not folder.is_dir():
         pytest.skip("the public test images are absent; set TEXGAUGE_DATA to their folder")
     return folder
+
+
+@pytest.fixture
+def quick_learning(monkeypatch):
+    """Without the search for the smallest local faults, which takes two thirds of the time."""
+    monkeypatch.setattr("texgauge.inspection.learning.sensitivity.local_faults", lambda *_: [])
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import nullcontext
 
 import examples
 import pytest
@@ -10,6 +11,7 @@ import texgauge as tg
 from texgauge import sklearn
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore::DeprecationWarning")
 @pytest.mark.parametrize(
     "page",
@@ -21,6 +23,8 @@ from texgauge import sklearn
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])  # calibrate adds the folder to it
+    if page.stem != "studies":  # the page on workers; they take seconds to start
+        monkeypatch.setattr("texgauge.cli.running.workers", lambda *_: nullcontext())
     if page.stem == "networks":
         pytest.importorskip("transformers", reason="the network extra is not installed")
     if page.stem == "README":  # its folders are those that these pages make

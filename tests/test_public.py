@@ -48,6 +48,7 @@ def classes_in(hint):
         yield from classes_in(inner)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

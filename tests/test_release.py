@@ -14,6 +14,7 @@ import texgauge as tg
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_a_wheel_built_from_the_sdist_runs_without_a_writable_cache(tmp_path):
     build = [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path / "dist", ROOT]
     subprocess.run(build, check=True, capture_output=True)
@@ -47,6 +48,7 @@ def test_the_version_is_the_same_everywhere():
         assert f"\n{prefix}{tg.__version__}" in (ROOT / name).read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_kernel_is_compiled_again_when_only_what_it_calls_has_changed(tmp_path):
     package = tmp_path / "texgauge"
     shutil.copytree(
@@ -65,6 +67,7 @@ def test_a_kernel_is_compiled_again_when_only_what_it_calls_has_changed(tmp_path
         assert done.stdout.decode().strip() == expected, done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="it needs a limit on the size of files")
 def test_a_kernel_runs_though_its_cache_cannot_be_filled(tmp_path):
     code = (

@@ -13,7 +13,7 @@ from oracles import distances, entropy, spread, variance
 def voxels(volume, mask=None):
     """(channel, slice, row, column) to an exact number, for a volume with channels first."""
     return {
-        at: Fraction(value.item())
+        at: Fraction(value) if volume.dtype.kind == "f" else int(value)
         for at, value in np.ndenumerate(volume)
         if mask is None or mask[at[1:]]
     }
@@ -35,6 +35,11 @@ def templates(values, channels, m, delay, size, room):
     return [[values[cell] for cell in cells(start, size)] for start in fitting]
 
 
+def centered(template, deviation):
+    mean = Fraction(sum(template)) / len(template)
+    return [float(x - mean) / deviation for x in template]
+
+
 def value(name, values, channels, m, delay=1, bins=8, r=0.9):
     """NaN where there is none."""
     grows = name in ("sample", "fuzzy")
@@ -48,21 +53,15 @@ def of_templates(name, small, large, values, bins=8, r=0.9):
     """`values` give the range, the mean and the deviation."""
     size, deviation = len(small[0]), math.sqrt(variance(values))
     if name == "distribution":
-        places = (
-            math.ceil(d / spread(values) * (bins - 1) - Fraction(1, 2)) for d in distances(small)
-        )
+        width = Fraction(spread(values)) / (bins - 1)
+        places = (math.ceil(d / width - Fraction(1, 2)) for d in distances(small))
         return entropy(Counter(places).values()) / math.log(bins)
     if name == "sample":
-        b, a = (
-            sum(d * d <= Fraction(str(r)) ** 2 * variance(values) for d in distances(t))
-            for t in (small, large)
-        )
+        limit = Fraction(str(r)) ** 2 * variance(values)
+        b, a = (sum(d * d <= limit for d in distances(t)) for t in (small, large))
         return math.log(b / a) if a else math.nan
     if name == "fuzzy":
-        sets = (
-            [[float(x - sum(t) / len(t)) / deviation for x in t] for t in own]
-            for own in (small, large)
-        )
+        sets = ([centered(t, deviation) for t in own] for own in (small, large))
         b, a = (sum(math.exp(-(d**2) / r) for d in distances(own)) for own in sets)
         return math.log(b / a)
     if name == "espinosa":
@@ -75,7 +74,7 @@ def of_templates(name, small, large, values, bins=8, r=0.9):
     if name == "permutation":
         orders = Counter(tuple(sorted(range(size), key=t.__getitem__)) for t in small)
         return entropy(orders.values()) / math.log(math.factorial(size))
-    mean = sum(values.values()) / len(values)
+    mean = Fraction(sum(values.values())) / len(values)
     kinds = Counter(
         tuple(min(int(3 * NormalDist().cdf((x - mean) / deviation)), 2) for x in t) for t in small
     )

@@ -18,7 +18,7 @@ from texgauge.batch.study import Study
 from texgauge.entropy.registry import configured
 from texgauge.io.finding import find_images
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses signals")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="uses signals")]
 
 
 @pytest.fixture

@@ -49,6 +49,7 @@ def test_progress_moves_within_one_image():
     assert len({done for done, _ in updates}) > 5
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="uses signals")
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_a_file_that_kills_its_worker_costs_only_its_row(tmp_path, jobs):

@@ -42,6 +42,7 @@ def stopping_after(count):
     return update
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(MOVABLE) | st.integers(1, 9), max_size=12))
 def test_no_order_of_interrupting_hiding_and_resuming_loses_a_row(steps):
     def run(output="t.csv", **options):
@@ -102,6 +103,7 @@ def test_missing_inputs_are_refused_until_they_are_given_up(cli, gone):
     assert Path("t.csv").read_text().count(",ok,") == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

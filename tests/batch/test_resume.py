@@ -17,6 +17,8 @@ from skimage import data
 import texgauge as tg
 from texgauge.entropy.files import EntropyJob
 
+pytestmark = pytest.mark.slow
+
 GRASS = data.grass()
 posix = pytest.mark.skipif(os.name != "posix", reason="uses signals and resource limits")
 

@@ -176,6 +176,7 @@ def test_robustness_finds_each_weakness():
     assert patterns["exposure +⅓ stop"].value == pytest.approx(0, abs=0.03)
 
 
+@pytest.mark.slow
 def test_any_executor_gives_the_same_result():
     def tables(executor):
         found = calibrate_all(["cma", tg.RC2O()], SMALL, robustness=True, executor=executor, rng=3)

@@ -14,6 +14,7 @@ def threshold_in_deviations():
     return next(d for d in np.arange(2, 6, 0.02) if np.mean(abs(a - twin) < abs(a - b - d)) >= 0.95)
 
 
+@pytest.mark.slow
 def test_a_gauge_with_known_noise_has_the_predicted_resolution():
     draws = np.random.default_rng(0)
 

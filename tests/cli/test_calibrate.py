@@ -12,6 +12,8 @@ import texgauge as tg
 from texgauge.calibration import resolution
 from texgauge.demo.calibration import quick_calibration
 
+pytestmark = pytest.mark.slow
+
 SCALE = "means=[[40,0,9],[70,9,0]]\ndeviations=[4,2,2]\nhurst=[0.2,0.8]\nsize=24\n"
 MINE = """
 import os, pathlib

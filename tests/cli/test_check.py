@@ -17,6 +17,8 @@ from texgauge.inspection.files import CheckJob
 from texgauge.io.finding import Entry
 from texgauge.report.inspection import check_report
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "=1+1<b>$x$.png"
 
 

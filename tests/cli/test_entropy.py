@@ -107,6 +107,7 @@ def test_wrong_usage_exits_with_2_and_writes_nothing(cli, flags):
     assert err.startswith("texgauge: ")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", ["entropy a.png -o x.csv", "entropy a.png --report x.html", "map a.png -o x.npy"]
 )

@@ -8,6 +8,8 @@ from texgauge.inspection.learning.gathering import parts_from_table
 from texgauge.inspection.storage import digest
 from texgauge.io.finding import find_images
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def here(tmp_path, monkeypatch):

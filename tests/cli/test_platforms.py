@@ -20,6 +20,7 @@ def test_output_in_a_windows_code_page():
     assert done.stdout.decode("cp1252").strip().endswith("dE \\u8a66")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_names_that_are_not_unicode_are_drawn(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -44,6 +44,7 @@ def table(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
+@pytest.mark.slow
 def test_workers_a_cluster_and_the_index_all_give_the_table_of_the_library(cli):
     from distributed import LocalCluster
 
@@ -62,6 +63,7 @@ def test_workers_a_cluster_and_the_index_all_give_the_table_of_the_library(cli):
         )
 
 
+@pytest.mark.slow
 def test_a_file_that_kills_its_worker_costs_its_own_row(cli):
     Path("crashing_descriptor.py").write_text(CRASHING)
     Image.fromarray(IMAGES[0][:13]).save("in/2b.png")

@@ -18,6 +18,8 @@ from texgauge.inspection.drift import Drift
 from texgauge.inspection.photos import Photo, measure
 from texgauge.io import arrivals
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def reference():

@@ -201,6 +201,7 @@ def test_a_small_image_is_not_near_to_everything():
     assert PLAIN.divergence(query, [PLAIN.describe(image) for image in others]).argmin() == 0
 
 
+@pytest.mark.slow
 def test_it_beats_six_numbers_near_the_limit():
     assert tg.calibrate(PLAIN, "fine", rng=7).score("all").precision > 0.78
 

@@ -36,6 +36,7 @@ def test_statistics_equal_the_oracle(rows, cols, levels, holes, margin, seed):
     assert_as_oracle(image, inside)
 
 
+@pytest.mark.slow
 @pytest.mark.kernels
 @pytest.mark.parametrize("shape", [(9, 267), (25, 531), (513, 7), (4, 993)])
 @pytest.mark.parametrize("masked", [False, True])

@@ -113,6 +113,7 @@ def test_what_is_outside_never_matters(name, image):
         tg.measure(wild, name)
 
 
+@pytest.mark.slow
 @every_measure
 @pytest.mark.parametrize("shape", [(10, 10), (7, 300), (129, 129)])
 def test_any_shape_and_any_spelling_of_m(name, shape):

@@ -164,6 +164,7 @@ def patchwork(kind):
     return image
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kind", "options"),
     [

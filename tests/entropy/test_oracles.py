@@ -56,6 +56,7 @@ def test_distribution(case, bins, binning):
     check("distribution", case, bins=bins, binning=binning)
 
 
+@pytest.mark.slow
 @given(cases(INTEGERS), BINS)
 def test_dequantized(case, bins):
     check("distribution", case, bins=bins, binning="dequantized")

@@ -39,6 +39,7 @@ def chebyshev(image, mask, m, fit=None):
     return pdist(blocks.reshape(len(blocks), -1).astype(float), "chebyshev")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("m", [(1, 1), (1, 2), (3, 1), (2, 2), (3, 3), (2, 5)])
 @pytest.mark.parametrize("name", IMAGES)
 def test_distance_histograms(name, m):
@@ -78,6 +79,7 @@ def deep_image(rng, kind):
     return rng.integers(0, {"12-bit": 4096, "16-bit": 65536, "wide": 2**30}[kind], shape)
 
 
+@pytest.mark.slow
 @given(
     st.integers(0, 10**6),
     st.sampled_from(["extremes", "floats", "edges", "12-bit", "16-bit", "wide"]),
@@ -119,6 +121,7 @@ def test_the_kernels_own_sort(seed, count, bits):
     assert_array_equal(ordered, np.sort(keys))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("r", "n"), [(0.2, 2), (0.05, 2), (0.001, 2), (0.3, 1), (0.2, 2.5)])
 @pytest.mark.parametrize(
     "kind", ["8-bit", "12-bit", "16-bit", "wide", "floats", "smooth", "offset"]

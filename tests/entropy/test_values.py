@@ -116,6 +116,7 @@ def trial_image(number):
     return kinds[number % len(kinds)]()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -163,6 +164,7 @@ def test_large_images_are_estimated_the_same_way_every_time():
     assert tg.measure(image, "sample").status == "ok"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fuzzy", "espinosa"])
 def test_the_default_error_in_nats_starts_past_65536_templates(name):
     side = 257 + (name == "fuzzy")
@@ -171,6 +173,7 @@ def test_the_default_error_in_nats_starts_past_65536_templates(name):
     assert 1e-4 < estimate.error <= 1e-3
 
 
+@pytest.mark.slow
 def test_sample_entropy_is_estimated_past_a_million_templates():
     noise = np.random.default_rng(3).integers(0, 8, (1027, 1026), np.uint8)
     image = np.tile(GRASS // 2, (3, 3))[:1027, :1026] + noise

@@ -46,6 +46,7 @@ def verdicts(rows, **options):
     return [test["verdict"] for test in tg.compare_groups(rows, **options).tests]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("second", [{}, {"gain": 0.4}, {"gain": 0.88}, {"side": 20}])
 def test_one_texture_is_rarely_called_different(second):
     rng, trials = np.random.default_rng(7), 30

@@ -51,6 +51,7 @@ def made_up(a, b, measures=("fuzzy",)):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [(4, 12), (3, 10), (6, 30)])
 def test_a_small_group_with_a_large_spread(sizes):
     rng, trials = np.random.default_rng(sizes), 400
@@ -92,6 +93,7 @@ def test_too_few_subjects_for_the_correction():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("deep", [False, True])
 @pytest.mark.parametrize("options", [{}, {"levels": 16}, {"patch": 16}, {"scales": 2}])
 def test_a_stuck_pixel_is_no_finding(deep, options):
@@ -202,6 +204,7 @@ def lesions(folder, thickness=(3, 3), radii=(5, 10), **options):
     return tg.compare_groups(tg.measure_files(folder, masks=folder, **options)).tests
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("volume", [False, True])
 def test_draws_are_the_remedy_where_patches_do_not_fit(tmp_path, volume):
     (test,) = lesions(tmp_path, volume=volume)

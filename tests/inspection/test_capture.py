@@ -10,6 +10,8 @@ from texgauge.inspection.capture import changes
 from texgauge.inspection.photos import Photo
 from texgauge.io.source import Page
 
+pytestmark = pytest.mark.slow
+
 
 def shot(path, image, speed=125, aperture=8, iso=100, quality=95, nested=True):
     """Cameras put these tags in a directory of their own; scripts often do not."""

@@ -87,6 +87,7 @@ def test_few_small_defects_may_pass(large, limits, passed):
     assert len(verdict.defects) == 3
 
 
+@pytest.mark.slow
 def test_an_allowed_pinhole_excuses_nothing_else(large, reference):
     image = marked(spotted(101, (3,))[0], disc(SHAPE, 34, 42, 24), (0, 14, 0))
     assert large.check(image, max_size=0.4).reason == "local"
@@ -134,6 +135,7 @@ def test_length_is_the_longest_extent(seed):
     assert (extent(np.ones((1, 7), bool), (3, 2)), extent(np.ones((1, 1), bool), (1, 1))) == (14, 1)
 
 
+@pytest.mark.usefixtures("quick_learning")
 def test_real_leather(data):
     folder = data / "surfaces" / "leather"
     reference, overlaps = tg.learn(folder / "train"), []

@@ -89,6 +89,7 @@ def shaded():
     return tg.learn([shaded_surface(seed) for seed in range(39)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", [(0, 4, 0), (0, 0, -4), (0, -3, 3)])
 def test_a_stain_within_the_range_of_each_channel_is_caught(shaded, shift):
     stain = disc((64, 64), 25, 40, 12)
@@ -98,6 +99,7 @@ def test_a_stain_within_the_range_of_each_channel_is_caught(shaded, shift):
         assert (verdict.mask & stain).sum() > 0.8 * (verdict.mask | stain).sum()
 
 
+@pytest.mark.slow
 def test_the_promised_spot_is_caught_in_every_color(shaded):
     (amount,) = (f.amount for f in shaded.sensitivity if (f.kind, f.size) == ("spot", 12))
     rng, along_shading = np.random.default_rng(0), np.array([56, 22, 24]) / 64.8
@@ -109,6 +111,8 @@ def test_the_promised_spot_is_caught_in_every_color(shaded):
         assert sum(not shaded.check(image) for image in images) >= 13
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("quick_learning")
 def test_a_missing_bar_of_a_grid_is_caught():
     def grid(seed, broken=False):
         rng, lines = np.random.default_rng(seed), np.zeros((96, 96))
@@ -124,6 +128,7 @@ def test_a_missing_bar_of_a_grid_is_caught():
         assert verdict.mask[36:60, 32:48].any()
 
 
+@pytest.mark.slow
 def test_the_color_between_two_colors_fails(tmp_path):
     tg.learn([surface(seed, shift=(0, 6 * (seed % 2), 0)) for seed in range(40)]).save(
         tmp_path / "a"

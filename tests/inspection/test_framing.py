@@ -11,6 +11,8 @@ from texgauge.inspection.framing.finder import find_part
 from texgauge.inspection.learning.choosing import framing_for
 from texgauge.inspection.learning.samples import GoodImage, Passes
 
+pytestmark = pytest.mark.slow
+
 DISC = np.hypot(*np.mgrid[:64, :64] - 31.5) < 30
 
 
@@ -96,6 +98,7 @@ def test_the_hull_equals_scikit_images():
         assert (convex_hull(part) == convex_hull_image(part, offset_coordinates=False)).all()
 
 
+@pytest.mark.usefixtures("quick_learning")
 def test_what_is_outside_the_region_has_no_effect(tmp_path):
     reference = tg.learn(good(), mask=saved(tmp_path / "disc.png", DISC))
     image = surface(100) / 255
@@ -113,6 +116,7 @@ def test_what_is_outside_the_region_has_no_effect(tmp_path):
         reference.check(image, np.ones((3, 3)))
 
 
+@pytest.mark.usefixtures("quick_learning")
 def test_a_mask_for_each_image_and_a_crop_see_the_same_pixels():
     frames, places = zip(*(framed(image, seed) for seed, image in enumerate(good())), strict=True)
     masked = tg.learn(frames, mask=places)
@@ -127,6 +131,7 @@ def test_a_mask_for_each_image_and_a_crop_see_the_same_pixels():
         masked.check(frames[0])
 
 
+@pytest.mark.usefixtures("quick_learning")
 def test_a_gray_card_corrects_the_lighting():
     def photograph(image, light=(1, 1, 1)):
         scene = np.hstack([image, np.full((64, 16, 3), 150, np.uint8)])
@@ -165,6 +170,7 @@ def turned_part(seed, shape, cut=None):
     ],
     ids=["rectangle", "square", "disc", "L"],
 )
+@pytest.mark.usefixtures("quick_learning")
 def test_a_corner_that_is_cut_off_fails(shape, cut, tmp_path):
     tg.learn([turned_part(seed, shape) for seed in range(19)]).save(tmp_path / "a.ref")
     reference = tg.load_reference(tmp_path / "a.ref")
@@ -176,6 +182,7 @@ def test_a_corner_that_is_cut_off_fails(shape, cut, tmp_path):
         assert (verdict.reason, (verdict.mask & lost).any()) == ("local", True)
 
 
+@pytest.mark.usefixtures("quick_learning")
 def test_a_highlight_is_not_a_part():
     def dark_part(seed):
         frame = np.random.default_rng(seed).normal(0.1, 0.01, (160, 160, 3))

@@ -8,12 +8,13 @@ from inspection_oracles import good, pitted, saved, surface
 import texgauge as tg
 from texgauge.core.color import from_lab
 from texgauge.inspection.evaluation import auroc
-from texgauge.inspection.learning import sensitivity
+
+pytestmark = pytest.mark.slow
 
 
-def test_the_rate_holds_for_the_whole_verdict(monkeypatch):
+@pytest.mark.usefixtures("quick_learning")
+def test_the_rate_holds_for_the_whole_verdict():
     pool, rng, rates = good(400, 32), np.random.default_rng(0), []
-    monkeypatch.setattr(sensitivity, "local_faults", lambda *_: [])  # which takes the most time
     for _ in range(12):
         order = rng.permutation(len(pool))
         reference = tg.learn([pool[i] for i in order[:49]], false_reject=0.2)
@@ -38,6 +39,7 @@ def test_groups_and_copies_count_once():
         tg.learn(good(10) * 4)
 
 
+@pytest.mark.usefixtures("quick_learning")
 def test_a_group_stays_on_one_side():
     rng = np.random.default_rng(0)
     shots = [
@@ -77,6 +79,7 @@ def test_clean_samples_are_not_called_odd(reference):
     assert reference.odd == reference.left_out == ()
 
 
+@pytest.mark.usefixtures("quick_learning")
 def test_a_blank_sample_is_left_out_and_an_unreadable_one_raises(tmp_path):
     with pytest.warns(UserWarning, match="image 39 was left out: it is blank"):
         assert tg.learn([*good(), np.full((64, 64), 90, np.uint8)]).images == 39
@@ -159,6 +162,7 @@ def test_wrong_images_are_named():
             tg.learn([*good()[:place], good()[0] * 1.0, *good()])
 
 
+@pytest.mark.usefixtures("quick_learning")
 def test_magnetic_tiles(data):
     folder = data / "magnetic-tile"
     with (folder / "split.csv").open(newline="") as file:
@@ -211,6 +215,7 @@ def test_a_camera_that_fills_part_of_16_bits(bits, tmp_path):
     assert f"past the {bits} bits" in reference.check(good()[0].astype(np.uint16) * 257).message
 
 
+@pytest.mark.usefixtures("quick_learning")
 def test_samples_that_cannot_be_used_count_against_the_rate():
     blank = np.full((64, 64), 90, np.uint8)
     with pytest.warns(UserWarning, match="left out"):
@@ -220,6 +225,7 @@ def test_samples_that_cannot_be_used_count_against_the_rate():
     assert reference.threshold == reference.held_out.scores.max()
 
 
+@pytest.mark.usefixtures("quick_learning")
 def test_the_threshold_moves_without_learning_again(reference):
     learned, moved = tg.learn(good(59), false_reject=0.25), reference.at_rate(0.25)
     assert (moved.threshold, moved.interval) == (learned.threshold, learned.interval)

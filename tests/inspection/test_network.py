@@ -35,6 +35,7 @@ def test_tiles_answer_for_every_token_once(count):
     assert all(tile.stop - tile.start <= 32 and tile.stop <= count for tile, _ in spans)
 
 
+@pytest.mark.slow
 @needs_extra
 def test_the_real_model(tmp_path, cli):
     """One test, so that the model is loaded and the samples are seen once."""

@@ -152,6 +152,7 @@ def test_the_variants_of_a_file_get_one_score(data):
         assert reference.check(path).change.delta_lab == pytest.approx(expected, abs=0.1), path.name
 
 
+@pytest.mark.slow
 def test_threads_change_nothing():
     rng = np.random.default_rng(0)
     images = [rng.integers(100, 140, (70, 600, 3), dtype=np.uint8) for _ in range(10)]

@@ -64,6 +64,7 @@ def test_version_1_opens_whole(tmp_path):
     assert after | {"written_by": "texgauge 0.1.0"} == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{}, {"mask": np.tri(64)}, {"crop": (3, 4, 50, 55), "gray_card": (0, 0, 20, 20)}],

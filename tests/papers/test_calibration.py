@@ -4,6 +4,8 @@ from texgauge.calibration.protocol import calibrate_all
 from texgauge.descriptors.registry import PUBLISHED
 from texgauge.papers import calibration
 
+pytestmark = pytest.mark.slow
+
 LBPS = ("CMA lab", "CMA sensor", "CCMA ciergb")
 
 

@@ -239,6 +239,7 @@ TextureIndex(*sys.argv[1:], on_progress=report)
 """
 
 
+@pytest.mark.slow
 def test_a_killed_run_keeps_all_but_its_last_second(folder, tmp_path):
     killed = subprocess.run([sys.executable, "-c", KILLED, folder, tmp_path / "index"], check=False)
     assert killed.returncode == -9

@@ -44,6 +44,7 @@ def test_every_method_has_an_expected_variance_of_one(method, shape):
     assert responses(method, shape, 0.7).var(axis=1).sum() == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hurst", [0.01, 0.1, 0.3, 0.5, 0.7, 0.8, 0.9])
 def test_exact_has_no_bias(hurst):
     found = [estimate_hurst(tg.fbm(256, hurst, rng=seed), lag=1) for seed in range(16)]
