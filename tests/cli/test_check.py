@@ -135,6 +135,7 @@ def test_masks_by_name(here):
     first, second = check_files("product.ref", "today/fine", masks="masks")
     assert first["passed"]
     assert (second["reason"], "no mask" in second["message"]) == ("unusable", True)
+    assert second["message"].endswith("--mask FILE")
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,7 @@ def test_a_folder_becomes_a_table_whatever_is_in_it(cli, tmp_path):
     assert "Passed over 1" in err
     assert "in: 60% of 5" in err
     assert "--m 1 or --r 0.02" in err
+    assert "too small biases a study toward large regions. The first is in/tiny.png: " in err
     assert ",".join(rows[0]).startswith(
         "file,page,region,measure,scale,value,dequantized,error,status,windows,levels_used,message,"
     )

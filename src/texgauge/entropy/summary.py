@@ -18,12 +18,16 @@ class Summary:
         self._tried: Counter[tuple[str, str]] = Counter()
         self._undefined: Counter[tuple[str, str]] = Counter()
         self._remedies: dict[str, str] = {}
+        self._first_too_small = ""
 
     def add(self, row: Row) -> None:
         self.statuses[row["status"]] += 1
         if row["status"] in FAILURES and len(self._failures) < _SHOWN:
             named = row["file"] in row["message"]
             self._failures[row["message"] if named else f"{row['file']}: {row['message']}"] = None
+        if row["status"] == "too_small" and not self._first_too_small:
+            region = f", region {row['region']}" if row["region"] else ""
+            self._first_too_small = f"{row['file']}{region}: {row['message']}"
         if row["status"] in ("ok", "estimated", "undefined"):
             key = row["measure"], os.path.dirname(row["file"]) or "."
             missing = row["undefined_patches"] or int(row["status"] == "undefined")
@@ -39,6 +43,11 @@ class Summary:
     def lines(self) -> list[str]:
         counts = ", ".join(f"{count:,} {status}" for status, count in self.statuses.most_common())
         lines = [*self._failures, f"{self.statuses.total():,} row(s): {counts or 'none finished'}."]
+        if self._first_too_small:
+            lines.append(
+                "Dropping the rows that are too small biases a study toward large regions. "
+                f"The first is {self._first_too_small}"
+            )
         for measure, remedy in self._remedies.items():
             lines.append(
                 f"Some {measure} entropies are undefined. Dropping them biases a study toward "

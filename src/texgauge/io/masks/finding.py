@@ -36,6 +36,7 @@ class MaskFolder:
         raise BadMaskError(
             f"no mask: looked for {wanted.parent / base}.*, and for that name ending in one of "
             + ", ".join(f"_{word}" for word in _WORDS.split("|"))
+            + "; give a mask of another name with --mask FILE"
         )
 
     def _listing(self, folder: Path) -> dict[tuple[str, bool], list[str]]:
