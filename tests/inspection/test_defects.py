@@ -62,6 +62,21 @@ def test_a_thin_scratch_on_a_mottled_surface_is_one_defect(large, lighter):
         assert defect.box.width == pytest.approx(60, abs=4)
 
 
+def test_a_spot_ends_at_its_sharp_edge_and_takes_no_mottle_with_it(large):
+    spot = np.zeros(SHAPE, bool)
+    spot[60:68, 40:48] = True
+    for seed in range(100, 130):
+        defect = large.check(marked(surface(seed, 128), spot, (-12, 0, 0))).defects[0]
+        assert defect.box == (40, 60, 8, 8)
+
+
+def test_a_soft_stain_does_not_shrink_to_a_pinhole_in_it(large):
+    stain = np.exp(-np.square(np.indices(SHAPE) - 64).sum(axis=0) / 32)  # 9 across at half height
+    stain[65:67, 65:67] += 1
+    for seed in range(100, 110):
+        assert large.check(marked(surface(seed, 128), stain, (-18, 0, 0))).defects[0].length > 8
+
+
 def test_a_good_surface_has_no_defects(large):
     verdict = large.check(surface(101, 128))
     assert (verdict.passed, verdict.defects, verdict.spot) == (True, (), None)

@@ -155,11 +155,34 @@ def _standing_out(
             clarity, clearest = top, deviations
         if top >= _STANDS_OUT:
             mask = _grown(mask, whitened, deviations, heat, core)
-            if not (smoothing or faint) and mask.any() and _line_of(np.argwhere(mask)):
-                mask = _grown(mask, nearby := sharp(), _lengths(nearby), heat, core)
+            if not smoothing and mask.any():
+                if not _line_of(np.argwhere(mask)):
+                    mask = _within_edge(mask, away, calm, deviations)
+                elif not faint:
+                    mask = _grown(mask, nearby := sharp(), _lengths(nearby), heat, core)
     if _OUTLIER <= clarity < _STANDS_OUT:
         mask = _joined(clearest > 0.6 * clarity, mask, np.where(peak, clearest, 0))
     return mask, clarity, last
+
+
+def _within_edge(mask: Array, away: Array, calm: Array, deviations: Array) -> Array:
+    """If a sharp edge runs all round most of a spot, it ends there: the rest is mottle.
+
+    Not so for a pinhole in a larger stain, nor if the rest is beyond doubt.
+    """
+    box = tuple(slice(max(at.start - 1, 0), at.stop + 1) for at in bounding_box(mask))
+    # The pixels at even places, and between two of them whether they are alike.
+    links = np.ones([2 * length - 1 for length in mask[box].shape], bool)
+    links[1::2, 1::2] = False
+    for axis, between in ((1, links[1::2, ::2]), (2, links[::2, 1::2])):
+        steps = _lengths(_whitened(away - np.roll(away, -1, axis), calm))[box]
+        between[:] = steps[: len(between), : between.shape[1]] < _STANDS_OUT
+    pieces = ndimage.label(links)[0][::2, ::2]
+    rim = np.concatenate([pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]])
+    within = np.zeros_like(mask)
+    within[box] = mask[box] & (pieces != np.bincount(rim).argmax())
+    rest = deviations[mask & ~within]
+    return within if len(rest) <= np.count_nonzero(within) and all(rest < _CLEARLY) else mask
 
 
 def _grown(mask: Array, whitened: Array, deviations: Array, heat: Array, core: Array) -> Array:
