@@ -35,7 +35,7 @@ lowest: export PIP_CONSTRAINT := .venv-lowest/constraints.txt
 lowest:
 	mkdir -p .venv-lowest
 	grep -o '"[a-z][a-z0-9-]*>=[0-9.]*"' pyproject.toml | tr -d '"' | sed 's/>=/==/' > $(PIP_CONSTRAINT)
-	NUMBA_CACHE_DIR=$(abspath .venv-lowest)/numba $(MAKE) VENV=.venv-lowest pytest
+	NUMBA_CACHE_DIR=$(abspath .venv-lowest)/numba $(MAKE) VENV=.venv-lowest network pytest
 
 # Adds the network extra, whose test is skipped without it. TORCH may name a build for the CPU.
 TORCH ?= torch
