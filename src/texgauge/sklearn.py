@@ -335,15 +335,12 @@ class EntropyTransformer(_ImageTransformer):
             If an image cannot be read or measured.
         """
         check_is_fitted(self)
-        chosen = self._options()
-
+        chosen, axis = self._options(), 0 if self._joint else None
         shared: dict[str, Any] = {"scales": self.scales, "refined": self.refined}
-
-        shared["channel_axis"] = 0 if self._joint else None
 
         def entropies(image: Any, label: str) -> Array:
             found = np.concatenate([
-                multiscale_entropy(plane, name, **shared, **own)
+                multiscale_entropy(plane, name, channel_axis=axis, **shared, **own)
                 for plane in self._channels(image)
                 for name, own in chosen.items()
             ])  # fmt: skip

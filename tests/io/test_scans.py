@@ -205,6 +205,8 @@ def test_spacing_and_erosion_work_in_three_dimensions(here):
         nifti(here / "m.nii", BALL, (1, 0.5, 0.5)),
     )
     assert "pass --spacing 1" in values(scan, m=(2, 2, 2))[None]
+    with pytest.raises(ValueError, match="span slices; resample it to 1, or use flat ones"):
+        tg.map_file(scan, m=(2, 2, 2), window=4)
     coarse = VOLUME.reshape(6, 12, 2, 14, 2).mean(axis=(2, 4))
     assert values(scan, m=(2, 2, 2), spacing=1) == {None: expected(None, coarse, m=(2, 2, 2))}
     (row,) = tg.measure_files(scan, volume=True, spacing=2, bins=64)

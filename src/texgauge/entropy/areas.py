@@ -15,6 +15,16 @@ from texgauge.io.masks.regions import Region, Regions
 _UNEQUAL = 1.5  # a voxel's longest side over its shortest, up to which it counts as a cube
 
 
+def check_cubic(sizes: Sequence[float | None], remedy: str) -> None:
+    """Refuse voxels too unequal for templates that span slices; `remedy` leads up to a size."""
+    known = [size for size in sizes if size]
+    if len(known) == 3 and max(known) > _UNEQUAL * min(known):
+        raise SettingError(
+            "its voxels are {:.3g} × {:.3g} × {:.3g} mm, too unequal for ".format(*known)
+            + f"templates that span slices; {remedy} {max(known):g}, or use flat ones"
+        )
+
+
 def resampled_shape(
     shape: Sequence[int], sizes: Sequence[float | None], wanted: float | None, cubes: bool
 ) -> tuple[int, ...]:
@@ -22,13 +32,9 @@ def resampled_shape(
 
     `cubes` says that templates span slices. If they do not, coarser slices stay as they are.
     """
-    known = [size for size in sizes if size]
     if wanted is None:
-        if cubes and len(known) == 3 and max(known) > _UNEQUAL * min(known):
-            raise SettingError(
-                "its voxels are {:.3g} × {:.3g} × {:.3g} mm, too unequal for ".format(*known)
-                + f"templates that span slices; pass --spacing {max(known):g}, or use flat ones"
-            )
+        if cubes:
+            check_cubic(sizes, "pass --spacing")
         return tuple(shape)
     needed = sizes if cubes else sizes[-2:]
     if not all(needed):

@@ -127,6 +127,10 @@ class Measure(ABC):
         blocks.check_size(self.m)
         return True
 
+    def on_volumes(self) -> Self:
+        """The measure for volumes, where an `m` of two sides is that of a flat template."""
+        return replace(self, m=(1, *self.m)[-3:])
+
     def joined(self, channels: int) -> Self:
         """The measure for fields of ``(channels, slices, rows, cols)``; see `blocks`."""
         joined = copy.copy(self)

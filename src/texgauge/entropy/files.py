@@ -15,6 +15,7 @@ from texgauge.core.text import as_flags, as_read_back
 from texgauge.core.types import PathName, Row
 from texgauge.entropy.areas import Areas, resampled_shape
 from texgauge.entropy.base import Measure
+from texgauge.entropy.counting.blocks import spans_slices
 from texgauge.entropy.multiscale import check_scales
 from texgauge.entropy.regions import RegionMeasures
 from texgauge.entropy.registry import MEASURES, configured_all, option_kinds
@@ -116,11 +117,10 @@ class EntropyJob(Job):
                 for f in fields(each)
                 if (v := getattr(each, f.name)) != f.default and f.name in options
             }
-        # Three sides declare a volume, and on a volume two are those of a flat template.
-        if any(len(each.m) == 3 for each in measures.values()):
+        if any(len(each.m) == 3 for each in measures.values()):  # three sides declare a volume
             own["volume"] = True
         elif own.get("volume"):
-            measures = {name: replace(each, m=(1, *each.m)) for name, each in measures.items()}
+            measures = {name: each.on_volumes() for name, each in measures.items()}
         own["flags"] = as_flags({"measure": ",".join(measures), **typed})
         own |= {n: os.path.abspath(own[n]) for n in ("mask", "masks", "manifest") if own.get(n)}
         own["channel"] = as_channel(own.get("channel"))
@@ -180,10 +180,9 @@ class EntropyJob(Job):
             "invert": self.invert_mask,
             "resample": self.resample_mask,
         }
-        sizes = self._sizes(page)
         if not self.reads_stacks:
             views, regions = list(page.views(self.channel)), page.regions(mask, **options)
-            resampled = resampled_shape(page.shape, sizes[1:], self.spacing, False)
+            resampled = resampled_shape(page.shape, page.sizes[1:], self.spacing, False)
             yield from (
                 (v, Areas(v.image, regions, page.shape, resampled, self.erode)) for v in views
             )
@@ -192,7 +191,7 @@ class EntropyJob(Job):
         # A copy, so that the pixels which it caches are freed with it.
         stack = replace(self._stacks(page.file)[page.number])
         stack.check()
-        resampled = resampled_shape(stack.shape, sizes, self.spacing, self._cubes)
+        resampled = resampled_shape(stack.shape, page.sizes, self.spacing, self._cubes)
         regions = (
             read_regions(mask, page.shape, page.file, stack.pages[0], **options)
             if mask
@@ -211,13 +210,7 @@ class EntropyJob(Job):
 
     @property
     def _cubes(self) -> bool:
-        """Whether templates span several slices."""
-        return any(measure.m[:-2] > (1,) for measure in self.measures.values())
-
-    def _sizes(self, page: Page) -> list[float | None]:
-        """Millimeters between slices, rows and columns, as far as the file tells."""
-        between = page.file and page.file.locate(page.number).series.slice_spacing
-        return [between or None, *(page.picture.spacing or (None, None))]
+        return any(spans_slices(measure.m) for measure in self.measures.values())
 
     def answer(self, entry: Entry, page: Page) -> list[Row]:
         rows, picture, channels = [], page.picture, list(self.areas(entry, page))
@@ -254,7 +247,7 @@ class EntropyJob(Job):
         cells: Row = {"mask": self.mask_cell(entry), "source": entry.source, "flags": self.flags}
         if page is None or page.file is None:
             return cells
-        between, *within = self._sizes(page)
+        between, *within = page.sizes
         if self.spacing and all(within):
             within = [self.spacing] * 2
             between = max(between, self.spacing) if between and self.volume else between

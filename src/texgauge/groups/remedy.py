@@ -15,6 +15,7 @@ import numpy as np
 
 from texgauge.core.text import as_flags
 from texgauge.core.types import Array, Row
+from texgauge.entropy.counting.blocks import spans_slices
 from texgauge.entropy.measures.distribution import FEWEST_LEVELS
 from texgauge.groups import fairness
 from texgauge.groups.fairness import LEVELS, OUTLIERS, SIZE, SLICES, SPACING, STRAYS, UNDEFINED
@@ -98,7 +99,7 @@ class _Plan:
         if not (kinds := {SPACING, SLICES} & {*self.kinds}):
             return
         # Flat templates leave coarser slices alone, so those count only if they differ.
-        deep = SLICES in kinds or fairness.sides_of(self.rows[0])[:-2] > (1,)
+        deep = SLICES in kinds or spans_slices(fairness.sides_of(self.rows[0]))
         names = ("row_spacing", "col_spacing", *["slice_spacing"] * deep)
         sizes = [row.get(name) or 0 for row in self.rows for name in names]
         if min(sizes):

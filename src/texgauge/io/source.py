@@ -42,6 +42,12 @@ class Page:
             return cls(file.read(page), file, page or 0)
 
     @property
+    def sizes(self) -> list[float | None]:
+        """Millimeters between slices, rows and columns, as far as the file tells."""
+        between = self.file and self.file.locate(self.number).series.slice_spacing
+        return [between or None, *(self.picture.spacing or (None, None))]
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return self.picture.pixels.shape[:2]
 

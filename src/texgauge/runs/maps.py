@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,8 @@ from texgauge.core.errors import SettingError
 from texgauge.core.masks import as_volume_mask
 from texgauge.core.threads import limited
 from texgauge.core.types import Array, PathName, Shape
-from texgauge.entropy.areas import resampled_shape
+from texgauge.entropy.areas import check_cubic
+from texgauge.entropy.counting.blocks import spans_slices
 from texgauge.entropy.maps.mapping import all_maps, window_sides
 from texgauge.entropy.maps.placing import MappedChannel, map_affine
 from texgauge.entropy.registry import configured_all
@@ -103,8 +103,8 @@ def map_file(
             require_nifti()
     check_apart(files, [image, mask if is_path(mask) else None])
     check_free(*files, overwrite=overwrite)
-    if as_flag(volume, "volume") and len(chosen.m) == 2:
-        chosen = replace(chosen, m=(1, *chosen.m))
+    if as_flag(volume, "volume"):
+        chosen = chosen.on_volumes()
     size, stride = window_sides(window, "window", chosen.m), window_sides(step, "step", chosen.m)
     drawn = any(path.suffix.lower() in FIGURES for path in files)
     masking = {"invert": invert_mask, "resample": resample_mask}
@@ -146,11 +146,10 @@ def _of_pages(
 ) -> Iterator[MappedChannel]:
     for decoded, view in read_views(path, page, channel):
         assert decoded.file is not None
-        own = Stack(decoded.file, [[decoded.number]], channel)
-        sizes = own.series.slice_spacing, *(decoded.picture.spacing or (None, None))
+        affine = Stack(decoded.file, [[decoded.number]], channel).affine
         inside = decoded.inside(mask, **masking)
         yield MappedChannel(
-            view.channel, view.image, inside, sizes, own.affine, decoded.picture.annotated, {}
+            view.channel, view.image, inside, decoded.sizes, affine, decoded.picture.annotated, {}
         )
 
 
@@ -167,8 +166,9 @@ def _of_stacks(
         try:
             for stack in only_stack(file, channel, volume, page):
                 stack.check()
-                sizes = stack.series.slice_spacing, *(stack.first.spacing or (None, None))
-                resampled_shape(stack.shape, sizes, None, volume and m[0] > 1)
+                sizes = _first_page(stack).sizes
+                if spans_slices(m):
+                    check_cubic(sizes, "resample it to")
                 inside = _inside(stack, mask, volume, **masking)
                 for view in stack.views():
                     image = view.image if volume else view.image[:, 0]
@@ -176,15 +176,18 @@ def _of_stacks(
                         view.channel, image, inside, sizes, stack.affine, stack.first.annotated, {}
                     )
         except SettingError as error:
-            remedy = str(error).replace("pass --spacing", "resample it to")
-            raise SettingError(f"{path}: {remedy}") from None
+            raise SettingError(f"{path}: {error}") from None
         finally:
             close_masks()
 
 
+def _first_page(stack: Stack) -> Page:
+    return Page(stack.first, stack.file, stack.pages[0][0])
+
+
 def _inside(stack: Stack, mask: Source | None, volume: bool, **masking: bool) -> Array | None:
     if not volume or mask is None:
-        return Page(stack.first, stack.file, stack.pages[0][0]).inside(mask, **masking)
+        return _first_page(stack).inside(mask, **masking)
     if not is_path(mask):
         return as_volume_mask(mask, stack.shape) ^ masking["invert"]
     regions = read_regions(mask, stack.shape[1:], stack.file, stack.pages[0], **masking)

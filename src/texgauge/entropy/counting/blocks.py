@@ -30,12 +30,16 @@ def as_sides(value: Any, name: str, high: int | None = None) -> Sides:
     return tuple(as_int(side, name, 1, high) for side in value)
 
 
+def spans_slices(m: Sides) -> bool:
+    return len(m) > 2 and m[-3] > 1
+
+
 def extending(m: Sides) -> tuple[bool, ...]:
     """The axes that templates grow along, that `delay` spaces out, and that scales coarsen.
 
     Those are rows and columns; slices only if a template spans several; and never channels.
     """
-    return (False, len(m) > 2 and m[-3] > 1, True, True)[-len(m) :]
+    return (False, spans_slices(m), True, True)[-len(m) :]
 
 
 def extent(m: Sides, delay: int, enlarged: bool) -> Sides:

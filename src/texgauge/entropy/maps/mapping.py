@@ -18,7 +18,7 @@ from texgauge.core.threads import limited, map_blocks, spans
 from texgauge.core.types import Array, Box, Shape
 from texgauge.entropy import kernels
 from texgauge.entropy.base import Measure
-from texgauge.entropy.counting.blocks import Sides, as_sides, extent
+from texgauge.entropy.counting.blocks import Sides, as_sides, extent, spans_slices
 from texgauge.entropy.field import Field
 from texgauge.entropy.maps.windows import UNSURE, Windows
 from texgauge.entropy.preparing import prepare
@@ -104,9 +104,9 @@ def window_sides(value: Shape, name: str, m: Sides) -> Sides:
         raise ValueError(f"{name}={value!r} is for a volume; give m three numbers too")
     if len(sides) == len(m):
         return sides
-    if m[0] > 1 and not isinstance(value, SupportsIndex):
+    if spans_slices(m) and not isinstance(value, SupportsIndex):
         raise ValueError(f"{name}={value!r} lacks the slices; pass (slices, rows, cols)")
-    return sides[0] if m[0] > 1 else 1, *sides
+    return sides[0] if spans_slices(m) else 1, *sides
 
 
 def all_maps(

@@ -25,7 +25,7 @@ class AlignedMask(MaskFile):
         self._misfits: dict[Place, str | None] = {}
         self._contours: PlacedContours | None = None
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """Of its segments or contoured regions, in order; none for a mask of values."""
         own = self.series[0]

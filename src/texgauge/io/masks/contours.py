@@ -31,7 +31,7 @@ class PlacedContours:
         placements = [image.placement(number) for number in range(len(image))]
         if any(each is None for each in placements):
             raise BadMaskError("it holds contours in space, and the image has no position there")
-        self.names, self._shape = list(dict.fromkeys(each.name for each in own)), shape
+        self._shape, slack = shape, 0.5 if resample else _SLACK
         origins = np.array([np.asarray(each)[:, 2] for each in placements])
         across, down, _ = np.asarray(placements[0]).T
         self._normal = normal_of(np.asarray(placements[0]))
@@ -45,18 +45,16 @@ class PlacedContours:
             if np.ptp(along) > 2 * _SLACK * step:
                 raise BadMaskError("it was drawn on planes in another direction than the image's")
             gap = abs(heights[nearest] - along.mean()) / step
-            if gap > (0.5 if resample else _SLACK) and len(heights) > 1:
+            if gap > slack and len(heights) > 1:
                 raise BadMaskError(
                     "it marks planes beside the image, so it may belong to another; check the pair"
                     if gap > 0.5
                     else "it was drawn between the image's slices; if the two belong together, "
                     "pass --resample-mask"
                 )
-            if gap <= (0.5 if resample else _SLACK):  # one plane may be a slice of a larger scan
+            if gap <= slack:  # one plane may be a slice of a larger scan
                 self._planes[float(heights[nearest])].append(contour)
-        origin = origins[0]
-        spots = np.vstack([each.points for each in own]) - origin
-        spots = spots @ self._onto[:2].T
+        spots = (np.vstack([each.points for each in own]) - origins[0]) @ self._onto[:2].T
         if len(heights) > 1 and not ((spots > -1) & (spots < shape[::-1])).all(axis=1).any():
             raise BadMaskError(
                 "it lies beside the image, so it may belong to another; check the pair"
