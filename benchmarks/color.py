@@ -8,7 +8,7 @@ import texgauge as tg
 from benchmarks.timing import duration, peak_megabytes, seconds, show
 from texgauge.calibration.protocol import calibrate_all
 from texgauge.calibration.scales import PLAIN_COVARIANCE, PLAIN_MEAN, SCALES
-from texgauge.core import threads
+from texgauge.core import parallel
 from texgauge.core.color import ColorImage
 from texgauge.descriptors.registry import PUBLISHED
 from texgauge.synthesis.fractal import METHODS, estimate_hurst
@@ -101,7 +101,7 @@ def calibration():
 
 
 def run():
-    with threads.limited(1):
+    with parallel.limited(1):
         descriptors()
         generator()
         calibration()

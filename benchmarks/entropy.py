@@ -18,11 +18,11 @@ import texgauge as tg
 from benchmarks import released
 from benchmarks.images import texture
 from benchmarks.timing import against, duration, seconds, show
-from texgauge.core.channels import channel_of
-from texgauge.entropy.counting.histograms import counting_for
-from texgauge.entropy.counting.pairing import all_pairs
-from texgauge.entropy.counting.templates import Templates
-from texgauge.entropy.preparing import prepare
+from texgauge.core.gray import channel_of
+from texgauge.entropy.distribution.histogram import counting_for
+from texgauge.entropy.estimators import all_pairs
+from texgauge.entropy.image import prepare
+from texgauge.entropy.templates import Templates
 
 TYPES = ("uint8", "uint16", "float64")
 PEERS = {

@@ -2,12 +2,12 @@
 
 from benchmarks.images import texture
 from benchmarks.timing import duration, seconds, show
-from texgauge.core.threads import limited
-from texgauge.entropy.counting import distances
-from texgauge.entropy.counting.histograms import counting_for
-from texgauge.entropy.counting.pairing import all_pairs
-from texgauge.entropy.counting.templates import Templates
-from texgauge.entropy.preparing import prepare
+from texgauge.core.parallel import limited
+from texgauge.entropy.distribution import histogram
+from texgauge.entropy.distribution.histogram import counting_for
+from texgauge.entropy.estimators import all_pairs
+from texgauge.entropy.image import prepare
+from texgauge.entropy.templates import Templates
 
 SLOWEST = 3e9  # nanoseconds
 
@@ -15,11 +15,11 @@ SLOWEST = 3e9  # nanoseconds
 def methods(templates):
     """Names, expected nanoseconds, and calls."""
     if templates.field.values.itemsize == 1 or (templates.depth == 1 and templates.field.narrow):
-        for name, method in distances.METHODS.items():
+        for name, method in histogram.METHODS.items():
             yield name, method.cost(templates), lambda method=method: method.run(templates)
         return
     counting = counting_for(templates, 512, False, False)
-    yield "pairs", distances.pairs_cost(templates), lambda: all_pairs(templates, counting.counter)
+    yield "pairs", histogram.pairs_cost(templates), lambda: all_pairs(templates, counting.counter)
     yield "ranked wedges", counting.cost, counting.shortcut
 
 

@@ -11,7 +11,7 @@ from skimage.color import rgb2lab
 import texgauge as tg
 from benchmarks.timing import duration, peak_megabytes, seconds, show
 from texgauge.calibration.scales import PLAIN_COVARIANCE, PLAIN_MEAN
-from texgauge.core import threads
+from texgauge.core import parallel
 from texgauge.core.color import quantize
 from texgauge.search.index import TextureIndex, search_files
 
@@ -77,6 +77,6 @@ def searching(folder):
 
 
 def run():
-    with threads.limited(1), tempfile.TemporaryDirectory() as folder:
+    with parallel.limited(1), tempfile.TemporaryDirectory() as folder:
         describing()
         searching(Path(folder))

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 import texgauge as tg
-from texgauge.calibration.describing import Describer
+from texgauge.calibration.job import Describer
 from texgauge.calibration.protocol import calibrate_all
 from texgauge.calibration.resolution import resolution_all
 from texgauge.calibration.retrieval import retrieve

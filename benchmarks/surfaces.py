@@ -13,11 +13,11 @@ import texgauge as tg
 from benchmarks.detection import DATA
 from benchmarks.timing import duration, show
 from texgauge.core.color import from_lab, quantize
-from texgauge.core.threads import limited
-from texgauge.inspection.detectors import dinov2
+from texgauge.core.parallel import limited
+from texgauge.descriptors import network
 from texgauge.inspection.detectors.network import Network
 from texgauge.inspection.evaluation import auroc
-from texgauge.inspection.framing.surface import Framing
+from texgauge.inspection.framing import Framing
 from texgauge.inspection.photos import Photo, measure
 
 SETS = ("leather", "fabric-02", "commutator", "solar-mono", "tire")
@@ -110,16 +110,16 @@ def drawn(reference, good):
 def nearest_patch(name):
     """The baseline: the mean of the three largest distances from any token of the samples."""
     learned, good, defective = files(name)
-    network = Network(dinov2.NetworkWeights.of(dinov2.DEFAULT), ())
+    detector = Network(network.NetworkWeights.of(network.DEFAULT), ())
 
     def tokens(path):
         scene = measure(Photo(tg.read_image(path), None, {}), Framing()).scene
-        return network.tokens(scene, np.sqrt(64_000 / np.prod(scene.shape)))[0]
+        return detector.tokens(scene, np.sqrt(64_000 / np.prod(scene.shape)))[0]
 
     memory, start = np.concatenate([*map(tokens, learned)]), time.perf_counter()
     with limited(1):
         scores = [
-            [np.sort(dinov2.nearest(tokens(path), memory))[-3:].mean() for path in own]
+            [np.sort(network.nearest(tokens(path), memory))[-3:].mean() for path in own]
             for own in (good, defective)
         ]
     each = (time.perf_counter() - start) / len(good + defective)

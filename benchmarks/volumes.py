@@ -11,10 +11,10 @@ import texgauge as tg
 from benchmarks import released
 from benchmarks.detection import DATA
 from benchmarks.timing import duration, peak_megabytes, seconds, show
-from texgauge.entropy.counting.histograms import counting_for
-from texgauge.entropy.counting.matching import close_counter
-from texgauge.entropy.counting.pairing import all_pairs
+from texgauge.entropy.distribution.histogram import counting_for
+from texgauge.entropy.estimators import all_pairs
 from texgauge.entropy.registry import MEASURES, configured
+from texgauge.entropy.sample.matches import close_counter
 
 CUBES = (2, 2, 2)
 R = 0.5  # at the default, no two cubes of 27 voxels match in so small a volume

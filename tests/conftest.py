@@ -37,7 +37,7 @@ def data():
 @pytest.fixture
 def quick_learning(monkeypatch):
     """Without the search for the smallest local faults, which takes two thirds of the time."""
-    monkeypatch.setattr("texgauge.inspection.learning.sensitivity.local_faults", lambda *_: [])
+    monkeypatch.setattr("texgauge.inspection.sensitivity.local_faults", lambda *_: [])
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import os
 import signal
 from dataclasses import dataclass
 
-from texgauge.entropy.files import EntropyJob
+from texgauge.entropy.job import EntropyJob
 
 
 @dataclass(frozen=True, kw_only=True)

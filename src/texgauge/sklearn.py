@@ -9,23 +9,19 @@ from typing import Any, Self
 import numpy as np
 
 from texgauge import glossary
-from texgauge.core import threads
-from texgauge.core.arrays import as_array
-from texgauge.core.channels import channel_of
-from texgauge.core.checks import as_int
-from texgauge.core.gray import to_gray
-from texgauge.core.limits import MAX_SCALES
+from texgauge.core import parallel
+from texgauge.core.gray import channel_of, to_gray
 from texgauge.core.text import needs_extra
 from texgauge.core.types import Array, PathName
-from texgauge.descriptors.calling import resolved
+from texgauge.core.validation import MAX_SCALES, as_array, as_int
 from texgauge.descriptors.multiscale import Multiscale
+from texgauge.descriptors.registry import resolved
 from texgauge.entropy.multiscale import multiscale_entropy
 from texgauge.entropy.registry import all_options, configured_all
 from texgauge.io.channels import EACH, JOINT, as_channel
-from texgauge.io.reading import read_image, read_volume
-from texgauge.io.source import is_path
+from texgauge.io.loader import is_path, read_image, read_volume
 from texgauge.io.stacks import stacked
-from texgauge.search.textures import load
+from texgauge.search.comparison import load
 
 try:
     from sklearn.base import BaseEstimator, TransformerMixin
@@ -68,7 +64,7 @@ class _ImageTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _each(self, work: Callable[[Any, str], Array], X: Any) -> Array:
         def one(image: Any, number: int) -> Array:
-            with threads.limited(None if self.n_jobs in (None, 1) else 1):
+            with parallel.limited(None if self.n_jobs in (None, 1) else 1):
                 return work(image, f"image {number}")
 
         jobs = (delayed(one)(image, number) for number, image in enumerate(_images(X)))

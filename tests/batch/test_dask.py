@@ -16,7 +16,7 @@ from skimage import data
 import texgauge as tg
 from texgauge.batch.study import Study
 from texgauge.entropy.registry import configured
-from texgauge.io.finding import find_images
+from texgauge.io.discovery import find_images
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="uses signals")]
 

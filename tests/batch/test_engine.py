@@ -10,7 +10,7 @@ import texgauge as tg
 from texgauge.batch import engine
 from texgauge.batch.study import Study
 from texgauge.entropy.registry import configured
-from texgauge.io.finding import find_images
+from texgauge.io.discovery import find_images
 
 
 def test_every_item_is_done_once_and_work_in_flight_is_bounded():

@@ -15,7 +15,7 @@ import tifffile
 from skimage import data
 
 import texgauge as tg
-from texgauge.entropy.files import EntropyJob
+from texgauge.entropy.job import EntropyJob
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ import texgauge as tg
 from texgauge.batch.checkpoint import Checkpoint
 from texgauge.batch.workers import Workers
 from texgauge.calibration import samples
-from texgauge.calibration.describing import Describer
+from texgauge.calibration.job import Describer
 from texgauge.calibration.protocol import calibrate_all, calibrations
 from texgauge.calibration.scales import SCALES
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import texgauge as tg
-from texgauge.calibration.describing import Describer
+from texgauge.calibration.job import Describer
 from texgauge.calibration.resolution import resolution, resolution_all
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import texgauge as tg
 from texgauge.calibration import resolution
-from texgauge.demo.calibration import quick_calibration
+from texgauge.demo import quick_calibration
 
 pytestmark = pytest.mark.slow
 

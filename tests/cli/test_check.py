@@ -12,9 +12,9 @@ from scipy import ndimage
 
 import texgauge as tg
 from texgauge import check_files
-from texgauge.demo.inspection import inspection_demo
-from texgauge.inspection.files import CheckJob
-from texgauge.io.finding import Entry
+from texgauge.demo import inspection_demo
+from texgauge.inspection.job import CheckJob
+from texgauge.io.discovery import Entry
 from texgauge.report.inspection import check_report
 
 pytestmark = pytest.mark.slow

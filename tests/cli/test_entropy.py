@@ -14,8 +14,8 @@ from skimage import color
 from skimage import data as samples
 
 import texgauge as tg
-from texgauge.entropy.files import EntropyJob
-from texgauge.io.finding import Entry
+from texgauge.entropy.job import EntropyJob
+from texgauge.io.discovery import Entry
 from texgauge.papers.entropy_photographs import UIUC
 from texgauge.report.entropy import entropy_page
 from texgauge.report.maps import map_extent

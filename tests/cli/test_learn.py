@@ -3,10 +3,10 @@ import pytest
 from inspection_oracles import good, saved
 
 import texgauge as tg
-from texgauge.inspection.learning import observing
-from texgauge.inspection.learning.gathering import parts_from_table
+from texgauge.inspection import learn
+from texgauge.inspection.samples import parts_from_table
 from texgauge.inspection.storage import digest
-from texgauge.io.finding import find_images
+from texgauge.io.discovery import find_images
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +29,7 @@ def test_the_command_learns_what_the_function_does(cli, here):
 
 
 def test_an_interrupted_run_is_resumed(here, monkeypatch):
-    measured, measure = [], observing.measure
+    measured, measure = [], learn.measure
 
     def counting(photo, framing):
         measured.append(photo)
@@ -37,7 +37,7 @@ def test_an_interrupted_run_is_resumed(here, monkeypatch):
             raise KeyboardInterrupt
         return measure(photo, framing)
 
-    monkeypatch.setattr(observing, "measure", counting)
+    monkeypatch.setattr(learn, "measure", counting)
     with pytest.raises(KeyboardInterrupt):
         tg.learn("good", output="a.ref")
     with pytest.raises(FileExistsError, match="--resume"):

@@ -4,7 +4,7 @@ import pytest
 import skimage.color
 
 import texgauge as tg
-from texgauge.core import threads
+from texgauge.core import parallel
 from texgauge.core.color import SPACES, XYZ_FROM_SRGB, from_lab, to_space
 
 
@@ -71,9 +71,9 @@ def test_nan_and_masked_pixels_stay_outside():
 
 def test_threads_change_no_bit():
     image = wide((300, 200))
-    with threads.limited(1):
+    with parallel.limited(1):
         alone = tg.to_lab(image)
-    with threads.limited(3):
+    with parallel.limited(3):
         assert np.array_equal(tg.to_lab(image), alone)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import texgauge as tg
-from texgauge.core import threads
+from texgauge.core import parallel
 from texgauge.descriptors.baseline import SixNumbers
 from texgauge.descriptors.registry import BUILT_IN, as_descriptor
 
@@ -97,9 +97,9 @@ def test_rounding_in_a_gray_image_is_no_texture(descriptor):
 
 def test_threads_and_pickling_change_no_bit(descriptor):
     image = np.random.default_rng(0).random((150, 500, 3))
-    with threads.limited(1):
+    with parallel.limited(1):
         alone = descriptor.describe(image)
-    with threads.limited(3):
+    with parallel.limited(3):
         assert np.array_equal(pickle.loads(pickle.dumps(descriptor)).describe(image), alone)
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import texgauge as tg
-from texgauge.core import threads
+from texgauge.core import parallel
 from texgauge.core.color import ColorImage
 from texgauge.descriptors import pyramid
 
@@ -68,10 +68,10 @@ def test_a_tile_is_not_refused_for_a_range_that_the_whole_image_exceeds():
 
 def test_memory_does_not_grow_with_the_image_and_threads_change_no_bit():
     image = np.random.default_rng(3).integers(256, size=(1500, 2000, 3), dtype=np.uint8)
-    with threads.limited(3):
+    with parallel.limited(3):
         together = tg.Multiscale().describe(image)
     tracemalloc.start()
-    with threads.limited(1):
+    with parallel.limited(1):
         alone = tg.Multiscale().describe(image)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

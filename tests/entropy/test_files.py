@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 
 import texgauge as tg
 from texgauge.core.regions import shrunk
-from texgauge.entropy.measures.permutation import Permutation
+from texgauge.entropy.patterns import Permutation
 
 IMAGE = np.random.default_rng(6).integers(0, 256, (60, 60), np.uint8)
 LEFT = np.tile(np.arange(60) < 24, (60, 1))

@@ -8,10 +8,10 @@ from skimage import data
 
 import texgauge as tg
 from texgauge.core.regions import eroded, patch_boxes
-from texgauge.entropy.maps.mapping import all_maps
-from texgauge.entropy.maps.windows import Windows
-from texgauge.entropy.preparing import prepare
+from texgauge.entropy.image import prepare
+from texgauge.entropy.maps import all_maps
 from texgauge.entropy.registry import MEASURES, configured
+from texgauge.entropy.windows import Windows
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 

@@ -13,14 +13,13 @@ from skimage import data
 
 import texgauge as tg
 from texgauge.entropy import kernels
-from texgauge.entropy.counting import distances
-from texgauge.entropy.counting.binning import IntegerBins, float_counter
-from texgauge.entropy.counting.histograms import counting_for
-from texgauge.entropy.counting.matching import close_counter, count_among, count_matches
-from texgauge.entropy.counting.pairing import all_pairs
-from texgauge.entropy.counting.templates import Templates
-from texgauge.entropy.preparing import prepare
+from texgauge.entropy.distribution import histogram
+from texgauge.entropy.distribution.histogram import IntegerBins, counting_for, float_counter
+from texgauge.entropy.estimators import all_pairs
+from texgauge.entropy.image import prepare
 from texgauge.entropy.registry import MEASURES
+from texgauge.entropy.sample.matches import close_counter, count_among, count_matches
+from texgauge.entropy.templates import Templates
 
 pytestmark = pytest.mark.kernels
 
@@ -48,14 +47,14 @@ def test_distance_histograms(name, m):
     templates = Templates(prepare(image, mask), m, 1)
     top = templates.field.top
     expected = np.bincount(chebyshev(image, mask, m).astype(int), minlength=top + 1)
-    methods = [method for method in distances.METHODS.values() if method.cost(templates)]
+    methods = [method for method in histogram.METHODS.values() if method.cost(templates)]
     assert len(methods) == (3 if 1 < m[0] * m[1] < 5 else 2)
-    for method in methods + [distances.METHODS["ranked wedges"]] * (m != (1, 1)):
+    for method in methods + [histogram.METHODS["ranked wedges"]] * (m != (1, 1)):
         assert_array_equal(method.run(templates), expected)
     # The kernels for deeper data, on the same levels.
     levels, bins = templates.values, IntegerBins(top, templates.field.ruler.span, 1000, None)
     counters = {
-        np.uint16: distances.level_counter(templates),
+        np.uint16: histogram.level_counter(templates),
         np.uint64: bins.counter(),
         np.float64: float_counter(top, top + 1, None),
     }

@@ -8,7 +8,7 @@ from skimage import data
 
 import texgauge as tg
 from texgauge.entropy.kernels.grid import largest_square
-from texgauge.entropy.maps.mapping import all_maps
+from texgauge.entropy.maps import all_maps
 from texgauge.entropy.registry import MEASURES, configured
 
 pytestmark = pytest.mark.kernels

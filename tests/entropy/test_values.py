@@ -7,11 +7,10 @@ import pytest
 from skimage import data
 
 import texgauge as tg
-from texgauge.entropy.counting.dealing import dealt_pairs
-from texgauge.entropy.counting.matching import close_counter, count_among
-from texgauge.entropy.counting.pairing import Accuracy, some_pairs
-from texgauge.entropy.counting.templates import Templates
-from texgauge.entropy.preparing import prepare
+from texgauge.entropy.estimators import Accuracy, dealt_pairs, some_pairs
+from texgauge.entropy.image import prepare
+from texgauge.entropy.sample.matches import close_counter, count_among
+from texgauge.entropy.templates import Templates
 
 GRASS = data.grass()
 CHECKERS = np.indices((12, 12)).sum(axis=0) % 2

@@ -191,7 +191,7 @@ def test_a_draw_has_the_range_and_deviation_of_its_own_values(name):
 def test_the_error_of_draws_is_three_standard_errors(name, monkeypatch):
     image, results = lumpy((60, 60)), []
     for seed in range(12):
-        monkeypatch.setattr("texgauge.entropy.drawing._SEED", seed)
+        monkeypatch.setattr("texgauge.entropy.subsample._SEED", seed)
         results.append(tg.measure(image, name, templates=300, **OPTIONS[name]))
     scatter = np.std([each.value for each in results], ddof=1)
     assert np.mean([each.error for each in results]) / 3 == pytest.approx(scatter, rel=0.5)

@@ -9,13 +9,13 @@ import pytest
 from scipy import ndimage, stats
 
 import texgauge as tg
-from texgauge.entropy.files import EntropyJob
+from texgauge.entropy.job import EntropyJob
 from texgauge.groups import statistics
 from texgauge.groups.design import from_folders, from_table
-from texgauge.io.finding import Entry
-from texgauge.io.images import ImageFile
-from texgauge.io.picture import Picture
-from texgauge.io.source import Page
+from texgauge.io.discovery import Entry
+from texgauge.io.files import ImageFile
+from texgauge.io.loader import Page
+from texgauge.io.model import Picture
 
 
 @pytest.fixture(autouse=True)

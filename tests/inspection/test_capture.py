@@ -8,7 +8,7 @@ from scipy import ndimage
 import texgauge as tg
 from texgauge.inspection.capture import changes
 from texgauge.inspection.photos import Photo
-from texgauge.io.source import Page
+from texgauge.io.loader import Page
 
 pytestmark = pytest.mark.slow
 

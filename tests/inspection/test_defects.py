@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist
 from skimage.color import deltaE_ciede2000
 
 import texgauge as tg
-from texgauge.inspection.defects.measuring import extent
+from texgauge.inspection.defects import extent
 
 SHAPE = 128, 128
 PLACES = [(20, 22), (24, 100), (64, 60), (105, 20), (100, 104)]

@@ -9,11 +9,11 @@ from inspection_oracles import disc, marked, pitted, shaded_surface, surface
 from scipy import ndimage
 
 import texgauge as tg
-from texgauge.inspection.defects.smoothing import smoothed
 from texgauge.inspection.detectors import shapes, whitening_kernels
 from texgauge.inspection.detectors.calibrated import peaks
-from texgauge.inspection.detectors.variants import variant_colors
+from texgauge.inspection.detectors.overall import variant_colors
 from texgauge.inspection.photos import Photo, measure
+from texgauge.inspection.tracing import smoothed
 
 SEEDS = st.integers(0, 99)
 

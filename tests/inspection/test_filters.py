@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from texgauge.core.color import ColorImage
 from texgauge.inspection.detectors import overall, tiles
+from texgauge.inspection.detectors.base import Scene
 from texgauge.inspection.detectors.calibrated import peaks
 from texgauge.inspection.detectors.filter_kernels import FILTERS, strongest
 from texgauge.inspection.detectors.filters import Filters
-from texgauge.inspection.detectors.protocol import Scene
 
 pytestmark = pytest.mark.kernels
 

@@ -5,11 +5,12 @@ from scipy import ndimage
 from skimage.morphology import convex_hull_image
 
 import texgauge as tg
+from texgauge.batch.engine import Runner
 from texgauge.core.color import ColorImage, encode_srgb, to_space
 from texgauge.core.regions import convex_hull
-from texgauge.inspection.framing.finder import find_part
-from texgauge.inspection.learning.choosing import framing_for
-from texgauge.inspection.learning.samples import GoodImage, Passes
+from texgauge.inspection.learn import framing_for
+from texgauge.inspection.part_finder import find_part
+from texgauge.inspection.samples import GoodImage
 
 pytestmark = pytest.mark.slow
 
@@ -237,7 +238,7 @@ def test_real_frames(data):
         items = [
             GoodImage(p.name, p) for p in sorted((data / "surfaces" / name / "train").iterdir())
         ]
-        return framing_for(items, Passes(), None, None, "auto", None)
+        return framing_for(items, Runner(), None, None, "auto", None)
 
     assert [framing(name).part for name in ("tire", "solar-mono", "commutator")] == ["frame"] * 3
     cloth = framing("web")

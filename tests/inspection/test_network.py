@@ -6,8 +6,9 @@ import pytest
 from inspection_oracles import good, pitted, saved, surface
 
 import texgauge as tg
-from texgauge.inspection.detectors import dinov2, network
-from texgauge.inspection.framing.surface import Framing
+from texgauge.descriptors import network as dinov2
+from texgauge.inspection.detectors import network
+from texgauge.inspection.framing import Framing
 from texgauge.inspection.photos import Photo, measure
 
 needs_extra = pytest.mark.skipif(

@@ -4,7 +4,7 @@ from inspection_oracles import good, pitted, saved, surface
 from scipy import ndimage
 
 import texgauge as tg
-from texgauge.inspection.tolerances import Tolerances
+from texgauge.inspection.verdict import Tolerances
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@ import io
 
 import pytest
 
-from texgauge.io.finding import find_images
+from texgauge.io.discovery import find_images
 from texgauge.io.output import atomic, write_text
-from texgauge.io.tables.rows import Csv, JsonLines
+from texgauge.io.tables import Csv, JsonLines
 
 
 @pytest.fixture

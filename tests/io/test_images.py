@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 import texgauge as tg
-from texgauge.io.images import ImageFile
+from texgauge.io.files import ImageFile
 
 RNG = np.random.default_rng(0)
 GRAY = RNG.integers(0, 256, (13, 17), np.uint8)

@@ -7,8 +7,8 @@ from PIL import Image
 from scipy import ndimage
 
 import texgauge as tg
-from texgauge.core.masks import as_mask
-from texgauge.io.masks.finding import MaskFolder
+from texgauge.core.regions import as_mask
+from texgauge.io.discovery import MaskFolder
 from texgauge.io.masks.regions import read_regions
 
 SHAPE = (48, 64)

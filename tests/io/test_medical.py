@@ -10,7 +10,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 import texgauge as tg
-from texgauge.io.images import ImageFile
+from texgauge.io.files import ImageFile
 
 VOLUME = np.random.default_rng(1).integers(0, 4096, (3, 20, 24), np.uint16)
 

@@ -29,7 +29,7 @@ from pylibCZIrw import czi
 from scipy import ndimage
 
 import texgauge as tg
-from texgauge.io.images import ImageFile
+from texgauge.io.files import ImageFile
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(DS|patient name|person name).*")
 FLAT = (1, 2, 2)

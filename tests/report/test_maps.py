@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from texgauge.entropy.maps.mapping import all_maps
-from texgauge.entropy.maps.placing import MappedChannel
+from texgauge.entropy.maps import MappedChannel, all_maps
 from texgauge.entropy.registry import configured
 from texgauge.report.maps import map_figure
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from texgauge.core.color import ColorImage
-from texgauge.report.textures import thumbnail
+from texgauge.report.search import thumbnail
 
 
 def test_a_dull_gray_image_is_not_stretched():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import texgauge as tg
-from texgauge.synthesis import embedding
+from texgauge.synthesis import fractal
 from texgauge.synthesis.fractal import METHODS, estimate_hurst
 
 
@@ -31,7 +31,7 @@ def responses(method, shape, hurst):
 @pytest.mark.parametrize("shape", [(6, 6), (5, 8), (8, 5), (2, 13), (17, 3), (1, 9), (2, 1)])
 @pytest.mark.parametrize("hurst", [0.01, 0.5, 0.75, 0.76, 0.99])
 def test_exact_has_the_variogram_of_fractional_brownian_motion(shape, hurst):
-    fields = responses("exact", shape, hurst) * math.sqrt(embedding.variance(*shape, hurst))
+    fields = responses("exact", shape, hurst) * math.sqrt(fractal.variance(*shape, hurst))
     points = list(np.ndindex(shape))
     expected = [[math.dist(p, q) ** (2 * hurst) for q in points] for p in points]
     found = ((fields[:, :, None] - fields[:, None, :]) ** 2).sum(axis=0)
@@ -67,8 +67,8 @@ def test_spectral_follows_its_power_law():
 
 def test_blocks_do_not_change_the_surface(monkeypatch):
     whole = [tg.fbm(shape, 0.8, rng=0) for shape in ((20, 30), (3, 50))]
-    monkeypatch.setattr(embedding, "_BLOCK", 100)
-    monkeypatch.setattr(embedding, "_CACHED_CELLS", 0)
+    monkeypatch.setattr(fractal, "_BLOCK", 100)
+    monkeypatch.setattr(fractal, "_CACHED_CELLS", 0)
     for surface in whole:
         np.testing.assert_allclose(tg.fbm(surface.shape, 0.8, rng=0), surface, atol=1e-10)
 

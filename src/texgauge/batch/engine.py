@@ -1,17 +1,27 @@
 """The batch engine: apply one task to many items, with bounded work in flight."""
 
+import hashlib
+import io
 import time
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import closing
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from texgauge import __version__
+from texgauge.batch.journal import Journal, Record
 from texgauge.batch.workers import Workers
 from texgauge.core import progress
-from texgauge.core.executors import as_executor, check_version
-from texgauge.core.threads import available, limited
+from texgauge.core.parallel import as_executor, available, check_version, limited
+from texgauge.core.types import Array
+from texgauge.io.files import close_files
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,6 +35,111 @@ CHUNK_SECONDS = 0.1
 _CHUNK_ITEMS = 256
 #: What to tell of a file that kills its worker.
 CRASHED = "the worker crashed on this file, or ran out of memory"
+
+
+class Job(ABC, Generic[Item, Result]):
+    """The work to do on each item. It is pickled and sent to the workers."""
+
+    @abstractmethod
+    def __call__(self, item: Item) -> Result: ...
+
+    def crashed(self, item: Item) -> Result:
+        """Return the result of an item that kills its worker, or raise."""
+        raise MemoryError("a worker crashed, or ran out of memory; use fewer --jobs")
+
+    def key(self, item: Item) -> str | None:
+        """Return a text that states all that decides the result, or `None` to keep no result."""
+        return None
+
+    def encode(self, result: Any) -> bytes | None:
+        """Return a result as the journal keeps it, or `None` if it should be tried again.
+
+        By default a result is a list of arrays.
+        """
+        return pack_arrays(result)
+
+    def decode(self, data: bytes) -> Any:
+        return unpack_arrays(data)
+
+
+def pack_arrays(arrays: Iterable[ArrayLike]) -> bytes:
+    stream = io.BytesIO()
+    for array in arrays:
+        np.save(stream, array, allow_pickle=False)
+    return stream.getvalue()
+
+
+def unpack_arrays(data: bytes) -> list[Array]:
+    stream, arrays = io.BytesIO(data), []
+    while stream.tell() < len(data):
+        arrays.append(np.load(stream))
+    return arrays
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Runs jobs on an executor, or in this process, and keeps their results in a journal."""
+
+    executor: Any = None
+    threads: int | None = None
+    on_progress: OnProgress | None = None
+    journal: Journal | None = None
+
+    def results(
+        self, job: Job[Item, Result], items: Sequence[Item]
+    ) -> Generator[tuple[int, Result], None, None]:
+        """Yield each item's index and result: first those in the journal, then as they finish."""
+        journal, keys, waiting = self.journal, {}, []
+        for index, item in enumerate(items):
+            if journal and (key := job.key(item)):
+                keys[index] = hashlib.sha256(key.encode()).hexdigest()[:32]
+                if records := journal.records_of("", keys[index]):
+                    yield index, job.decode(records[-1].data)
+                    continue
+            waiting.append((index, item))
+        with closing(self.run(_Numbered(job), waiting)) as finished:
+            for (index, _), result in finished:
+                if journal and index in keys and (data := job.encode(result)) is not None:
+                    journal.add(Record("", keys[index], 0, 1, "done", data))
+                yield index, result
+
+    def map(self, job: Job[Item, Result], items: Sequence[Item]) -> list[Result]:
+        """Return the results in the order of the items."""
+        results = dict(self.results(job, items))
+        return [results[index] for index in range(len(items))]
+
+    def run(
+        self,
+        job: Job[Item, Result],
+        items: Sequence[Item],
+        more: Callable[[Item, Result], Sequence[Item]] | None = None,
+    ) -> Generator[tuple[Item, Result], None, None]:
+        """Call `run`, and meanwhile commit what the caller adds to the journal."""
+
+        def tick(done: float, total: int) -> None:
+            if self.journal and self.journal.commit_is_due:
+                self.journal.commit()
+            if self.on_progress:
+                self.on_progress(done, total)
+
+        options: Any = {"threads": self.threads, "more": more, "on_progress": tick}
+        try:
+            yield from run(job, items, self.executor, crashed=job.crashed, **options)
+        finally:
+            close_files()
+
+
+@dataclass(frozen=True)
+class _Numbered(Job[tuple[int, Item], Result]):
+    """A job whose items carry their index."""
+
+    job: Job[Item, Result]
+
+    def __call__(self, item: tuple[int, Item]) -> Result:
+        return self.job(item[1])
+
+    def crashed(self, item: tuple[int, Item]) -> Result:
+        return self.job.crashed(item[1])
 
 
 def run(

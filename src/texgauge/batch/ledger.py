@@ -13,7 +13,7 @@ import filelock
 from texgauge.batch.resuming import check_one_policy, keeps_earlier
 from texgauge.core.types import PathName, Row
 from texgauge.io.output import atomic, check_free
-from texgauge.io.tables.rows import Columns, table_format
+from texgauge.io.tables import Columns, table_format
 
 #: A file's place among the inputs, and a page of it.
 Key = tuple[int, int]

@@ -9,11 +9,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from texgauge.batch import engine
 from texgauge.core.errors import BadMaskError, SettingError, UnreadableError, unexpected
-from texgauge.io.finding import Entry
-from texgauge.io.images import ImageFile
+from texgauge.io.discovery import Entry
+from texgauge.io.files import ImageFile, close_files, open_cached, stamp
+from texgauge.io.loader import Page
 from texgauge.io.masks.regions import close_masks
-from texgauge.io.recent import RecentFile, stamp
-from texgauge.io.source import Page
 
 Answer = TypeVar("Answer")
 
@@ -21,16 +20,10 @@ Answer = TypeVar("Answer")
 FAILURES = ("unreadable", "bad_mask", "bad_setting")
 
 _STATUSES: dict[type, str] = {BadMaskError: "bad_mask", SettingError: "bad_setting"}
-_recent = RecentFile(ImageFile)
 
 
 class PageWork(ABC, Generic[Answer]):
     """What to do with each page. It is pickled and sent to the workers."""
-
-    @property
-    def as_shown(self) -> bool:
-        """How files are opened; see `ImageFile`."""
-        return False
 
     @property
     def reads_stacks(self) -> bool:
@@ -87,7 +80,7 @@ def each_page(
         with closing(engine.run(task, items, crashed=task.crashed, more=later, **running)) as run:
             yield from (finished for _, finished in run)
     finally:
-        _recent.close()
+        close_files(ImageFile)
         close_masks()
 
 
@@ -116,7 +109,7 @@ class _PageTask:
         with unexpected(item.entry.name):
             try:
                 try:
-                    file = _recent.open(item.entry.path, self.work.as_shown)
+                    file = open_cached(item.entry.path, ImageFile)
                     if item.page is None:
                         pages = self.work.pages(file)
                         first, *later = [p for p in pages if p not in item.done] or pages[:1]
@@ -128,10 +121,10 @@ class _PageTask:
                     raise UnreadableError(str(error)) from error
                 last = item.pages == 1 or item.page == file.pages - 1
                 if last and not self.work.reads_stacks:
-                    _recent.close()
+                    close_files(ImageFile)
                 answer = self.work.answer(item.entry, page)
                 if last:
-                    _recent.close()
+                    close_files(ImageFile)
             except (UnreadableError, BadMaskError, SettingError, MemoryError) as error:
                 status = _STATUSES.get(type(error), "unreadable")
                 cause = "not enough memory" if isinstance(error, MemoryError) else str(error)

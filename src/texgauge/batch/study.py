@@ -16,9 +16,9 @@ from texgauge.batch import resuming
 from texgauge.batch.ledger import Key, Ledger
 from texgauge.batch.pages import Finished, PageWork, each_page, stamps_of
 from texgauge.core.types import PathName, Row
-from texgauge.io.finding import Entry, Found
+from texgauge.io.discovery import Entry, Found
 from texgauge.io.output import check_apart
-from texgauge.io.tables.rows import Columns, table_format
+from texgauge.io.tables import Columns, table_format
 
 #: These let a table alone say what is finished: how many pages of the file get rows, the rows of
 #: the page, the size and time of what was read, and a digest of the settings.

@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 
 from texgauge import glossary
 from texgauge.core import progress
-from texgauge.core.checks import as_int
-from texgauge.core.threads import cores
+from texgauge.core.parallel import cores
+from texgauge.core.validation import as_int
 
 Result = TypeVar("Result")
 

@@ -12,19 +12,18 @@ import numpy as np
 
 from texgauge import glossary
 from texgauge.calibration.degradations import DEGRADATIONS
-from texgauge.calibration.describing import Describer
-from texgauge.calibration.folders import folder_collection
+from texgauge.calibration.job import Describer
 from texgauge.calibration.results import Calibration
 from texgauge.calibration.retrieval import Retrieval, retrieve
-from texgauge.calibration.samples import ORDER, Collection, as_seed
+from texgauge.calibration.samples import ORDER, Collection, as_seed, folder_collection
 from texgauge.calibration.scales import Scale, as_scale
 from texgauge.core import progress
-from texgauge.core.checks import as_int
 from texgauge.core.types import Array, PathName, Seed
+from texgauge.core.validation import as_int
 from texgauge.descriptors.baseline import SixNumbers
 from texgauge.descriptors.c2o import C2O
-from texgauge.descriptors.function import Metric
 from texgauge.descriptors.protocol import Descriptor
+from texgauge.descriptors.registry import Metric
 
 MAX_REPEATS = 1000
 _BASELINE = "the six-number baseline"

@@ -17,14 +17,14 @@ import scipy.special
 from numpy.typing import ArrayLike
 
 from texgauge import glossary
-from texgauge.calibration.describing import Describer
+from texgauge.calibration.job import Describer
 from texgauge.calibration.results import Interval
 from texgauge.calibration.samples import LADDER, RESAMPLING, Fractal, as_seed, frozen
 from texgauge.calibration.scales import PLAIN_COVARIANCE, PLAIN_MEAN
 from texgauge.core import progress
-from texgauge.core.checks import as_int, as_real, as_shape, one_of
 from texgauge.core.types import Array, Row, Seed, Shape
-from texgauge.descriptors.function import Metric
+from texgauge.core.validation import as_int, as_real, as_shape, one_of
+from texgauge.descriptors.registry import Metric
 from texgauge.synthesis.color import SPREADS, as_covariance, as_mean
 
 DETECTED = 0.95

@@ -11,8 +11,8 @@ import scipy.special
 from texgauge import glossary
 from texgauge.calibration.retrieval import Retrieval
 from texgauge.calibration.samples import RESAMPLING, Collection
-from texgauge.core.checks import one_of
 from texgauge.core.types import Array, Row
+from texgauge.core.validation import one_of
 
 Interval = tuple[float, float]
 #: For each repeat, each experiment's results.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from texgauge.core.threads import spans
+from texgauge.core.parallel import spans
 from texgauge.core.types import Array
 
 _BLOCK = 1 << 20  # divergences held at once

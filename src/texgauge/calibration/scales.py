@@ -26,9 +26,8 @@ from texgauge.calibration.samples import (
     check_size,
     frozen,
 )
-from texgauge.core.checks import as_finite, as_int, as_real, as_shape, one_of
-from texgauge.core.limits import check_pixels
 from texgauge.core.types import Array, PathName, Seed, Shape
+from texgauge.core.validation import as_finite, as_int, as_real, as_shape, check_pixels, one_of
 from texgauge.synthesis.color import SPREADS, as_covariance, as_mean, covariance_from
 from texgauge.synthesis.fractal import METHODS
 

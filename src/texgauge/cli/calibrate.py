@@ -94,8 +94,8 @@ def calibrate(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Score what descriptors can tell apart: color, contrast and roughness."""
-    from texgauge.io.finding import find_images
-    from texgauge.runs.calibration import PAGE, calibration_report
+    from texgauge.api.calibrate import PAGE, calibration_report
+    from texgauge.io.discovery import find_images
 
     running.allow_own_descriptors(descriptors or [])
     if folder is not None and folder.is_dir():
@@ -134,7 +134,7 @@ def _default_output(reuse: bool) -> Path:
 
 def _print(survey: "Survey") -> None:
     from texgauge.report import calibration as report
-    from texgauge.report.calibration_figures import measure_name
+    from texgauge.report.calibration import measure_name
 
     if not sys.stdout.isatty():
         printing.print_table(survey.tables()["scores"])

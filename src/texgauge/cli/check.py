@@ -12,7 +12,7 @@ from texgauge.cli import flags, printing, running
 from texgauge.core.text import printable
 
 if TYPE_CHECKING:
-    from texgauge.inspection.files import CheckJob
+    from texgauge.inspection.job import CheckJob
 
 app = flags.new_app()
 
@@ -110,9 +110,9 @@ def check(
 
 
 def _check(file: Path, paths: list[str], options: dict[str, Any], workers: dict[str, Any]) -> None:
+    from texgauge.api.check import check_run
     from texgauge.inspection.evaluation import detection_rates
-    from texgauge.inspection.files import CheckJob
-    from texgauge.runs.checking import check_run
+    from texgauge.inspection.job import CheckJob
 
     run, defective = check_run(file, paths, **options), options["defective"]
     assert isinstance(run.study.job, CheckJob)
@@ -135,7 +135,7 @@ def _check(file: Path, paths: list[str], options: dict[str, Any], workers: dict[
 
 
 def _watch(file: Path, paths: list[str], options: dict[str, Any], threads: int | None) -> None:
-    from texgauge.runs.watching import WatchRun
+    from texgauge.api.watch import WatchRun
 
     run, reasons = WatchRun(file, paths, **options), Counter[str | None]()
     _say_limits(run.job, options)

@@ -29,10 +29,10 @@ def compare(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Say how two textures differ in color, contrast and roughness."""
-    from texgauge.runs import comparing, outputs
+    from texgauge.api import compare, outputs
 
     files = output or []
-    found = comparing.compare(
+    found = compare.compare(
         a,
         b,
         rotation_invariant=rotation_invariant,

@@ -20,7 +20,7 @@ def demo(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Try the main jobs on built-in photographs and fractals; needs no files and no network."""
-    from texgauge.demo.tour import tour
+    from texgauge.demo import tour
     from texgauge.io.output import check_page, write_text
     from texgauge.report.page import render
 

@@ -92,8 +92,8 @@ def entropy(
     **options: Any,
 ) -> None:
     """Measure images: a row for each file, page, channel, region, measure and scale."""
-    from texgauge.entropy.summary import Summary
-    from texgauge.runs.entropy import entropy_run
+    from texgauge.api.entropy import entropy_run
+    from texgauge.cli.summary import Summary
 
     run = entropy_run(
         paths,

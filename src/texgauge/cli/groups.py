@@ -45,9 +45,9 @@ def groups(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Do the groups in a table differ, and is the comparison fair?"""
+    from texgauge.api.groups import compare_groups
     from texgauge.core.text import printable
     from texgauge.groups.remedy import why_hopeless
-    from texgauge.runs.groups import compare_groups
 
     with running.following_progress("Comparing"):
         comparison = compare_groups(

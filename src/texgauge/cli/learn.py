@@ -61,8 +61,8 @@ def learn_command(
     scheduler: flags.Scheduler = None,
 ) -> None:
     """Learn what good surfaces look like, for the check command."""
-    from texgauge.io.finding import find_images
-    from texgauge.runs.learning import LeftOutWarning, learn
+    from texgauge.api.learn import LeftOutWarning, learn
+    from texgauge.io.discovery import find_images
 
     rate = flags.rate(false_reject)
     printing.say_passed_over(find_images(paths, exclude=[mask, masks]))

@@ -53,7 +53,7 @@ def map_command(
     """Show where in an image the irregularity lies."""
     import numpy as np
 
-    from texgauge.runs.maps import map_file
+    from texgauge.api.map import map_file
 
     with running.following_progress("Mapping"):
         values = map_file(

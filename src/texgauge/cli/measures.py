@@ -7,10 +7,10 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from texgauge.cli import flags
-from texgauge.core.channels import CHANNELS
-from texgauge.core.limits import MAX_M
-from texgauge.entropy.counting.blocks import as_sides
+from texgauge.core.gray import CHANNELS
+from texgauge.core.validation import MAX_M
 from texgauge.entropy.registry import MEASURES, all_options, option_kinds
+from texgauge.entropy.templates import as_sides
 
 Command = TypeVar("Command", bound=Callable[..., None])
 

@@ -9,8 +9,8 @@ from texgauge.core.text import printable
 
 if TYPE_CHECKING:
     from texgauge.core.types import Row
-    from texgauge.io.finding import Found
-    from texgauge.io.tables.rows import Columns
+    from texgauge.io.discovery import Found
+    from texgauge.io.tables import Columns
 
 
 def say(message: str) -> None:
@@ -25,7 +25,7 @@ def say_passed_over(found: "Found") -> None:
 
 def print_table(rows: "Sequence[Row]", names: Iterable[str] | None = None) -> None:
     """Print a finished table: aligned on a terminal, as CSV in a pipe."""
-    from texgauge.io.tables.rows import columns_of
+    from texgauge.io.tables import columns_of
 
     with table_printer(columns_of(rows), names) as show:
         for row in rows:
@@ -40,7 +40,7 @@ def table_printer(
 
     Enter this before the progress bar, so that the bar is gone when the table is drawn.
     """
-    from texgauge.io.tables.rows import Csv
+    from texgauge.io.tables import Csv
 
     if sys.stdout.isatty():
         shown = list(names or columns)

@@ -26,7 +26,7 @@ def entropy(
 ) -> None:
     """Azami, Escudero and Humeau-Heurtier (2017), on distribution entropy."""
     from texgauge.io.output import check_free, write_text
-    from texgauge.io.tables.rows import write_table
+    from texgauge.io.tables import write_table
     from texgauge.papers.entropy import reproduce
 
     page, table = output / "entropy.html", output / "entropy.csv"
@@ -51,7 +51,7 @@ def calibration(
 ) -> None:
     """Chatoux, Richard, Jebali, Lecellier and Fernandez-Maloigne (2021), on calibration."""
     from texgauge.io.output import check_free, write_text
-    from texgauge.io.tables.rows import write_table
+    from texgauge.io.tables import write_table
     from texgauge.papers.calibration import run
 
     page, table = output / "calibration.html", output / "calibration.csv"

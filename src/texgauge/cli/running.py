@@ -10,8 +10,8 @@ from texgauge.cli import printing
 from texgauge.core.text import needs_extra
 
 if TYPE_CHECKING:
+    from texgauge.api.tables import TableRun
     from texgauge.core.types import PathName, Row
-    from texgauge.runs.tables import TableRun
 
 
 def run_study(
@@ -51,7 +51,7 @@ def allow_own_descriptors(names: Iterable[str]) -> None:
 def workers(jobs: int | None, scheduler: str | None) -> Iterator[Any]:
     """The executor that ``--jobs`` or ``--scheduler`` asks for."""
     from texgauge.batch.workers import Workers
-    from texgauge.core.executors import check_workers
+    from texgauge.core.parallel import check_workers
 
     if scheduler is None:
         local = Workers(jobs)

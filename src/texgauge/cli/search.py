@@ -44,11 +44,11 @@ def search(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Find the textures that are nearest to a query, as a table and a contact sheet."""
-    from texgauge.runs import outputs, searching
+    from texgauge.api import outputs, search
 
     running.allow_own_descriptors([descriptor])
     with running.workers(jobs, scheduler) as executor, running.progress_bar("Describing") as update:
-        rows, inputs, collection = searching.search(
+        rows, inputs, collection = search.search(
             query,
             paths,
             top=top,

@@ -111,7 +111,7 @@ def scale(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Every image of a calibration scale, as calibrate draws it."""
-    from texgauge.runs.synthesis import DEFINITION, TABLE, write_scale
+    from texgauge.api.synth import DEFINITION, TABLE, write_scale
 
     with running.following_progress("Writing"):
         rows = write_scale(output, name, format, rng, bits, overwrite)
@@ -127,7 +127,7 @@ def scale(
 def _write_one(
     output: Path, function: str, arguments: dict[str, Any], bits: int | None, overwrite: bool
 ) -> None:
-    from texgauge.runs.synthesis import record_path, write_texture
+    from texgauge.api.synth import record_path, write_texture
 
     record = write_texture(output, function, arguments, bits, overwrite)
     printing.say(f"Wrote {output} and {record_path(output).name}.")

@@ -14,11 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge import glossary
-from texgauge.core import color_kernels, threads
-from texgauge.core.arrays import as_array, as_floats
-from texgauge.core.checks import one_of
-from texgauge.core.masks import as_mask
+from texgauge.core import color_kernels, parallel
+from texgauge.core.regions import as_mask
 from texgauge.core.types import Array, Box
+from texgauge.core.validation import as_array, as_floats, one_of
 
 Value = TypeVar("Value")
 
@@ -108,7 +107,7 @@ class ColorImage:
                 linear[:, ~self.inside[part]] = outside
             planes[:, part] = linear
 
-        threads.map_blocks(convert_rows, threads.spans(rows, _BLOCK // cols))
+        parallel.map_blocks(convert_rows, parallel.spans(rows, _BLOCK // cols))
 
 
 class Crop(ColorImage):
@@ -211,7 +210,7 @@ def from_lab(lab: ArrayLike) -> Array:
     flat = colors.reshape(-1, 3)
     result = np.empty(flat.shape)
     unmix = np.linalg.inv(_RELATIVE_XYZ)
-    for start, stop in threads.spans(len(flat), _BLOCK):
+    for start, stop in parallel.spans(len(flat), _BLOCK):
         planes = np.array(flat[start:stop].T, order="C")
         color_kernels.linear_from_lab(planes[0], planes[1], planes[2], unmix)
         result[start:stop] = encode_srgb(planes).T

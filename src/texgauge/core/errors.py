@@ -2,6 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal, get_args
+
+#: The statuses of an image that could not be worked on.
+Failure = Literal["unreadable", "bad_mask", "bad_setting"]
+FAILURES: tuple[Failure, ...] = get_args(Failure)
 
 _OURS = "This is a fault in texgauge, or in code that it was given, and not in "
 

@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge import glossary
-from texgauge.core import threads
-from texgauge.core.checks import as_int, as_real
+from texgauge.core import parallel
 from texgauge.core.color import ColorImage
 from texgauge.core.jit import kernel
-from texgauge.core.limits import MAX_PIXELS
+from texgauge.core.simd import SUM_LANES, totals
 from texgauge.core.types import Array
+from texgauge.core.validation import MAX_PIXELS, as_int, as_real
 from texgauge.descriptors.divergences import gaussian_divergence
-from texgauge.descriptors.lanes import LANES, totals
 from texgauge.descriptors.protocol import InSpace, as_stack, too_small
 
 _UPPER = np.triu_indices(3)
@@ -226,8 +225,8 @@ def _difference_sums(planes: Array, inside: Array | None, offsets: list[tuple[in
     """For each offset, the sums of the 3 differences and their 6 products, then the pair count."""
     rows, cols = planes.shape[1:]
     steps = np.array(offsets, np.int64)
-    blocks = threads.spans(rows, max(_BLOCK // cols, 16))
-    parts = threads.map_blocks(lambda span: _sum_offsets(planes, inside, steps, *span), blocks)
+    blocks = parallel.spans(rows, max(_BLOCK // cols, 16))
+    parts = parallel.map_blocks(lambda span: _sum_offsets(planes, inside, steps, *span), blocks)
     return sum(parts[1:], parts[0])
 
 
@@ -246,13 +245,13 @@ def _sum_offsets(
 def _sum_rows(
     planes: Array, inside: Array | None, down: int, right: int, start: int, stop: int
 ) -> Array:
-    lanes = np.zeros(9 * LANES)
+    lanes = np.zeros(9 * SUM_LANES)
     pairs = 0
     # Unsigned indices spare Numba's test for negative ones, which would prevent vectorizing.
     first, end = max(-right, 0), planes.shape[2] - max(right, 0)
     for row in range(start, stop):
-        for col in range(first, end, LANES):
-            for lane in range(min(LANES, end - col)):
+        for col in range(first, end, SUM_LANES):
+            for lane in range(min(SUM_LANES, end - col)):
                 here, there = np.uint64(col + lane), np.uint64(col + right + lane)
                 x = planes[0, row + down, there] - planes[0, row, here]
                 y = planes[1, row + down, there] - planes[1, row, here]
@@ -264,12 +263,12 @@ def _sum_rows(
                     x, y, z = x * both, y * both, z * both
                     pairs += both
                 lanes[lane] += x
-                lanes[lane + LANES] += y
-                lanes[lane + 2 * LANES] += z
-                lanes[lane + 3 * LANES] += x * x
-                lanes[lane + 4 * LANES] += x * y
-                lanes[lane + 5 * LANES] += x * z
-                lanes[lane + 6 * LANES] += y * y
-                lanes[lane + 7 * LANES] += y * z
-                lanes[lane + 8 * LANES] += z * z
+                lanes[lane + SUM_LANES] += y
+                lanes[lane + 2 * SUM_LANES] += z
+                lanes[lane + 3 * SUM_LANES] += x * x
+                lanes[lane + 4 * SUM_LANES] += x * y
+                lanes[lane + 5 * SUM_LANES] += x * z
+                lanes[lane + 6 * SUM_LANES] += y * y
+                lanes[lane + 7 * SUM_LANES] += y * z
+                lanes[lane + 8 * SUM_LANES] += z * z
     return np.append(totals(lanes, end - first), pairs)

@@ -6,7 +6,7 @@ bit; the usual matrix products would leave rounding there.
 
 import numpy as np
 
-from texgauge.core import threads
+from texgauge.core import parallel
 from texgauge.core.jit import kernel
 from texgauge.core.types import Array
 
@@ -47,11 +47,11 @@ def difference_products(x: Array, u: Array, y: Array, v: Array) -> Array:
     def fill(span: tuple[int, int]) -> None:
         part = slice(*span)
         y_part, v_part = np.array(y[part].T, order="C"), np.array(v[part].T, order="C")
-        for start, stop in threads.spans(len(x), _PRODUCTS // y_part.size):
+        for start, stop in parallel.spans(len(x), _PRODUCTS // y_part.size):
             result[start:stop, part] = _products(x[start:stop], u[start:stop], y_part, v_part)
 
     columns = max(_COLUMNS, (1 << 16) // x.shape[1])
-    threads.map_blocks(fill, threads.spans(len(y), columns))
+    parallel.map_blocks(fill, parallel.spans(len(y), columns))
     return result
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge import glossary
-from texgauge.core import threads
+from texgauge.core import parallel
 from texgauge.core.color import ColorImage
 from texgauge.core.jit import kernel
 from texgauge.core.types import Array
@@ -116,8 +116,8 @@ class ColorLBP(InSpace):
             for (i, j), histogram in zip(pairs, counts, strict=True):
                 count_patterns(planes[i, part], planes[j, part], inside, rounding, histogram)
 
-        blocks = threads.spans(rows - 2 if cols > 2 else 0, _BLOCK // cols)
-        parts = threads.accumulate(count, blocks, lambda: np.zeros((len(pairs), 256), np.int64))
+        blocks = parallel.spans(rows - 2 if cols > 2 else 0, _BLOCK // cols)
+        parts = parallel.accumulate(count, blocks, lambda: np.zeros((len(pairs), 256), np.int64))
         counts: Array = np.sum(parts, axis=0)
         if not counts.any():
             raise too_small(image, self.name, "a 3 × 3 square")

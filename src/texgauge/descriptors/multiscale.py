@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from texgauge import glossary
-from texgauge.core import threads
-from texgauge.core.checks import as_flag
+from texgauge.core import parallel
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array, Box
+from texgauge.core.validation import as_flag
 from texgauge.descriptors.features import FLAT, features, layout, log_detail
 from texgauge.descriptors.protocol import BuiltIn, as_stack, too_small
 from texgauge.descriptors.pyramid import statistics
@@ -192,10 +192,10 @@ class Multiscale(BuiltIn):
         width = min(max(len(second), 1), 1024)
         blocks = [
             (slice(*rows), slice(*cols))
-            for rows in threads.spans(len(first), _PAIRS // width)
-            for cols in threads.spans(len(second), width)
+            for rows in parallel.spans(len(first), _PAIRS // width)
+            for cols in parallel.spans(len(second), width)
         ]
-        threads.map_blocks(fill, blocks)
+        parallel.map_blocks(fill, blocks)
         return Parts(*result)
 
     @glossary.documented()

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from texgauge.core import threads
+from texgauge.core import parallel
 from texgauge.core.color import ColorImage, Crop
-from texgauge.core.halving import halved, halved_region
 from texgauge.core.jit import inline, kernel
+from texgauge.core.pyramid import halved, halved_region
 from texgauge.core.regions import bounding_box
+from texgauge.core.simd import SUM_LANES, totals
 from texgauge.core.types import Array, Box
-from texgauge.descriptors.lanes import LANES, totals
 from texgauge.descriptors.lbp import count_patterns
 
 LEVELS = 4
@@ -71,7 +71,7 @@ def _statistics(image: ColorImage, counted: Sequence[tuple[int, int]]) -> Statis
     tiles = _tiles(image)
     patterns = np.zeros((len(PATTERNS), 256), np.int64)
     sums = np.zeros((LEVELS, _PIXELS + 1))
-    for tile_sums, counts in threads.map_blocks(
+    for tile_sums, counts in parallel.map_blocks(
         lambda tile: _sum_tile(image, *tile, counted), tiles
     ):
         sums += tile_sums
@@ -141,28 +141,28 @@ def _sum_tile(
 @kernel
 def _sum_colors(planes: Array, side: int) -> Array:
     """The sums of the channels and of their products; the planes are 0 outside the region."""
-    lanes = np.zeros(9 * LANES)
+    lanes = np.zeros(9 * SUM_LANES)
     width = min(side, planes.shape[2])
     for row in range(min(side, planes.shape[1])):
-        for col in range(0, width, LANES):
-            for lane in range(min(LANES, width - col)):
+        for col in range(0, width, SUM_LANES):
+            for lane in range(min(SUM_LANES, width - col)):
                 at = np.uint64(col + lane)  # unsigned, or a test for negatives stops vectorizing
                 x, y, z = planes[0, row, at], planes[1, row, at], planes[2, row, at]
                 lanes[lane] += x
-                lanes[lane + LANES] += y
-                lanes[lane + 2 * LANES] += z
-                _add_products(lanes, lane + 3 * LANES, x, y, z, 0.0, 0.0, 0.0)
+                lanes[lane + SUM_LANES] += y
+                lanes[lane + 2 * SUM_LANES] += z
+                _add_products(lanes, lane + 3 * SUM_LANES, x, y, z, 0.0, 0.0, 0.0)
     return totals(lanes, width)
 
 
 @kernel
 def _sum_squares(planes: Array, inside: Array | None, reach: int) -> Array:
     """The sums over the 3 × 3 squares within the first `reach` rows and columns."""
-    lanes = np.zeros(_SQUARES * LANES)
+    lanes = np.zeros(_SQUARES * SUM_LANES)
     width, squares = min(reach, planes.shape[2]) - 2, 0
     for row in range(min(reach, planes.shape[1]) - 2):
-        for col in range(0, width, LANES):
-            for lane in range(min(LANES, width - col)):
+        for col in range(0, width, SUM_LANES):
+            for lane in range(min(SUM_LANES, width - col)):
                 left, weight = col + lane, 1.0
                 if inside is None:
                     squares += 1
@@ -175,13 +175,13 @@ def _sum_squares(planes: Array, inside: Array | None, reach: int) -> Array:
                 y0, y45, y90, y135 = _bends(planes, 1, row, left, weight)
                 z0, z45, z90, z135 = _bends(planes, 2, row, left, weight)
                 _add_products(lanes, lane, x0, y0, z0, x90, y90, z90)
-                _add_products(lanes, lane + _DIAGONAL * LANES, x45, y45, z45, x135, y135, z135)
-                lanes[lane + _FIRST * LANES] += x0 * x0
-                lanes[lane + (_FIRST + 1) * LANES] += x45 * x45
+                _add_products(lanes, lane + _DIAGONAL * SUM_LANES, x45, y45, z45, x135, y135, z135)
+                lanes[lane + _FIRST * SUM_LANES] += x0 * x0
+                lanes[lane + (_FIRST + 1) * SUM_LANES] += x45 * x45
                 laplacian = x0 + x90
-                lanes[lane + _LAPLACIAN * LANES] += laplacian * laplacian
-                lanes[lane + (_LAPLACIAN + 1) * LANES] += abs(laplacian)
-                lanes[lane + (_LAPLACIAN + 2) * LANES] += laplacian * abs(laplacian)
+                lanes[lane + _LAPLACIAN * SUM_LANES] += laplacian * laplacian
+                lanes[lane + (_LAPLACIAN + 1) * SUM_LANES] += abs(laplacian)
+                lanes[lane + (_LAPLACIAN + 2) * SUM_LANES] += laplacian * abs(laplacian)
     return np.append(totals(lanes, width), squares)
 
 
@@ -210,8 +210,8 @@ def _add_products(
 ) -> None:
     """Add the upper triangles of the outer products of (x, y, z) and of (u, v, w)."""
     lanes[np.uint64(at)] += x * x + u * u
-    lanes[np.uint64(at + LANES)] += x * y + u * v
-    lanes[np.uint64(at + 2 * LANES)] += x * z + u * w
-    lanes[np.uint64(at + 3 * LANES)] += y * y + v * v
-    lanes[np.uint64(at + 4 * LANES)] += y * z + v * w
-    lanes[np.uint64(at + 5 * LANES)] += z * z + w * w
+    lanes[np.uint64(at + SUM_LANES)] += x * y + u * v
+    lanes[np.uint64(at + 2 * SUM_LANES)] += x * z + u * w
+    lanes[np.uint64(at + 3 * SUM_LANES)] += y * y + v * v
+    lanes[np.uint64(at + 4 * SUM_LANES)] += y * z + v * w
+    lanes[np.uint64(at + 5 * SUM_LANES)] += z * z + w * w

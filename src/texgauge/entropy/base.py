@@ -1,32 +1,66 @@
-"""What all measures share: their common settings, and the way from an image to a result."""
+"""How a measure declares a setting, and the settings that several share.
+
+What all measures share: their common settings, and the way from an image to a result.
+"""
 
 import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache, partial
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from texgauge.core import limits
-from texgauge.core.checks import as_flag, as_int
-from texgauge.core.executors import splitting
+from texgauge.core import validation
+from texgauge.core.parallel import limited, splitting
 from texgauge.core.regions import bounding_box
-from texgauge.core.threads import limited
 from texgauge.core.types import Array
-from texgauge.entropy.counting import blocks
-from texgauge.entropy.counting.tallies import Tally, pooled
-from texgauge.entropy.counting.templates import Templates
-from texgauge.entropy.drawing import mean_of_draws
-from texgauge.entropy.field import Field
-from texgauge.entropy.maps.windows import Windows
-from texgauge.entropy.options import as_base, as_range, option
-from texgauge.entropy.preparing import as_channels, as_image, prepare
-from texgauge.entropy.result import Result, Undefined, UndefinedEntropyWarning
-from texgauge.entropy.shuffling import shuffle, with_control
+from texgauge.core.validation import as_flag, as_int, as_real
+from texgauge.entropy import templates
+from texgauge.entropy.image import Field, as_channels, as_image, prepare
+from texgauge.entropy.result import Result, Tally, Undefined, UndefinedEntropyWarning, pooled
+from texgauge.entropy.subsample import mean_of_draws, shuffle, with_control
+from texgauge.entropy.templates import Templates
+from texgauge.entropy.windows import Windows
+
+
+def option(default: Any, check: Callable[[Any, str], Any], kind: type, help: str) -> Any:
+    """Declare a setting. It becomes a keyword, a flag of type `kind`, and a column."""
+    return field(default=default, metadata={"check": check, "kind": kind, "help": help})
+
+
+def as_range(value: Any, name: str) -> tuple[float, float]:
+    if np.shape(value) != (2,):
+        raise ValueError(f"{name}={value!r} is not a range; pass (low, high)")
+    low, high = (int(v) if isinstance(v, int | np.integer) else as_real(v, name) for v in value)
+    if not low < high:
+        raise ValueError(f"{name}={value!r} is empty; put the lower end first")
+    return low, high
+
+
+def as_base(value: Any, name: str) -> float:
+    return as_real(value, name, 1, strict=True)
+
+
+at_least_zero = partial(as_real, low=0)
+
+
+def error_option(default: float) -> Any:
+    text = "Largest error of an estimate, at 99.7 % confidence; 0 is always exact."
+    return option(default, at_least_zero, float, text)
+
+
+def tolerance_option() -> Any:
+    return option(None, at_least_zero, float, "Largest difference that matches, in pixel units.")
+
+
+def normalize_option() -> Any:
+    return option(True, as_flag, bool, "Divide by the largest possible entropy.")
+
 
 _PLAIN = frozenset((int, float, str, bool, type(None)))
 _OF_THE_SPECIMEN = ("gray_steps", "source_levels", "bulk_share")
@@ -50,13 +84,13 @@ class Measure(ABC):
     robust: ClassVar[tuple[str, ...]] = ()
 
     m: tuple[int, ...] = option(
-        2, blocks.as_sides, tuple, "Template size: one number, ROWS,COLS, or SLICES,ROWS,COLS."
+        2, templates.as_sides, tuple, "Template size: one number, ROWS,COLS, or SLICES,ROWS,COLS."
     )
     delay: int = option(1, as_int, int, "Spacing of the pixels in a template.")
     base: float = option(math.e, as_base, float, "Base of the logarithm.")
     levels: int | None = option(
         None,
-        partial(as_int, low=2, high=limits.MAX_LEVELS),
+        partial(as_int, low=2, high=validation.MAX_LEVELS),
         int,
         "Reduce to this many gray levels.",
     )
@@ -122,9 +156,9 @@ class Measure(ABC):
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         """Whether a template fits in a field of this shape; if so, `m` has a limit."""
-        if any(map(int.__gt__, blocks.extent(self.m, self.delay, self.enlarged), shape)):
+        if any(map(int.__gt__, templates.extent(self.m, self.delay, self.enlarged), shape)):
             return False
-        blocks.check_size(self.m)
+        templates.check_size(self.m)
         return True
 
     def on_volumes(self) -> Self:

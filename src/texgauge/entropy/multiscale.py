@@ -15,15 +15,14 @@ from numpy.typing import ArrayLike
 
 from texgauge import glossary
 from texgauge.core import progress
-from texgauge.core.checks import as_flag, as_int
-from texgauge.core.limits import MAX_SCALES
-from texgauge.core.threads import limited
+from texgauge.core.parallel import limited
 from texgauge.core.types import Array
+from texgauge.core.validation import MAX_SCALES, as_flag, as_int
 from texgauge.entropy.base import Measure
-from texgauge.entropy.counting.blocks import extending
-from texgauge.entropy.field import Field, derive
+from texgauge.entropy.image import Field, derive
 from texgauge.entropy.registry import configured
 from texgauge.entropy.result import Result, UndefinedEntropyWarning
+from texgauge.entropy.templates import extending
 
 
 @glossary.documented(glossary.MEASURING)

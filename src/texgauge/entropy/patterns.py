@@ -1,22 +1,33 @@
-"""Measures that give each template a pattern, and take the entropy of the patterns."""
+"""Measures that give each template a pattern, and take the entropy of the patterns.
+
+Dispersion entropy (DispEn2D), as EntropyHub computes it with ``Norm=True``.
+
+Permutation entropy and statistical complexity, as ordpy computes them.
+"""
+
+from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cache, cached_property, partial
+from statistics import NormalDist
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from texgauge.core.threads import map_blocks, spans
-from texgauge.core.types import Array
+from texgauge import glossary
+from texgauge.core.parallel import map_blocks, spans
+from texgauge.core.types import Array, Shape
+from texgauge.core.validation import as_int, one_of
 from texgauge.entropy import kernels
-from texgauge.entropy.base import Measure
-from texgauge.entropy.counting.tallies import Tally, merged, shannon
-from texgauge.entropy.counting.templates import Templates
-from texgauge.entropy.field import Field
-from texgauge.entropy.maps.windows import Windows
-from texgauge.entropy.options import normalize_option
+from texgauge.entropy.base import Measure, normalize_option, option
+from texgauge.entropy.image import Field
+from texgauge.entropy.result import Tally, merged, shannon
+from texgauge.entropy.templates import Templates
+from texgauge.entropy.windows import UNSURE, Windows
 
 Digits = Iterable[tuple[Array, int]]
 Views = Callable[[Array], list[Array]]
@@ -101,3 +112,235 @@ class PatternMeasure(Measure):
 
 def _bands(templates: Templates) -> list[tuple[int, int]]:
     return spans(templates.grid[0], 2**20 // (templates.grid[1] * templates.depth))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dispersion(PatternMeasure):
+    classes: int = option(3, partial(as_int, low=2, high=255), int, "Classes of pixel values.")
+
+    @property
+    def possible(self) -> int:
+        return int(self.classes ** math.prod(self.m))
+
+    @cached_property
+    def _cuts(self) -> Array:
+        """The z-scores at which each class after the first begins."""
+        return np.array([NormalDist().inv_cdf(c / self.classes) for c in range(1, self.classes)])
+
+    def digits(self, field: Field, pixels: Array, views: Views) -> Digits:
+        mean, variance = field.moments
+        classes = np.zeros(pixels.shape, np.uint8)
+        for cut in float(mean) + self._cuts * math.sqrt(variance):
+            classes += pixels >= (math.ceil(cut) if field.discrete else cut)
+        return ((view, self.classes) for view in views(classes))
+
+    def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
+        if windows.keep_range:
+            return self.sliding_map(field, windows)
+        if self.levels or field.top >= 2**52 or self.possible > 65536:
+            return None
+        counts = np.arange(math.prod(windows.size) + 1.0)
+        table = counts * np.log(np.maximum(counts, 1))
+        layout = windows.size[1], windows.step[1], (self.m[0], self.m[1]), self.delay
+
+        def row(values: Array, inside: Array) -> Array:
+            low, high, mean, deviation = kernels.windows.facts_row(values, inside, *layout[:2])
+            # Floats that lie on a grid in one window are rounded to it, by up to float32's noise.
+            doubts = np.maximum(-low, high) * (1e-12 if field.discrete else 5e-7) * (high > low)
+            cuts = np.where(high > low, mean + np.outer(self._cuts, deviation), np.inf).T.copy()
+            return kernels.dispersion.dispersion_row(values, inside, layout, cuts, doubts, table)
+
+        values = windows.map_bands(row, field)
+        return {"value": values / self.unit, UNSURE: np.isinf(values)}
+
+
+@glossary.documented(glossary.MEASURING)
+def dispersion_entropy(
+    image: ArrayLike,
+    m: Shape = 2,
+    classes: int = 3,
+    *,
+    normalize: bool = True,
+    delay: int = 1,
+    base: float = math.e,
+    levels: int | None = None,
+    value_range: tuple[float, float] | None = None,
+    drop_strays: bool = False,
+    templates: int | None = None,
+    mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
+    threads: int | None = None,
+) -> float:
+    """How varied the patterns of dark, middle and bright pixels are.
+
+    A pixel has the class ``floor(classes·Φ(z))``, for its z-score and the normal CDF Φ. The result
+    is the entropy of the class patterns of the templates, over the logarithm of the number of
+    possible ones [1]_.
+
+    Parameters
+    ----------
+    classes : int
+        Of pixel values, 2 to 255.
+
+    Returns
+    -------
+    float
+        From 0, for a flat image, to 1; NaN if there is no value.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, the shapes of image, mask and `m` do not agree, or the region
+        holds infinity.
+    TypeError
+        If the image is not real numbers, or a setting has the wrong type.
+
+    Warns
+    -----
+    UndefinedEntropyWarning
+        If the region holds fewer than two templates. It says what to change.
+
+    See Also
+    --------
+    measure : The same with its status, error bound and counts.
+
+    References
+    ----------
+    .. [1] H. Azami and others, "Two-dimensional dispersion entropy: an information-theoretic method
+       for irregularity analysis of images", Signal Processing: Image Communication 75, 2019.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> from skimage.data import grass
+    >>> round(tg.dispersion_entropy(grass()[:50, :50]), 6)
+    0.768982
+    """
+    return Dispersion.value_of(**locals())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Permutation(PatternMeasure):
+    reports: ClassVar[Mapping[str, type]] = {"complexity": float}
+
+    ties: str = option(
+        "order",
+        partial(one_of, choices=("order", "keep")),
+        str,
+        "order ranks equal pixels in row order; keep makes them patterns of their own.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if max(self.m) == 1:
+            raise ValueError("m=1 has only one ordinal pattern; use m=2 or m=(1, 2)")
+
+    @property
+    def possible(self) -> int:
+        size = math.prod(self.m)
+        return math.factorial(size) if self.ties == "order" else _weak_orders(size)
+
+    def digits(self, field: Field, pixels: Array, views: Views) -> Digits:
+        coordinates = views(pixels)
+        for place, own in enumerate(coordinates):
+            # How many later pixels are smaller is the Lehmer code; with ties, it takes all pixels.
+            others = coordinates[place + 1 if self.ties == "order" else 0 :]
+            smaller = np.zeros(own.shape, np.min_scalar_type(len(others)))
+            for other in others:
+                smaller += other < own
+            if others:
+                yield smaller, len(others) + (self.ties == "order")
+
+    def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
+        if details:
+            details["complexity"] = _complexity(tally.counts, math.log(self.possible)) + 0.0
+        return super().evaluate(tally, field, details)
+
+    def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
+        return None if self.levels and not windows.keep_range else self.sliding_map(field, windows)
+
+
+def _complexity(counts: Array, log_n: float) -> float:
+    """Normalized entropy times the normalized Jensen-Shannon divergence from n equal shares."""
+    entropy, even = shannon(counts), math.exp(-log_n)
+    mixed = (counts / counts.sum() + even) / 2
+    unseen = (1 - len(counts) * even) / 2 * (log_n + math.log(2))
+    divergence = unseen - float(mixed @ np.log(mixed)) - (entropy + log_n) / 2
+    largest = math.log(2) - (even * log_n + (1 + even) * math.log1p(even)) / 2
+    return max(divergence, 0) / largest * entropy / log_n
+
+
+@cache
+def _weak_orders(size: int) -> int:
+    """The ways to rank `size` pixels if ties are allowed: 3 for two, 75 for four."""
+    by_ranks = [1]
+    for _ in range(size):
+        padded = [*by_ranks, 0]
+        by_ranks = [ranks * (padded[ranks - 1] + padded[ranks]) for ranks in range(len(padded))]
+    return sum(by_ranks)
+
+
+@glossary.documented(glossary.MEASURING)
+def permutation_entropy(
+    image: ArrayLike,
+    m: Shape = 2,
+    *,
+    ties: str = "order",
+    normalize: bool = True,
+    delay: int = 1,
+    base: float = math.e,
+    levels: int | None = None,
+    value_range: tuple[float, float] | None = None,
+    drop_strays: bool = False,
+    templates: int | None = None,
+    mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
+    threads: int | None = None,
+) -> float:
+    """How varied the orderings of neighboring pixels are.
+
+    The result is the entropy of the ordinal patterns of the templates, over the logarithm of the
+    number of possible ones [1]_. `measure` also gives the statistical ``complexity``.
+
+    Parameters
+    ----------
+    ties : str
+        With ``"order"``, equal pixels rank in row order. With ``"keep"`` they form patterns of
+        their own, which suits images with flat areas.
+
+    Returns
+    -------
+    float
+        From 0, for a flat image, to 1; NaN if there is no value.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, the shapes of image, mask and `m` do not agree, or the region
+        holds infinity.
+    TypeError
+        If the image is not real numbers, or a setting has the wrong type.
+
+    Warns
+    -----
+    UndefinedEntropyWarning
+        If the region holds fewer than two templates. It says what to change.
+
+    See Also
+    --------
+    measure : The same with its status, error bound and counts.
+
+    References
+    ----------
+    .. [1] H. V. Ribeiro, L. Zunino, E. K. Lenzi, P. A. Santoro and R. S. Mendes,
+       "Complexity-entropy causality plane as a complexity measure for two-dimensional patterns",
+       PLOS ONE 7, e40689, 2012.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> from skimage.data import grass
+    >>> round(tg.permutation_entropy(grass()[:50, :50]), 6)
+    0.980994
+    """
+    return Permutation.value_of(**locals())

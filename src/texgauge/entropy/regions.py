@@ -1,8 +1,11 @@
-"""Every measure at every scale, for one region of a page."""
+"""One result for a region from those of its equal patches.
+
+Every measure at every scale, for one region of a page.
+"""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +14,37 @@ from texgauge.core import progress
 from texgauge.core.regions import bounding_box, occupied_lines, patch_boxes
 from texgauge.core.types import Array, Box, Row
 from texgauge.entropy import kernels
-from texgauge.entropy.areas import Areas
 from texgauge.entropy.base import Measure
-from texgauge.entropy.field import Field
+from texgauge.entropy.image import Field
 from texgauge.entropy.multiscale import by_scale
-from texgauge.entropy.patches import mean_result
 from texgauge.entropy.result import Result
-from texgauge.entropy.shuffling import shuffle, with_control
+from texgauge.entropy.subsample import shuffle, with_control
+from texgauge.io.areas import Areas
 from texgauge.io.masks.regions import Region
+
+
+def mean_result(results: Sequence[Result]) -> Result:
+    """The mean over the patches that have a value; its details count them."""
+    defined = [result for result in results if not math.isnan(result.value)]
+    counts = {"patches": len(results), "undefined_patches": len(results) - len(defined)}
+    if not defined:
+        return replace(results[0], details={**results[0].details, **counts})
+    details = {}
+    for name, first in defined[0].details.items():
+        known = [value for r in defined if not math.isnan(value := r.details[name])]
+        total = sum(known) if known else math.nan
+        details[name] = total if isinstance(first, int) else total / max(len(known), 1)
+    messages = dict.fromkeys(result.message for result in results if result.message)
+    lead = [f"{counts['undefined_patches']} of {len(results)} patches have no value"]
+    return Result(
+        value=math.fsum(result.value for result in defined) / len(defined),
+        status="estimated" if any(r.status == "estimated" for r in defined) else "ok",
+        error=math.fsum(result.error for result in defined) / len(defined),
+        windows=defined[0].windows,
+        levels_used=round(sum(result.levels_used for result in defined) / len(defined)),
+        message="; ".join([*lead[: counts["undefined_patches"]], *messages]),
+        details=details | counts,
+    )
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,14 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from texgauge import glossary
-from texgauge.core.checks import as_flag, one_of
+from texgauge.core.validation import as_flag, one_of
 from texgauge.entropy.base import Measure
-from texgauge.entropy.measures.dispersion import Dispersion
-from texgauge.entropy.measures.distribution import Distribution
-from texgauge.entropy.measures.espinosa import Espinosa
-from texgauge.entropy.measures.fuzzy import Fuzzy
-from texgauge.entropy.measures.permutation import Permutation
-from texgauge.entropy.measures.sample import Sample
+from texgauge.entropy.distribution.measure import Distribution
+from texgauge.entropy.espinosa import Espinosa
+from texgauge.entropy.fuzzy import Fuzzy
+from texgauge.entropy.patterns import Dispersion, Permutation
 from texgauge.entropy.result import Result
+from texgauge.entropy.sample.measure import Sample
 
 MEASURES: dict[str, type[Measure]] = {
     "distribution": Distribution,

@@ -14,18 +14,17 @@ import numpy as np
 
 from texgauge.batch.pages import FAILURES
 from texgauge.core import progress
-from texgauge.core.checks import as_real
 from texgauge.core.types import PathName, Row
+from texgauge.core.validation import as_real
 from texgauge.entropy.registry import all_options
-from texgauge.entropy.shuffling import CONTROLS
+from texgauge.entropy.subsample import CONTROLS
 from texgauge.groups import statistics
-from texgauge.groups.design import Member, from_folders, from_table
+from texgauge.groups.design import Member, Subject, from_folders, from_table
 from texgauge.groups.fairness import Cause, Fairness
 from texgauge.groups.remedy import remedy_for
-from texgauge.groups.subjects import Subject
-from texgauge.io.finding import natural
-from texgauge.io.source import is_path
-from texgauge.io.tables.sheets import read_sheet
+from texgauge.io.discovery import natural
+from texgauge.io.loader import is_path
+from texgauge.io.tables import read_sheet
 
 _NUMBERS = (
     *("scale", "value", "dequantized", "windows", "levels_used", "levels", "tolerance", "share"),

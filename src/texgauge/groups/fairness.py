@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from texgauge.core.types import Array, Row
-from texgauge.entropy.counting.blocks import extent
+from texgauge.entropy.templates import extent
+from texgauge.groups.design import Subject
 from texgauge.groups.statistics import p_value, standard_error
-from texgauge.groups.subjects import Subject
 
 SIZE, LEVELS, SPACING, STRAYS = "region size", "gray levels", "pixel spacing", "stray pixels"
 SLICES = "slice spacing"

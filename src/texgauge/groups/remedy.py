@@ -15,11 +15,11 @@ import numpy as np
 
 from texgauge.core.text import as_flags
 from texgauge.core.types import Array, Row
-from texgauge.entropy.counting.blocks import spans_slices
-from texgauge.entropy.measures.distribution import FEWEST_LEVELS
+from texgauge.entropy.distribution.measure import FEWEST_LEVELS
+from texgauge.entropy.templates import spans_slices
 from texgauge.groups import fairness
+from texgauge.groups.design import Subject
 from texgauge.groups.fairness import LEVELS, OUTLIERS, SIZE, SLICES, SPACING, STRAYS, UNDEFINED
-from texgauge.groups.subjects import Subject
 
 #: The groups of one outcome.
 Groups = Sequence[Sequence[Subject]]

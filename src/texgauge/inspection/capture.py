@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from texgauge.core.types import PathName, Spacing
-from texgauge.io.picture import Picture
+from texgauge.io.model import Picture
 
 Facts = dict[str, float]
 #: The lowest and highest value of each fact among the samples.

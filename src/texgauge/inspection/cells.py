@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from texgauge.core import threads
+from texgauge.core import parallel
 from texgauge.core.types import Array
 
 
@@ -24,6 +24,6 @@ def interpolate(cells: Array, side: ArrayLike, into: Array) -> None:
     (down, rows), (right, cols) = ((place % 1, place.astype(int)) for place in at)
     wide = np.take(cells, cols, 1) + np.take(np.diff(cells, append=cells[:, -1:]), cols, 1) * right
     steps = np.diff(wide, axis=0, append=wide[-1:])
-    for start, stop in threads.spans(len(into), (1 << 16) // into.shape[1]):
+    for start, stop in parallel.spans(len(into), (1 << 16) // into.shape[1]):
         near = rows[start:stop]
         np.add(wide[near], steps[near] * down[start:stop, None], out=into[start:stop])

@@ -7,7 +7,7 @@ less than one part, so it shows a shift that fails none of them yet.
 import numpy as np
 
 from texgauge.inspection.detectors.overall import Change, OverallModel
-from texgauge.inspection.words import hue
+from texgauge.inspection.verdict import hue
 
 _WEIGHT = 0.15  # of the newest part
 #: For each test: its place among the numbers, and the standard errors at which it warns.

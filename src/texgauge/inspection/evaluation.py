@@ -11,8 +11,8 @@ from scipy.special import betaincinv
 
 from texgauge import glossary
 from texgauge.core.types import Row
-from texgauge.io.finding import find_images
-from texgauge.io.source import Paths
+from texgauge.io.discovery import find_images
+from texgauge.io.loader import Paths
 
 
 def auroc(good: Sequence[float], defective: Sequence[float]) -> float:

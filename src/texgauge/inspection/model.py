@@ -9,9 +9,9 @@ from scipy import ndimage
 
 from texgauge.core.types import Array
 from texgauge.inspection.detectors import overall
+from texgauge.inspection.detectors.base import Detector, Scene
 from texgauge.inspection.detectors.calibrated import Calibrated, Response
 from texgauge.inspection.detectors.overall import OverallModel
-from texgauge.inspection.detectors.protocol import Detector, Scene
 
 TESTS = (*overall.TESTS, "local")
 FOLDS = 10

@@ -10,11 +10,11 @@ from texgauge.core.errors import UnreadableError
 from texgauge.core.types import Array
 from texgauge.inspection import capture
 from texgauge.inspection.detectors import overall, tiles
-from texgauge.inspection.detectors.protocol import Scene
-from texgauge.inspection.framing.surface import Framing, Surface, UnusableError
-from texgauge.inspection.framing.web import SIDES
+from texgauge.inspection.detectors.base import Scene
+from texgauge.inspection.framing import Framing, Surface, UnusableError
+from texgauge.inspection.web import SIDES
 from texgauge.io.color import as_srgb
-from texgauge.io.source import Page, Source
+from texgauge.io.loader import Page, Source
 
 _BLANK = 0.1  # a surface whose pixels deviate by less than this ΔE shows nothing
 

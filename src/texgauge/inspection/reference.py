@@ -9,22 +9,21 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from texgauge import glossary
-from texgauge.core.checks import as_real
 from texgauge.core.errors import UnreadableError
+from texgauge.core.parallel import limited
 from texgauge.core.text import printable
-from texgauge.core.threads import limited
 from texgauge.core.types import Array, PathName, Spacing
+from texgauge.core.validation import as_real
+from texgauge.descriptors.network import NetworkWeights
 from texgauge.inspection import capture, conformal
-from texgauge.inspection.detectors.dinov2 import NetworkWeights
 from texgauge.inspection.detectors.network import Network
 from texgauge.inspection.faults import CAUGHT, Fault
-from texgauge.inspection.framing.surface import Framing, MisfitError, UnusableError
-from texgauge.inspection.judging import judge
+from texgauge.inspection.framing import Framing, MisfitError, UnusableError
+from texgauge.inspection.judge import judge
 from texgauge.inspection.model import Model
 from texgauge.inspection.photos import Photo, frame_facts, measure
-from texgauge.inspection.tolerances import Tolerances
-from texgauge.inspection.verdict import Verdict, unjudged
-from texgauge.io.source import Page, Source
+from texgauge.inspection.verdict import Tolerances, Verdict, unjudged
+from texgauge.io.loader import Page, Source
 
 _LISTED = 10
 
@@ -178,7 +177,7 @@ class Reference:
         self.require_mask(mask is not None)
         with limited(threads):
             try:
-                photo = Photo.of_page(Page.of(image, page, as_shown=self.as_shown), mask)
+                photo = Photo.of_page(Page.of(image, page), mask)
             except (OSError, UnreadableError) as error:
                 return unjudged(moved.threshold, "unusable", str(error), (0, 0))
             return moved.check_photo(photo, limits)

@@ -19,24 +19,23 @@ from typing import Any
 import numpy as np
 
 from texgauge import __version__, glossary
-from texgauge.core.checks import as_int, as_real, one_of
-from texgauge.core.limits import check_pixels
 from texgauge.core.types import Array, PathName
+from texgauge.core.validation import as_int, as_real, check_pixels, one_of
 from texgauge.descriptors import pyramid
 from texgauge.inspection import capture
 from texgauge.inspection.conformal import HeldOut
 from texgauge.inspection.detectors import overall
+from texgauge.inspection.detectors.base import Detector
 from texgauge.inspection.detectors.calibrated import Calibrated, peaks
 from texgauge.inspection.detectors.filters import Filters
-from texgauge.inspection.detectors.protocol import Detector
 from texgauge.inspection.detectors.registry import DETECTORS
 from texgauge.inspection.faults import Fault
-from texgauge.inspection.framing.outline import POINTS, Outline
-from texgauge.inspection.framing.surface import PARTS, Framing, PackedMask, Rectangle
-from texgauge.inspection.framing.web import SIDES
+from texgauge.inspection.framing import PARTS, Framing, PackedMask, Rectangle
 from texgauge.inspection.model import TESTS, TYPICAL, Model, Pooling
+from texgauge.inspection.part_finder import POINTS, Outline
 from texgauge.inspection.photos import Measured, Photo, measure
 from texgauge.inspection.reference import Reference, Remark
+from texgauge.inspection.web import SIDES
 from texgauge.io.output import atomic
 
 FORMAT, VERSION = "texgauge reference", 2

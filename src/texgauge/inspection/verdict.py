@@ -1,19 +1,26 @@
-"""The result of a check."""
+"""The result of a check.
+
+The user's own limits on a surface.
+
+What each test has found, as a sentence.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from texgauge.core.text import with_article
 from texgauge.core.types import Array
+from texgauge.core.validation import as_int, as_real
 from texgauge.inspection.detectors.overall import Change
-from texgauge.inspection.framing.surface import Rectangle
+from texgauge.inspection.framing import Rectangle
 
-REASONS = ("color", "contrast", "roughness", "local", "capture", "unusable")
+Reason = Literal["color", "contrast", "roughness", "local", "capture", "unusable", "missed"]
+REASONS: tuple[Reason, ...] = get_args(Reason)
 #: The score of an image that cannot be judged, in thresholds.
 UNUSABLE = 1e6
 
@@ -186,3 +193,92 @@ def unjudged(threshold: float, reason: str, message: str, shape: tuple[int, ...]
     """The verdict on an image that could not be measured."""
     blank = np.zeros(shape, np.float32), np.zeros(shape, bool), np.zeros(shape, bool)
     return Verdict(UNUSABLE * threshold, threshold, reason, message, *blank)
+
+
+@dataclass(frozen=True)
+class Tolerances:
+    """As `Reference.check` takes them. Each replaces the learned limit, tighter or looser."""
+
+    max_delta_e: float | None = None
+    max_contrast: float | None = None
+    max_delta_h: float | None = None
+    max_defects: int | None = None
+    max_size: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in {
+            "max_delta_e": 0,
+            "max_contrast": 1,
+            "max_delta_h": 0,
+            "max_size": 0,
+        }.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, as_real(value, name, least, strict=True))
+        if self.max_defects is not None:
+            object.__setattr__(self, "max_defects", as_int(self.max_defects, "max_defects", 0))
+
+    def allow(self, lengths: Sequence[float]) -> bool:
+        """Whether defects of these lengths pass."""
+        if self.max_defects is None and self.max_size is None:
+            return False
+        few = self.max_defects is None or len(lengths) <= self.max_defects
+        return few and (self.max_size is None or max(lengths) <= self.max_size)
+
+    def allowance(self, unit: str) -> str:
+        """The defects that pass, in words; empty if none do."""
+        count = "any number of" if self.max_defects is None else f"up to {self.max_defects:,}"
+        size = f"of at most {self.max_size:g} {unit}" if self.max_size else "of any size"
+        return f"{count} defect(s) {size}" if self.allow([0]) else ""
+
+    def shares(self, change: Change) -> dict[str, float]:
+        """For each test that has a tolerance, the share of it that the change uses."""
+        limit = self.max_contrast and float(np.log(self.max_contrast))
+        pairs = {
+            "color": (change.delta_e, self.max_delta_e),
+            "contrast": (float(np.log(change.detail_ratio)), limit),
+            "roughness": (change.delta_h, self.max_delta_h),
+        }
+        return {test: abs(size) / most for test, (size, most) in pairs.items() if most}
+
+    def words(self) -> dict[str, str]:
+        """Each tolerance of a global test that is set, by its test."""
+        forms = {"color": "ΔE {:g}", "contrast": "contrast × {:g}", "roughness": "ΔH {:g}"}
+        values = (self.max_delta_e, self.max_contrast, self.max_delta_h)
+        return {t: form.format(v) for (t, form), v in zip(forms.items(), values, strict=True) if v}
+
+
+_HUES = (("darker", "lighter"), ("greener", "redder"), ("bluer", "yellower"))
+
+
+def hue(shift: Sequence[float]) -> str:
+    """The main direction of a change in CIELAB, such as ``redder``."""
+    axis = int(np.abs(shift).argmax())
+    return _HUES[axis][shift[axis] > 0]
+
+
+def global_words(test: str, change: Change) -> str:
+    """What a global test that failed has found."""
+    if test == "color":
+        return f"the color is {hue(change.delta_lab)}, by ΔE {change.delta_e:.2f}"
+    if test == "contrast":
+        if abs(change.detail_ratio - 1) < 0.01:
+            return "the contrast is usual in fine detail, but not in color or over larger areas"
+        return f"the contrast of fine detail is × {change.detail_ratio:.2f}"
+    if abs(change.delta_h) < 0.01:
+        return "the grain has another direction or size, at about the usual H"
+    return (
+        f"the surface is {'smoother' if change.delta_h > 0 else 'rougher'}: H {change.delta_h:+.2f}"
+    )
+
+
+def local_words(defects: Sequence[Defect]) -> str:
+    """What the local test has found."""
+    if not defects:
+        return "the surface is unusual in many places"
+    return str(defects[0]) + (f", and {len(defects) - 1:,} more" if len(defects) > 1 else "")
+
+
+def sharpness_words(factor: float) -> str:
+    """What a change of the finest detail alone suggests."""
+    cause = "blurred; check the focus" if factor < 1 else "sharper or noisier; check the camera"
+    return f"the sharpness changed: only fine detail is × {factor:.2f}, as if {cause}"

@@ -18,8 +18,8 @@ from watchdog.events import FileSystemEvent, FileSystemEventHandler
 from watchdog.observers import Observer
 
 from texgauge.core.types import PathName
-from texgauge.io.finding import Entry, images_below, is_image
-from texgauge.io.recent import stamp
+from texgauge.io.discovery import Entry, images_below, is_image
+from texgauge.io.files import stamp
 
 #: Seconds for which a file must not change: after it was closed, so that a copy can still be
 #: renamed or given its date; if nothing tells; if it would not decode; if a writer has it open.

@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from texgauge.core.arrays import without
-from texgauge.core.channels import CHANNELS, COLORS, channel_of
-from texgauge.core.checks import as_int
 from texgauge.core.errors import SettingError
+from texgauge.core.gray import CHANNELS, COLORS, channel_of
 from texgauge.core.text import first_few
 from texgauge.core.types import Array, Row
-from texgauge.io.images import ImageFile
-from texgauge.io.picture import Picture
-from texgauge.io.series import CHANNEL, UNNAMED, Series
+from texgauge.core.validation import as_int, without
+from texgauge.io.files import ImageFile
+from texgauge.io.model import CHANNEL, UNNAMED, Picture, Series
 
 EACH, JOINT = "each", "joint"
 _CONVERTED = "color converted to gray"

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from texgauge.core.errors import SettingError, UnreadableError
-from texgauge.core.limits import check_pixels
 from texgauge.core.text import first_few
 from texgauge.core.types import Array, Box, Row
+from texgauge.core.validation import check_pixels
 from texgauge.io.channels import (
     EACH,
     JOINT,
@@ -19,11 +19,9 @@ from texgauge.io.channels import (
     views,
     whereabouts,
 )
-from texgauge.io.geometry import normal_of
-from texgauge.io.images import ImageFile
+from texgauge.io.files import ImageFile
 from texgauge.io.masks.volumes import affine_of
-from texgauge.io.picture import Picture
-from texgauge.io.series import SLICE, UNNAMED, Place, Series
+from texgauge.io.model import SLICE, UNNAMED, Picture, Place, Series, normal_of
 
 _UNEVEN = 0.2  # of the usual distance between slices
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from texgauge.core import progress
-from texgauge.core.checks import as_int
 from texgauge.core.types import Row
+from texgauge.core.validation import as_int
 from texgauge.papers.entropy_photographs import (
     bins_and_size,
     mosaics,

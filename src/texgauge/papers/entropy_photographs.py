@@ -5,12 +5,20 @@ from itertools import pairwise
 
 import numpy as np
 
-from texgauge.core.threads import available
+from texgauge.core.parallel import available
 from texgauge.core.types import Array, Row
 from texgauge.entropy.registry import measure
-from texgauge.papers.entropy_figures import Panel, curves
-from texgauge.papers.experiment import Experiment, Setting, listed, rises, values_of
-from texgauge.papers.photographs import built_in, collection
+from texgauge.papers.experiment import (
+    Experiment,
+    Panel,
+    Setting,
+    built_in,
+    collection,
+    curves,
+    listed,
+    rises,
+    values_of,
+)
 
 _VISTEX = (0.515, 0.715, 0.738, 0.786, 0.797, 0.810, 0.818, 0.822, 0.829, 0.858)
 

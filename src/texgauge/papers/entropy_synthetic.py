@@ -6,11 +6,17 @@ from itertools import product
 import numpy as np
 
 from texgauge.core.types import Array, Row
-from texgauge.papers.entropy_figures import Panel, curves
-from texgauge.papers.experiment import Experiment, Setting, listed, rises, values_of
-from texgauge.papers.photographs import built_in
-from texgauge.synthesis.mix import mix2d
-from texgauge.synthesis.noise import gaussian_noise, salt_and_pepper
+from texgauge.papers.experiment import (
+    Experiment,
+    Panel,
+    Setting,
+    built_in,
+    curves,
+    listed,
+    rises,
+    values_of,
+)
+from texgauge.synthesis.noise import gaussian_noise, mix2d, salt_and_pepper
 
 #: Experiments with many draws estimate each value to within this, far below their scatter.
 ERROR = 5e-4

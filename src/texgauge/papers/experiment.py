@@ -1,15 +1,25 @@
-"""What the experiments of the entropy paper share."""
+"""What the experiments of the entropy paper share.
 
-from collections.abc import Iterable
+Gray photographs for experiments: scikit-image's own, and collections that the user supplies.
+
+The one kind of plot that the entropy paper's experiments need.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from skimage import data as samples
 
+from texgauge.core.gray import to_gray
 from texgauge.core.types import Array, Row
 from texgauge.entropy.registry import measure
+from texgauge.io.discovery import find_images
+from texgauge.io.loader import read_image
+from texgauge.report.page import PALETTE, figure_uri, new_figure
 
 
 @dataclass
@@ -39,3 +49,43 @@ def rises(values: Iterable[float]) -> bool:
 
 def listed(values: Iterable[float]) -> str:
     return ", ".join(f"{value:.3f}" for value in values)
+
+
+def built_in(name: str) -> Array:
+    """One of the photographs that ship inside scikit-image, and so need no download."""
+    return to_gray(getattr(samples, name)())
+
+
+def collection(data: Path | None, name: str) -> dict[str, list[Array]]:
+    """The images in ``data/name`` by subfolder, or else by file; empty if it is absent."""
+    images: dict[str, list[Array]] = {}
+    if data is not None and (data / name).is_dir():
+        for entry in find_images(data / name).entries:
+            images.setdefault(Path(entry.relative).parts[0], []).append(
+                to_gray(read_image(entry.path))
+            )
+    return images
+
+
+class Panel(NamedTuple):
+    title: str
+    x: Sequence[Any]
+    #: For each curve, values by x and draw.
+    series: Mapping[str, Array]
+
+
+def curves(panels: Sequence[Panel], x_label: str, y_label: str) -> str:
+    """Means with their deviations, in up to four panels a row."""
+    cols = min(len(panels), 4)
+    rows = -(-len(panels) // cols)
+    figure = new_figure(min(4.2 * cols + 1.4, 9.6), 0.9 + 2.2 * rows)
+    grid = figure.subplots(rows, cols, squeeze=False, sharey=True)
+    for axes, panel in zip(grid.flat, panels, strict=False):
+        for color, (label, values) in zip(PALETTE, panel.series.items(), strict=False):
+            mean, deviation = values.mean(axis=1), values.std(axis=1)
+            axes.errorbar(panel.x, mean, deviation, color=color, marker="o", ms=4, label=label)
+        axes.set_title(panel.title, fontsize="medium")
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside right upper")
+    figure.supxlabel(x_label, fontsize="medium")
+    figure.supylabel(y_label, fontsize="medium")
+    return figure_uri(figure)

@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator
 from texgauge.descriptors.multiscale import EVIDENCE, Parts
 from texgauge.descriptors.pyramid import LEVELS, statistics
 from texgauge.report.page import PALETTE, figure_uri, new_figure, render
-from texgauge.report.textures import draw, thumbnail
+from texgauge.report.search import draw, thumbnail
 from texgauge.search.comparison import Comparison
 
 

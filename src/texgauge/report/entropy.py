@@ -1,4 +1,7 @@
-"""The page of an entropy run. Its size does not grow with the number of rows that have a value."""
+"""The thumbnail of a measured region.
+
+The page of an entropy run. Its size does not grow with the number of rows that have a value.
+"""
 
 import os
 from collections import Counter, defaultdict
@@ -7,17 +10,50 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import to_rgb
+from scipy import ndimage
 
 from texgauge.batch.pages import FAILURES
-from texgauge.core.types import Row
-from texgauge.entropy.files import EntropyJob
-from texgauge.entropy.shuffling import CONTROLS
-from texgauge.io.finding import Entry
-from texgauge.io.images import ImageFile
-from texgauge.io.masks.regions import close_masks
-from texgauge.io.source import Page
-from texgauge.report.page import PALETTE, figure_uri, literal, new_figure, render
-from texgauge.report.regions import region_uri
+from texgauge.core.regions import area_means, bounding_box
+from texgauge.core.types import Array, Row
+from texgauge.entropy.job import EntropyJob
+from texgauge.entropy.subsample import CONTROLS
+from texgauge.io.discovery import Entry
+from texgauge.io.files import ImageFile
+from texgauge.io.loader import Page
+from texgauge.io.masks.regions import Region, close_masks
+from texgauge.report.page import PALETTE, figure_uri, image_uri, literal, new_figure, render
+
+_SIDE = 160
+
+
+def region_uri(pixels: Array, region: Region) -> str:
+    """The region and a margin around it, stretched to the region's range, with its outline."""
+    if pixels.ndim > len(region.box):  # joined channels
+        pixels = pixels.mean(axis=0)
+    if pixels.ndim == 3:  # the slice that has the most of it
+        pixels, inside = pixels[region.box[0]], region.inside
+        at = len(pixels) // 2 if inside is None else inside.sum(axis=(1, 2)).argmax()
+        return region_uri(
+            pixels[at], Region(None, region.box[1:], None if inside is None else inside[at])
+        )
+    if region.inside is None:
+        return image_uri(pixels, _SIDE)
+    inside = np.zeros(pixels.shape, bool)
+    inside[region.box] = region.inside
+    rows, cols = bounding_box(inside)
+    margin = max(rows.stop - rows.start, cols.stop - cols.start) // 10 + 1
+    box = tuple(slice(max(part.start - margin, 0), part.stop + margin) for part in (rows, cols))
+    low, high = (float(end(pixels[box][inside[box]])) for end in (np.min, np.max))
+    skip = max(max(inside[box].shape) // (4 * _SIDE), 1)
+    values, inside = pixels[box][::skip, ::skip].astype(np.float64), inside[box][::skip, ::skip]
+    gray = np.nan_to_num((values - low) / (high - low or 1)).clip(0, 1)
+    shape = [max(round(side * _SIDE / max(gray.shape)), 1) for side in gray.shape]
+    gray, inside = area_means(gray, shape), area_means(inside, shape) >= 0.5
+    picture = np.repeat(gray[..., None], 3, axis=2)
+    picture[ndimage.binary_dilation(inside) & ~ndimage.binary_erosion(inside)] = to_rgb(PALETTE[4])
+    return image_uri(picture, _SIDE)
+
 
 _FOLDERS_PLOTTED = 30
 _POINTS_PER_FOLDER = 400

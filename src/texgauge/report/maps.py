@@ -12,8 +12,8 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from scipy import ndimage
 
 from texgauge.core.types import Array
-from texgauge.entropy.counting.blocks import Sides
-from texgauge.entropy.maps.placing import MappedChannel, centers
+from texgauge.entropy.maps import MappedChannel, centers
+from texgauge.entropy.templates import Sides
 from texgauge.report.page import literal, new_figure
 
 _OPACITY = 0.7

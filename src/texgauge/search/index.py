@@ -12,23 +12,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texgauge import glossary
-from texgauge.batch import engine, resuming
+from texgauge.batch import resuming
 from texgauge.batch.engine import OnProgress
 from texgauge.batch.pages import Finished, each_page
 from texgauge.core import progress
-from texgauge.core.checks import as_int
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array, PathName, Row
-from texgauge.descriptors.calling import resolved
+from texgauge.core.validation import as_int
 from texgauge.descriptors.multiscale import Multiscale
 from texgauge.descriptors.protocol import BuiltIn, Descriptor
-from texgauge.descriptors.registry import name_of
-from texgauge.io.finding import Entry, Found, find_images
-from texgauge.io.recent import stamp
-from texgauge.io.source import Paths, Source
-from texgauge.search.job import Describing, reads_as_shown
+from texgauge.descriptors.registry import name_of, resolved
+from texgauge.io.discovery import Entry, Found, find_images
+from texgauge.io.files import stamp
+from texgauge.io.loader import Paths, Source
+from texgauge.search.comparison import Texture, load
+from texgauge.search.job import Describing
 from texgauge.search.store import VERSION, Record, Store
-from texgauge.search.textures import Texture, load
 
 #: From `color` to `delta_h`, only `Multiscale` fills them.
 COLUMNS = (
@@ -114,7 +113,6 @@ class TextureIndex:
         running: dict[str, Any] = {"executor": executor, "on_progress": on_progress}
         store = store if store and store.writable else None
         stacks = {path: own.signatures for path, own in current.items() if own.format == VERSION}
-        _save(store, _still_valid(current, stacks, running), stamps)
         fresh = dict(enumerate(entry for entry in entries if entry.path not in stacks))
         self.failures: list[Row] = []
         self.described = len(fresh)
@@ -204,18 +202,6 @@ class TextureIndex:
             if len(own) == count:
                 yield entry.path, _stacked(own)
         self.failures += [dict.fromkeys(COLUMNS) | failures[key] for key in sorted(failures)]
-
-
-def _still_valid(
-    records: Mapping[str, Record], stacks: dict[str, Array], running: Mapping[str, Any]
-) -> Iterator[tuple[str, Array]]:
-    """Add to `stacks`, and yield, the records of format 1 whose files give the same pages now."""
-    older = [(path, len(own.signatures)) for path, own in records.items() if path not in stacks]
-    if older:
-        with closing(engine.run(reads_as_shown, older, crashed=lambda _: False, **running)) as run:
-            for (path, _), same in run:
-                if same:
-                    yield path, stacks.setdefault(path, records[path].signatures)
 
 
 def _stacked(pages: Mapping[int, Array]) -> Array:

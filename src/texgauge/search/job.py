@@ -6,11 +6,10 @@ from typing import Any
 from texgauge.batch.pages import PageWork
 from texgauge.core.errors import UnreadableError
 from texgauge.core.types import Array, Row
-from texgauge.descriptors.calling import DescriptorError, resolved
-from texgauge.io.finding import Entry
-from texgauge.io.images import ImageFile
-from texgauge.io.source import Page
-from texgauge.search.textures import Texture
+from texgauge.descriptors.registry import DescriptorError, resolved
+from texgauge.io.discovery import Entry
+from texgauge.io.loader import Page
+from texgauge.search.comparison import Texture
 
 
 @dataclass(frozen=True)
@@ -37,21 +36,3 @@ class Describing(PageWork[Array | Row]):
 
     def failed(self, entry: Entry, page: Page | None, status: str, message: str) -> Row:
         return {"status": status, "message": message}
-
-
-def reads_as_shown(item: tuple[str, int]) -> bool:
-    """Whether a file still gives the pages, so many, that an index of format 1 described."""
-    path, pages = item
-    try:
-        with ImageFile(path) as file:
-            if file.pages != pages or any(series.as_stored for series in file.series):
-                return False
-            return not any(
-                picture.shown
-                or picture.doubtful
-                or (picture.space and not picture.icc)
-                or (picture.excluded is not None and picture.excluded.any())
-                for picture in map(file.read, range(pages))
-            )
-    except (OSError, UnreadableError):
-        return False

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge import glossary
-from texgauge.core.checks import as_finite, one_of
 from texgauge.core.color import from_lab
 from texgauge.core.types import Array, Seed, Shape
+from texgauge.core.validation import as_finite, one_of
 from texgauge.synthesis.fractal import standard_fields
 
 SPREADS = ("ensemble", "image")

@@ -10,6 +10,5 @@ from . import sliding as sliding
 from . import sorting as sorting
 from . import sweep as sweep
 from . import thresholds as thresholds
-from . import vectors as vectors
 from . import wedges as wedges
 from . import windows as windows

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from texgauge.core.jit import inline, kernel
-from texgauge.core.types import Array
-from texgauge.entropy.kernels.vectors import (
+from texgauge.core.simd import (
     BITS,
     LANES,
     any_set,
@@ -27,6 +26,7 @@ from texgauge.entropy.kernels.vectors import (
     total,
     zeros,
 )
+from texgauge.core.types import Array
 
 
 @kernel

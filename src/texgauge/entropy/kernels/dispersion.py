@@ -4,8 +4,8 @@ patterns are counted afresh."""
 import numpy as np
 
 from texgauge.core.jit import kernel
+from texgauge.core.simd import LANES, like, read, smaller, splat, write
 from texgauge.core.types import Array
-from texgauge.entropy.kernels.vectors import LANES, like, read, smaller, splat, write
 
 
 @kernel

@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 
 from texgauge.core.jit import inline, kernel
-from texgauge.core.types import Array
-from texgauge.entropy.kernels.pairs import LINE, distances
-from texgauge.entropy.kernels.vectors import (
+from texgauge.core.simd import (
     LANES,
     exponent_bits,
     larger,
@@ -25,6 +23,8 @@ from texgauge.entropy.kernels.vectors import (
     store,
     write,
 )
+from texgauge.core.types import Array
+from texgauge.entropy.kernels.pairs import LINE, distances
 
 
 @cache

@@ -3,8 +3,8 @@
 import numpy as np
 
 from texgauge.core.jit import kernel
+from texgauge.core.simd import prefetch
 from texgauge.core.types import Array
-from texgauge.entropy.kernels.vectors import prefetch
 
 
 @kernel

@@ -5,17 +5,8 @@ from typing import Any
 import numpy as np
 
 from texgauge.core.jit import inline, kernel
+from texgauge.core.simd import LANES, any_set, larger, load, running_sum, smaller, splat, store
 from texgauge.core.types import Array
-from texgauge.entropy.kernels.vectors import (
-    LANES,
-    any_set,
-    larger,
-    load,
-    running_sum,
-    smaller,
-    splat,
-    store,
-)
 
 MOST_STEPS = 65535
 _BLOCK = 512  # counts of steps that are tried at once

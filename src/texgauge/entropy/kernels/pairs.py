@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from texgauge.core.jit import inline, kernel
-from texgauge.core.types import Array
-from texgauge.entropy.kernels.vectors import (
+from texgauge.core.simd import (
     LANES,
     ceiling,
     gap,
@@ -22,6 +21,7 @@ from texgauge.entropy.kernels.vectors import (
     splat,
     write,
 )
+from texgauge.core.types import Array
 
 #: The longest line.
 LINE = 1024

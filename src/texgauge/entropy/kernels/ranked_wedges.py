@@ -13,10 +13,7 @@ from typing import Any
 import numpy as np
 
 from texgauge.core.jit import inline, kernel
-from texgauge.core.types import Array
-from texgauge.entropy.kernels.bitsets import below, number_rows
-from texgauge.entropy.kernels.sorting import sort
-from texgauge.entropy.kernels.vectors import (
+from texgauge.core.simd import (
     BITS,
     LANES,
     byte_counts,
@@ -29,6 +26,9 @@ from texgauge.entropy.kernels.vectors import (
     write,
     zeros,
 )
+from texgauge.core.types import Array
+from texgauge.entropy.kernels.bitsets import below, number_rows
+from texgauge.entropy.kernels.sorting import sort
 
 #: Floats become whole numbers below 2⁶⁰. A distance is then off by less than this from what the
 #: float formula makes of it: some ten roundings of up to 2⁷ each.

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from texgauge.core.jit import inline, kernel
+from texgauge.core.simd import gap, larger
 from texgauge.core.types import Array
-from texgauge.entropy.kernels.vectors import gap, larger
 
 
 @inline

@@ -11,17 +11,8 @@ from typing import Any
 import numpy as np
 
 from texgauge.core.jit import inline, kernel
+from texgauge.core.simd import LANES, last, load, new_rows, prefetch, running_sum, store, zeros
 from texgauge.core.types import Array
-from texgauge.entropy.kernels.vectors import (
-    LANES,
-    last,
-    load,
-    new_rows,
-    prefetch,
-    running_sum,
-    store,
-    zeros,
-)
 
 _WIDTH = 256 + LANES  # each row of the table starts with a vector of zeros
 

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from texgauge.core.jit import inline, kernel
+from texgauge.core.simd import LANES, gap, larger, read, total, write, zeros
 from texgauge.core.types import Array
 from texgauge.entropy.kernels.sorting import sort
-from texgauge.entropy.kernels.vectors import LANES, gap, larger, read, total, write, zeros
 
 #: Windows along a side of a tile: a rectangle is four numbers of 5 bits.
 TILE = 32

@@ -11,8 +11,8 @@ so that the bits of a lane all have the same k and are counted at once.
 import numpy as np
 
 from texgauge.core.jit import kernel
+from texgauge.core.simd import LANES, bit_counts, load, new_rows, store, zeros
 from texgauge.core.types import Array
-from texgauge.entropy.kernels.vectors import LANES, bit_counts, load, new_rows, store, zeros
 
 
 @kernel

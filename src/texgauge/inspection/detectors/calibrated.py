@@ -1,14 +1,53 @@
-"""From a detector's responses to a score and a map: what is stronger than on good samples?"""
+"""Bands along a region's rim, where a part's edges and shadows are normal, unlike in its middle.
+
+From a detector's responses to a score and a map: what is stronger than on good samples?
+"""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from texgauge.core.jit import kernel
 from texgauge.core.types import Array
-from texgauge.inspection.detectors.protocol import Detector, Level, Scene
-from texgauge.inspection.detectors.zones import HANDICAP
+from texgauge.inspection.detectors.base import Detector, Level, Scene
+
+#: Where the bands end, as shares of the region's width from its left and right edges, and of its
+#: height from the top and bottom.
+_BANDS = (0.05, 0.1, 0.2)
+_WIDTHS = 2 * np.diff([0, *_BANDS, 0.5])
+ZONES: int = len(_WIDTHS) ** 2
+
+#: Each zone gets false alarms in proportion to its area: about three deviations out, a normal tail
+#: falls by a factor of e in a third of a deviation.
+HANDICAP = -np.log(np.outer(_WIDTHS, _WIDTHS)).ravel() / 3
+
+
+def zones(inside: Array) -> Array:
+    """The zone of each cell. The result may be shared, and must not be changed."""
+    return _of_rectangle(inside.shape) if inside.all() else _of_region(inside)
+
+
+@lru_cache(maxsize=32)
+def _of_rectangle(shape: tuple[int, ...]) -> Array:
+    return _of_region(np.ones(shape, bool))
+
+
+def _of_region(inside: Array) -> Array:
+    return np.ascontiguousarray(_bands(inside.T).T * len(_WIDTHS) + _bands(inside), np.uint8)
+
+
+def _bands(inside: Array) -> Array:
+    """The band of each cell, by its distance along its row to the end of the region."""
+    width = inside.shape[1]
+    place = np.arange(width)
+    left, right = (
+        place - np.maximum.accumulate(np.where(side, -1, place), axis=1)
+        for side in (inside, inside[:, ::-1])
+    )
+    return np.asarray(np.searchsorted(_BANDS, (np.minimum(left, right[:, ::-1]) - 0.5) / width))
+
 
 _PRIOR = 4  # a channel's spread starts from its neighbors', worth this many samples
 _STEADIEST = 0.02  # no channel is trusted to repeat better than this

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from texgauge.core import threads
+from texgauge.core import parallel
 from texgauge.core.jit import inline, kernel
 from texgauge.core.types import Array
 
@@ -40,8 +40,8 @@ def strongest(planes: Array, cell: int) -> tuple[Array, Array]:
     """
     rows, cols = planes.shape[1:]
     tops = np.empty((_COUNT, -(-rows // cell), -(-cols // cell)), np.float32)
-    strips = threads.spans(rows, max(_ROWS, cell))
-    sums = threads.map_blocks(lambda strip: _filter_strip(planes, *strip, cell, tops), strips)
+    strips = parallel.spans(rows, max(_ROWS, cell))
+    sums = parallel.map_blocks(lambda strip: _filter_strip(planes, *strip, cell, tops), strips)
     total, count = np.sum(sums, axis=0)
     return tops, total / np.maximum(count, 1)
 

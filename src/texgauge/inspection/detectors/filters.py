@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from texgauge.inspection.detectors import zones
+from texgauge.inspection.detectors import calibrated
+from texgauge.inspection.detectors.base import Detector, Level, Scene, chance
 from texgauge.inspection.detectors.filter_kernels import FILTERS, MARGIN, strongest
-from texgauge.inspection.detectors.protocol import Detector, Level, Scene, chance
 
 _NOTHING = 1e-3  # a response this weak is rounding: about 0.05 in L
 
@@ -15,7 +15,7 @@ _NOTHING = 1e-3  # a response this weak is rounding: about 0.05 in L
 class Filters(Detector):
     """Responses are relative to each filter's mean on the same image, so nothing is fitted."""
 
-    NAME, FINDS, LEVELS, ZONES, AGREEING = "filters", FILTERS, 10, zones.ZONES, 8
+    NAME, FINDS, LEVELS, ZONES, AGREEING = "filters", FILTERS, 10, calibrated.ZONES, 8
 
     def scan(self, scene: Scene) -> list[Level]:
         levels = []
@@ -29,5 +29,7 @@ class Filters(Detector):
             inside = ~np.isnan(planes[0][np.ix_(*middles)])
             usual = (typical + _NOTHING) * chance(inside.sum() * cell**2)
             tops /= usual.astype(np.float32)[:, None, None]
-            levels.append(Level(tops, zones.zones(inside), (cell << number,) * 2, MARGIN << number))
+            levels.append(
+                Level(tops, calibrated.zones(inside), (cell << number,) * 2, MARGIN << number)
+            )
         return levels

@@ -13,10 +13,9 @@ from scipy import ndimage
 from texgauge.core import progress
 from texgauge.core.color import Crop
 from texgauge.core.types import Array
-from texgauge.inspection.detectors import dinov2
-from texgauge.inspection.detectors.dinov2 import TOKEN, NetworkWeights
-from texgauge.inspection.detectors.protocol import Detector, Level, Scene
-from texgauge.inspection.detectors.sampling import scattered
+from texgauge.descriptors import network
+from texgauge.descriptors.network import TOKEN, NetworkWeights
+from texgauge.inspection.detectors.base import Detector, Level, Scene, scattered
 
 _FEWEST, _MOST = 64_000, 200_000  # pixels in the view of the whole surface
 _DETAIL = 0.5  # a large image is also seen in tiles, at this scale
@@ -72,7 +71,7 @@ class Network(Detector):
                 self.learned[f"{name}{view}"] for name in ("memory", "mean", "whitening")
             )
             away = np.zeros((2, *known.shape), np.float32)
-            away[0, known] = dinov2.nearest(found, memory)
+            away[0, known] = network.nearest(found, memory)
             away[1, known] = np.linalg.norm((found - mean) @ whitening.T, axis=1)
             means = ndimage.correlate1d(away, [0.25, 0.5, 0.25], axis=1)
             means = ndimage.correlate1d(means, [0.25, 0.5, 0.25], axis=2)
@@ -94,7 +93,7 @@ class Network(Detector):
         for done, ((rows, own_rows), (cols, own_cols)) in enumerate(tiles):
             if known[rows, cols][own_rows, own_cols].any():
                 box = (slice(at.start * TOKEN, at.stop * TOKEN) for at in (rows, cols))
-                tile = dinov2.tokens(self.weights, pixels[*box])
+                tile = network.tokens(self.weights, pixels[*box])
                 if found is None:
                     found = np.empty((*grid, tile.shape[2]), np.float32)
                 found[rows, cols][own_rows, own_cols] = tile[own_rows, own_cols]

@@ -1,9 +1,9 @@
 """The detectors, by the names under which a reference stores them."""
 
-from texgauge.inspection.detectors.dinov2 import NetworkWeights
+from texgauge.descriptors.network import NetworkWeights
+from texgauge.inspection.detectors.base import Detector
 from texgauge.inspection.detectors.filters import Filters
 from texgauge.inspection.detectors.network import Network
-from texgauge.inspection.detectors.protocol import Detector
 from texgauge.inspection.detectors.shapes import Shapes
 from texgauge.inspection.detectors.whitening import Whitening
 

@@ -16,8 +16,7 @@ from scipy import ndimage
 
 from texgauge.core.jit import kernel
 from texgauge.core.types import Array
-from texgauge.inspection.detectors.protocol import Detector, Level, Scene
-from texgauge.inspection.detectors.sampling import scattered
+from texgauge.inspection.detectors.base import Detector, Level, Scene, scattered
 
 _PIXELS = 2400  # at most, on the level that is looked at
 _PATCH, _COMPONENTS = 7, 15

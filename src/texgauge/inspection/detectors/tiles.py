@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texgauge.core import threads
+from texgauge.core import parallel
 from texgauge.core.color import ColorImage, Crop
 from texgauge.core.types import Array, Box
 from texgauge.inspection.detectors import overall
@@ -30,7 +30,7 @@ def convert(image: ColorImage) -> Converted:
             np.copyto(place, np.nan, where=~tile.inside)
         return overall.sums(tile)
 
-    return Converted(planes, threads.map_blocks(convert_tile, _boxes(image)))
+    return Converted(planes, parallel.map_blocks(convert_tile, _boxes(image)))
 
 
 def sums_within(image: ColorImage, sums: list[Array], kept: Array) -> list[Array]:
@@ -44,5 +44,5 @@ def sums_within(image: ColorImage, sums: list[Array], kept: Array) -> list[Array
 
 
 def _boxes(image: ColorImage) -> list[Box]:
-    rows, cols = ([slice(*at) for at in threads.spans(n, _SIDE)] for n in image.pixels.shape[:2])
+    rows, cols = ([slice(*at) for at in parallel.spans(n, _SIDE)] for n in image.pixels.shape[:2])
     return list(product(rows, cols))

@@ -11,12 +11,11 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
-from texgauge.core.halving import halved
+from texgauge.core.pyramid import halved
 from texgauge.core.types import Array
 from texgauge.inspection.cells import interpolate
-from texgauge.inspection.detectors import zones
-from texgauge.inspection.detectors.protocol import Detector, Level, Scene, chance
-from texgauge.inspection.detectors.sampling import patches, scattered
+from texgauge.inspection.detectors import calibrated
+from texgauge.inspection.detectors.base import Detector, Level, Scene, chance, patches, scattered
 from texgauge.inspection.detectors.whitening_kernels import PATCH, distances, pooled
 
 #: Each is a plane of `distances`, and the reach in patches of the squares that it is averaged over.
@@ -39,7 +38,7 @@ _GAIN = 4  # so that the log(1 + response) of the peaks is nearly a logarithm
 class Whitening(Detector):
     """Mahalanobis distances of each patch, its mean color and its middle."""
 
-    NAME, LEVELS, ZONES, AGREEING = "whitening", 8, zones.ZONES, 3
+    NAME, LEVELS, ZONES, AGREEING = "whitening", 8, calibrated.ZONES, 3
     FINDS = tuple(("unusual pattern", "stain", "speck")[plane] for plane, _ in _CHANNELS)
     # Strong edges in a good part blind it, so it only speaks when it is sure.
     DOUBT = 2.0
@@ -89,7 +88,7 @@ class Whitening(Detector):
             gains = _GAIN / np.sqrt(typical) / chance(4 * int(inside.sum()) * cell**2)
             tops *= gains[_CHANNELS[:, 0], None, None].astype(np.float32) * _evening(tops, cell)
             side, reach = 2 * cell << number, (2 * int(_CHANNELS.max()) + PATCH // 2) << number
-            levels.append(Level(tops, zones.zones(inside), (side, side), reach))
+            levels.append(Level(tops, calibrated.zones(inside), (side, side), reach))
         return levels
 
     def _flattened(self, scene: Scene) -> Iterator[Array]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from texgauge.core import threads
+from texgauge.core import parallel
 from texgauge.core.jit import kernel
 from texgauge.core.types import Array
 
@@ -24,9 +24,9 @@ def distances(planes: Array, pattern: Array, probes: Array) -> Array:
     if pattern.shape != (size, size) or probes.shape[2:] != (size,):
         raise ValueError("the whitening does not fit its channels")
     found = np.empty((1 + len(probes), planes.shape[1] // 2, planes.shape[2] // 2), np.float32)
-    threads.map_blocks(
+    parallel.map_blocks(
         lambda strip: _distances(planes, pattern, probes, *strip, found),
-        threads.spans(found.shape[1], _STRIP),
+        parallel.spans(found.shape[1], _STRIP),
     )
     return found
 
@@ -39,9 +39,9 @@ def pooled(squares: Array, channels: Array, cell: int) -> Array:
     """
     rows, cols = squares.shape[1:]
     tops = np.empty((len(channels), -(-rows // cell), -(-cols // cell)), np.float32)
-    threads.map_blocks(
+    parallel.map_blocks(
         lambda strip: _pool(squares, channels, cell, *strip, tops),
-        threads.spans(rows, max(_STRIP, cell)),
+        parallel.spans(rows, max(_STRIP, cell)),
     )
     return tops
 

@@ -6,18 +6,18 @@ import numpy as np
 
 from texgauge.core.errors import BadMaskError
 from texgauge.core.types import Array, PathName
-from texgauge.io.images import ImageFile
+from texgauge.io.files import ImageFile
 from texgauge.io.masks.contours import PlacedContours
 from texgauge.io.masks.reading import MaskFile
 from texgauge.io.masks.volumes import MaskVolume, is_identity
-from texgauge.io.series import CHANNEL, SLICE, TIME, UNNAMED, Place, Series
+from texgauge.io.model import CHANNEL, SLICE, TIME, UNNAMED, Place, Series
 
 
 class AlignedMask(MaskFile):
     """A mask file that gives its values on the pixels of an image."""
 
-    def __init__(self, path: PathName, *, as_shown: bool = False) -> None:
-        super().__init__(path, as_shown=as_shown)
+    def __init__(self, path: PathName) -> None:
+        super().__init__(path)
         #: By time and channel; one at a time, but for the layers of a segmentation.
         self._volumes: dict[Place, MaskVolume] = {}
         #: The series that it was last held against, and why each volume does not fit that.

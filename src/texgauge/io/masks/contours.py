@@ -7,8 +7,7 @@ import numpy as np
 
 from texgauge.core.errors import BadMaskError
 from texgauge.core.types import Array
-from texgauge.io.geometry import normal_of
-from texgauge.io.series import Contour, Series
+from texgauge.io.model import Contour, Series, normal_of
 
 _SLACK = 0.2  # of the distance between slices
 

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from texgauge.core.masks import is_color
+from texgauge.core.regions import is_color
 from texgauge.core.types import Array
-from texgauge.io.images import ImageFile
-from texgauge.io.picture import Picture
+from texgauge.io.files import ImageFile
+from texgauge.io.model import Picture
 
 _ROUNDING = 1e-3
 

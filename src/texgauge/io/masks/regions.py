@@ -7,16 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from texgauge.core.errors import BadMaskError, UnreadableError
-from texgauge.core.masks import is_soft, strength
-from texgauge.core.regions import bounding_box
+from texgauge.core.regions import bounding_box, is_soft, strength
 from texgauge.core.types import Array, Box, PathName
-from texgauge.io.images import ImageFile
+from texgauge.io.files import ImageFile, close_files, open_cached
 from texgauge.io.masks.aligning import AlignedMask
-from texgauge.io.recent import RecentFile
 
 EVERYTHING = (slice(None), slice(None))
-
-_recent = RecentFile(AlignedMask)
 
 
 class Region(NamedTuple):
@@ -90,7 +86,7 @@ def read_regions(
     volume = isinstance(page, Sequence)
     pages = page if isinstance(page, Sequence) else [page]
     try:
-        file = _recent.open(path, image is not None and image.as_shown)
+        file = open_cached(path, AlignedMask)
         if file.names:
             drawn = (file.drawn(image, each, shape, resample) for each in pages)
             found = _of_names(file.names, drawn, shape, volume, labels)
@@ -192,7 +188,7 @@ def _assembled(pieces: list[_Piece], count: int) -> tuple[Box, list[Array]]:
 
 def close_masks() -> None:
     """Let go of the stack of masks that this thread read last."""
-    _recent.close()
+    close_files(AlignedMask)
 
 
 def _label_name(value: Array) -> str:

@@ -7,8 +7,7 @@ import numpy as np
 
 from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array, Box
-from texgauge.io.geometry import normal_of
-from texgauge.io.series import SLICE, Series
+from texgauge.io.model import SLICE, Series, normal_of
 
 _SLACK = 0.1  # of a voxel
 

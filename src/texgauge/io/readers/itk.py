@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import SimpleITK
 
-from texgauge.core.limits import check_pixels
 from texgauge.core.types import Array
-from texgauge.io.geometry import TO_RAS, stated_length
-from texgauge.io.scans import scan_series
-from texgauge.io.series import CHANNEL, TIME, Segment, Series, distinct
+from texgauge.core.validation import check_pixels
+from texgauge.io.model import CHANNEL, TIME, TO_RAS, Segment, Series, distinct, stated_length
+from texgauge.io.readers.scans import scan_series
 
 
 def open_series(path: Path, resources: ExitStack) -> list[Series]:

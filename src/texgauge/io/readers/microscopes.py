@@ -5,9 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from texgauge.core.limits import check_pages
-from texgauge.io.picture import Picture
-from texgauge.io.series import CHANNEL, SLICE, TIME, UNNAMED, Series
+from texgauge.core.validation import check_pages
+from texgauge.io.model import CHANNEL, SLICE, TIME, UNNAMED, Picture, Series
 
 _AXES = {"T": TIME, "C": CHANNEL, "λ": CHANNEL, "Λ": CHANNEL, "Z": SLICE, "Y": SLICE, "X": SLICE}
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import nibabel
 
-from texgauge.io.geometry import stated_length
-from texgauge.io.scans import scan_series
-from texgauge.io.series import CHANNEL, TIME, UNNAMED, Series
+from texgauge.io.model import CHANNEL, TIME, UNNAMED, Series, stated_length
+from texgauge.io.readers.scans import scan_series
 
 _MILLIMETERS = {"meter": 1000.0, "micron": 0.001}
 

@@ -7,11 +7,9 @@ from typing import Any
 import nd2
 import numpy as np
 
-from texgauge.core.limits import check_pixels
-from texgauge.io.geometry import as_spacing, stated_length
-from texgauge.io.picture import Picture, from_samples
+from texgauge.core.validation import check_pixels
+from texgauge.io.model import Picture, Series, as_spacing, from_samples, stated_length
 from texgauge.io.readers.microscopes import acquired
-from texgauge.io.series import Series
 
 
 def open_series(path: Path, resources: ExitStack) -> list[Series]:

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from texgauge.core.limits import check_pixels
-from texgauge.io.picture import Picture, from_samples
-from texgauge.io.series import UNNAMED, Series
+from texgauge.core.validation import check_pixels
+from texgauge.io.model import UNNAMED, Picture, Series, from_samples
 
 
 def open_series(path: Path, resources: ExitStack) -> list[Series]:

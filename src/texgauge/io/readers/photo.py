@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import OpenImageIO
 
-from texgauge.core.limits import check_pages, check_pixels
 from texgauge.core.types import Array
-from texgauge.io.picture import EXPOSURE_TAGS, Picture, from_samples
-from texgauge.io.series import CHANNEL, TIME, Series
-from texgauge.io.spaces import SRGB, declared_space, exif_space
+from texgauge.core.validation import check_pages, check_pixels
+from texgauge.io.color import SRGB, declared_space, exif_space
+from texgauge.io.model import CHANNEL, EXPOSURE_TAGS, TIME, Picture, Series, from_samples
 
 oiio: Any = OpenImageIO
 

@@ -3,8 +3,8 @@
 from contextlib import ExitStack
 from pathlib import Path
 
+from texgauge.io.model import Series
 from texgauge.io.readers.dicom import drawn, folders, planes
-from texgauge.io.series import Series
 
 
 def open_series(path: Path, resources: ExitStack) -> list[Series]:

@@ -6,12 +6,20 @@ from typing import Any
 import numpy as np
 from pydicom.pixels.utils import pixel_array
 
-from texgauge.core.limits import check_pages
 from texgauge.core.types import Array
-from texgauge.io.geometry import TO_RAS, normal_of
-from texgauge.io.picture import Picture
+from texgauge.core.validation import check_pages
+from texgauge.io.model import (
+    CHANNEL,
+    SLICE,
+    TO_RAS,
+    Contour,
+    Picture,
+    Segment,
+    Series,
+    distinct,
+    normal_of,
+)
 from texgauge.io.readers.dicom import planes
-from texgauge.io.series import CHANNEL, SLICE, Contour, Segment, Series, distinct
 
 
 def is_drawn(data: Any) -> bool:

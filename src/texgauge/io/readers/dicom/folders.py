@@ -7,13 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from texgauge.core.limits import check_pages
 from texgauge.core.types import Array
-from texgauge.io.geometry import normal_of
-from texgauge.io.picture import Picture
+from texgauge.core.validation import check_pages
+from texgauge.io.model import Picture, Series, distinct, normal_of
 from texgauge.io.readers.dicom import drawn, planes
 from texgauge.io.readers.formats import dicom_files
-from texgauge.io.series import Series, distinct
 
 
 class _Slice(NamedTuple):

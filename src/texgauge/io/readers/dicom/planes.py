@@ -14,11 +14,9 @@ from pydicom.encaps import get_frame
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 from pydicom.pixels.utils import pixel_array
 
-from texgauge.core.limits import check_pages, check_pixels
 from texgauge.core.types import Array
-from texgauge.io.geometry import TO_RAS, normal_of
-from texgauge.io.picture import Picture, from_samples
-from texgauge.io.series import SLICE, TIME, UNNAMED, Series
+from texgauge.core.validation import check_pages, check_pixels
+from texgauge.io.model import SLICE, TIME, TO_RAS, UNNAMED, Picture, Series, from_samples, normal_of
 
 DAMAGED = "its DICOM header is damaged"
 _CENTIMETERS = 3  # the code of an ultrasound region's unit

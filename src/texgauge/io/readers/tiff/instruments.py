@@ -7,7 +7,7 @@ import numpy as np
 from tifffile import TiffFile
 
 from texgauge.core.types import Array, Spacing
-from texgauge.io.geometry import as_spacing, stated_length
+from texgauge.io.model import as_spacing, stated_length
 
 _MILLIMETERS = {
     **dict.fromkeys(("µm", "μm", "um", "micron", "microns", "micrometer", r"\u00b5m"), 1e-3),

@@ -13,13 +13,12 @@ from typing import Any
 import numpy as np
 from tifffile import TiffFile
 
-from texgauge.core.limits import check_pages, check_pixels
 from texgauge.core.types import Array, Spacing
-from texgauge.io.picture import Picture, from_samples
+from texgauge.core.validation import check_pages, check_pixels
+from texgauge.io.model import CHANNEL, SLICE, UNNAMED, Picture, Series, from_samples
 from texgauge.io.readers.tiff import instruments
 from texgauge.io.readers.tiff.microscopes import LETTERS, Acquisition, acquisitions
 from texgauge.io.readers.tiff.planes import gray_samples, read_plane, refusing_logged_damage
-from texgauge.io.series import CHANNEL, SLICE, UNNAMED, Series
 
 #: tifffile's letters; S is a sample, and E a wavelength.
 _AXES = {**LETTERS, "S": CHANNEL, "E": CHANNEL}

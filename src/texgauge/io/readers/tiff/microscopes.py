@@ -11,10 +11,10 @@ from xml.etree import ElementTree
 import numpy as np
 from tifffile import TiffFile
 
-from texgauge.core.limits import check_pages
 from texgauge.core.types import Spacing
+from texgauge.core.validation import check_pages
+from texgauge.io.model import CHANNEL, SLICE, TIME
 from texgauge.io.readers.tiff.instruments import millimeters, pair
-from texgauge.io.series import CHANNEL, SLICE, TIME
 
 LETTERS = {"T": TIME, "Z": SLICE, "C": CHANNEL}
 

@@ -12,11 +12,11 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 from tifffile import logger as tiff_logger
 
-from texgauge.core.limits import check_pixels
 from texgauge.core.types import Array, Spacing
-from texgauge.io.picture import EXPOSURE_TAGS, Picture, from_samples
+from texgauge.core.validation import check_pixels
+from texgauge.io.color import exif_space
+from texgauge.io.model import EXPOSURE_TAGS, Picture, from_samples
 from texgauge.io.readers.tiff.instruments import not_specimen, resolution
-from texgauge.io.spaces import exif_space
 
 _GRAY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG_LOSSY)

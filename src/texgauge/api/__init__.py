@@ -1,0 +1,1 @@
+"""The public functions on files: one for each command."""

@@ -1,0 +1,174 @@
+"""``texgauge calibrate``."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from texgauge import glossary
+from texgauge.batch.checkpoint import Checkpoint
+from texgauge.batch.resuming import check_one_policy
+from texgauge.calibration import resolution as resolving
+from texgauge.calibration.job import Describer
+from texgauge.calibration.protocol import calibrations
+from texgauge.calibration.scales import SCALES, Scale, as_scale
+from texgauge.calibration.survey import TABLES, Survey
+from texgauge.core.types import PathName
+from texgauge.descriptors.registry import USUAL, as_descriptor, name_of
+from texgauge.io.discovery import find_images
+from texgauge.io.loader import is_path
+from texgauge.io.output import check_apart, check_free, write_text
+from texgauge.io.tables import write_table
+from texgauge.report import calibration as report
+
+PAGE, _WORK = "report.html", "unfinished"
+
+
+@glossary.documented(glossary.CALIBRATING)
+def calibration_report(
+    descriptors: Iterable[Any] | None,
+    output: PathName,
+    *,
+    scale: Iterable[Any] | None = None,
+    folder: PathName | None = None,
+    repeats: int = 1,
+    rng: int = 0,
+    input: str = "float",
+    metric: str | None = None,
+    standardize: bool = False,
+    resolution: bool | None = None,
+    robustness: bool = True,
+    by_offset: bool = True,
+    overwrite: bool = False,
+    resume: bool = False,
+    drop_missing: bool = False,
+    executor: Any = None,
+    stage: Callable[[str], AbstractContextManager[object]] = nullcontext,
+) -> Survey:
+    """Calibrate, and write a page with its tables: what ``texgauge calibrate`` does.
+
+    Parameters
+    ----------
+    descriptors : list or None
+        Each as for `calibrate`; `None` for one of each built-in kind. The baseline is added.
+    output : path
+        The folder to write into.
+    scale : list
+        Each as for `calibrate`. By default the three built-in ones, unless there is a `folder`.
+    resolution : bool
+        Also find the smallest changes detected; by default, if a scale is built in.
+    stage : callable
+        Each part of the work runs inside the context ``stage(its name)``.
+
+    Returns
+    -------
+    Survey
+        All that the page shows.
+
+    Raises
+    ------
+    ValueError
+        If a setting is wrong, or a descriptor raises or returns what cannot be ranked; it names the
+        image.
+    OSError
+        If a photograph in `folder` cannot be read, or an output exists.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> scale = tg.Scale([(50, 5, 10), (55, 5, 10)], [np.diag([16, 4, 4])], [0.3, 0.7], size=32)
+    >>> survey = tg.calibration_report(["c2o"], "results", scale=scale, robustness=False)
+    >>> list(survey.runs[0])
+    ['C2O lab', 'Six numbers']
+    """
+    check_one_policy(resume, overwrite)
+    output = Path(output)
+    given = [scale] if isinstance(scale, str | Scale) else list(scale or ())
+    scales = _scales(given or ([] if folder else list(SCALES)))
+    if repeats > 1 and not scales:
+        raise ValueError("repeats draws a scale anew, and a folder cannot be; leave it out")
+    if resolution is None:
+        resolution = any(each in SCALES.values() for each in scales)
+    named = _named([descriptors] if isinstance(descriptors, str) else list(descriptors or USUAL))
+    options: dict[str, Any] = {"input": input, "metric": metric, "standardize": standardize}
+    settings = {
+        "descriptors": [[name, _code_digest(each)] for name, each in named.items()],
+        "scales": scales,
+        "folder": folder and str(Path(folder).resolve()),
+        "parts": [resolution, robustness, by_offset],
+        "repeats": repeats,
+        "rng": rng,
+        **options,
+    }
+    images = list(find_images(folder).files()) if folder and Path(folder).is_dir() else []
+    policy = {"resume": resume, "overwrite": overwrite, "drop_missing": drop_missing}
+    checkpoint = Checkpoint(output / _WORK, settings, images, **policy)
+    overwrite = overwrite or (resume and checkpoint.started)
+    files = [output / PAGE, *(output / f"{name}.csv" for name in TABLES)]
+    check_free(*files, overwrite=overwrite)
+    check_apart(files, [*images, *filter(is_path, given)])
+
+    sources: list[dict[str, Any]] = [{"folder": folder, "robustness": robustness}] if folder else []
+    sources += [
+        {"scale": each, "repeats": repeats, "robustness": robustness and each is scales[0]}
+        for each in scales
+    ]
+    with checkpoint:
+        describer = Describer(named, **options, executor=executor)
+        runs, resolutions = [], []
+        for source in sources:
+            with stage(source["scale"].name if "scale" in source else str(folder)):
+                runs.append(calibrations(describer, **source, rng=rng, by_offset=by_offset))
+        if resolution:
+            with stage("resolution"):
+                resolutions = resolving.resolution_all(describer, rng=rng)
+        used = {key: value for key, value in options.items() if value not in (None, False)}
+        survey = Survey(runs, resolutions)
+        _write(survey, output, {"rng": rng, **used}, overwrite)
+    return survey
+
+
+def _scales(given: list[Any]) -> list[Scale]:
+    def parts(each: Any) -> list[Any]:
+        several = isinstance(each, str) and not Path(each).exists()
+        return [part.strip() for part in each.split(",")] if several else [each]
+
+    scales = list(dict.fromkeys(as_scale(part) for each in given for part in parts(each)))
+    for first, second in itertools.combinations(scales, 2):
+        if first.name == second.name:
+            raise ValueError(f"two scales are called {first.name!r}; give one another name")
+    return scales
+
+
+def _named(given: list[Any]) -> dict[str, Any]:
+    """Each descriptor by its label; the baseline is always among them."""
+    return {
+        each if isinstance(each, str) and ":" in each else name_of(as_descriptor(each)): each
+        for each in [*given, "six-numbers"]
+    }
+
+
+def _code_digest(given: Any) -> str:
+    """A digest of the module behind a descriptor: work done by older code is not resumed."""
+    as_descriptor(given)
+    name = given.partition(":")[0] if isinstance(given, str) else getattr(given, "__module__", "")
+    module = None if isinstance(given, str) and ":" not in given else sys.modules.get(name)
+    source = module and getattr(module, "__file__", None) and inspect.getsourcefile(module)
+    return hashlib.sha256(Path(source).read_bytes()).hexdigest() if source else ""
+
+
+def _write(survey: Survey, output: Path, settings: Mapping[str, object], overwrite: bool) -> None:
+    tables, page = survey.tables(), report.page(survey, settings)
+    for name, rows in tables.items():
+        if rows:
+            write_table(output / f"{name}.csv", rows, overwrite=overwrite)
+        elif overwrite:  # it would pass for a part of this run
+            (output / f"{name}.csv").unlink(missing_ok=True)
+    write_text(output / PAGE, page, overwrite=overwrite)

@@ -1,0 +1,76 @@
+"""``texgauge groups``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from texgauge import glossary
+from texgauge.core.types import PathName, Row
+from texgauge.groups.comparison import GroupComparison, compare_table
+from texgauge.io.loader import is_path
+from texgauge.io.output import check_apart, check_page, write_text
+
+
+@glossary.documented()
+def compare_groups(
+    table: PathName | Iterable[Row],
+    design: PathName | None = None,
+    *,
+    level: float = 0.05,
+    paired: bool = False,
+    per_region: bool = False,
+    encoding: str | None = None,
+    output: PathName | None = None,
+    overwrite: bool = False,
+) -> GroupComparison:
+    """Do the groups in an entropy table differ, and is the comparison fair?
+
+    This is what ``texgauge groups`` does. Values are averaged within subjects. The p-value is the
+    larger of a t test's and a permutation test's, corrected by Holm's method.
+
+    Parameters
+    ----------
+    table : path or list of dict
+        A table from ``texgauge entropy``, or the rows of `measure_files`.
+    design : path
+        A table of ``file``, ``subject`` and ``group``. By default the folders are the groups.
+    level : float
+        The chance of calling anything different when nothing is, between 0 and 1.
+    paired : bool
+        Every subject is in each group.
+    per_region : bool
+        Test each label on its own, in place of their mean.
+    output : path
+        An HTML page to write.
+
+    Returns
+    -------
+    GroupComparison
+        A verdict for each outcome and pair of groups.
+
+    Raises
+    ------
+    ValueError
+        If there is only one group, the table mixes settings, or the design does not fit it.
+    FileExistsError
+        If `output` exists.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> rows = [
+    ...     {"file": f"{group}/{n}.png", "measure": "sample", "value": mean + n / 100}
+    ...     for group, mean in {"control": 1.0, "treated": 1.5}.items()
+    ...     for n in range(6)
+    ... ]
+    >>> tg.compare_groups(rows).tests[0]["verdict"]
+    'different'
+    """
+    check_page(output, overwrite=overwrite)
+    check_apart([output], filter(is_path, (table, design)))
+    comparison = compare_table(table, design, level, paired, per_region, encoding)
+    if output:
+        from texgauge.report.groups import groups_page
+
+        write_text(output, groups_page(comparison), overwrite=overwrite)
+    return comparison

@@ -1,0 +1,184 @@
+"""``texgauge learn``."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from texgauge import glossary
+from texgauge.batch import resuming
+from texgauge.batch.checkpoint import Checkpoint
+from texgauge.batch.engine import OnProgress, Runner
+from texgauge.core.errors import is_bug
+from texgauge.core.parallel import limited
+from texgauge.core.types import PathName
+from texgauge.core.validation import as_flag, as_real
+from texgauge.descriptors.network import DEFAULT, NetworkWeights
+from texgauge.inspection.learn import framing_for, learn_items
+from texgauge.inspection.reference import Reference
+from texgauge.inspection.samples import good_images, one_for_each
+from texgauge.io.loader import Source, is_path
+from texgauge.io.output import check_apart, check_free, check_page, write_text
+
+
+class LeftOutWarning(UserWarning):
+    """`learn` could not use a sample. `Reference.left_out` lists them.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import texgauge as tg
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", tg.LeftOutWarning)  # learn would now stop at one
+    """
+
+
+@glossary.documented(glossary.CHECKING)
+def learn(
+    images: Source | Iterable[Source],
+    *,
+    false_reject: float = 0.05,
+    mask: Source | Sequence[Source] | None = None,
+    masks: PathName | None = None,
+    groups: Iterable[Hashable] | PathName | None = None,
+    by_folder: bool = False,
+    encoding: str | None = None,
+    crop: Sequence[int] | None = None,
+    part: str = "auto",
+    gray_card: Sequence[int] | None = None,
+    pixel_size: float | None = None,
+    network: bool = False,
+    weights: PathName | None = None,
+    strict: bool = True,
+    output: PathName | None = None,
+    report: PathName | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    drop_missing: bool = False,
+    executor: Any = None,
+    threads: int | None = None,
+    on_progress: OnProgress | None = None,
+) -> Reference:
+    """Learn what good surfaces look like: what ``texgauge learn`` does.
+
+    No defective sample is needed. The threshold is set on samples that were left out of the fit
+    [1]_.
+
+    Parameters
+    ----------
+    images : path or list
+        Gray or sRGB arrays, files, folders or globs. At least ``1 / false_reject − 1`` parts, and
+        8.
+    false_reject : float
+        The share of good parts that may fail, between 0 and 1.
+    mask : path, array_like or list
+        One for all images, which is stored; or a list with one for each.
+    groups : list or path
+        A label for each image, or a table of ``file`` and ``group``. Images with one label show the
+        same part.
+    by_folder : bool
+        The images in a folder show the same part.
+    crop : sequence of int
+        Look only at ``(x, y, width, height)``, in pixels from the top left.
+    part : str
+        Without a mask: ``"find"`` looks for a part on a plain background, ``"web"`` leaves out the
+        backdrop and selvage beside a web, ``"frame"`` takes every pixel, and ``"auto"`` goes by the
+        samples.
+    gray_card : sequence of int
+        Correct the light by the card at ``(x, y, width, height)``.
+    pixel_size : float
+        In millimeters, above 0; by default the size that the files agree on.
+    network : bool
+        Add a detector on DINOv2-small [2]_, for structured parts. It needs the ``network`` extra.
+    strict : bool
+        Raise on an unreadable file, in place of leaving it out.
+    output : path
+        The reference file to write.
+    report : path
+        An HTML page to write, which shows what is inspected.
+
+    Returns
+    -------
+    Reference
+        Print it for its rates, and the smallest faults that it catches.
+
+    Raises
+    ------
+    ValueError
+        If there are too few parts, a setting is wrong, or a file cannot be read.
+    OSError
+        If a file is missing, or an output exists.
+
+    Warns
+    -----
+    LeftOutWarning
+        For each sample that is blank, saturated or shows no part.
+
+    References
+    ----------
+    .. [1] V. Vovk, A. Gammerman and G. Shafer, 2005, for conformal prediction.
+    .. [2] M. Oquab and others, 2023.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> good = [0.5 + tg.fbm(48, 0.5, rng=seed) / 100 for seed in range(19)]
+    >>> reference = tg.learn(good)
+    >>> reference.check(good[0] + 0.02).reason
+    'color'
+    """
+    false_reject = as_real(false_reject, "false_reject", 0, 1, strict=True)
+    pixel_size = None if pixel_size is None else as_real(pixel_size, "pixel_size", 0, strict=True)
+    resuming.check_dropping(resume, drop_missing)
+    if resume and output is None:
+        raise ValueError("resume needs the reference to complete; name it as the output")
+    check_free(output, overwrite=overwrite)
+    check_page(report, overwrite=overwrite)
+    items, inputs = good_images(images, mask, masks, groups, by_folder, encoding)
+    check_apart([output, report], [*inputs.files(), groups if is_path(groups) else None])
+    found = (
+        NetworkWeights.of(weights or DEFAULT) if as_flag(network, "network") or weights else None
+    )
+    with limited(threads), ExitStack() as stack:
+        shared = None if one_for_each(mask) else mask
+        framing = framing_for(
+            items, Runner(executor, threads, on_progress), shared, crop, part, gray_card
+        )
+        checkpoint, resumed = None, False
+        if output is not None:
+            checkpoint = Checkpoint(
+                Path(output).with_name(f".{Path(output).name}.unfinished"),
+                {"crop": crop, "part": part, "gray_card": gray_card},
+                inputs.files(),
+                resume=resume,
+                overwrite=overwrite,
+                drop_missing=drop_missing,
+            )
+            resumed = resume and checkpoint.started
+            stack.enter_context(checkpoint)
+        try:
+            reference = learn_items(
+                items,
+                framing,
+                Runner(executor, threads, on_progress),
+                false_reject=false_reject,
+                strict=strict,
+                weights=found,
+                pixel_size=pixel_size,
+            )
+        except ValueError as error:
+            if not (resumed or is_bug(error)):  # such as too few images: nothing is left to resume
+                stack.close()
+            raise
+        if output is not None:
+            reference.save(output, overwrite=overwrite)
+    if report is not None:
+        from texgauge.report.inspection import learn_report
+
+        write_text(report, learn_report(reference, items), overwrite=overwrite)
+    for name, message in reference.left_out:
+        warnings.warn(f"{name} was left out: {message}", LeftOutWarning, stacklevel=2)
+    return reference

@@ -1,0 +1,63 @@
+"""Outputs whose ending chooses a table, a page or a figure."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from texgauge.core.types import PathName, Row
+from texgauge.io.loader import Paths, is_path
+from texgauge.io.output import atomic, check_apart, check_free, write_text
+from texgauge.io.tables import write_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TABLES, _PAGES, FIGURES = (".csv", ".jsonl"), (".html", ".htm"), (".png", ".svg", ".pdf")
+_SOFTWARE = "texgauge figure"
+
+
+def listed(output: Paths | None) -> list[Path]:
+    """No, one or several names."""
+    return [Path(output)] if is_path(output) else [*map(Path, output or ())]  # type: ignore[arg-type]
+
+
+def check(outputs: Sequence[Path], inputs: Iterable[PathName | None], overwrite: bool) -> None:
+    """Refuse, before the work, an output that is of no known kind, taken, or also an input."""
+    for path in outputs:
+        if path.suffix.lower() not in (endings := (*_PAGES, *FIGURES, *_TABLES)):
+            raise ValueError(f"cannot write {path}; end the name in one of {', '.join(endings)}")
+    check_free(*outputs, overwrite=overwrite)
+    check_apart(outputs, inputs)
+
+
+def has_table(outputs: Iterable[Path]) -> bool:
+    """Whether the table goes to a file, and so not to standard output."""
+    return any(path.suffix.lower() in _TABLES for path in outputs)
+
+
+def is_our_figure(path: Path) -> bool:
+    """Whether `write` drew this file, so that it is no image of a collection that it lies in."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return f"Software\0{_SOFTWARE}".encode() in file.read(256)
+
+
+def write(
+    outputs: Iterable[Path],
+    rows: Sequence[Row],
+    page: Callable[[], str],
+    figure: "Callable[[], Figure]",
+    overwrite: bool,
+) -> None:
+    """Write each output atomically; pages and figures are drawn only if they are asked for."""
+    for path in sorted(outputs, key=lambda path: not has_table([path])):
+        kind = path.suffix[1:].lower()
+        if has_table([path]):
+            write_table(path, rows, overwrite=overwrite)
+        elif path.suffix.lower() in _PAGES:
+            write_text(path, page(), overwrite=overwrite)
+        else:
+            with atomic(path, overwrite=overwrite) as draft:
+                marks = {"Software": _SOFTWARE} if kind == "png" else None
+                figure().savefig(draft, format=kind, metadata=marks)

@@ -1,1 +1,0 @@
-"""A tour of the main jobs, on built-in images."""

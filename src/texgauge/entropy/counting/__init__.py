@@ -1,1 +1,0 @@
-"""Templates, their pairs, estimates, and the choice of a counting method."""

@@ -1,0 +1,1 @@
+"""Distribution entropy: its definition, and the ways to count its histogram."""

@@ -1,0 +1,203 @@
+"""Distribution entropy (DistrEn2D) of Azami, Escudero and Humeau-Heurtier (2017)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from texgauge import glossary
+from texgauge.core.types import Array, Shape
+from texgauge.core.validation import MAX_BINS, as_int, one_of
+from texgauge.entropy.base import Measure, error_option, normalize_option, option
+from texgauge.entropy.distribution.histogram import counting_for
+from texgauge.entropy.distribution.sliding import sliding_maps, updating_is_quicker
+from texgauge.entropy.estimators import SIGMAS, Accuracy, some_pairs
+from texgauge.entropy.image import Field
+from texgauge.entropy.result import Tally, Undefined, shannon
+from texgauge.entropy.templates import Templates
+from texgauge.entropy.window_counts import distribution_map
+from texgauge.entropy.windows import Windows
+
+#: With fewer gray levels than this, spreading each over its interval is guesswork.
+FEWEST_LEVELS = 16
+_DEFAULT_ERROR = 1e-4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distribution(Measure):
+    uses_range = True
+    reports: ClassVar[Mapping[str, type]] = {"dequantized": float}
+    mapped = robust = ("dequantized",)
+
+    bins: int = option(512, partial(as_int, low=2, high=MAX_BINS), int, "Bins of the histogram.")
+    binning: str = option(
+        "range",
+        partial(one_of, choices=("range", "dequantized", "observed")),
+        str,
+        "range (as published), dequantized, or observed (as EntropyHub).",
+    )
+    error: float = error_option(_DEFAULT_ERROR)
+    normalize: bool = normalize_option()
+
+    @property
+    def unit(self) -> float:
+        return math.log(self.bins if self.normalize else self.base)
+
+    @property
+    def robust_value(self) -> bool:
+        return self.binning == "dequantized"
+
+    def shortage(self, windows: int) -> str | None:
+        if windows < 2 or self.bins <= windows * (windows - 1):
+            return super().shortage(windows)
+        return (
+            f"{windows} templates cannot fill {self.bins} bins; "
+            f"use bins={windows * (windows - 1)} or fewer, a smaller m, or a larger region"
+        )
+
+    def tally(self, templates: Templates) -> Tally:
+        """The histograms of `Counting`."""
+        field, wanted = templates.field, templates.complete or self.robust_value
+        if field.discrete and not field.top:
+            counts = np.outer([1.0, 1.0], np.arange(self.bins) == 0) * templates.pairs
+            return Tally(counts)
+        counting = counting_for(templates, self.bins, self.binning == "observed", wanted)
+        estimate = some_pairs(
+            templates,
+            counting.counter,
+            Accuracy(self.error, _DEFAULT_ERROR),
+            lambda totals, _: self._spread(counting.histograms(totals)),
+            max(counting.cost, 1e9),  # below that, the estimate that was asked for is quick too
+        )
+        if estimate is None:
+            return Tally(counting.exact(templates))
+        counts = counting.histograms(estimate.totals) * (templates.pairs / estimate.pairs)
+        return Tally(counts, estimate.error)
+
+    def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
+        plain, dequantized = tally.counts[0], tally.counts[-1]
+        if details or self.robust_value:
+            used = field.survey.used
+            if not field.discrete or not 1 < used < FEWEST_LEVELS:
+                details["dequantized"] = shannon(dequantized) / self.unit + 0.0
+            elif self.robust_value:
+                raise Undefined(
+                    f"dequantizing needs {FEWEST_LEVELS} gray levels and there are {used}; "
+                    "use binning='range'"
+                )
+        return shannon(dequantized if self.robust_value else plain) / self.unit
+
+    def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
+        if self.binning == "observed" or (self.levels and not windows.keep_range):
+            return None
+        templates = self.templates_of(field)
+        if not Accuracy(self.error, _DEFAULT_ERROR).is_exact(
+            math.prod(windows.positions(templates))
+        ):
+            return None
+        fixed = windows.keep_range or self.value_range is not None
+        if not field.discrete:
+            found = distribution_map(templates, windows, self.bins, fixed)
+            if found is None:
+                return None
+            values = found["value"] / self.unit
+            return found | {"value": values, "dequantized": values}
+        if not updating_is_quicker(templates, windows):
+            return None
+        both = windows.complete or self.robust_value
+        maps = sliding_maps(templates, windows, self.bins, fixed, FEWEST_LEVELS if both else 0)
+        maps /= self.unit
+        return {"value": maps[int(self.robust_value)], "dequantized": maps[1]}
+
+    def _spread(self, histograms: Array) -> tuple[float, float]:
+        """A pair's influence is −ln p of its bin; the rest is a χ² of the number of bins."""
+        variance = 0.0
+        for counts in histograms:
+            shares = counts[counts > 0] / counts.sum()
+            variance = max(variance, shares @ (np.log(shares) + shannon(counts)) ** 2)
+        rest = self.bins / 2 + SIGMAS * math.sqrt(self.bins / 2) + 3 * math.log(histograms[0].sum())
+        return variance / self.unit**2, rest / self.unit
+
+
+@glossary.documented(glossary.MEASURING)
+def distribution_entropy(
+    image: ArrayLike,
+    m: Shape = 2,
+    bins: int = 512,
+    *,
+    error: float = _DEFAULT_ERROR,
+    binning: str = "range",
+    levels: int | None = None,
+    value_range: tuple[float, float] | None = None,
+    delay: int = 1,
+    drop_strays: bool = False,
+    templates: int | None = None,
+    normalize: bool = True,
+    base: float = math.e,
+    mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
+    threads: int | None = None,
+) -> float:
+    """How evenly the distances between templates are spread.
+
+    A template is a block of `m` pixels, and the distance of two is their largest pixel difference.
+    The distances of all pairs, as shares of the region's range, go into `bins` bins. The result is
+    the Shannon entropy of that histogram over ``log(bins)`` [1]_. It mostly describes the histogram
+    of the gray values; for their arrangement, see `dispersion_entropy`. Past 65,536 templates it is
+    estimated.
+
+    Parameters
+    ----------
+    bins : int
+        Of the histogram, 2 to 2²⁰. N templates can fill at most N(N − 1).
+    binning : str
+        ``"range"`` is the published value, which falls when an image merely uses fewer gray levels.
+        ``"dequantized"`` removes that, and leaves out stray pixels. ``"observed"`` places the bins
+        as EntropyHub does.
+
+    Returns
+    -------
+    float
+        From 0, for a flat image, to 1; NaN if there is no value.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, the shapes of image, mask and `m` do not agree, or the region
+        holds infinity.
+    TypeError
+        If the image is not real numbers, or a setting has the wrong type.
+
+    Warns
+    -----
+    UndefinedEntropyWarning
+        If the region is too small for the bins, or has too few gray levels to dequantize. It says
+        what to change.
+
+    See Also
+    --------
+    measure : The same with its status, error bound and counts.
+
+    References
+    ----------
+    .. [1] H. Azami, J. Escudero and A. Humeau-Heurtier, "Bidimensional distribution entropy to
+       analyze the irregularity of small-sized textures", IEEE Signal Processing Letters 24(9),
+       2017.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> from skimage.data import grass
+    >>> round(tg.distribution_entropy(grass()[:100, :100]), 6)
+    0.780188
+    >>> volume = grass()[:100, :100].reshape(4, 25, 100)
+    >>> round(tg.distribution_entropy(volume, m=(1, 2, 2)), 2)
+    0.78
+    """
+    return Distribution.value_of(**locals())

@@ -1,0 +1,132 @@
+"""Espinosa entropy (EspEn2D), as EntropyHub computes it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from texgauge import glossary
+from texgauge.core.types import Array, Shape
+from texgauge.core.validation import as_real
+from texgauge.entropy.base import Measure, error_option, option, tolerance_option
+from texgauge.entropy.estimators import NATS_ERROR, Accuracy, all_pairs, some_pairs
+from texgauge.entropy.image import Field
+from texgauge.entropy.result import Tally, Undefined
+from texgauge.entropy.sample.matches import close_counter
+from texgauge.entropy.templates import Templates
+
+
+@dataclass(frozen=True, kw_only=True)
+class Espinosa(Measure):
+    uses_range = True
+    reports: ClassVar[Mapping[str, type]] = {"tolerance": float}
+
+    share: float = option(
+        0.7, partial(as_real, low=0, high=1), float, "Share of a template's pixels that must match."
+    )
+    tolerance: float | None = tolerance_option()
+    error: float = error_option(NATS_ERROR)
+
+    def tally(self, templates: Templates) -> Tally:
+        """The similar pairs, then all pairs."""
+        field, depth = templates.field, templates.depth
+        needed = next(votes for votes in range(depth + 1) if votes / depth >= self.share)
+        counter = close_counter(field.within(self._tolerance(field)), needed)
+        if estimate := some_pairs(templates, counter, Accuracy(self.error), self._spread):
+            similar = int(estimate.totals[0]) / estimate.pairs * templates.pairs
+            return Tally(np.array([similar, templates.pairs]), estimate.error)
+        return Tally(np.array([all_pairs(templates, counter)[0], templates.pairs]))
+
+    def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
+        similar, pairs = tally.counts.tolist()
+        used = float(self._tolerance(field) * field.ruler.step)
+        details["tolerance"] = used if self.tolerance is None else self.tolerance
+        if not similar:
+            raise Undefined("no templates are similar; use a larger tolerance or a smaller share")
+        return math.log(pairs / similar) / math.log(self.base)
+
+    def _tolerance(self, field: Field) -> Fraction:
+        if self.tolerance is None:
+            return field.ruler.span * Fraction(20, 255)
+        return field.from_pixels(self.tolerance)
+
+    def _spread(self, totals: Array, pairs: int) -> tuple[float, float]:
+        if not (similar := int(totals[0])):
+            return math.inf, math.inf
+        unit = math.log(self.base)
+        return (pairs / similar - 1) / unit**2, 9 * pairs / similar / unit
+
+
+@glossary.documented(glossary.MEASURING)
+def espinosa_entropy(
+    image: ArrayLike,
+    m: Shape = 2,
+    share: float = 0.7,
+    *,
+    tolerance: float | None = None,
+    error: float = NATS_ERROR,
+    delay: int = 1,
+    base: float = math.e,
+    levels: int | None = None,
+    value_range: tuple[float, float] | None = None,
+    drop_strays: bool = False,
+    templates: int | None = None,
+    mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
+    threads: int | None = None,
+) -> float:
+    """How rare similar templates are.
+
+    Two templates are similar if at least `share` of their pixels differ by no more than
+    `tolerance`. The result is ``−ln`` of their fraction of all pairs [1]_. Past 65,536 templates it
+    is estimated.
+
+    Parameters
+    ----------
+    share : float
+        Of a template's pixels that must match, 0 to 1.
+    tolerance : float
+        In pixel units; by default 20/255 of the region's range.
+
+    Returns
+    -------
+    float
+        At least 0, in nats unless `base` is set; NaN if there is no value.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, the shapes of image, mask and `m` do not agree, or the region
+        holds infinity.
+    TypeError
+        If the image is not real numbers, or a setting has the wrong type.
+
+    Warns
+    -----
+    UndefinedEntropyWarning
+        If no templates are similar, or the region is too small. It says what to change.
+
+    See Also
+    --------
+    measure : The same with its status, error bound and counts.
+
+    References
+    ----------
+    .. [1] R. Espinosa and others, "Two-dimensional EspEn: a new approach to analyze image texture
+       by irregularity", Entropy 23, 1261, 2021.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> from skimage.data import grass
+    >>> round(tg.espinosa_entropy(grass()[:50, :50]), 6)
+    2.232896
+    """
+    return Espinosa.value_of(**locals())

@@ -1,1 +1,0 @@
-"""Entropy in a moving window."""

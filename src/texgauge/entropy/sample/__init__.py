@@ -1,0 +1,1 @@
+"""Sample entropy: its definition, and the ways to count its matches."""

@@ -1,0 +1,149 @@
+"""Sample entropy (SampEn2D), as Azami et al. (2017) define it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+from typing import Any, ClassVar
+
+from numpy.typing import ArrayLike
+
+from texgauge import glossary
+from texgauge.core.types import Array, Shape
+from texgauge.entropy.base import Measure, at_least_zero, error_option, option, tolerance_option
+from texgauge.entropy.estimators import NATS_ERROR, Accuracy, dealt_pairs
+from texgauge.entropy.image import Field, exact
+from texgauge.entropy.result import Tally, Undefined
+from texgauge.entropy.sample.matches import count_among, count_matches
+from texgauge.entropy.templates import Templates
+from texgauge.entropy.window_counts import sample_map
+from texgauge.entropy.windows import Windows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample(Measure):
+    enlarged = True
+    reports: ClassVar[Mapping[str, type]] = {"A": int, "B": int, "tolerance": float}
+
+    r: float = option(0.25, at_least_zero, float, "Tolerance, in standard deviations.")
+    tolerance: float | None = tolerance_option()
+    error: float = error_option(NATS_ERROR)
+
+    def tally(self, templates: Templates) -> Tally:
+        """B, then A."""
+        tolerance = self._largest_match(templates.field)
+        count_all = partial(count_among, templates.inner, tolerance, templates.field.top)
+        if estimate := dealt_pairs(templates, count_all, self._accuracy, self._spread):
+            return Tally(estimate.totals * (templates.pairs / estimate.pairs), estimate.error)
+        return Tally(count_matches(templates, tolerance))
+
+    def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
+        templates = self.templates_of(field)
+        exact = self._accuracy.is_exact(math.prod(windows.positions(templates)))
+        if not exact or (self.levels and not windows.keep_range) or field.top >= 2**52:
+            return None
+        fixed = windows.keep_range or self.tolerance is not None
+        tolerance = self._largest_match(templates.field) if fixed else None
+        found = sample_map(templates, windows, self.r, tolerance)
+        return found and found | {"value": found["value"] / math.log(self.base)}
+
+    @property
+    def _accuracy(self) -> Accuracy:
+        return Accuracy(self.error, exact_templates=1 << 20)
+
+    def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
+        b, a = tally.counts.tolist()
+        tolerance = self.tolerance
+        if tolerance is None:
+            tolerance = self.r * math.sqrt(field.moments[1]) * float(field.ruler.step)
+        details.update(A=round(a), B=round(b), tolerance=tolerance)
+        if not a:
+            wider = "r" if self.tolerance is None else "tolerance"
+            raise Undefined(f"no enlarged templates match; use a larger {wider} or a smaller m")
+        return math.log(b / a) / math.log(self.base)
+
+    def _largest_match(self, field: Field) -> float:
+        if self.tolerance is not None:
+            return field.within(field.from_pixels(self.tolerance))
+        if field.discrete:
+            square = exact(self.r) ** 2 * field.moments[1]
+            return field.within(Fraction(math.isqrt(math.floor(square))))
+        return min(self.r * math.sqrt(field.moments[1]), 1e300)
+
+    def _spread(self, totals: Array, pairs: int) -> tuple[float, float]:
+        b, a = totals.tolist()
+        if not a:
+            return math.inf, math.inf
+        unit = math.log(self.base)
+        return pairs * (1 / a - 1 / b) / unit**2, 9 * pairs / a / unit
+
+
+@glossary.documented(glossary.MEASURING)
+def sample_entropy(
+    image: ArrayLike,
+    m: Shape = 2,
+    r: float = 0.25,
+    *,
+    tolerance: float | None = None,
+    error: float = NATS_ERROR,
+    delay: int = 1,
+    base: float = math.e,
+    levels: int | None = None,
+    value_range: tuple[float, float] | None = None,
+    drop_strays: bool = False,
+    templates: int | None = None,
+    mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
+    threads: int | None = None,
+) -> float:
+    """How often templates that match stop matching when they grow.
+
+    B counts the pairs of templates of `m` pixels in which no pixel differs by more than the
+    tolerance, and A those that still match with one more row and column. The result is ``ln(B/A)``
+    [1]_. Past 2²⁰ templates it is estimated.
+
+    Parameters
+    ----------
+    r : float
+        The tolerance, in population standard deviations of the region, at least 0.
+    tolerance : float
+        The tolerance in pixel units, in place of `r`.
+
+    Returns
+    -------
+    float
+        At least 0, in nats unless `base` is set; NaN if there is no value.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, the shapes of image, mask and `m` do not agree, or the region
+        holds infinity.
+    TypeError
+        If the image is not real numbers, or a setting has the wrong type.
+
+    Warns
+    -----
+    UndefinedEntropyWarning
+        If no enlarged templates match, or the region is too small. It says what to change.
+
+    See Also
+    --------
+    measure : The same with its status, error bound and counts.
+
+    References
+    ----------
+    .. [1] L. E. V. Silva and others, "Two-dimensional sample entropy: assessing image texture
+       through irregularity", Biomedical Physics & Engineering Express 2(4), 2016.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> from skimage.data import grass
+    >>> round(tg.sample_entropy(grass()[:100, :100]), 6)
+    4.423116
+    """
+    return Sample.value_of(**locals())

@@ -1,0 +1,84 @@
+"""Where the windows of a map lie."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from texgauge.core.parallel import map_blocks, spans
+from texgauge.core.types import Array, Box
+from texgauge.entropy.image import Field
+from texgauge.entropy.templates import Sides, Templates
+
+#: Under this name a quick map may mark windows that must be measured on their own after all.
+UNSURE = "unsure"
+
+
+@dataclass(frozen=True)
+class Windows:
+    """On any field; but `positions` and the maps by rows are for images."""
+
+    image_shape: Sides
+    size: Sides
+    step: Sides
+    #: Every window takes the range, mean and deviation of the whole image.
+    keep_range: bool
+    #: The measure's further maps are wanted too, such as the dequantized one.
+    complete: bool
+
+    @property
+    def shape(self) -> Sides:
+        """The shape of the map."""
+        sides = zip(self.image_shape, self.size, self.step, strict=True)
+        return tuple((length - size) // step + 1 for length, size, step in sides)
+
+    def box(self, place: Sequence[int]) -> Box:
+        sides = zip(place, self.size, self.step, strict=True)
+        return tuple(slice(at * step, at * step + size) for at, size, step in sides)
+
+    def covered(self, rows: tuple[int, int], cols: tuple[int, int]) -> Box:
+        """The pixels under the windows in these spans of an image's map."""
+        first, last = self.box((rows[0], cols[0])), self.box((rows[1] - 1, cols[1] - 1))
+        return tuple(slice(a.start, b.stop) for a, b in zip(first, last, strict=True))
+
+    def touching(self, inside: Array | None) -> Array:
+        """The flat numbers of the windows that hold any of a region."""
+        if inside is None:
+            return np.arange(math.prod(self.shape))
+        for axis, (size, step) in enumerate(zip(self.size, self.step, strict=True)):
+            starts = (slice(None),) * axis + (slice(None, None, step),)
+            inside = np.asarray(sliding_window_view(inside, size, axis)[starts].any(axis=-1))
+        return np.flatnonzero(inside)
+
+    def positions(self, templates: Templates) -> tuple[int, int]:
+        """How many rows and columns of templates fit in a window."""
+        rows, cols = (self.size[a] - self.image_shape[a] + templates.grid[a] for a in (0, 1))
+        return rows, cols
+
+    def map_bands(self, row_of: Callable[[Array, Array], Array], field: Field) -> Array:
+        """Apply `row_of` to the values under each row of windows, and to which are inside."""
+        inside = np.ones(field.values.shape, bool) if field.inside is None else field.inside
+
+        def row(numbers: Array) -> Array:
+            band = slice(numbers[0], numbers[-1] + 1)
+            return row_of(field.values[band], inside[band])
+
+        return self.map_rows(row, np.arange(len(inside)), self.size[0])
+
+    def map_rows(self, row_of: Callable[[Array], Array], values: Array, height: int) -> Array:
+        """Apply `row_of` to the `height` rows of `values` under each row of windows."""
+
+        def rows(span: tuple[int, int]) -> list[Array]:
+            tops = range(span[0] * self.step[0], span[1] * self.step[0], self.step[0])
+            return [row_of(values[top : top + height]) for top in tops]
+
+        work = self.shape[1] * self.size[0] * self.size[1]
+        blocks = map_blocks(rows, spans(self.shape[0], min(2**23 // work, self.shape[0] // 8)))
+        return np.array([row for block in blocks for row in block])
+
+
+def even_spans(count: int, size: int) -> list[tuple[int, int]]:
+    """Cut ``range(count)`` into about equal pieces of at most `size`."""
+    return spans(count, math.ceil(count / math.ceil(count / max(size, 1))))

@@ -1,1 +1,0 @@
-"""From the detectors' hits to a list of defects, each with its pixels and its measures."""

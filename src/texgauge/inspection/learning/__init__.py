@@ -1,1 +1,0 @@
-"""From photographs of good parts to a reference."""

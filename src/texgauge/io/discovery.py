@@ -1,0 +1,336 @@
+"""Turn files, folders and globs into a list of images.
+
+Which file in a folder of masks belongs to an image.
+
+A table of images and their masks.
+
+From the paths or the manifest of a run to its images, each with its mask file.
+"""
+
+import glob
+import importlib.util
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from texgauge.core.errors import BadMaskError
+from texgauge.core.text import as_read_back
+from texgauge.core.types import PathName
+from texgauge.io.loader import Paths, is_path
+from texgauge.io.readers.formats import (
+    SUFFIXES,
+    dicom_files,
+    foreign_format,
+    is_dicom,
+    reader_name,
+    stem,
+)
+from texgauge.io.tables import FILE_SYNONYMS, is_blank, read_sheet
+
+_CLUTTER = ("thumbs.db", "dicomdir")
+_DIGITS = re.compile(r"([0-9]+)")
+
+
+class Entry(NamedTuple):
+    """One file to work on."""
+
+    #: As the user would write it; tables show this.
+    name: str
+    #: Absolute, so that it means the same to a worker in another folder.
+    path: str
+    #: Below the folder or the fixed part of the glob that it came from.
+    relative: str
+    #: The absolute path of its mask, or why it has none although masks were asked for.
+    mask: str | None = None
+    mask_problem: str | None = None
+    #: The file, folder or glob that it was found by.
+    source: str | None = None
+
+    @property
+    def shown(self) -> str:
+        """The name as it reads back from a table, also if it is not valid Unicode."""
+        return as_read_back(self.name)
+
+
+class Found(NamedTuple):
+    entries: list[Entry]
+    passed_over: int
+    #: Other files that the run reads, and so must not replace.
+    others: tuple[PathName | None, ...] = ()
+
+    def files(self) -> Iterator[PathName | None]:
+        """Every input."""
+        yield from self.others
+        for entry in self.entries:
+            yield from (entry.path, entry.mask)
+
+
+def natural(name: str) -> list[str | int]:
+    """A key that sorts ``2.png`` before ``10.png``, ignoring case."""
+    parts: list[Any] = _DIGITS.split(name.casefold())
+    parts[1::2] = map(int, parts[1::2])
+    return parts
+
+
+def find_images(
+    paths: PathName | Iterable[PathName], *, exclude: Iterable[PathName | None] = ()
+) -> Found:
+    """List the images, each once: arguments in their order, and their contents in natural order.
+
+    In folders and globs, hidden files and files that are no images are passed over, and anything
+    in `exclude` is left out. A file named explicitly is always listed, even if it is missing.
+    """
+    given = [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    visited = {os.path.realpath(path) for path in exclude if path is not None}
+    excluded = {os.path.abspath(path) for path in exclude if path is not None}
+    entries: dict[str, Entry] = {}
+    here, passed_over = os.getcwd(), 0
+    for argument in given:
+        root, names = _expand(argument, visited)
+        above = len(os.path.join(os.path.abspath(root), ""))
+        for name in names:
+            path = os.path.normpath(os.path.join(here, name))
+            if name != argument and path in excluded:
+                continue
+            if name == argument or is_image(name):
+                entry = Entry(
+                    os.path.normpath(name), path, path[above:], source=os.path.normpath(argument)
+                )
+                entries.setdefault(path, entry)
+            else:
+                passed_over += 1
+    if not entries:
+        raise ValueError(f"found no images in {', '.join(given) or 'an empty list of paths'}")
+    return Found(list(entries.values()), passed_over)
+
+
+def slices_joined(entries: Iterable[Entry], exclude: Iterable[PathName | None] = ()) -> list[Entry]:
+    """With one entry for each folder of DICOM slices, in place of its files."""
+    entries, folders = list(entries), dict[str, list[str]]()
+    for entry in entries:
+        if is_dicom(Path(entry.path)):
+            folders.setdefault(os.path.dirname(entry.path), []).append(entry.path)
+    folders = {folder: paths for folder, paths in folders.items() if len(paths) > 1}
+    if not (folders and importlib.util.find_spec("pydicom")):
+        return entries
+    from texgauge.io.readers.dicom.folders import holds_slices
+
+    joined, excluded = dict[str, str](), {os.path.abspath(path) for path in exclude if path}
+    for folder, paths in folders.items():
+        if holds_slices(paths):
+            if holds_slices({*map(str, dicom_files(Path(folder)))} - {*paths} - excluded):
+                raise ValueError(f"only some slices of {folder} are named; name the whole folder")
+            joined |= dict.fromkeys(paths, folder)
+    found: dict[str, Entry] = {}
+    for entry in entries:
+        if folder := joined.get(entry.path, ""):
+            relative = os.path.dirname(entry.relative) or os.path.basename(folder)
+            name = os.path.dirname(entry.name) or os.curdir
+            entry = entry._replace(name=name, path=folder, relative=relative)
+        found.setdefault(entry.path, entry)
+    return list(found.values())
+
+
+def images_below(folder: str, exclude: Iterable[PathName | None] = ()) -> Iterator[str]:
+    """The images in a folder, as `find_images` finds them; there may be none."""
+    skipped = {os.path.realpath(path) for path in exclude if path is not None}
+    return (name for name in _walk(folder, skipped) if name != folder and is_image(name))
+
+
+def _expand(argument: str, visited: set[str]) -> tuple[str, Iterable[str]]:
+    if os.path.isdir(argument):
+        return argument, _walk(argument, visited)
+    if not os.path.lexists(argument) and (matches := glob.glob(argument, recursive=True)):
+        root = argument
+        while glob.has_magic(root):
+            root = os.path.dirname(root)
+        matches.sort(key=lambda match: ([natural(part) for part in Path(match).parts], match))
+        return root, (name for match in matches for name in _contents(match, visited))
+    return os.path.dirname(argument), [argument]
+
+
+def _contents(path: str, visited: set[str]) -> Iterable[str]:
+    if not os.path.isdir(path):
+        return [path]
+    return () if os.path.realpath(path) in visited else _walk(path, visited)
+
+
+def _walk(folder: str, visited: set[str]) -> Iterator[str]:
+    visited.add(os.path.realpath(folder))  # links may form a loop
+    try:
+        items = sorted(os.scandir(folder), key=lambda item: (natural(item.name), item.name))
+    except OSError:
+        yield folder  # its row will name the cause
+        return
+    for item in items:
+        if item.is_file(follow_symlinks=False) or not os.path.isdir(item.path):
+            yield item.path
+        elif not item.name.startswith("."):
+            yield from _contents(item.path, visited)
+
+
+def is_image(path: str) -> bool:
+    """By its name, or else by its first bytes. A hidden file is none."""
+    name = os.path.basename(path).lower()
+    if name.startswith(".") or name in _CLUTTER:
+        return False
+    if name.endswith(SUFFIXES) or os.path.isdir(path):
+        return True
+    try:
+        return os.path.isfile(path) and bool(reader_name(Path(path)) or foreign_format(Path(path)))
+    except OSError:
+        return True  # its row will name the cause
+
+
+_WORDS = "mask|cp_masks|label|seg|roi|lesion|gt"
+_ENDING = re.compile(rf"(?:^|[_-])(?:{_WORDS})$", re.I)
+_IMAGE = re.compile(r"(?:^|[_-])image$", re.I)
+
+
+class MaskFolder:
+    """Masks at the same relative paths as their images. Each subfolder is listed once."""
+
+    def __init__(self, path: PathName) -> None:
+        self.path = Path(path).absolute()
+        self._listings: dict[Path, dict[tuple[str, bool], list[str]]] = {}
+
+    def find(self, relative: str, image: PathName) -> Path:
+        """The file of the same stem, or else the one with a usual ending; never `image` itself."""
+        wanted = self.path / relative
+        listing, base = self._listing(wanted.parent), stem(wanted.name)
+        for key in ((base, False), (base, True), (_IMAGE.sub("", base), True)):
+            found = [wanted.with_name(name) for name in listing.get(key, [])]
+            found = [path for path in found if not _same(path, image)]
+            if wanted in found or len(found) == 1:
+                return wanted if wanted in found else found[0]
+            if found:
+                raise BadMaskError(
+                    f"more than one mask fits: {' and '.join(map(str, found))}; keep one"
+                )
+        raise BadMaskError(
+            f"no mask: looked for {wanted.parent / base}.*, and for that name ending in one of "
+            + ", ".join(f"_{word}" for word in _WORDS.split("|"))
+            + "; give a mask of another name with --mask FILE"
+        )
+
+    def _listing(self, folder: Path) -> dict[tuple[str, bool], list[str]]:
+        """Names by their stem, and by what is left of it without a usual ending."""
+        if folder not in self._listings:
+            names = self._listings[folder] = {}
+            for name in sorted(os.listdir(folder)) if folder.is_dir() else ():
+                if name.lower().endswith(SUFFIXES) or (
+                    "." not in name and (folder / name).is_file()
+                ):
+                    names.setdefault((stem(name), False), []).append(name)
+                    if ending := _ENDING.search(stem(name)):
+                        names.setdefault((name[: ending.start()], True), []).append(name)
+        return self._listings[folder]
+
+
+def _same(path: Path, other: PathName) -> bool:
+    return os.path.realpath(path) == os.path.realpath(other)
+
+
+_SYNONYMS = FILE_SYNONYMS | dict.fromkeys(
+    ("masks", "mask_file", "mask_path", "mask_name", "segmentation"), "mask"
+)
+
+
+def read_manifest(path: PathName, encoding: str | None = None) -> list[Entry]:
+    """The rows of a table with the columns ``file`` and ``mask``, whose paths start from it.
+
+    An image may be listed with several masks.
+    """
+    folder = os.path.dirname(path)
+
+    def located(cell: str) -> str:
+        typed = os.path.join(folder, cell)
+        return os.path.normpath(typed if os.path.lexists(typed) else typed.replace("\\", "/"))
+
+    entries = []
+    for line, cells in read_sheet(path, ("file", "mask"), _SYNONYMS, encoding):
+        if is_blank(cells["file"]):
+            raise ValueError(f"{path}, line {line}: it names no file; fill it in, or drop the row")
+        name = located(cells["file"])
+        entry = Entry(name, os.path.abspath(name), os.path.basename(name))
+        if is_blank(cells["mask"]):
+            entries.append(entry._replace(mask_problem=f"{path}, line {line}: it names no mask"))
+        else:
+            entries.append(entry._replace(mask=os.path.abspath(located(cells["mask"]))))
+    if not entries:
+        raise ValueError(f"{path} lists no images")
+    return list(dict.fromkeys(entries))
+
+
+def check_masks(mask: object, masks: PathName | None) -> None:
+    """Refuse both at once, and a name of nothing."""
+    if mask is not None and masks:
+        raise ValueError("mask is one file for all images and masks a folder; choose one")
+    _check_exists(mask=mask, masks=masks)
+
+
+def _check_exists(**options: object) -> None:
+    for name, path in options.items():
+        if is_path(path) and path and not os.path.exists(path):
+            raise ValueError(f"{name}={path} does not exist; check the name")
+
+
+def find_inputs(
+    paths: Paths | None,
+    *,
+    mask: PathName | None = None,
+    masks: PathName | None = None,
+    manifest: PathName | None = None,
+    encoding: str | None = None,
+    exclude: PathName | None = None,
+    volume: bool = False,
+) -> Found:
+    """The images of a run, each with its mask. A mask is no image, nor is what is in `exclude`.
+
+    With `volume`, a folder of DICOM slices is one image.
+    """
+    check_masks(mask or None, masks)
+    _check_exists(manifest=manifest)
+    if manifest:
+        if paths or mask or masks:
+            raise ValueError("a manifest names the images and their masks; leave out the others")
+        return Found(read_manifest(manifest, encoding), 0, (manifest,))
+    if paths is None:
+        raise ValueError("name the images, or give a manifest")
+    entries, passed_over, _ = find_images(paths, exclude=[mask, masks, exclude])
+    if volume:
+        entries = slices_joined(entries, [mask])
+    if mask:
+        entries = [entry._replace(mask=os.path.abspath(mask)) for entry in entries]
+    elif masks:
+        folder = MaskFolder(masks)
+        entries = [with_mask(entry, folder) for entry in entries]
+    else:
+        return Found(entries, passed_over)
+    own = {os.path.realpath(e.path): e.mask and os.path.realpath(e.mask) for e in entries}
+    serving, kept = set(own.values()), []
+    for entry in entries:
+        path = os.path.realpath(entry.path)
+        if masks and own.get(own[path] or "") == path:
+            problem = f"it and {entry.mask} could each be the other's mask; name only the images"
+            kept.append(entry._replace(mask=None, mask_problem=problem))
+        elif path not in serving or len(entries) == 1:
+            kept.append(entry)
+    return Found(kept, passed_over)
+
+
+def with_mask(entry: Entry, folder: MaskFolder) -> Entry:
+    """The entry with its mask, or with the reason why it has none."""
+    try:
+        return entry._replace(mask=str(folder.find(entry.relative, entry.path)))
+    except (OSError, BadMaskError) as error:
+        return entry._replace(mask_problem=str(error))
+
+
+def mask_of(entry: Entry) -> str | None:
+    """An entry's mask file; `BadMaskError` if it should have one and has none."""
+    if entry.mask_problem:
+        raise BadMaskError(entry.mask_problem)
+    return entry.mask

@@ -1,0 +1,171 @@
+"""Open an image file, and decode its planes one at a time, at their full depth.
+
+Keep a stack open from one page to the next, unless the file changes.
+"""
+
+import importlib
+import os
+import stat
+import threading
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple, Self, TypeVar, cast
+
+import numpy as np
+
+from texgauge.core.errors import UnreadableError
+from texgauge.core.gray import equal_channels
+from texgauge.core.text import needs_extra
+from texgauge.core.types import PathName
+from texgauge.core.validation import as_int, as_numbers, check_pages
+from texgauge.io.model import Picture, Series, with_photographs
+from texgauge.io.readers.formats import EXTRAS, dicom_files, reader_name, refusal
+
+Value = TypeVar("Value")
+
+
+class Located(NamedTuple):
+    """A page, as a plane of one of the file's series."""
+
+    series: Series
+    series_number: int
+    number: int
+
+
+class ImageFile:
+    """An open image file. Its pages are the planes of all its `series`, one after another."""
+
+    def __init__(self, path: PathName) -> None:
+        self.path = Path(path)
+        self._found: dict[Hashable, object] = {}
+        with ExitStack() as resources, self._naming_errors():
+            found = _open(self.path, resources)
+            check_pages(sum(map(len, found)))
+            found = [with_photographs(series) for series in found if len(series)]
+            if not found:
+                raise ValueError("it holds no image")
+            self.series = found
+            *self._starts, self.pages = accumulate(map(len, self.series), initial=0)
+            self._resources, self.is_open = resources.pop_all(), True
+
+    def once(self, key: Hashable, find: Callable[[], Value]) -> Value:
+        """``find()``, kept while the file is open: for what every page would else work out anew."""
+        if key not in self._found:
+            self._found[key] = find()
+        return cast(Value, self._found[key])
+
+    def locate(self, page: int) -> Located:
+        at = bisect_right(self._starts, page) - 1
+        return Located(self.series[at], at, page - self._starts[at])
+
+    def page_of(self, series_number: int, number: int) -> int:
+        return self._starts[series_number] + number
+
+    def checked(self, page: int | None) -> int:
+        """A caller's page, counted from 0; a file of one page needs no number."""
+        if page is None and self.pages > 1:
+            raise ValueError(
+                f"{self.path} is a stack of {self.pages} pages; "
+                f"choose one with page=, from 0 to {self.pages - 1}"
+            )
+        page = 0 if page is None else as_int(page, "page", 0)
+        if page >= self.pages:
+            raise ValueError(f"page={page} is past the end: {self.path} has {self.pages} page(s)")
+        return page
+
+    def read(self, page: int | None = None) -> Picture:
+        """Decode a page."""
+        series, _, number = self.locate(self.checked(page))
+        with self._naming_errors():
+            picture = series.read(number)
+            pixels = as_numbers(picture.pixels)
+            if pixels.ndim == 3 and not picture.doubtful and equal_channels(pixels):
+                pixels = pixels[..., 0]
+            return replace(picture, pixels=np.ascontiguousarray(pixels))
+
+    def close(self) -> None:
+        self._resources.close()
+        self._found.clear()
+        self.is_open = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (FileNotFoundError, PermissionError, IsADirectoryError):
+            raise
+        except Exception as error:  # decoders raise all kinds on damaged files
+            cause = " ".join(str(error).split()) or type(error).__name__
+            raise UnreadableError(f"cannot read {self.path}: {cause}") from error
+
+
+def _open(path: Path, resources: ExitStack) -> list[Series]:
+    if not (os.stat(path).st_size or path.is_dir()):
+        raise ValueError("the file is empty")
+    name = reader_name(path)
+    if name is None:
+        raise ValueError(refusal(path))
+    try:
+        reader = importlib.import_module(f"texgauge.io.readers.{name}")
+    except ModuleNotFoundError as error:
+        if name not in EXTRAS:
+            raise
+        formats, extra = EXTRAS[name]
+        raise ValueError(needs_extra(f"{error.name} is missing; {formats} need", extra)) from None
+    series: list[Series] = reader.open_series(path, resources)
+    return series
+
+
+File = TypeVar("File", bound=ImageFile)
+
+
+def stamp(path: PathName) -> tuple[int, int] | None:
+    """A file's size and time, or `None` if it is missing. For a folder, sums over its files."""
+    try:
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            own = [each.stat() for each in dicom_files(Path(path))]
+            return sum(each.st_size for each in own), sum(each.st_mtime_ns for each in own)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+class _OpenFiles(threading.local):
+    """The image and the mask that this thread opened last, each with its path and stamp."""
+
+    def __init__(self) -> None:
+        self.by_kind: dict[type[ImageFile], tuple[object, ImageFile]] = {}
+
+
+_open_files = _OpenFiles()
+
+
+def open_cached(path: PathName, kind: type[File]) -> File:
+    """Open a file, or return the one of this `kind` that is still open and has not changed.
+
+    A stack stays open from one page to the next, since opening it for each would be quadratic.
+    """
+    key = os.fspath(path), stamp(path)
+    known, file = _open_files.by_kind.get(kind, (None, None))
+    if known != key or file is None or not file.is_open:
+        close_files(kind)
+        _open_files.by_kind[kind] = key, (file := kind(path))
+    return cast(File, file)
+
+
+def close_files(kind: type[ImageFile] | None = None) -> None:
+    """Close what `open_cached` opened on this thread: the file of one `kind`, or all."""
+    for each in [kind] if kind else list(_open_files.by_kind):
+        if cached := _open_files.by_kind.pop(each, None):
+            cached[1].close()

@@ -1,1 +1,0 @@
-"""Tables that texgauge writes, and those that people do."""
