@@ -22,9 +22,9 @@ def documented(*glossaries: str) -> Callable[[Public], Public]:
         if public.__doc__ is None:  # python -OO
             return public
         summary, *sections = re.split(r"\n\n(?=[A-Z][\w ]+\n---)", inspect.cleandoc(public.__doc__))
-        own = sections.pop(0) if sections and sections[0].startswith(_HEADING) else ""
+        written = sections.pop(0) if sections and sections[0].startswith(_HEADING) else ""
         known: dict[str, tuple[str, str]] = {}
-        for text in (EVERYWHERE, *glossaries, own.removeprefix(_HEADING)):
+        for text in (EVERYWHERE, *glossaries, written.removeprefix(_HEADING)):
             known |= _entries(text)
         lines = []
         for name, parameter in inspect.signature(public).parameters.items():
@@ -40,11 +40,11 @@ def documented(*glossaries: str) -> Callable[[Public], Public]:
 
 @cache
 def _entries(text: str) -> dict[str, tuple[str, str]]:
-    """Each name's type, and its indented description."""
-    found = re.findall(r"^(\S[^:\n]*) : (.*)\n((?: .*\n?)+)", text, re.M)
+    """Return each name's type and its indented description."""
+    entries = re.findall(r"^(\S[^:\n]*) : (.*)\n((?: .*\n?)+)", text, re.M)
     return {
         name: (kind, meaning.rstrip())
-        for names, kind, meaning in found
+        for names, kind, meaning in entries
         for name in names.split(", ")
     }
 
@@ -64,6 +64,14 @@ threads : int
     The most threads to use; by default one for each core. It never changes a result.
 executor : concurrent.futures.Executor or distributed.Client
     Where the work runs, such as `Workers`; by default in this process. It never changes a result.
+jobs : int
+    Run on this many new worker processes, as with `Workers`; by default in this process.
+scheduler : str
+    Run on the Dask scheduler at this address.
+on_row : callable
+    Receives each row as it is finished. The rows are then not returned, so memory stays flat.
+spacing : float
+    First shrink to pixels or voxels of this many millimeters.
 on_progress : callable
     Called with the number of items done, fractions included, and the number known so far.
 paths : path or list of paths
@@ -171,6 +179,14 @@ index : path
     A file that keeps the signatures, so that only new or changed images are described again.
 """
 
+INDEXING = """
+channel : str or int
+    Use one channel, as for `read_image`, as a gray image. An `index` records it, and applies it to
+    later files and queries.
+spacing : float
+    First shrink files to pixels of this many millimeters. An `index` records it likewise.
+"""
+
 FRACTAL = """
 shape, size : int or tuple of int
     One side, or ``(rows, cols)``, in pixels.
@@ -215,7 +231,7 @@ CHECKING = """
 reference : Reference or path
     From `learn`, or its file.
 output : path
-    A ``.csv`` or ``.jsonl`` table to write, row by row.
+    A ``.csv`` or ``.jsonl`` table to write. It grows as rows are finished.
 defects : path
     A further table, with a row for each defect.
 save_masks : path

@@ -12,16 +12,17 @@ from texgauge import glossary
 from texgauge.core import parallel
 from texgauge.core.gray import channel_of, to_gray
 from texgauge.core.text import needs_extra
-from texgauge.core.types import Array, PathName
+from texgauge.core.types import Array, PathName, is_path
 from texgauge.core.validation import MAX_SCALES, as_array, as_int
 from texgauge.descriptors.multiscale import Multiscale
 from texgauge.descriptors.registry import resolved
 from texgauge.entropy.multiscale import multiscale_entropy
 from texgauge.entropy.registry import all_options, configured_all
 from texgauge.io.channels import EACH, JOINT, as_channel
-from texgauge.io.loader import is_path, read_image, read_volume
+from texgauge.io.loader import LoadOptions
+from texgauge.io.reading import read_image, read_volume
 from texgauge.io.stacks import stacked
-from texgauge.search.comparison import load
+from texgauge.search.comparison import Texture
 
 try:
     from sklearn.base import BaseEstimator, TransformerMixin
@@ -78,7 +79,9 @@ class _Describing(_ImageTransformer):
 
     def _signatures(self, X: Any) -> Array:
         descriptor = resolved(self.descriptor)
-        return self._each(lambda image, name: load(image, name).signature(descriptor), X)
+        return self._each(
+            lambda image, name: Texture.load(image, name, LoadOptions()).signature(descriptor), X
+        )
 
 
 @glossary.documented(glossary.IN_COLOR, glossary.TRANSFORMING)

@@ -12,9 +12,9 @@ import pytest
 from distributed import Client, LocalCluster
 from faults import CrashingJob
 from skimage import data
+from texgauge.batch.study import Study
 
 import texgauge as tg
-from texgauge.batch.study import Study
 from texgauge.entropy.registry import configured
 from texgauge.io.discovery import find_images
 

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from faults import CrashingJob
+from texgauge.batch.study import Study
 
 import texgauge as tg
 from texgauge.batch import engine
-from texgauge.batch.study import Study
 from texgauge.entropy.registry import configured
 from texgauge.io.discovery import find_images
 

@@ -6,9 +6,9 @@ import imagecodecs
 import numpy as np
 import pytest
 import scipy.stats
+from texgauge.batch.checkpoint import Checkpoint
 
 import texgauge as tg
-from texgauge.batch.checkpoint import Checkpoint
 from texgauge.batch.workers import Workers
 from texgauge.calibration import samples
 from texgauge.calibration.job import Describer

@@ -13,10 +13,10 @@ import pytest
 import tifffile
 from made_files import reinterpreted
 from multiscale_oracles import small_textures
+from texgauge.search.store import address_of
 
 import texgauge as tg
 from texgauge import TextureIndex, search_files
-from texgauge.search.store import address_of
 
 IMAGES = list(small_textures(8))
 TIME = 10**18

@@ -12,22 +12,22 @@ from pathlib import Path
 from typing import Any
 
 from texgauge import glossary
-from texgauge.batch.checkpoint import Checkpoint
-from texgauge.batch.resuming import check_one_policy
+from texgauge.api import outputs
+from texgauge.batch.options import RunOptions
+from texgauge.batch.resume import Run
 from texgauge.calibration import resolution as resolving
 from texgauge.calibration.job import Describer
 from texgauge.calibration.protocol import calibrations
 from texgauge.calibration.scales import SCALES, Scale, as_scale
 from texgauge.calibration.survey import TABLES, Survey
-from texgauge.core.types import PathName
+from texgauge.core.types import PathName, is_path
 from texgauge.descriptors.registry import USUAL, as_descriptor, name_of
 from texgauge.io.discovery import find_images
-from texgauge.io.loader import is_path
-from texgauge.io.output import check_apart, check_free, write_text
+from texgauge.io.output import check_apart, write_text
 from texgauge.io.tables import write_table
 from texgauge.report import calibration as report
 
-PAGE, _WORK = "report.html", "unfinished"
+PAGE = "report.html"
 
 
 @glossary.documented(glossary.CALIBRATING)
@@ -48,6 +48,8 @@ def calibration_report(
     overwrite: bool = False,
     resume: bool = False,
     drop_missing: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
     executor: Any = None,
     stage: Callable[[str], AbstractContextManager[object]] = nullcontext,
 ) -> Survey:
@@ -88,18 +90,26 @@ def calibration_report(
     >>> list(survey.runs[0])
     ['C2O lab', 'Six numbers']
     """
-    check_one_policy(resume, overwrite)
+    running = RunOptions(
+        overwrite=overwrite,
+        resume=resume,
+        drop_missing=drop_missing,
+        jobs=jobs,
+        scheduler=scheduler,
+        executor=executor,
+    )
+    running.require_one_policy()
     output = Path(output)
     given = [scale] if isinstance(scale, str | Scale) else list(scale or ())
     scales = _scales(given or ([] if folder else list(SCALES)))
     if repeats > 1 and not scales:
         raise ValueError("repeats draws a scale anew, and a folder cannot be; leave it out")
     if resolution is None:
-        resolution = any(each in SCALES.values() for each in scales)
+        resolution = any(chosen in SCALES.values() for chosen in scales)
     named = _named([descriptors] if isinstance(descriptors, str) else list(descriptors or USUAL))
     options: dict[str, Any] = {"input": input, "metric": metric, "standardize": standardize}
     settings = {
-        "descriptors": [[name, _code_digest(each)] for name, each in named.items()],
+        "descriptors": [[name, _code_digest(descriptor)] for name, descriptor in named.items()],
         "scales": scales,
         "folder": folder and str(Path(folder).resolve()),
         "parts": [resolution, robustness, by_offset],
@@ -107,21 +117,21 @@ def calibration_report(
         "rng": rng,
         **options,
     }
-    images = list(find_images(folder).files()) if folder and Path(folder).is_dir() else []
-    policy = {"resume": resume, "overwrite": overwrite, "drop_missing": drop_missing}
-    checkpoint = Checkpoint(output / _WORK, settings, images, **policy)
-    overwrite = overwrite or (resume and checkpoint.started)
+    images: list[PathName | None] = []
+    if folder and Path(folder).is_dir():
+        outputs.log_passed_over(photographs := find_images(folder))
+        images += photographs.files()
     files = [output / PAGE, *(output / f"{name}.csv" for name in TABLES)]
-    check_free(*files, overwrite=overwrite)
+    run = Run(files, settings, images, running)
     check_apart(files, [*images, *filter(is_path, given)])
 
     sources: list[dict[str, Any]] = [{"folder": folder, "robustness": robustness}] if folder else []
     sources += [
-        {"scale": each, "repeats": repeats, "robustness": robustness and each is scales[0]}
-        for each in scales
+        {"scale": chosen, "repeats": repeats, "robustness": robustness and chosen is scales[0]}
+        for chosen in scales
     ]
-    with checkpoint:
-        describer = Describer(named, **options, executor=executor)
+    with running.runner() as runner, run.opened() as journal:
+        describer = Describer(named, **options, executor=runner.executor, journal=journal)
         runs, resolutions = [], []
         for source in sources:
             with stage(source["scale"].name if "scale" in source else str(folder)):
@@ -131,16 +141,17 @@ def calibration_report(
                 resolutions = resolving.resolution_all(describer, rng=rng)
         used = {key: value for key, value in options.items() if value not in (None, False)}
         survey = Survey(runs, resolutions)
-        _write(survey, output, {"rng": rng, **used}, overwrite)
+        with run.writing():
+            _write(survey, output, {"rng": rng, **used})
     return survey
 
 
 def _scales(given: list[Any]) -> list[Scale]:
-    def parts(each: Any) -> list[Any]:
-        several = isinstance(each, str) and not Path(each).exists()
-        return [part.strip() for part in each.split(",")] if several else [each]
+    def parts(scale: Any) -> list[Any]:
+        several = isinstance(scale, str) and not Path(scale).exists()
+        return [part.strip() for part in scale.split(",")] if several else [scale]
 
-    scales = list(dict.fromkeys(as_scale(part) for each in given for part in parts(each)))
+    scales = list(dict.fromkeys(as_scale(part) for scale in given for part in parts(scale)))
     for first, second in itertools.combinations(scales, 2):
         if first.name == second.name:
             raise ValueError(f"two scales are called {first.name!r}; give one another name")
@@ -148,15 +159,15 @@ def _scales(given: list[Any]) -> list[Scale]:
 
 
 def _named(given: list[Any]) -> dict[str, Any]:
-    """Each descriptor by its label; the baseline is always among them."""
+    """Return each descriptor by its label. The baseline is always among them."""
     return {
-        each if isinstance(each, str) and ":" in each else name_of(as_descriptor(each)): each
-        for each in [*given, "six-numbers"]
+        item if isinstance(item, str) and ":" in item else name_of(as_descriptor(item)): item
+        for item in [*given, "six-numbers"]
     }
 
 
 def _code_digest(given: Any) -> str:
-    """A digest of the module behind a descriptor: work done by older code is not resumed."""
+    """Hash the module behind a descriptor, so that work done by older code is not resumed."""
     as_descriptor(given)
     name = given.partition(":")[0] if isinstance(given, str) else getattr(given, "__module__", "")
     module = None if isinstance(given, str) and ":" not in given else sys.modules.get(name)
@@ -164,11 +175,11 @@ def _code_digest(given: Any) -> str:
     return hashlib.sha256(Path(source).read_bytes()).hexdigest() if source else ""
 
 
-def _write(survey: Survey, output: Path, settings: Mapping[str, object], overwrite: bool) -> None:
+def _write(survey: Survey, output: Path, settings: Mapping[str, object]) -> None:
     tables, page = survey.tables(), report.page(survey, settings)
     for name, rows in tables.items():
         if rows:
-            write_table(output / f"{name}.csv", rows, overwrite=overwrite)
-        elif overwrite:  # it would pass for a part of this run
+            write_table(output / f"{name}.csv", rows, overwrite=True)
+        else:  # An older table of that name would pass for a part of this run.
             (output / f"{name}.csv").unlink(missing_ok=True)
-    write_text(output / PAGE, page, overwrite=overwrite)
+    write_text(output / PAGE, page, overwrite=True)

@@ -1,25 +1,29 @@
-"""``texgauge check``."""
+"""``texgauge check``, with and without ``--watch``."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from texgauge import glossary
+from texgauge.api import outputs
 from texgauge.api.outputs import listed
-from texgauge.api.tables import RUNNING, TableRun, but
 from texgauge.batch.engine import OnProgress
-from texgauge.batch.study import Study
-from texgauge.core.types import PathName, Row
+from texgauge.batch.options import RunOptions
+from texgauge.batch.tables import Extras, TableOutputs, TableRun
+from texgauge.core.types import PathName, Paths, Row
 from texgauge.inspection.evaluation import detection_rates
-from texgauge.inspection.job import CheckJob, DefectFiles
+from texgauge.inspection.job import CheckJob, CheckRow, SavedMasks
 from texgauge.inspection.reference import Reference
 from texgauge.inspection.storage import load_reference
 from texgauge.inspection.verdict import Tolerances
+from texgauge.inspection.watch import Watch
 from texgauge.io.discovery import Entry, find_inputs
-from texgauge.io.loader import Paths
 from texgauge.io.output import check_apart
+
+_log = logging.getLogger(__name__)
 
 
 @glossary.documented(glossary.CHECKING)
@@ -44,10 +48,13 @@ def check_files(
     overwrite: bool = False,
     resume: bool = False,
     drop_missing: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
     executor: Any = None,
     threads: int | None = None,
     on_progress: OnProgress | None = None,
-) -> list[Row]:
+    on_row: Callable[[CheckRow], object] | None = None,
+) -> list[CheckRow]:
     """Pass or fail files: what ``texgauge check`` does.
 
     Parameters
@@ -57,7 +64,7 @@ def check_files(
 
     Returns
     -------
-    list of dict
+    list of CheckRow
         A row for each page, in the order of the files, with ``passed``, ``reason``, ``score`` and
         ``message``. A file that cannot be read fails as ``unusable``.
 
@@ -68,6 +75,11 @@ def check_files(
         resumed.
     FileExistsError
         If an output exists, and neither `overwrite` nor `resume` is set.
+
+    Warns
+    -----
+    TableWarning
+        If another program holds or has changed a table.
 
     Examples
     --------
@@ -82,57 +94,153 @@ def check_files(
     >>> [row["reason"] for row in tg.check_files(reference, ["today", "rejects"])]
     [None, 'color']
     """
-    run = check_run(**but(locals(), *RUNNING))
-    return run.collect(executor, threads=threads, on_progress=on_progress)
+    running = RunOptions(
+        overwrite=overwrite,
+        resume=resume,
+        drop_missing=drop_missing,
+        jobs=jobs,
+        scheduler=scheduler,
+        executor=executor,
+        threads=threads,
+        on_progress=on_progress,
+    )
+    tolerances = Tolerances(max_delta_e, max_contrast, max_delta_h, max_defects, max_size)
+    job = CheckJob(
+        reference=_loaded(reference, weights, false_reject),
+        tolerances=tolerances,
+        mask=mask,
+        masks=masks,
+        saves_masks=save_masks is not None,
+    )
+    reference_file = None if isinstance(reference, Reference) else reference
+    inputs = find_inputs(listed(paths), mask=mask, masks=masks, exclude=save_masks)
+    entries = inputs.entries
+    if known_defects := listed(defective):
+        entries += find_inputs(known_defects, mask=mask, masks=masks, exclude=save_masks).entries
+    entries = list({entry.path: entry for entry in entries}.values())
+    inputs = inputs._replace(entries=entries, others=(reference_file,))
+    files = TableOutputs(output, defects, report)
+    check_apart([output, report, defects, save_masks], [])
+    files.check(job, inputs, running)
+    extras = Extras()
+    if save_masks is not None:
+        extras = SavedMasks(save_masks, files.run_id(job), inputs, running)
+    _log_limits(job, false_reject)
+    outputs.log_passed_over(inputs)
+
+    def draw_page(rows: Sequence[tuple[Entry, Row]]) -> str:
+        from texgauge.report.inspection import check_report
+
+        rates = detection_rates([row for _, row in rows], known_defects) if known_defects else []
+        name = "a reference" if reference_file is None else Path(reference_file).name
+        return check_report(job, name, rows, rates)
+
+    with running.runner() as runner:
+        return TableRun(job, entries, files, running, draw_page, extras).rows(runner, on_row)
 
 
-def check_job(
-    reference: Reference | PathName,
-    *,
-    defects: PathName | None,
-    save_masks: PathName | None,
-    mask: PathName | None = None,
-    masks: PathName | None = None,
-    false_reject: float | None = None,
-    weights: PathName | None = None,
-    **tolerances: Any,
-) -> CheckJob:
-    limits = Tolerances(**tolerances)
-    loaded = reference if isinstance(reference, Reference) else load_reference(reference)
-    loaded = loaded.with_weights(weights).at_rate(false_reject)
-    return CheckJob(loaded, limits, mask, masks, bool(defects or save_masks), bool(save_masks))
-
-
-def check_run(
+@glossary.documented(glossary.CHECKING)
+def watch(
     reference: Reference | PathName,
     paths: Paths,
     *,
     output: PathName | None = None,
-    report: PathName | None = None,
     defects: PathName | None = None,
     save_masks: PathName | None = None,
-    defective: Paths | None = None,
-    resume: bool = False,
+    mask: PathName | None = None,
+    masks: PathName | None = None,
+    false_reject: float | None = None,
+    weights: PathName | None = None,
+    max_delta_e: float | None = None,
+    max_contrast: float | None = None,
+    max_delta_h: float | None = None,
+    max_defects: int | None = None,
+    max_size: float | None = None,
     overwrite: bool = False,
-    drop_missing: bool = False,
-    **options: Any,
-) -> TableRun:
-    """`check_files`, checked and not yet started."""
-    file = None if isinstance(reference, Reference) else reference
-    job = check_job(reference, defects=defects, save_masks=save_masks, **options)
-    finding: Any = {"mask": job.mask, "masks": job.masks, "exclude": save_masks}
-    inputs = find_inputs(listed(paths), **finding)
-    if bad := listed(defective):
-        entries = {e.path: e for e in inputs.entries + find_inputs(bad, **finding).entries}
-        inputs = inputs._replace(entries=list(entries.values()))
+    threads: int | None = None,
+    until: Callable[[], bool] = lambda: False,
+) -> Generator[CheckRow, None, None]:
+    """Check each image that arrives: what ``texgauge check --watch`` does.
 
-    def draw(rows: Sequence[tuple[Entry, Row]]) -> str:
-        from texgauge.report.inspection import check_report
+    Files that are already there come first. Each is checked once, when it is completely written.
+    One that goes away before its turn gets a row with the reason ``missed``.
 
-        rates = detection_rates([row for _, row in rows], bad) if bad else []
-        return check_report(job, Path(file).name if file else "a reference", rows, rates)
+    Parameters
+    ----------
+    paths : path or list of paths
+        The folders that images arrive in.
+    output : path
+        A ``.csv`` or ``.jsonl`` table to append to. One that exists is continued, unless
+        `overwrite`.
+    until : callable
+        Asked several times a second; it stops when this is true. By default it runs until the loop
+        is left.
 
-    check_apart([output, report, defects, save_masks], [])
-    study = Study(job, inputs._replace(others=(file,)), output, resume, overwrite, drop_missing)
-    beside = DefectFiles(study, defects, save_masks) if job.with_findings else None
-    return TableRun(study, report, draw, beside)
+    Yields
+    ------
+    CheckRow
+        A row for each page, as from `check_files`.
+
+    Raises
+    ------
+    ValueError
+        If a path is no folder, or the table is that of another run.
+
+    Warns
+    -----
+    DriftWarning
+        When the color or contrast of recent parts leaves that of the samples, and when it is back.
+    FolderWarning
+        When a folder disappears, and when it is back. The watch goes on.
+    TableWarning
+        If another program holds or has changed a table.
+
+    Examples
+    --------
+    >>> import os
+    >>> import numpy as np
+    >>> import texgauge as tg
+    >>> good = [0.5 + tg.fbm(48, 0.5, rng=seed) / 100 for seed in range(19)]
+    >>> reference = tg.learn(good)
+    >>> for folder, image in {"today": good[0], "rejects": good[1] + 0.05}.items():
+    ...     os.mkdir(folder)
+    ...     np.save(f"{folder}/a.npy", image)
+    >>> for row in tg.watch(reference, "today"):
+    ...     print(row["passed"])
+    ...     break
+    True
+    """
+    tolerances = Tolerances(max_delta_e, max_contrast, max_delta_h, max_defects, max_size)
+    job = CheckJob(
+        reference=_loaded(reference, weights, false_reject),
+        tolerances=tolerances,
+        mask=mask,
+        masks=masks,
+        saves_masks=save_masks is not None,
+    )
+    reference_file = None if isinstance(reference, Reference) else reference
+    check_apart([output, defects], [reference_file])
+    resume = output is not None and not overwrite
+    running = RunOptions(overwrite=overwrite, resume=resume, threads=threads)
+    watching = Watch(job, listed(paths), TableOutputs(output, defects), save_masks, running)
+    _log_limits(job, false_reject)
+    return cast(Generator[CheckRow, None, None], watching.rows(until))
+
+
+def _loaded(
+    reference: Reference | PathName, weights: PathName | None, false_reject: float | None
+) -> Reference:
+    if not isinstance(reference, Reference):
+        reference = load_reference(reference)
+    return reference.with_weights(weights).at_rate(false_reject)
+
+
+def _log_limits(job: CheckJob, false_reject: float | None) -> None:
+    """Say what follows from the limits that take the place of the learned ones."""
+    reference, tolerances = job.reference, job.tolerances
+    if false_reject is not None:
+        _log.info(reference.rate_words)
+    if tolerances.words() and (outside := reference.outside(tolerances)):
+        _log.info(f"{outside:,} of {reference.images:,} good samples exceed these tolerances.")
+    if allowance := tolerances.allowance(reference.unit):
+        _log.info(f"A surface passes with {allowance}.")

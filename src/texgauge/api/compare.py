@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from texgauge import glossary
 from texgauge.api import outputs
+from texgauge.core.types import Paths, Source, is_path
 from texgauge.descriptors.multiscale import Multiscale
-from texgauge.io.loader import Paths, Source, is_path
-from texgauge.search.comparison import Comparison, load
+from texgauge.io.loader import LoadOptions
+from texgauge.search.comparison import Comparison, Texture
 
 
 @glossary.documented(glossary.IN_COLOR)
@@ -15,6 +16,8 @@ def compare(
     b: Source,
     *,
     rotation_invariant: bool = False,
+    channel: str | int | None = None,
+    spacing: float | None = None,
     mask_a: Source | None = None,
     mask_b: Source | None = None,
     page_a: int | None = None,
@@ -30,6 +33,10 @@ def compare(
     ----------
     a, b : path or array_like
         A file, or a gray or sRGB array.
+    channel : str or int
+        Use one channel, as for `read_image`, as a gray image.
+    spacing : float
+        First shrink files to pixels of this many millimeters, so that two magnifications meet.
     mask_a, mask_b : path or array_like
         Use only what is inside.
     page_a, page_b : int
@@ -60,16 +67,18 @@ def compare(
     """
     files = outputs.listed(output)
     outputs.check(files, filter(is_path, (a, b, mask_a, mask_b)), overwrite)
-    textures = load(a, "A", page=page_a, mask=mask_a), load(b, "B", page=page_b, mask=mask_b)
-    found = Comparison.of(*textures, Multiscale(rotation_invariant))
+    loading = LoadOptions.for_color(channel, spacing)
+    first = Texture.load(a, "A", loading, page_a, mask_a)
+    second = Texture.load(b, "B", loading, page_b, mask_b)
+    comparison = Comparison.of(first, second, Multiscale(rotation_invariant))
     if files:
         from texgauge.report import compare as report
 
         outputs.write(
             files,
-            [found.row()],
-            lambda: report.page(found),
-            lambda: report.figure(found),
+            [comparison.row()],
+            lambda: report.page(comparison),
+            lambda: report.figure(comparison),
             overwrite,
         )
-    return found
+    return comparison

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from texgauge import glossary
-from texgauge.api.tables import RUNNING, TableRun, but
+from texgauge.api import outputs
 from texgauge.batch.engine import OnProgress
-from texgauge.batch.study import Study
-from texgauge.core.types import PathName, Row
-from texgauge.entropy.job import EntropyJob
+from texgauge.batch.options import RunOptions
+from texgauge.batch.tables import Extras, TableOutputs, TableRun
+from texgauge.core.parallel import splitting
+from texgauge.core.types import PathName, Paths, Row
+from texgauge.entropy.job import EntropyJob, EntropyRow
 from texgauge.io.discovery import Entry, find_inputs
-from texgauge.io.loader import Paths
 
 
 @glossary.documented(glossary.MEASURING)
@@ -41,12 +43,15 @@ def measure_files(
     overwrite: bool = False,
     resume: bool = False,
     drop_missing: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
     executor: Any = None,
     threads: int | None = None,
     split: bool = False,
     on_progress: OnProgress | None = None,
+    on_row: Callable[[EntropyRow], object] | None = None,
     **options: Any,
-) -> list[Row]:
+) -> list[EntropyRow]:
     """Measure files: what ``texgauge entropy`` does.
 
     Parameters
@@ -54,7 +59,7 @@ def measure_files(
     measure : str or list of str
         One or several of the names that `measure` takes, or ``"all"``.
     output : path
-        A ``.csv`` or ``.jsonl`` table to write, row by row.
+        A ``.csv`` or ``.jsonl`` table to write. It grows as rows are finished.
     channel : str or int
         As for `read_image`, or ``"joint"`` for all channels in each template. By default every
         channel of a file, and a photograph's gray.
@@ -68,16 +73,14 @@ def measure_files(
         Average over squares of this side in pixels, at least 2.
     erode : int
         Leave out this many pixels of each region's rim.
-    spacing : float
-        First shrink to pixels or voxels of this many millimeters.
     keep_range : bool
         All regions of an image share one range, mean and deviation.
     split : bool
-        The `executor` shares each image among its workers, and not the files.
+        The workers share the pairs of each image, and not the files.
 
     Returns
     -------
-    list of dict
+    list of EntropyRow
         A row for each file, page or volume, channel, region, measure and scale, in the order of the
         files. An empty cell is `None`. A file that cannot be measured gets a row with the cause in
         its ``status`` and ``message``.
@@ -89,6 +92,11 @@ def measure_files(
     FileExistsError
         If an output exists, and neither `overwrite` nor `resume` is set.
 
+    Warns
+    -----
+    TableWarning
+        If another program holds or has changed the table.
+
     Examples
     --------
     >>> import numpy as np
@@ -98,30 +106,55 @@ def measure_files(
     >>> [(row["measure"], row["status"]) for row in rows]
     [('distribution', 'ok'), ('dispersion', 'ok')]
     """
-    run = entropy_run(**but(locals(), "options", "split", *RUNNING), **options)
-    return run.collect(executor, split, threads=threads, on_progress=on_progress)
+    running = RunOptions(
+        overwrite=overwrite,
+        resume=resume,
+        drop_missing=drop_missing,
+        jobs=jobs,
+        scheduler=scheduler,
+        executor=executor,
+        threads=threads,
+        on_progress=on_progress,
+    )
+    job = EntropyJob.of(
+        measure,
+        options,
+        scales=scales,
+        refined=refined,
+        channel=channel,
+        mask=mask,
+        masks=masks,
+        manifest=manifest,
+        labels=labels,
+        invert_mask=invert_mask,
+        resample_mask=resample_mask,
+        patch=patch,
+        erode=erode,
+        spacing=spacing,
+        keep_range=keep_range,
+        volume=volume,
+        shuffled=shuffled,
+    )
+    inputs = find_inputs(
+        paths,
+        mask=mask,
+        masks=masks,
+        manifest=manifest,
+        encoding=encoding,
+        volume=job.loading.volume,
+    )
+    files = TableOutputs(table=output, report=report)
+    files.check(job, inputs, running)
+    outputs.log_passed_over(inputs)
 
-
-def entropy_run(
-    paths: Paths | None,
-    measure: str | Iterable[str],
-    *,
-    output: PathName | None = None,
-    report: PathName | None = None,
-    encoding: str | None = None,
-    resume: bool = False,
-    overwrite: bool = False,
-    drop_missing: bool = False,
-    **options: Any,
-) -> TableRun:
-    """`measure_files`, checked and not yet started."""
-    job = EntropyJob.of(measure, **options)
-    masks = {name: options.get(name) for name in ("mask", "masks", "manifest")}
-    inputs = find_inputs(paths, encoding=encoding, volume=job.volume, **masks)
-
-    def draw(rows: Sequence[tuple[Entry, Row]]) -> str:
+    def draw_page(rows: Sequence[tuple[Entry, Row]]) -> str:
         from texgauge.report.entropy import entropy_page
 
         return entropy_page(job, rows)
 
-    return TableRun(Study(job, inputs, output, resume, overwrite, drop_missing), report, draw)
+    run = TableRun(job, inputs.entries, files, running, draw_page, Extras())
+    with running.runner() as runner:
+        if not split:
+            return run.rows(runner, on_row)
+        with splitting(runner.executor):
+            return run.rows(replace(runner, executor=None), on_row)

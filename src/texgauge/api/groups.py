@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from texgauge import glossary
-from texgauge.core.types import PathName, Row
+from texgauge.batch.tables import require_finished
+from texgauge.core.types import PathName, Row, is_path
 from texgauge.groups.comparison import GroupComparison, compare_table
-from texgauge.io.loader import is_path
 from texgauge.io.output import check_apart, check_page, write_text
 
 
@@ -51,7 +51,8 @@ def compare_groups(
     Raises
     ------
     ValueError
-        If there is only one group, the table mixes settings, or the design does not fit it.
+        If there is only one group, the table mixes settings, its run has not finished, or the
+        design does not fit it.
     FileExistsError
         If `output` exists.
 
@@ -68,6 +69,8 @@ def compare_groups(
     """
     check_page(output, overwrite=overwrite)
     check_apart([output], filter(is_path, (table, design)))
+    if is_path(table):
+        require_finished(table)
     comparison = compare_table(table, design, level, paired, per_region, encoding)
     if output:
         from texgauge.report.groups import groups_page

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Hashable, Iterable, Sequence
-from contextlib import ExitStack
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from texgauge import glossary
-from texgauge.batch import resuming
-from texgauge.batch.checkpoint import Checkpoint
-from texgauge.batch.engine import OnProgress, Runner
+from texgauge.api import outputs
+from texgauge.batch.engine import OnProgress
+from texgauge.batch.journal import Journal
+from texgauge.batch.options import RunOptions
+from texgauge.batch.resume import Run
 from texgauge.core.errors import is_bug
 from texgauge.core.parallel import limited
-from texgauge.core.types import PathName
+from texgauge.core.types import PathName, Source, is_path
 from texgauge.core.validation import as_flag, as_real
 from texgauge.descriptors.network import DEFAULT, NetworkWeights
 from texgauge.inspection.learn import framing_for, learn_items
 from texgauge.inspection.reference import Reference
 from texgauge.inspection.samples import good_images, one_for_each
-from texgauge.io.loader import Source, is_path
-from texgauge.io.output import check_apart, check_free, check_page, write_text
+from texgauge.inspection.storage import load_reference
+from texgauge.io.output import check_apart, check_page, write_text
 
 
 class LeftOutWarning(UserWarning):
@@ -58,6 +59,8 @@ def learn(
     overwrite: bool = False,
     resume: bool = False,
     drop_missing: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
     executor: Any = None,
     threads: int | None = None,
     on_progress: OnProgress | None = None,
@@ -132,53 +135,80 @@ def learn(
     """
     false_reject = as_real(false_reject, "false_reject", 0, 1, strict=True)
     pixel_size = None if pixel_size is None else as_real(pixel_size, "pixel_size", 0, strict=True)
-    resuming.check_dropping(resume, drop_missing)
+    running = RunOptions(
+        overwrite=overwrite,
+        resume=resume,
+        drop_missing=drop_missing,
+        jobs=jobs,
+        scheduler=scheduler,
+        executor=executor,
+        threads=threads,
+        on_progress=on_progress,
+    )
     if resume and output is None:
         raise ValueError("resume needs the reference to complete; name it as the output")
-    check_free(output, overwrite=overwrite)
-    check_page(report, overwrite=overwrite)
+    check_page(report, overwrite=overwrite or resume)
     items, inputs = good_images(images, mask, masks, groups, by_folder, encoding)
-    check_apart([output, report], [*inputs.files(), groups if is_path(groups) else None])
-    found = (
-        NetworkWeights.of(weights or DEFAULT) if as_flag(network, "network") or weights else None
-    )
-    with limited(threads), ExitStack() as stack:
-        shared = None if one_for_each(mask) else mask
-        framing = framing_for(
-            items, Runner(executor, threads, on_progress), shared, crop, part, gray_card
-        )
-        checkpoint, resumed = None, False
-        if output is not None:
-            checkpoint = Checkpoint(
-                Path(output).with_name(f".{Path(output).name}.unfinished"),
-                {"crop": crop, "part": part, "gray_card": gray_card},
-                inputs.files(),
-                resume=resume,
-                overwrite=overwrite,
-                drop_missing=drop_missing,
-            )
-            resumed = resume and checkpoint.started
-            stack.enter_context(checkpoint)
-        try:
-            reference = learn_items(
+    input_files = [*inputs.files(), groups if is_path(groups) else None]
+    check_apart([output, report], input_files)
+    uses_network = as_flag(network, "network") or weights is not None
+    network_weights = NetworkWeights.of(weights or DEFAULT) if uses_network else None
+    outputs.log_passed_over(inputs)
+
+    def fit(journal: Journal | None) -> Reference:
+        shared_mask = None if one_for_each(mask) else mask
+        with limited(threads), running.runner() as runner:
+            framing = framing_for(items, runner, shared_mask, crop, part, gray_card)
+            return learn_items(
                 items,
                 framing,
-                Runner(executor, threads, on_progress),
+                replace(runner, journal=journal),
                 false_reject=false_reject,
                 strict=strict,
-                weights=found,
+                weights=network_weights,
                 pixel_size=pixel_size,
             )
-        except ValueError as error:
-            if not (resumed or is_bug(error)):  # such as too few images: nothing is left to resume
-                stack.close()
-            raise
-        if output is not None:
-            reference.save(output, overwrite=overwrite)
-    if report is not None:
-        from texgauge.report.inspection import learn_report
 
-        write_text(report, learn_report(reference, items), overwrite=overwrite)
+    def write_page(reference: Reference, *, overwrite: bool) -> None:
+        if report is not None:
+            from texgauge.report.inspection import learn_report
+
+            write_text(report, learn_report(reference, items), overwrite=overwrite)
+
+    if output is None:
+        write_page(reference := fit(None), overwrite=overwrite)
+    else:
+        settings = {
+            "false_reject": false_reject,
+            "crop": crop,
+            "part": part,
+            "gray_card": gray_card,
+            "pixel_size": pixel_size,
+            "network": network_weights,
+            "by_folder": by_folder,
+        }
+        run = Run([output, *([report] if report else [])], settings, input_files, running)
+        # Arrays and lists of labels may have changed unseen, so they are learned again.
+        is_in_files = len(inputs.entries) == len(items) and all(
+            value is None or is_path(value) for value in (mask, groups)
+        )
+        with run.opened() as journal:
+            if run.is_up_to_date and is_in_files:
+                return _with_warnings(load_reference(output))
+            try:
+                reference = fit(journal)
+            except ValueError as error:
+                # After a refusal, such as of too few images, there is nothing to resume.
+                if not (run.is_resumed or is_bug(error)):
+                    journal.clear()
+                raise
+            with run.writing():
+                reference.save(output, overwrite=True)
+                write_page(reference, overwrite=True)
+    return _with_warnings(reference)
+
+
+def _with_warnings(reference: Reference) -> Reference:
     for name, message in reference.left_out:
-        warnings.warn(f"{name} was left out: {message}", LeftOutWarning, stacklevel=2)
+        warnings.warn(f"{name} was left out: {message}", LeftOutWarning, stacklevel=3)
     return reference

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +12,17 @@ import numpy as np
 from texgauge import glossary
 from texgauge.api.outputs import FIGURES, listed
 from texgauge.core import progress
-from texgauge.core.errors import SettingError
 from texgauge.core.parallel import limited
-from texgauge.core.regions import as_volume_mask
-from texgauge.core.types import Array, PathName, Shape
+from texgauge.core.types import Array, PathName, Paths, Shape, Source, is_path
 from texgauge.core.validation import as_flag
 from texgauge.entropy.maps import MappedChannel, all_maps, map_affine, window_sides
 from texgauge.entropy.registry import configured_all
 from texgauge.entropy.templates import spans_slices
-from texgauge.io.areas import check_cubic
 from texgauge.io.channels import EACH, JOINT, as_channel
 from texgauge.io.export import require_nifti, write_array, write_nifti
-from texgauge.io.files import ImageFile
-from texgauge.io.loader import Page, Paths, Source, is_path, read_views
-from texgauge.io.masks.regions import close_masks, read_regions
+from texgauge.io.loader import LoadOptions, Page, load_channels, opened, select_one_place
+from texgauge.io.model import CHANNEL
 from texgauge.io.output import atomic, check_apart, check_free
-from texgauge.io.stacks import Stack, only_stack
 
 _ARRAYS, _SCANS = (".npy", ".tif", ".tiff"), (".nii", ".nii.gz")
 
@@ -43,6 +39,7 @@ def map_file(
     page: int | None = None,
     channel: str | int | None = None,
     volume: bool = False,
+    spacing: float | None = None,
     mask: Source | None = None,
     invert_mask: bool = False,
     resample_mask: bool = False,
@@ -64,14 +61,16 @@ def map_file(
     page : int
         Which of a file's planes, from 0; of several volumes, the one that holds it.
     channel : str or int
-        As for `read_image`, or ``"joint"`` for all channels in each template.
+        As for `read_image`, or ``"joint"`` for all channels in each template. By default every
+        channel of a file, unless `page` picks one, and a photograph's gray.
     mask : path or array_like
         Only what is inside counts.
 
     Returns
     -------
     numpy.ndarray
-        As from `entropy_map`. With ``channel="each"``, the maps are stacked along a first axis.
+        As from `entropy_map`. The maps of several channels, or of ``channel="each"``, are stacked
+        along a first axis.
 
     Raises
     ------
@@ -105,11 +104,15 @@ def map_file(
         chosen = chosen.on_volumes()
     size, stride = window_sides(window, "window", chosen.m), window_sides(step, "step", chosen.m)
     drawn = any(path.suffix.lower() in FIGURES for path in files)
-    masking = {"invert": invert_mask, "resample": resample_mask}
-    if len(chosen.m) == 3 or channel == JOINT:
-        panels = list(_of_stacks(image, page, channel, chosen.m, mask, **masking))
-    else:
-        panels = list(_of_pages(image, page, channel, mask, **masking))
+    loading = LoadOptions(
+        channel=channel,
+        volume=len(chosen.m) == 3,
+        spacing=spacing,
+        invert_mask=invert_mask,
+        resample_mask=resample_mask,
+        cubic=spans_slices(chosen.m),
+    )
+    panels = list(_channels(image, page, mask, loading))
     for at, panel in enumerate(panels):
         with limited(threads), progress.step(at, len(panels)):
             joint = 0 if channel == JOINT else None
@@ -126,6 +129,7 @@ def map_file(
                 )
             )
     stack = np.array([panel.maps["value"] for panel in panels])
+    values = stack if channel == EACH or len(stack) > 1 else np.asarray(stack[0])
     for path in files:
         if path.suffix.lower() in FIGURES:
             from texgauge.report.maps import save_map_figure
@@ -135,60 +139,25 @@ def map_file(
         elif path.name.lower().endswith(_SCANS):
             write_nifti(path, stack, map_affine(panels[0], size, stride), overwrite=overwrite)
         else:
-            write_array(path, stack if channel == EACH else stack[0], overwrite=overwrite)
-    return stack if channel == EACH else np.asarray(stack[0])
+            write_array(path, values, overwrite=overwrite)
+    return values
 
 
-def _of_pages(
-    path: PathName, page: int | None, channel: str | None, mask: Source | None, **masking: bool
+def _channels(
+    path: PathName, page: int | None, mask: Source | None, loading: LoadOptions
 ) -> Iterator[MappedChannel]:
-    for decoded, view in read_views(path, page, channel):
-        assert decoded.file is not None
-        affine = Stack(decoded.file, [[decoded.number]], channel).affine
-        inside = decoded.inside(mask, **masking)
-        yield MappedChannel(
-            view.channel, view.image, inside, decoded.sizes, affine, decoded.picture.annotated, {}
-        )
-
-
-def _of_stacks(
-    path: PathName,
-    page: int | None,
-    channel: str | None,
-    m: tuple[int, ...],
-    mask: Source | None,
-    **masking: bool,
-) -> Iterator[MappedChannel]:
-    volume = len(m) == 3
-    with ImageFile(path) as file:
-        try:
-            for stack in only_stack(file, channel, volume, page):
-                stack.check()
-                sizes = _first_page(stack).sizes
-                if spans_slices(m):
-                    check_cubic(sizes, "resample it to")
-                inside = _inside(stack, mask, volume, **masking)
-                for view in stack.views():
-                    image = view.image if volume else view.image[:, 0]
-                    yield MappedChannel(
-                        view.channel, image, inside, sizes, stack.affine, stack.first.annotated, {}
-                    )
-        except SettingError as error:
-            raise SettingError(f"{path}: {error}") from None
-        finally:
-            close_masks()
-
-
-def _first_page(stack: Stack) -> Page:
-    return Page(stack.first, stack.file, stack.pages[0][0])
-
-
-def _inside(stack: Stack, mask: Source | None, volume: bool, **masking: bool) -> Array | None:
-    if not volume or mask is None:
-        return _first_page(stack).inside(mask, **masking)
-    if not is_path(mask):
-        return as_volume_mask(mask, stack.shape) ^ masking["invert"]
-    regions = read_regions(mask, stack.shape[1:], stack.file, stack.pages[0], **masking)
-    inside = np.zeros(stack.shape, bool)
-    inside[regions.box] = regions.inside
-    return inside
+    with opened(path) as file:
+        has_channels = any(series.length(CHANNEL) > 1 for series in file.series)
+        if loading.channel is None and page is None and has_channels:
+            loading = replace(loading, channel=EACH)
+        for number in select_one_place(file, loading, page):
+            first = Page.read(file, number)
+            for image in load_channels(first, mask, loading, whole=True):
+                is_resampled = image.resampled != image.shape
+                pixels = image.pixels if is_resampled else image.stored
+                inside = image.together() if is_resampled or mask is not None else None
+                if loading.channel == JOINT and not loading.volume:  # It is a stack of one slice.
+                    pixels, inside = pixels[:, 0], None if inside is None else inside[0]
+                sizes, affine = image.resampled_geometry(first.sizes, first.stack(loading).affine)
+                annotated = first.picture.annotated
+                yield MappedChannel(image.channel, pixels, inside, sizes, affine, annotated, {})

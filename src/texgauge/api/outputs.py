@@ -1,11 +1,12 @@
 """Outputs whose ending chooses a table, a page or a figure."""
 
-from collections.abc import Callable, Iterable, Sequence
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from texgauge.core.types import PathName, Row
-from texgauge.io.loader import Paths, is_path
+from texgauge.core.types import PathName, Paths, is_path
+from texgauge.io.discovery import Found
 from texgauge.io.output import atomic, check_apart, check_free, write_text
 from texgauge.io.tables import write_table
 
@@ -17,7 +18,7 @@ _SOFTWARE = "texgauge figure"
 
 
 def listed(output: Paths | None) -> list[Path]:
-    """No, one or several names."""
+    """Return no, one or several names as a list."""
     return [Path(output)] if is_path(output) else [*map(Path, output or ())]  # type: ignore[arg-type]
 
 
@@ -30,13 +31,20 @@ def check(outputs: Sequence[Path], inputs: Iterable[PathName | None], overwrite:
     check_apart(outputs, inputs)
 
 
+def log_passed_over(inputs: Found) -> None:
+    if count := inputs.passed_over:
+        logging.getLogger(__name__).info(
+            f"Passed over {count:,} file(s) that are hidden or not images."
+        )
+
+
 def has_table(outputs: Iterable[Path]) -> bool:
-    """Whether the table goes to a file, and so not to standard output."""
+    """Return whether the table goes to a file, and so not to standard output."""
     return any(path.suffix.lower() in _TABLES for path in outputs)
 
 
 def is_our_figure(path: Path) -> bool:
-    """Whether `write` drew this file, so that it is no image of a collection that it lies in."""
+    """Return whether `write` drew this file, which is then no image of a folder that it is in."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -45,7 +53,7 @@ def is_our_figure(path: Path) -> bool:
 
 def write(
     outputs: Iterable[Path],
-    rows: Sequence[Row],
+    rows: Sequence[Mapping[str, Any]],
     page: Callable[[], str],
     figure: "Callable[[], Figure]",
     overwrite: bool,

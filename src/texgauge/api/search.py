@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
-from typing import Any, NamedTuple, cast
+import logging
+from contextlib import ExitStack
+from typing import Any
 
 from texgauge import glossary
 from texgauge.api import outputs
-from texgauge.batch import resuming
 from texgauge.batch.engine import OnProgress
-from texgauge.core.types import PathName, Row
+from texgauge.batch.journal import Journal
+from texgauge.batch.options import RunOptions
+from texgauge.batch.resume import Run
+from texgauge.core.types import PathName, Paths, Source, is_path
 from texgauge.core.validation import as_int
 from texgauge.descriptors.multiscale import Multiscale
 from texgauge.descriptors.registry import name_of, resolved
-from texgauge.io.discovery import Found, find_images
-from texgauge.io.loader import Paths, Source, is_path
+from texgauge.io.discovery import find_images
 from texgauge.io.output import check_apart
-from texgauge.search.comparison import load
-from texgauge.search.index import TextureIndex
-from texgauge.search.store import discard
+from texgauge.search.comparison import Texture
+from texgauge.search.index import SearchRow, TextureIndex, descriptor_identity, recorded_loading
+from texgauge.search.storage import IndexFile
+
+_log = logging.getLogger(__name__)
 
 
-@glossary.documented(glossary.IN_COLOR)
+@glossary.documented(glossary.IN_COLOR, glossary.INDEXING)
 def search_files(
     query: Source,
     paths: Paths,
@@ -31,15 +34,19 @@ def search_files(
     index: PathName | None = None,
     descriptor: Any = "multiscale",
     rotation_invariant: bool = False,
+    channel: str | int | None = None,
+    spacing: float | None = None,
     page: int | None = None,
     mask: Source | None = None,
     output: Paths | None = None,
     overwrite: bool = False,
     resume: bool = False,
     drop_missing: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
     executor: Any = None,
     on_progress: OnProgress | None = None,
-) -> list[Row]:
+) -> list[SearchRow]:
     """The images that are nearest to a query: what ``texgauge search`` does.
 
     Parameters
@@ -54,7 +61,7 @@ def search_files(
 
     Returns
     -------
-    list of dict
+    list of SearchRow
         The nearest first, with ``rank``, ``file``, ``page``, ``status``, ``message``, and the
         numbers of a `Comparison` from the query to the result, of which other descriptors give only
         the divergence. A row without a rank follows for each page that could not be read.
@@ -81,69 +88,56 @@ def search_files(
     >>> tg.search_files(query, "*.npy", top=1)[0]["file"]
     'h0.5.npy'
     """
-    return search(**locals()).rows
-
-
-class Searched(NamedTuple):
-    rows: list[Row]
-    inputs: Found
-    collection: TextureIndex
-
-
-def search(
-    query: Source,
-    paths: Paths,
-    *,
-    top: int,
-    index: PathName | None,
-    descriptor: Any,
-    rotation_invariant: bool,
-    page: int | None,
-    mask: Source | None,
-    output: Paths | None,
-    overwrite: bool,
-    resume: bool,
-    drop_missing: bool,
-    executor: Any,
-    on_progress: OnProgress | None,
-) -> Searched:
-    """`search_files`, with what it searched."""
+    running = RunOptions(
+        overwrite=overwrite,
+        resume=resume,
+        drop_missing=drop_missing,
+        jobs=jobs,
+        scheduler=scheduler,
+        executor=executor,
+        on_progress=on_progress,
+    )
     top, files = as_int(top, "top"), outputs.listed(output)
-    resuming.check_dropping(resume, drop_missing)
     if resume and not (index or files):
         raise ValueError("resume needs the run to complete; name its --index or its -o")
     if rotation_invariant:
         if not isinstance(resolved(descriptor), Multiscale):
             raise ValueError(f"rotation_invariant is an option of multiscale, not of {descriptor}")
         descriptor = Multiscale(rotation_invariant=True)
-    # Without an index, work is kept beside the output until that is written.
-    unfinished = None if index or not files else files[0].with_name(f".{files[0].name}.unfinished")
     inputs = find_images(paths, exclude=[index, *filter(outputs.is_our_figure, files)])
+    query_files = [path for path in (query, mask) if is_path(path)]
     check_apart([index, *files], ())
-    outputs.check(files, [*filter(is_path, (query, mask)), *inputs.files()], overwrite)
-    texture = load(query, "the query", page=page, mask=mask)
+    outputs.check(files, [*query_files, *inputs.files()], overwrite or resume)
+    loading = recorded_loading(index, channel, spacing)
+    texture = Texture.load(query, "the query", loading, page, mask)
     signature = texture.signature(resolved(descriptor))
-    if unfinished:
-        exists = os.path.lexists(unfinished)
-        if not resuming.keeps_earlier(unfinished, exists, resume=resume, overwrite=overwrite):
-            discard(unfinished)
-    collection = TextureIndex(
-        cast(Paths, inputs),  # they are already listed
-        index or unfinished,
-        descriptor=descriptor,
-        executor=executor,
-        on_progress=on_progress,
-        resume=resume,
-        drop_missing=drop_missing,
-    )
-    results = collection.nearest(signature, top)
-    rows = [row for _, row in results] + collection.failures
-    if files:
-        from texgauge.report.search import ContactSheet
+    outputs.log_passed_over(inputs)
+    with ExitStack() as stack:
+        # The signatures are kept in the index, or else in the run's journal until it has finished.
+        journal: Journal | None = None
+        if files:
+            identity = descriptor_identity(resolved(descriptor))
+            settings = {
+                "descriptor": identity,
+                "loading": loading,
+                "query": texture.name,
+                "top": top,
+            }
+            run = Run(files, settings, (), running)
+            journal = stack.enter_context(run.opened())
+        if index is not None:
+            journal = stack.enter_context(IndexFile(index))
+        collection = TextureIndex.of_entries(inputs.entries, descriptor, loading, running, journal)
+        results = collection.nearest(signature, top)
+        rows = [row for _, row in results] + collection.failures
+        if files:
+            from texgauge.report.search import ContactSheet
 
-        name = name_of(collection.descriptor)
-        sheet = ContactSheet(texture, results, collection.failures, len(collection), name)
-        outputs.write(files, rows, sheet.page, sheet.figure, overwrite)
-    if unfinished:
-        Path(unfinished).unlink(missing_ok=True)
-    return Searched(rows, inputs, collection)
+            name, failures = name_of(collection.descriptor), collection.failures
+            sheet = ContactSheet(texture, results, failures, len(collection), name, loading)
+            with run.writing():
+                outputs.write(files, rows, sheet.page, sheet.figure, overwrite=True)
+    if index or resume:
+        read, known = collection.described, len(inputs.entries) - collection.described
+        _log.info(f"Read {read:,} new or changed file(s); {known:,} were in the index.")
+    return rows

@@ -1,1 +1,1 @@
-"""Many files to rows, through a `concurrent.futures.Executor`."""
+"""The engine and the journal, which know nothing of the work that they run and keep."""

@@ -1,4 +1,7 @@
-"""The batch engine: apply one task to many items, with bounded work in flight."""
+"""The engine: apply a job to many items, here or on workers, with bounded work in flight.
+
+`run` applies any function. A `Runner` applies a `Job`, and keeps its results in a journal.
+"""
 
 import hashlib
 import io
@@ -33,7 +36,9 @@ OnProgress = Callable[[float, int], None]
 #: little to lose in an interruption.
 CHUNK_SECONDS = 0.1
 _CHUNK_ITEMS = 256
-#: What to tell of a file that kills its worker.
+#: The stamp of a result whose key already states all that decides it.
+_DONE = "done"
+#: The message for a file that kills its worker.
 CRASHED = "the worker crashed on this file, or ran out of memory"
 
 
@@ -93,14 +98,14 @@ class Runner:
         for index, item in enumerate(items):
             if journal and (key := job.key(item)):
                 keys[index] = hashlib.sha256(key.encode()).hexdigest()[:32]
-                if records := journal.records_of("", keys[index]):
+                if records := journal.find("", keys[index], _DONE):
                     yield index, job.decode(records[-1].data)
                     continue
             waiting.append((index, item))
         with closing(self.run(_Numbered(job), waiting)) as finished:
             for (index, _), result in finished:
                 if journal and index in keys and (data := job.encode(result)) is not None:
-                    journal.add(Record("", keys[index], 0, 1, "done", data))
+                    journal.add(Record("", keys[index], 0, 1, _DONE, data))
                 yield index, result
 
     def map(self, job: Job[Item, Result], items: Sequence[Item]) -> list[Result]:
@@ -116,16 +121,28 @@ class Runner:
     ) -> Generator[tuple[Item, Result], None, None]:
         """Call `run`, and meanwhile commit what the caller adds to the journal."""
 
+        commit = self.journal.commit_if_due if self.journal else lambda: None
+
         def tick(done: float, total: int) -> None:
-            if self.journal and self.journal.commit_is_due:
-                self.journal.commit()
+            commit()
             if self.on_progress:
                 self.on_progress(done, total)
 
-        options: Any = {"threads": self.threads, "more": more, "on_progress": tick}
+        finished = run(
+            job,
+            items,
+            self.executor,
+            threads=self.threads,
+            crashed=job.crashed,
+            more=more,
+            on_progress=tick,
+        )
         try:
-            yield from run(job, items, self.executor, crashed=job.crashed, **options)
+            for item_and_result in finished:
+                yield item_and_result
+                commit()
         finally:
+            finished.close()
             close_files()
 
 
@@ -161,9 +178,9 @@ def run(
     """
     queue = _Queue(items, on_progress)
     if executor is None:
-        finished = _here(task, queue, threads)
+        finished = _run_here(task, queue, threads)
     else:
-        finished = _elsewhere(task, queue, executor, threads, crashed)
+        finished = _run_on_workers(task, queue, executor, threads, crashed)
     try:
         for item, result in finished:
             queue.finish(more(item, result) if more else ())
@@ -202,7 +219,7 @@ class _Queue(Generic[Item]):
             self._on_progress(self.done + partly, self.total)
 
 
-def _here(
+def _run_here(
     task: Callable[[Item], Result], queue: _Queue[Item], threads: int | None
 ) -> Generator[tuple[Item, Result], None, None]:
     while chunk := queue.take(1):
@@ -211,7 +228,7 @@ def _here(
         yield chunk[0], result
 
 
-def _elsewhere(
+def _run_on_workers(
     task: Callable[[Item], Result],
     queue: _Queue[Item],
     given: Any,
@@ -219,28 +236,28 @@ def _elsewhere(
     crashed: Callable[[Item], Result] | None,
 ) -> Generator[tuple[Item, Result], None, None]:
     executor, width = as_executor(given)
-    own = executor if isinstance(executor, Workers) else None
-    flying: dict[Future[tuple[list[Result], float]], list[Item]] = {}
-    suspects: deque[Item] = deque()  # in flight when a worker died; each now runs alone
+    local = executor if isinstance(executor, Workers) else None
+    in_flight: dict[Future[tuple[list[Result], float]], list[Item]] = {}
+    suspects: deque[Item] = deque()  # These were in flight when a worker died, and run alone.
     size = 1
 
     def submit(chunk: list[Item]) -> None:
         sharing = min(width, queue.total - queue.done)
-        limit = threads or (max(available() // sharing, 1) if own else 1)
-        flying[executor.submit(_run_chunk, task, chunk, limit, __version__)] = chunk
+        limit = threads or (max(available() // sharing, 1) if local else 1)
+        in_flight[executor.submit(_run_chunk, task, chunk, limit, __version__)] = chunk
 
     try:
-        while queue.waiting or flying or suspects:
-            alone = bool(suspects) and not flying
+        while queue.waiting or in_flight or suspects:
+            alone = bool(suspects) and not in_flight
             if alone:
                 submit([suspects.popleft()])
-            while queue.waiting and not suspects and not alone and len(flying) < 2 * width:
+            while queue.waiting and not suspects and not alone and len(in_flight) < 2 * width:
                 submit(queue.take(max(min(size, queue.waiting // (2 * width)), 1)))
-            while not (ready := wait(flying, 0.1, FIRST_COMPLETED).done):
-                queue.report(own.partly_done() if own else 0)
+            while not (ready := wait(in_flight, 0.1, FIRST_COMPLETED).done):
+                queue.report(local.partly_done() if local else 0)
             # What has finished is handed on before an error ends the run.
             for future in sorted(ready, key=lambda f: f.cancelled() or f.exception() is not None):
-                chunk = flying.pop(future)
+                chunk = in_flight.pop(future)
                 if future.cancelled():
                     raise ConnectionError("the work was canceled; is the scheduler still running?")
                 if not _worker_died(future.exception()):
@@ -251,12 +268,12 @@ def _elsewhere(
                 elif not alone:
                     suspects.extend(chunk)
                 elif crashed:
-                    executor.submit(int).result()  # raises if workers cannot start at all
+                    executor.submit(int).result()  # This raises if no worker can start.
                     yield chunk[0], crashed(chunk[0])
                 else:
                     raise RuntimeError(f"a worker died on {chunk[0]!r}") from future.exception()
     finally:
-        for future in flying:
+        for future in in_flight:
             future.cancel()
 
 
@@ -267,8 +284,8 @@ def _worker_died(error: BaseException | None) -> bool:
 def _run_chunk(
     task: Callable[[Item], Result], chunk: Iterable[Item], threads: int, version: str
 ) -> tuple[list[Result], float]:
-    """Results for the start of the chunk; it is cut short by slow items, or by an error."""
-    check_version(version)  # of a worker that joined after the start
+    """Return the results and their time. Slow items or an error end the chunk early."""
+    check_version(version)  # A worker may have joined after the start.
     start, results = time.perf_counter(), []
     with limited(threads):
         for item in chunk:
@@ -277,7 +294,7 @@ def _run_chunk(
             except Exception:
                 if not results:
                     raise
-                break  # the item runs again, and then raises, once these results are safe
+                break  # The item runs again, and raises then, once these results are safe.
             progress.report(0)
             if time.perf_counter() - start > 2 * CHUNK_SECONDS:
                 break

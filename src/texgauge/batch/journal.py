@@ -10,22 +10,23 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path, PurePath
 from typing import Any, ClassVar, NamedTuple, Self
 
 from texgauge.core.types import PathName
 
-SCHEMA = (
+_SCHEMA = (
     "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     """CREATE TABLE results (
         id INTEGER PRIMARY KEY, file BLOB NOT NULL, variant TEXT NOT NULL, page INTEGER NOT NULL,
-        pages INTEGER NOT NULL, stamp TEXT NOT NULL, data BLOB NOT NULL, checksum INTEGER NOT NULL,
-        UNIQUE (file, variant, page, stamp)
+        pages INTEGER NOT NULL, stamp TEXT NOT NULL, data BLOB NOT NULL, content TEXT NOT NULL,
+        checksum INTEGER NOT NULL, UNIQUE (file, variant, stamp, content, page)
     )""",
+    "CREATE INDEX hashed_results ON results (file) WHERE content != ''",
 )
-_SELECT = "SELECT file, variant, page, pages, stamp, data, id, checksum FROM results"
+_SELECT = "SELECT file, variant, page, pages, stamp, data, content, id, checksum FROM results"
 
 
 class Record(NamedTuple):
@@ -41,18 +42,35 @@ class Record(NamedTuple):
     #: The state of the input before it was read. It is empty if the work should be tried again.
     stamp: str
     data: bytes
+    #: A hash of the input's bytes, which only a watch needs.
+    content: str = ""
     #: Records are numbered in the order in which they were added.
     id: int | None = None
-
-
-class BusyError(ValueError):
-    """Another run has the journal open."""
 
 
 def journal_path(output: PathName) -> Path:
     """Return the hidden file that holds the journal of an output."""
     target = Path(output).resolve()
     return target.with_name(f".{target.name}.journal")
+
+
+def last_fact(path: Path, name: str) -> Any:
+    """Return a fact of a closed journal, without locking or changing it.
+
+    The result is `None` while a run has the journal open, and after one was killed.
+    """
+    if os.path.exists(f"{path}-wal"):
+        return None
+    with closing(sqlite3.connect(f"{sqlite_address(path)}?immutable=1", uri=True)) as database:
+        try:
+            return _read_fact(database, name)
+        except sqlite3.DatabaseError:
+            return None
+
+
+def _read_fact(database: sqlite3.Connection, name: str) -> Any:
+    rows = database.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchall()
+    return json.loads(rows[0][0]) if rows else None
 
 
 class Journal:
@@ -72,6 +90,7 @@ class Journal:
         self.subject = os.fspath(subject or path or "a temporary journal")
         self._folder = os.path.dirname(os.path.abspath(path or "journal"))
         self._relative_folder = cache(self._find_relative_folder)
+        self._absolute_folder = cache(self._find_absolute_folder)
         self._pending: list[Record] = []
         self._committed_at = 0.0
 
@@ -95,8 +114,7 @@ class Journal:
     def fact(self, name: str) -> Any:
         """Return what `set_facts` stored under this name, or `None`."""
         with self._naming_errors():
-            row = self._database.execute("SELECT value FROM facts WHERE name = ?", [name])
-            return next((json.loads(value) for (value,) in row.fetchall()), None)
+            return _read_fact(self._database, name)
 
     def set_facts(self, **facts: Any) -> None:
         with self.transaction() as database:
@@ -107,32 +125,39 @@ class Journal:
         """Keep a result, from the next `commit` on."""
         self._pending.append(record)
 
-    @property
-    def commit_is_due(self) -> bool:
-        return bool(self._pending) and time.monotonic() - self._committed_at > self.COMMIT_SECONDS
+    def commit_if_due(self) -> None:
+        if self._pending and time.monotonic() - self._committed_at > self.COMMIT_SECONDS:
+            self.commit()
 
     def commit(self) -> None:
         if not self._pending:
             return
         rows = [
-            (self.file_key(file), variant, page, pages, stamp, data, zlib.crc32(data))
-            for file, variant, page, pages, stamp, data, _ in self._pending
+            (self.file_key(file), variant, page, pages, stamp, data, content, zlib.crc32(data))
+            for file, variant, page, pages, stamp, data, content, _ in self._pending
         ]
         with self.transaction() as database:
             database.executemany(
-                "INSERT OR REPLACE INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows
+                "INSERT OR REPLACE INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows
             )
         self._pending.clear()
         self._committed_at = time.monotonic()
 
-    def records(self, after: int = 0) -> Iterator[Record]:
-        """Yield the committed records whose number is above `after`, the oldest first."""
-        return self._select("WHERE id > ? ORDER BY id", after)
+    def records(self, ids: Iterable[int] | None = None) -> Iterator[Record]:
+        """Yield the committed records with these `ids`, or else all, the oldest first."""
+        if ids is None:
+            return self._select("ORDER BY id")
+        return (record for id in ids for record in self._select("WHERE id = ?", id))
 
-    def records_of(self, file: str, variant: str) -> list[Record]:
-        """Return the committed records of one input, the oldest first."""
-        condition = "WHERE file = ? AND variant = ? ORDER BY id"
-        return list(self._select(condition, self.file_key(file), variant))
+    def find(self, file: str, variant: str, stamp: str) -> list[Record]:
+        """Return the committed records of one state of one input."""
+        condition = "WHERE file = ? AND variant = ? AND stamp = ?"
+        return list(self._select(condition, self.file_key(file), variant, stamp))
+
+    def latest_hashed(self, file: str) -> Record | None:
+        """Return the newest of a file's records that have its `content`."""
+        condition = "WHERE file = ? AND content != '' ORDER BY id DESC LIMIT 1"
+        return next(iter(list(self._select(condition, self.file_key(file)))), None)
 
     @property
     def is_empty(self) -> bool:
@@ -179,16 +204,18 @@ class Journal:
         same_drive = Path(folder).drive == Path(self._folder).drive
         return Path(os.path.relpath(folder, self._folder) if same_drive else folder).as_posix()
 
+    def _find_absolute_folder(self, folder: str) -> str:
+        return os.path.join(os.path.normpath(Path(self._folder, folder)), "")
+
     def _select(self, condition: str, *values: object) -> Iterator[Record]:
         """Yield the matching records. One that fails its checksum is left out, and so redone."""
-        absolute = cache(lambda name: os.path.join(os.path.normpath(Path(self._folder, name)), ""))
         with self._naming_errors():
             for key, *cells, checksum in self._database.execute(f"{_SELECT} {condition}", values):
                 if not (isinstance(key, bytes) and isinstance(cells[4], bytes)):
                     raise sqlite3.DatabaseError("a row is malformed")
                 if zlib.crc32(cells[4]) == checksum:
                     folder, _, name = os.fsdecode(key).rpartition("/")
-                    yield Record(absolute(folder) + name if key else "", *cells)
+                    yield Record(self._absolute_folder(folder) + name if key else "", *cells)
 
     def _connect(self, mode: str = "rwc", timeout: float = 0) -> sqlite3.Connection:
         if self.path is not None:
@@ -230,7 +257,7 @@ class Journal:
         return int(version)
 
     def _create_tables(self) -> None:
-        for statement in SCHEMA:
+        for statement in _SCHEMA:
             self._database.execute(statement)
         self._database.execute(f"PRAGMA application_id = {self.APPLICATION_ID}")
         self._database.execute(f"PRAGMA user_version = {self.VERSION}")
@@ -246,7 +273,7 @@ class Journal:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
             if code == sqlite3.SQLITE_BUSY:
                 message = f"another run is writing {self.subject}; wait for it to end"
-                raise BusyError(message) from None
+                raise ValueError(message) from None
             if code == sqlite3.SQLITE_NOTADB:
                 raise self._foreign() from None
             if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:

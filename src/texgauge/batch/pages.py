@@ -1,140 +1,168 @@
-"""Do one thing with each page of many files. A file's pages are known only once it is opened."""
+"""Jobs that do one thing with each page of many files.
 
-from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping, Sequence
+The pages of a file are known only once it is opened. So each file starts as one item, and the
+result of its first page names the others, which then become items of their own.
+"""
+
+from abc import abstractmethod
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from texgauge.batch import engine
-from texgauge.core.errors import BadMaskError, SettingError, UnreadableError, unexpected
+from texgauge.batch.engine import CRASHED, Job, Runner
+from texgauge.batch.journal import Record
+from texgauge.core.errors import BadMaskError, Failure, SettingError, UnreadableError, unexpected
 from texgauge.io.discovery import Entry
 from texgauge.io.files import ImageFile, close_files, open_cached, stamp
-from texgauge.io.loader import Page
-from texgauge.io.masks.regions import close_masks
+from texgauge.io.loader import LoadOptions, Page, select_pages
 
-Answer = TypeVar("Answer")
+Value = TypeVar("Value")
 
-#: The statuses of a page that could not be worked on.
-FAILURES = ("unreadable", "bad_mask", "bad_setting")
-
-_STATUSES: dict[type, str] = {BadMaskError: "bad_mask", SettingError: "bad_setting"}
+_FAILURES: dict[type, Failure] = {BadMaskError: "bad_mask", SettingError: "bad_setting"}
 
 
-class PageWork(ABC, Generic[Answer]):
-    """What to do with each page. It is pickled and sent to the workers."""
-
-    @property
-    def reads_stacks(self) -> bool:
-        """Whether an answer reads further pages of its file."""
-        return False
-
-    def pages(self, file: ImageFile) -> Sequence[int]:
-        """The pages to work on, at least one."""
-        return range(file.pages)
-
-    @abstractmethod
-    def answer(self, entry: Entry, page: Page) -> Answer:
-        """The errors of `texgauge.core.errors` go to `failed`. Any other is a bug."""
-
-    @abstractmethod
-    def failed(self, entry: Entry, page: Page | None, status: str, message: str) -> Answer:
-        """The answer for one of the `FAILURES`; `page` is given if it was decoded."""
-
-
-class Finished(NamedTuple):
-    """A page's answer."""
-
-    #: The file's place among the entries.
-    number: int
-    page: int
-    #: How many of the file's pages are worked on.
-    pages: int
-    answer: Any
-    #: From before the file was read. `None` after a failure, whose cause may pass.
-    stamps: tuple[object, ...] | None
-    #: With a file's first answer: its pages that are still to come.
-    later: Sequence[int] = ()
-
-
-def stamps_of(entry: Entry) -> tuple[object, ...]:
-    """What changes when a file or its mask does."""
-    return stamp(entry.path), entry.mask, entry.mask and stamp(entry.mask)
-
-
-def each_page(
-    work: PageWork[Any],
-    entries: Mapping[int, Entry],
-    done: Mapping[int, frozenset[int]] | None = None,
-    **running: Any,
-) -> Generator[Finished, None, None]:
-    """Yield the pages as they finish, but for those `done`. `running` goes to `engine.run`."""
-    task = _PageTask(work)
-    items = [_Item(n, entry, (done or {}).get(n, frozenset())) for n, entry in entries.items()]
-
-    def later(item: _Item, first: Finished) -> list[_Item]:
-        return [_Item(item.number, item.entry, page=p, pages=first.pages) for p in first.later]
-
-    try:
-        with closing(engine.run(task, items, crashed=task.crashed, more=later, **running)) as run:
-            yield from (finished for _, finished in run)
-    finally:
-        close_files(ImageFile)
-        close_masks()
-
-
-class _Item(NamedTuple):
+class PageItem(NamedTuple):
+    #: The file's place among the inputs.
     number: int
     entry: Entry
+    #: The pages that already have a result.
     done: frozenset[int] = frozenset()
-    #: `None` for the first page that is not done.
+    #: `None` stands for the first page that is not done.
     page: int | None = None
     pages: int = 1
 
-    @property
-    def blamed(self) -> int:
-        """The page that a failure is reported on."""
-        first = (page for page in count() if page not in self.done)
-        return next(first) if self.page is None else self.page
-
 
 @dataclass(frozen=True)
-class _PageTask:
-    work: PageWork[Any]
+class PageResult(Generic[Value]):
+    #: The file's place among the inputs.
+    number: int
+    page: int
+    #: The number of the file's pages that get a result.
+    pages: int
+    value: Value
+    #: The `input_stamp` from before the file was read. It is empty after a failure, whose cause
+    #: may pass, so that a resumed run tries again.
+    stamp: str
+    #: With a file's first result, its pages that are still to come.
+    later: Sequence[int] = ()
 
-    def __call__(self, item: _Item) -> Finished:
-        before, page = stamps_of(item.entry), None
+    @property
+    def position(self) -> tuple[int, int]:
+        return self.number, self.page
+
+
+def input_stamp(entry: Entry) -> str:
+    """Return a text that changes when any file of an image or of its mask does."""
+    text = "{}:{}".format(*stamp(entry.path) or ("", ""))
+    return f"{text} {entry.mask!a} {stamp(entry.mask)}" if entry.mask else text
+
+
+@dataclass(frozen=True, kw_only=True)
+class PageJob(Job[PageItem, PageResult[Value]]):
+    """The work on each page that `loading` selects."""
+
+    loading: LoadOptions = field(default_factory=LoadOptions)
+
+    @abstractmethod
+    def process(self, entry: Entry, page: Page) -> Value:
+        """Work on a page. The errors of `core.errors` go to `failed`, and any other is a bug."""
+
+    @abstractmethod
+    def failed(self, entry: Entry, page: Page | None, status: Failure, message: str) -> Value:
+        """Return the value for a page that failed. The `page` is given if it was decoded."""
+
+    def __call__(self, item: PageItem) -> PageResult[Value]:
+        entry, page = item.entry, None
+        stamp_before = input_stamp(entry)
         later: list[int] = []
-        with unexpected(item.entry.name):
+        with unexpected(entry.name):
             try:
                 try:
-                    file = open_cached(item.entry.path, ImageFile)
+                    file = open_cached(entry.path, ImageFile)
                     if item.page is None:
-                        pages = self.work.pages(file)
-                        first, *later = [p for p in pages if p not in item.done] or pages[:1]
-                        item = item._replace(page=first, pages=len(pages))
-                    if item.blamed >= file.pages:
-                        raise UnreadableError(f"{item.entry.path} changed during the run")
-                    page = Page(file.read(item.page), file, item.blamed)
+                        selected = select_pages(file, self.loading)
+                        first, *later = [n for n in selected if n not in item.done] or selected[:1]
+                        item = item._replace(page=first, pages=len(selected))
+                    if (number := _page_number(item)) >= file.pages:
+                        raise UnreadableError(f"{entry.path} changed during the run")
+                    page = Page(file.read(number), file, number)
                 except OSError as error:
                     raise UnreadableError(str(error)) from error
-                last = item.pages == 1 or item.page == file.pages - 1
-                if last and not self.work.reads_stacks:
-                    close_files(ImageFile)
-                answer = self.work.answer(item.entry, page)
-                if last:
+                is_last = item.pages == 1 or number == file.pages - 1
+                if is_last and not self.loading.reads_stacks:
+                    close_files(ImageFile)  # This frees the decoder's memory before the work.
+                value = self.process(entry, page)
+                if is_last:
                     close_files(ImageFile)
             except (UnreadableError, BadMaskError, SettingError, MemoryError) as error:
-                status = _STATUSES.get(type(error), "unreadable")
                 cause = "not enough memory" if isinstance(error, MemoryError) else str(error)
-                return self._failed(item, page, status, cause)._replace(later=later)
-        return Finished(item.number, item.blamed, item.pages, answer, before, later)
+                status = _FAILURES.get(type(error), "unreadable")
+                return self._failure(item, page, status, cause, later)
+        return PageResult(item.number, number, item.pages, value, stamp_before, later)
 
-    def crashed(self, item: _Item) -> Finished:
-        return self._failed(item, None, "unreadable", engine.CRASHED)
+    def crashed(self, item: PageItem) -> PageResult[Value]:
+        return self._failure(item, None, "unreadable", CRASHED, ())
 
-    def _failed(self, item: _Item, page: Page | None, status: str, cause: str) -> Finished:
+    def _failure(
+        self, item: PageItem, page: Page | None, status: Failure, cause: str, later: Sequence[int]
+    ) -> PageResult[Value]:
         message = cause.replace(item.entry.path, item.entry.name)
-        answer = self.work.failed(item.entry, page, status, message)
-        return Finished(item.number, item.blamed, item.pages, answer, None)
+        value = self.failed(item.entry, page, status, message)
+        return PageResult(item.number, _page_number(item), item.pages, value, "", later)
+
+
+def _page_number(item: PageItem) -> int:
+    if item.page is not None:
+        return item.page
+    return next(page for page in count() if page not in item.done)
+
+
+def run_pages(
+    runner: Runner, job: PageJob[Value], items: Sequence[PageItem]
+) -> Generator[PageResult[Value], None, None]:
+    """Yield the result of every page that is not done, as it finishes."""
+
+    def later_pages(item: PageItem, result: PageResult[Value]) -> list[PageItem]:
+        return [PageItem(item.number, item.entry, page=n, pages=result.pages) for n in result.later]
+
+    with closing(runner.run(job, items, later_pages)) as finished:
+        yield from (result for _, result in finished)
+
+
+def remaining_items(
+    entries: Sequence[Entry], kept: Mapping[int, Sequence[Record]]
+) -> list[PageItem]:
+    """Return an item for each file whose `kept` records, by its number, lack a page."""
+    items = []
+    for number, entry in enumerate(entries):
+        records = kept.get(number)
+        if not records:
+            items.append(PageItem(number, entry))
+        elif len(records) < max(record.pages for record in records):
+            items.append(PageItem(number, entry, frozenset(record.page for record in records)))
+    return items
+
+
+def in_input_order(
+    results: Iterable[PageResult[Value]],
+) -> Generator[PageResult[Value], None, None]:
+    """Yield the results of a run from its start in the order of the files, and of their pages."""
+    early: dict[int, dict[int, PageResult[Value]]] = defaultdict(dict)
+    pages_due: dict[int, deque[int]] = {}
+    number = 0
+    try:
+        for result in results:
+            early[result.number][result.page] = result
+            pages_due.setdefault(result.number, deque([result.page, *result.later]))
+            while number in pages_due and pages_due[number][0] in early[number]:
+                due = early[number].pop(pages_due[number].popleft())
+                if not pages_due[number]:
+                    del pages_due[number], early[number]
+                    number += 1
+                yield due
+    except (KeyboardInterrupt, Exception):  # Results that wait behind a slow file are not lost.
+        yield from (early[n][page] for n in sorted(early) for page in sorted(early[n]))
+        raise

@@ -14,7 +14,7 @@ from texgauge.core.color import quantize
 from texgauge.core.types import Array, PathName, Seed
 from texgauge.io.discovery import find_images
 from texgauge.io.files import ImageFile, stamp
-from texgauge.io.loader import read_color
+from texgauge.io.reading import read_color
 from texgauge.synthesis.color import colored
 from texgauge.synthesis.fractal import standard_fields
 

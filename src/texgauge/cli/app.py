@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from texgauge import __version__
+from texgauge.cli.running import showing_notices
 
 #: Each is a module of this package with a Typer ``app``, imported only when it is asked for.
 COMMANDS = (
@@ -54,7 +55,7 @@ def _root(
 
 
 def _spelled_out(error: UnicodeError) -> tuple[str, int]:
-    """For output in an encoding that lacks a character, as when it is redirected on Windows."""
+    """Spell out what the output's encoding lacks, as when it is redirected on Windows."""
     assert isinstance(error, UnicodeEncodeError)
     lacking = error.object[error.start : error.end]
     return "".join(_PLAIN.get(c) or ascii(c)[1:-1] for c in lacking), error.end
@@ -67,7 +68,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="texgauge")
     try:
-        typer.main.get_command(app).main(arguments, prog_name="texgauge")
+        with showing_notices():
+            typer.main.get_command(app).main(arguments, prog_name="texgauge")
     except KeyboardInterrupt:
         sys.exit(130)
     except (OSError, ValueError, MemoryError) as error:

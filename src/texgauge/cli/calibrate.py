@@ -3,7 +3,6 @@
 import itertools
 import os
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -95,39 +94,37 @@ def calibrate(
 ) -> None:
     """Score what descriptors can tell apart: color, contrast and roughness."""
     from texgauge.api.calibrate import PAGE, calibration_report
-    from texgauge.io.discovery import find_images
 
     running.allow_own_descriptors(descriptors or [])
-    if folder is not None and folder.is_dir():
-        printing.say_passed_over(find_images(folder))
     output = output or _default_output(resume or overwrite)
-    here = jobs == 1 and scheduler is None
-    with nullcontext() if here else running.workers(jobs, scheduler) as executor:
-        survey = calibration_report(
-            descriptors,
-            output,
-            scale=scale,
-            folder=folder,
-            repeats=repeats,
-            rng=rng,
-            input=input,
-            metric=metric,
-            standardize=standardize,
-            resolution=resolution,
-            robustness=robustness,
-            by_offset=by_offset,
-            overwrite=overwrite,
-            resume=resume,
-            drop_missing=drop_missing,
-            executor=executor,
-            stage=running.following_progress,
-        )
+    # With one job, a descriptor runs in this process, where it can be debugged.
+    jobs = None if jobs == 1 and scheduler is None else running.worker_count(jobs, scheduler)
+    survey = calibration_report(
+        descriptors,
+        output,
+        scale=scale,
+        folder=folder,
+        repeats=repeats,
+        rng=rng,
+        input=input,
+        metric=metric,
+        standardize=standardize,
+        resolution=resolution,
+        robustness=robustness,
+        by_offset=by_offset,
+        overwrite=overwrite,
+        resume=resume,
+        drop_missing=drop_missing,
+        jobs=jobs,
+        scheduler=scheduler,
+        stage=running.following_progress,
+    )
     _print(survey)
     printing.say(f"Wrote {output / PAGE}, with its tables beside it.")
 
 
 def _default_output(reuse: bool) -> Path:
-    """The first free name, or with `reuse` the last one taken."""
+    """Return the first free name, or with `reuse` the last one taken."""
     number = next(n for n in itertools.count(1) if not os.path.lexists(f"calibration-{n}"))
     return Path(f"calibration-{max(number - reuse, 1)}")
 

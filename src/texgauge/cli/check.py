@@ -4,15 +4,12 @@ import sys
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from texgauge.cli import flags, printing, running
 from texgauge.core.text import printable
-
-if TYPE_CHECKING:
-    from texgauge.inspection.job import CheckJob
 
 app = flags.new_app()
 
@@ -43,7 +40,7 @@ def check(
         typer.Option(metavar="DIR", help="Write each image's mask of defects into this folder."),
     ] = None,
     watch: Annotated[
-        bool, typer.Option("--watch", help="Stay running, and check each file that arrives.")
+        bool, typer.Option("--watch", help="Check each file that arrives, until Ctrl-C.")
     ] = False,
     false_reject: Annotated[
         str | None, typer.Option(metavar="RATE", help="Move the threshold to this rate.")
@@ -94,39 +91,50 @@ def check(
         "max_defects": max_defects,
         "max_size": max_size,
         "overwrite": overwrite,
-        "resume": resume,
+        "threads": threads,
     }
-    batch = {"report": report, "defective": defective, "drop_missing": drop_missing}
-    workers: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler}
+    batch = {
+        "report": report,
+        "defective": defective,
+        "drop_missing": drop_missing,
+        "scheduler": scheduler,
+    }
     if not watch:
-        _check(file, paths, options | batch, workers | {"threads": threads})
-    elif given := [
-        name for name, value in (batch | workers).items() if value and (name, value) != ("jobs", 1)
-    ]:
-        flag = given[0].replace("_", "-")
+        jobs = running.worker_count(jobs, scheduler)
+        _check(file, paths, options | batch | {"jobs": jobs, "resume": resume})
+        return
+    if refused := [name for name, value in (batch | {"jobs": (jobs or 1) > 1}).items() if value]:
+        flag = refused[0].replace("_", "-")
         raise ValueError(f"--watch never ends and checks one file at a time; leave out --{flag}")
-    else:
-        _watch(file, paths, options, threads)
+    if resume and overwrite:
+        raise ValueError("--resume keeps earlier work and --overwrite replaces it; choose one")
+    _watch(file, paths, options)
 
 
-def _check(file: Path, paths: list[str], options: dict[str, Any], workers: dict[str, Any]) -> None:
-    from texgauge.api.check import check_run
+def _check(file: Path, paths: list[str], options: dict[str, Any]) -> None:
+    from texgauge.api.check import check_files
     from texgauge.inspection.evaluation import detection_rates
-    from texgauge.inspection.job import CheckJob
 
-    run, defective = check_run(file, paths, **options), options["defective"]
-    assert isinstance(run.study.job, CheckJob)
-    _say_limits(run.study.job, options)
-    reasons, kept = Counter[str | None](), []
+    output, defective = options["output"], options["defective"]
+    reasons, scores = Counter[str | None](), []
+    with (
+        running.advising_resume(output),
+        printing.table_printer(_ON_TERMINAL) as show,
+        running.progress_bar("Checking") as update,
+    ):
 
-    def observe(row: dict[str, Any]) -> None:
-        reasons[row["reason"]] += 1
-        if defective:
-            kept.append({name: row[name] for name in ("file", "score", "threshold")})
+        def on_row(row: Any) -> None:
+            reasons[row["reason"]] += 1
+            if defective:
+                scores.append({name: row[name] for name in ("file", "score", "threshold")})
+            if output is None:
+                show(row)
 
-    running.run_study(run, observe, label="Checking", on_terminal=_ON_TERMINAL, **workers)
+        check_files(file, paths, **options, on_progress=update, on_row=on_row)
+    if options["report"]:
+        printing.say(f"Wrote {options['report']}.")
     _say_totals(reasons)
-    for rate in detection_rates(kept, defective) if defective else []:
+    for rate in detection_rates(scores, defective) if defective else []:
         name = "false rejects" if rate["samples"] == "good" else "detection rate"
         area = "" if rate["auroc"] is None else f", AUROC {rate['auroc']:.3f}"
         line = "{samples}: {failed:,} of {images:,} failed; {name} {rate:.1%}{area}"
@@ -134,20 +142,12 @@ def _check(file: Path, paths: list[str], options: dict[str, Any], workers: dict[
     raise typer.Exit(int(any(reasons)))
 
 
-def _watch(file: Path, paths: list[str], options: dict[str, Any], threads: int | None) -> None:
-    from texgauge.api.watch import WatchRun
+def _watch(file: Path, paths: list[str], options: dict[str, Any]) -> None:
+    from texgauge.api.check import watch
 
-    run, reasons = WatchRun(file, paths, **options), Counter[str | None]()
-    _say_limits(run.job, options)
-
-    def ready() -> None:
-        printing.say(f"Watching {printable(', '.join(paths))}; press Ctrl-C to stop.")
-
+    reasons = Counter[str | None]()
     try:
-        with (
-            printing.table_printer(run.study.columns) as show,
-            closing(run.rows(printing.say, threads, on_ready=ready)) as rows,
-        ):
+        with printing.table_printer() as show, closing(watch(file, paths, **options)) as rows:
             for row in rows:
                 reasons[row["reason"]] += 1
                 if sys.stdout.isatty():
@@ -160,18 +160,9 @@ def _watch(file: Path, paths: list[str], options: dict[str, Any], threads: int |
         raise
 
 
-def _say_limits(job: "CheckJob", options: dict[str, Any]) -> None:
-    reference, tolerances = job.reference, job.tolerances
-    if options["false_reject"]:
-        printing.say(reference.rate_words)
-    if tolerances.words() and (outside := reference.outside(tolerances)):
-        printing.say(f"{outside:,} of {reference.images:,} good samples exceed these tolerances.")
-    if allowance := tolerances.allowance(reference.unit):
-        printing.say(f"A surface passes with {allowance}.")
-
-
 def _say_totals(reasons: Counter[str | None]) -> None:
     failed = sorted((reason, count) for reason, count in reasons.items() if reason)
     causes = ", ".join(f"{count:,} {reason}" for reason, count in failed)
     total = reasons.total() - reasons[None]
-    printing.say(f"{reasons[None]:,} passed, {total:,} failed{causes and ': '}{causes}.")
+    counts = f"{reasons[None]:,} passed, {total:,} failed"
+    printing.say(f"{counts}: {causes}." if causes else f"{counts}.")

@@ -22,6 +22,8 @@ def compare(
     b: Annotated[Path, typer.Argument(metavar="B", help="The image to compare with it.")],
     output: flags.Outputs = None,
     rotation_invariant: flags.RotationInvariant = False,
+    channel: flags.OneChannel = None,
+    spacing: flags.Spacing = None,
     mask_a: _Mask = None,
     mask_b: _Mask = None,
     page_a: _Page = None,
@@ -32,10 +34,12 @@ def compare(
     from texgauge.api import compare, outputs
 
     files = output or []
-    found = compare.compare(
+    comparison = compare.compare(
         a,
         b,
         rotation_invariant=rotation_invariant,
+        channel=channel,
+        spacing=spacing,
         mask_a=mask_a,
         mask_b=mask_b,
         page_a=page_a,
@@ -45,11 +49,11 @@ def compare(
     )
     if not outputs.has_table(files) and sys.stdout.isatty():
         parts = [
-            {"part": part, "divergence": getattr(found, part), "from A to B": size}
-            for part, size in found.in_words().items()
+            {"part": part, "divergence": getattr(comparison, part), "from A to B": size}
+            for part, size in comparison.in_words().items()
         ]
-        printing.print_aligned([*parts, {"part": "all", "divergence": found.divergence}])
+        printing.print_aligned([*parts, {"part": "all", "divergence": comparison.divergence}])
     elif not outputs.has_table(files):
-        printing.print_table([found.row()])
+        printing.print_table([comparison.row()])
     written = [f"Wrote {path}." for path in files]
     printing.say("\n".join(written) or "For a figure, add -o FILE.png or -o FILE.html.")

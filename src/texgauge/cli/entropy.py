@@ -92,37 +92,54 @@ def entropy(
     **options: Any,
 ) -> None:
     """Measure images: a row for each file, page, channel, region, measure and scale."""
-    from texgauge.api.entropy import entropy_run
+    from texgauge.api.entropy import measure_files
     from texgauge.cli.summary import Summary
 
-    run = entropy_run(
-        paths,
-        ",".join(measure),
-        output=output,
-        report=report,
-        channel=channel,
-        volume=volume,
-        shuffled=shuffled,
-        scales=scales,
-        refined=refined,
-        mask=mask,
-        masks=masks,
-        manifest=manifest,
-        encoding=encoding,
-        labels=labels,
-        invert_mask=invert_mask,
-        resample_mask=resample_mask,
-        patch=patch,
-        erode=erode,
-        spacing=spacing,
-        keep_range=keep_range,
-        overwrite=overwrite,
-        resume=resume,
-        drop_missing=drop_missing,
-        **typed_options(options),
-    )
     summary = Summary()
-    workers: Any = {"jobs": jobs, "scheduler": scheduler, "threads": threads, "split": split}
-    running.run_study(run, summary.add, label="Measuring", on_terminal=_ON_TERMINAL, **workers)
+    with (
+        running.advising_resume(output),
+        printing.table_printer(_ON_TERMINAL) as show,
+        running.progress_bar("Measuring") as update,
+    ):
+
+        def on_row(row: Any) -> None:
+            summary.add(row)
+            if output is None:
+                show(row)
+
+        measure_files(
+            paths,
+            ",".join(measure),
+            output=output,
+            report=report,
+            channel=channel,
+            volume=volume,
+            shuffled=shuffled,
+            scales=scales,
+            refined=refined,
+            mask=mask,
+            masks=masks,
+            manifest=manifest,
+            encoding=encoding,
+            labels=labels,
+            invert_mask=invert_mask,
+            resample_mask=resample_mask,
+            patch=patch,
+            erode=erode,
+            spacing=spacing,
+            keep_range=keep_range,
+            overwrite=overwrite,
+            resume=resume,
+            drop_missing=drop_missing,
+            jobs=running.worker_count(jobs, scheduler),
+            scheduler=scheduler,
+            threads=threads,
+            split=split,
+            on_progress=update,
+            on_row=on_row,
+            **typed_options(options),
+        )
+    if report is not None:
+        printing.say(f"Wrote {report}.")
     printing.say("\n".join(summary.lines()))
     raise typer.Exit(int(summary.failed))

@@ -49,6 +49,13 @@ Outputs = Annotated[
         "May be repeated.",
     ),
 ]
+OneChannel = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Use one channel, by its name or its number from 0."),
+]
+Spacing = Annotated[
+    float | None, typer.Option(metavar="MM", help="First shrink to pixels of this size.")
+]
 RotationInvariant = Annotated[
     bool, typer.Option("--rotation-invariant", help="Ignore how a texture is turned.")
 ]
@@ -63,12 +70,12 @@ Scheduler = Annotated[
 
 
 def new_app(**settings: Any) -> typer.Typer:
-    """The ``app`` of one command's module."""
+    """Return the ``app`` of one command's module."""
     return typer.Typer(add_completion=False, **settings)
 
 
 def rate(text: str) -> float:
-    """The value of ``--false-reject``: 0.05, 0,05 or 5%."""
+    """Read the value of ``--false-reject``: 0.05, 0,05 or 5%."""
     number, percent, rest = text.strip().replace(",", ".").partition("%")
     try:
         share = float(number + rest) / (100 if percent else 1)
@@ -80,17 +87,17 @@ def rate(text: str) -> float:
 
 
 def numbers(text: str, flag: str, form: str, counts: Container[int], kind: type = int) -> Any:
-    """A list, as people type one: ``2,3``, ``2x3`` or ``[2; 3]``. `form` shows what is wanted."""
+    """Read a list such as ``2,3``, ``2x3`` or ``[2; 3]``. `form` shows what is wanted."""
     parts = re.findall(r"[^\s,;xX×()\[\]]+", text.replace("−", "-"))
     with suppress(ValueError):
         if len(parts) in counts:
             return [kind(part) for part in parts]
-    whole = ", in whole numbers" * (kind is int)
+    whole = ", in whole numbers" if kind is int else ""
     raise ValueError(f"{flag} {text!r} is unusable; write {form}{whole}")
 
 
 def sides(text: str, flag: str, most: int = 3) -> Any:
-    """One side for all axes, or a tuple with one for each."""
-    form = "a side, or " + "[SLICES,]" * (most == 3) + "ROWS,COLS"
-    found = numbers(text, flag, form, range(1, most + 1))
-    return found[0] if len(found) == 1 else tuple(found)
+    """Read one side for all axes, or a tuple with one for each."""
+    form = "a side, or [SLICES,]ROWS,COLS" if most == 3 else "a side, or ROWS,COLS"
+    lengths = numbers(text, flag, form, range(1, most + 1))
+    return lengths[0] if len(lengths) == 1 else tuple(lengths)

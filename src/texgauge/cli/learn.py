@@ -62,18 +62,15 @@ def learn_command(
 ) -> None:
     """Learn what good surfaces look like, for the check command."""
     from texgauge.api.learn import LeftOutWarning, learn
-    from texgauge.io.discovery import find_images
 
     rate = flags.rate(false_reject)
-    printing.say_passed_over(find_images(paths, exclude=[mask, masks]))
     rectangles = [
         None if text is None else flags.numbers(text, flag, "X,Y,WIDTH,HEIGHT", [4])
         for flag, text in {"--crop": crop, "--gray-card": gray_card}.items()
     ]
     with (
-        running.workers(jobs, scheduler) as executor,
         running.progress_bar("Learning") as update,
-        warnings.catch_warnings(action="ignore", category=LeftOutWarning),  # the summary has them
+        warnings.catch_warnings(action="ignore", category=LeftOutWarning),  # The summary has them.
     ):
         try:
             reference = learn(
@@ -96,7 +93,8 @@ def learn_command(
                 overwrite=overwrite,
                 resume=resume,
                 drop_missing=drop_missing,
-                executor=executor,
+                jobs=running.worker_count(jobs, scheduler),
+                scheduler=scheduler,
                 threads=threads,
                 on_progress=update,
             )

@@ -1,16 +1,13 @@
 """Tables and messages, for a terminal or a pipe."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import Any
 
 from texgauge.core.text import printable
 
-if TYPE_CHECKING:
-    from texgauge.core.types import Row
-    from texgauge.io.discovery import Found
-    from texgauge.io.tables import Columns
+Row = Mapping[str, Any]
 
 
 def say(message: str) -> None:
@@ -18,50 +15,46 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def say_passed_over(found: "Found") -> None:
-    if found.passed_over:
-        say(f"Passed over {found.passed_over:,} file(s) that are hidden or not images.")
-
-
-def print_table(rows: "Sequence[Row]", names: Iterable[str] | None = None) -> None:
+def print_table(rows: Sequence[Row], names: Iterable[str] | None = None) -> None:
     """Print a finished table: aligned on a terminal, as CSV in a pipe."""
     from texgauge.io.tables import columns_of
 
-    with table_printer(columns_of(rows), names) as show:
+    columns = columns_of(rows)
+    with table_printer(names) as show:
         for row in rows:
-            show(row)
+            show({name: row.get(name) for name in columns})
 
 
 @contextmanager
-def table_printer(
-    columns: "Columns", names: Iterable[str] | None = None
-) -> "Iterator[Callable[[Row], None]]":
+def table_printer(names: Iterable[str] | None = None) -> Iterator[Callable[[Row], None]]:
     """Yield ``show(row)``. A pipe gets CSV at once; a terminal gets `names`, aligned, at the end.
 
     Enter this before the progress bar, so that the bar is gone when the table is drawn.
     """
-    from texgauge.io.tables import Csv
+    from texgauge.io.tables import Csv, columns_of
 
     if sys.stdout.isatty():
-        shown = list(names or columns)
         rows: list[Row] = []
         try:
-            yield lambda row: rows.append({name: row.get(name) for name in shown})
+            yield lambda row: rows.append({name: row.get(name) for name in names or row})
         finally:
             print_aligned(rows)
         return
-    form = Csv(columns)
-    header = [form.header]
+    table: Csv | None = None
 
-    def show(row: "Row") -> None:
+    def show(row: Row) -> None:
+        nonlocal table
         sys.stdout.flush()
-        sys.stdout.buffer.write((header.pop() if header else b"") + form.encode([row]))
+        if table is None:
+            table = Csv(columns_of([row]))
+            sys.stdout.buffer.write(table.header)
+        sys.stdout.buffer.write(table.encode([row]))
         sys.stdout.buffer.flush()
 
     yield show
 
 
-def print_aligned(rows: "Sequence[Row]") -> None:
+def print_aligned(rows: Sequence[Row]) -> None:
     """Print rows for people to read, leaving out the columns that are empty."""
     from rich import box
     from rich.console import Console

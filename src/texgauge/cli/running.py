@@ -1,77 +1,68 @@
-"""Run the work of a command: its workers, its progress bar, and a study with its table."""
+"""What the commands show while they run: progress, notices, and how to go on after a stop."""
 
+import logging
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from texgauge.cli import printing
-from texgauge.core.text import needs_extra
+from texgauge.core.text import printable
 
 if TYPE_CHECKING:
-    from texgauge.api.tables import TableRun
-    from texgauge.core.types import PathName, Row
+    from texgauge.core.types import PathName
 
 
-def run_study(
-    run: "TableRun",
-    observe: "Callable[[Row], None]",
-    *,
-    label: str,
-    on_terminal: Iterable[str],
-    jobs: int | None,
-    scheduler: str | None,
-    **running: Any,
-) -> None:
-    """Print the rows, unless they go to a file; `observe` sees each one."""
-    study = run.study
-    printing.say_passed_over(study.inputs)
-    with ExitStack() as stack:
-        stack.enter_context(advising_resume(study.output))
-        executor = stack.enter_context(workers(jobs, scheduler))
-        printer = printing.table_printer(study.columns, on_terminal)
-        show = None if study.output else stack.enter_context(printer)
-        update = stack.enter_context(progress_bar(label))
-        for row in stack.enter_context(closing(run.rows(executor, on_progress=update, **running))):
-            observe(row)
-            if show:
-                show(row)
-    if run.report:
-        printing.say(f"Wrote {run.report}.")
+class _Saying(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        printing.say(record.getMessage())
+
+
+@contextmanager
+def showing_notices() -> Iterator[None]:
+    """Print the library's log and its warnings as plain lines on standard error."""
+    logger, handler, show_other = logging.getLogger("texgauge"), _Saying(), warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
+        if issubclass(category, UserWarning):
+            printing.say(printable(message))
+        else:
+            show_other(message, category, *place)
+
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("always", category=UserWarning, module="texgauge")
+            warnings.showwarning = show  # type: ignore[assignment]
+            yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+def worker_count(jobs: int | None, scheduler: str | None) -> int | None:
+    """Return the value of ``jobs=``. A command's default is one worker for each core."""
+    from texgauge.core.parallel import cores
+
+    return cores() if jobs is None and scheduler is None else jobs
 
 
 def allow_own_descriptors(names: Iterable[str]) -> None:
     """Let ``module:attribute`` name a file in the current folder."""
     if any(":" in name for name in names) and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # last, so that a file here cannot hide a library
+        sys.path.append(os.getcwd())  # It comes last, so that no file here hides a library.
 
 
 @contextmanager
 def workers(jobs: int | None, scheduler: str | None) -> Iterator[Any]:
-    """The executor that ``--jobs`` or ``--scheduler`` asks for."""
-    from texgauge.batch.workers import Workers
-    from texgauge.core.parallel import check_workers
+    from texgauge.batch.options import RunOptions
 
-    if scheduler is None:
-        local = Workers(jobs)
-        try:
-            yield local
-        finally:
-            local.stop()  # nothing is pending, and an orderly exit takes a quarter of a second
-        return
-    if jobs is not None:
-        raise ValueError("--jobs starts local workers and --scheduler uses a cluster; choose one")
-    try:
-        from distributed import Client
-    except ModuleNotFoundError:
-        raise ValueError(needs_extra("--scheduler needs", "dask")) from None
-    with Client(scheduler, timeout=10, set_as_default=False) as client:
-        if not client.nthreads():
-            printing.say(f"Waiting for a worker to join {scheduler}.")
-            client.wait_for_workers(1)
-        check_workers(client)
-        yield client
+    with RunOptions(jobs=worker_count(jobs, scheduler), scheduler=scheduler).runner() as runner:
+        yield runner.executor
 
 
 @contextmanager
@@ -83,10 +74,8 @@ def advising_resume(table: "PathName | None") -> Iterator[None]:
         yield
     except (KeyboardInterrupt, Exception) as error:
         stopped = isinstance(error, KeyboardInterrupt | OSError) or is_bug(error)
-        if stopped and table and os.path.exists(table) and not isinstance(error, FileExistsError):
-            printing.say(
-                f"Stopped. The finished rows are in {table}; pass --resume to complete it."
-            )
+        if stopped and table and not isinstance(error, FileExistsError | FileNotFoundError):
+            printing.say(f"Stopped. The finished rows are kept; pass --resume to complete {table}.")
         raise
 
 

@@ -1,11 +1,14 @@
 """``texgauge search``: the nearest textures in a folder."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from texgauge.cli import flags, printing, running
+
+if TYPE_CHECKING:
+    from texgauge.search.index import SearchRow
 
 app = flags.new_app()
 
@@ -30,6 +33,8 @@ def search(
         str, typer.Option(metavar="NAME", help="A built-in name, or your own as module:attribute.")
     ] = "multiscale",
     rotation_invariant: flags.RotationInvariant = False,
+    channel: flags.OneChannel = None,
+    spacing: flags.Spacing = None,
     mask: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Use the query only where this is not black."),
@@ -44,43 +49,41 @@ def search(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Find the textures that are nearest to a query, as a table and a contact sheet."""
-    from texgauge.api import outputs, search
+    from texgauge.api import outputs
+    from texgauge.api.search import search_files
 
     running.allow_own_descriptors([descriptor])
-    with running.workers(jobs, scheduler) as executor, running.progress_bar("Describing") as update:
-        rows, inputs, collection = search.search(
+    with running.progress_bar("Describing") as update:
+        rows = search_files(
             query,
             paths,
             top=top,
             index=index,
             descriptor=descriptor,
             rotation_invariant=rotation_invariant,
+            channel=channel,
+            spacing=spacing,
             page=page,
             mask=mask,
             output=output,
             overwrite=overwrite,
             resume=resume,
             drop_missing=drop_missing,
-            executor=executor,
+            jobs=running.worker_count(jobs, scheduler),
+            scheduler=scheduler,
             on_progress=update,
-        )
-    printing.say_passed_over(inputs)
-    if index or resume:
-        known = len(inputs.entries) - collection.described
-        printing.say(
-            f"Read {collection.described:,} new or changed file(s); {known:,} were in the index."
         )
     if not outputs.has_table(output or []):
         printing.print_table(rows, _shown(rows))
     written = [f"Wrote {path}." for path in output or []]
     printing.say("\n".join(written) or "For a contact sheet, add -o FILE.html or -o FILE.png.")
-    if collection.failures:
-        printing.say(f"Left out {len(collection.failures):,} image(s); their rows give the cause.")
+    if failures := [row for row in rows if row["rank"] is None]:
+        printing.say(f"Left out {len(failures):,} image(s); their rows give the cause.")
         raise typer.Exit(1)
 
 
-def _shown(rows: list[dict[str, Any]]) -> list[str]:
-    """The columns that fit a terminal."""
+def _shown(rows: "list[SearchRow]") -> list[str]:
+    """Return the columns that fit a terminal."""
     names = [
         "rank",
         "file",

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 
-from texgauge.batch.pages import FAILURES
+from texgauge.core.errors import FAILURES
 from texgauge.core.types import Row
 
 _SHOWN = 5

@@ -1,288 +1,269 @@
-"""Files to rows: one for each channel, region, measure and scale of a page."""
+"""The job of ``texgauge entropy``: a row for each channel, region, measure and scale of a page."""
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
-from functools import cached_property, partial
-from typing import Any, Self
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from typing import Any, Self, TypedDict
 
-from texgauge.batch.pages import FAILURES
-from texgauge.batch.study import Job
+from texgauge.batch.tables import PageRows, TableJob
 from texgauge.core import progress
+from texgauge.core.errors import FAILURES, Failure
 from texgauge.core.text import as_flags, as_read_back
-from texgauge.core.types import PathName, Row
-from texgauge.core.validation import as_flag, as_int, as_real
+from texgauge.core.types import Row
+from texgauge.core.validation import as_flag, as_int
 from texgauge.entropy.base import Measure
 from texgauge.entropy.multiscale import check_scales
 from texgauge.entropy.regions import RegionMeasures
 from texgauge.entropy.registry import MEASURES, configured_all, option_kinds
-from texgauge.entropy.result import Result
-from texgauge.entropy.subsample import CONTROLS
+from texgauge.entropy.result import Result, Status
 from texgauge.entropy.templates import spans_slices
-from texgauge.io.areas import Areas, resampled_shape
-from texgauge.io.channels import JOINT, View, as_channel, chosen_pages, whereabouts
+from texgauge.io.channels import JOINT, as_channel, page_coordinates
 from texgauge.io.discovery import Entry, mask_of
-from texgauge.io.files import ImageFile
-from texgauge.io.loader import Page
-from texgauge.io.masks.regions import Regions, read_regions
-from texgauge.io.stacks import Stack, stacks_of
-from texgauge.io.tables import Columns
+from texgauge.io.loader import LoadOptions, Page, load_channels
+from texgauge.io.tables import Columns, declared_columns
 
-_RESULT_COLUMNS = {
-    "region": str,
-    "measure": str,
-    "scale": int,
-    "value": float,
-    "dequantized": float,
-    "error": float,
-    "status": str,
-    "windows": int,
-    "levels_used": int,
-    "message": str,
-    "series": str,
-    "time": int,
-    "slice": int,
-    "measured_share": float,
-    **dict.fromkeys(CONTROLS, float),
-}
-_PAGE_COLUMNS = {
-    "range_low": float,
-    "range_high": float,
-    "gray_step": float,
-    "gray_steps": float,
-    "source_levels": float,
-    "bulk_share": float,
-    "strays": int,
-    "stray_shift": float,
-    "largest_square": int,
-    "patches": int,
-    "undefined_patches": int,
-    "row_spacing": float,
-    "col_spacing": float,
-    "slice_spacing": float,
-    "first_page": int,
-    "source": str,
-    "flags": str,
-}
-_JOB_COLUMNS = {
-    "channel": str,
-    "mask": str,
-    "invert_mask": bool,
-    "resample_mask": bool,
-    "patch": int,
-    "erode": int,
-    "spacing": float,
-    "keep_range": bool,
-    "refined": bool,
-    "volume": bool,
-}
+
+class _ResultCells(TypedDict):
+    file: str
+    page: int | None
+    region: str | None
+    measure: str
+    scale: int
+    value: float | None
+    dequantized: float | None
+    error: float | None
+    status: Status
+    windows: int | None
+    levels_used: int | None
+    message: str | None
+    series: str | None
+    time: int | None
+    slice: int | None
+    measured_share: float | None
+    shuffled: float | None
+    shuffled_dequantized: float | None
+
+
+class _SettingCells(TypedDict):
+    channel: str
+    mask: str | None
+    invert_mask: bool
+    resample_mask: bool
+    patch: int | None
+    erode: int
+    spacing: float | None
+    keep_range: bool
+    refined: bool
+    volume: bool
+
+
+class _ImageCells(TypedDict):
+    range_low: float | None
+    range_high: float | None
+    gray_step: float | None
+    gray_steps: float | None
+    source_levels: float | None
+    bulk_share: float | None
+    strays: int | None
+    stray_shift: float | None
+    largest_square: int | None
+    patches: int | None
+    undefined_patches: int | None
+    row_spacing: float | None
+    col_spacing: float | None
+    slice_spacing: float | None
+    first_page: int | None
+    source: str | None
+    flags: str
+    version: str
+
+
+class EntropyRow(_ResultCells, _SettingCells, _ImageCells):
+    """A row of `measure_files`: a plain dict, whose keys and statuses a type checker knows.
+
+    The manual's page on tables describes each column. The settings and the counts that belong to
+    one measure, such as ``bins``, are in the dict too, but are not declared here.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> def is_measured(row: tg.EntropyRow) -> bool:
+    ...     return row["status"] in ("ok", "estimated")
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
-class EntropyJob(Job):
-    """See `measure_files` for the settings."""
+class EntropyJob(TableJob):
+    """The fields, and those of `loading`, are the keywords of `measure_files`."""
+
+    VALUES_SINCE = "0.2.0"
 
     measures: Mapping[str, Measure]
     scales: int = 1
     refined: bool = False
-    channel: str | None = None
-    mask: PathName | None = None
-    masks: PathName | None = None
-    manifest: PathName | None = None
-    labels: bool = False
-    invert_mask: bool = False
-    resample_mask: bool = False
+    mask: str | None = None
+    masks: str | None = None
+    manifest: str | None = None
     patch: int | None = None
-    erode: int = 0
-    spacing: float | None = None
     keep_range: bool = False
-    volume: bool = False
     shuffled: bool = False
     #: The same settings on the command line, so that `groups` can say how to measure again.
     flags: str = ""
 
     @classmethod
-    def of(cls, measure: str | Iterable[str], **options: Any) -> Self:
-        """The job for these measures, from its own options and theirs."""
-        own = {f.name: options.pop(f.name) for f in fields(cls) if f.name in options}
+    def of(cls, measure: str | Iterable[str], options: Mapping[str, Any], **keywords: Any) -> Self:
+        """Make the job from the measures' `options` and the other `keywords` of `measure_files`."""
         measures = configured_all(measure, options)
-        typed = {
-            f.name: own[f.name] for f in fields(cls) if own.get(f.name) not in (None, f.default)
-        }
-        for each in measures.values():
-            typed |= {
-                f.name: v
-                for f in fields(each)
-                if (v := getattr(each, f.name)) != f.default and f.name in options
-            }
-        if any(len(each.m) == 3 for each in measures.values()):  # three sides declare a volume
-            own["volume"] = True
-        elif own.get("volume"):
-            measures = {name: each.on_volumes() for name, each in measures.items()}
-        own["flags"] = as_flags({"measure": ",".join(measures), **typed})
-        own |= {n: os.path.abspath(own[n]) for n in ("mask", "masks", "manifest") if own.get(n)}
-        own["channel"] = as_channel(own.get("channel"))
-        return cls(measures=measures, **own)
+        flags = _as_flags(measures, options, keywords)
+        if any(len(chosen.m) == 3 for chosen in measures.values()):  # Three sides mean a volume.
+            keywords["volume"] = True
+        elif keywords.get("volume"):
+            measures = {name: chosen.on_volumes() for name, chosen in measures.items()}
+        keywords["channel"] = as_channel(keywords.get("channel"))
+        for name in ("mask", "masks", "manifest"):
+            keywords[name] = os.path.abspath(keywords[name]) if keywords.get(name) else None
+        loading = {f.name: keywords.pop(f.name) for f in fields(LoadOptions) if f.name in keywords}
+        cubic = any(spans_slices(chosen.m) for chosen in measures.values())
+        return cls(
+            measures=measures, loading=LoadOptions(**loading, cubic=cubic), flags=flags, **keywords
+        )
 
     def __post_init__(self) -> None:
         for measure in self.measures.values():
             check_scales(measure, self.scales, self.refined)
-        as_int(self.erode, "erode", 0)
-        for name in ("volume", "shuffled"):
-            as_flag(getattr(self, name), name)
-        if self.patch and self._cubes:
+        as_flag(self.shuffled, "shuffled")
+        if self.patch and self.loading.cubic:
             raise ValueError("patches are flat; for templates that span slices, use templates=N")
         if self.patch is not None:
             as_int(self.patch, "patch", 2)
-        if self.spacing is not None:
-            as_real(self.spacing, "spacing", 0, strict=True)
         for name in ("labels", "invert_mask", "resample_mask"):
-            if as_flag(getattr(self, name), name) and not (
-                self.mask or self.masks or self.manifest
-            ):
+            if getattr(self.loading, name) and not (self.mask or self.masks or self.manifest):
                 raise ValueError(f"{name} needs masks; give mask, masks or manifest")
-        if self.labels and self.invert_mask:
-            raise ValueError("what is outside a mask has no labels; choose labels or invert_mask")
 
     @cached_property
     def columns(self) -> Columns:
-        reported = {name: kind for m in MEASURES.values() for name, kind in m.reports.items()}
         options = {_column(n): str if kind is tuple else kind for n, kind in option_kinds().items()}
-        return _RESULT_COLUMNS | options | _JOB_COLUMNS | reported | _PAGE_COLUMNS
+        reported = {name: kind for m in MEASURES.values() for name, kind in m.reports.items()}
+        return (
+            declared_columns(_ResultCells)
+            | options
+            | declared_columns(_SettingCells)
+            | reported
+            | declared_columns(_ImageCells)
+        )
 
-    @property
+    @cached_property
     def settings(self) -> Mapping[str, Any]:
-        return {**asdict(self), "flags": None, "order": list(self.measures)}
+        settings = asdict(self) | asdict(self.loading)
+        del settings["loading"], settings["cubic"]
+        return settings | {"flags": None, "order": list(self.measures)}
 
-    def mask_cell(self, entry: Entry) -> str | None:
+    def variant(self, name: str, mask: str | None) -> str:
+        # Only a manifest can list an image with several masks.
+        return f"{name}\n{mask}" if self.manifest else name
+
+    def variant_of(self, entry: Entry) -> str:
+        return self.variant(entry.shown, self._mask_cell(entry))
+
+    def process(self, entry: Entry, page: Page) -> PageRows:
+        channels = load_channels(page, mask_of(entry), self.loading)
+        picture, page_cells = page.picture, self._page_cells(entry, page)
+        has_excluded = picture.excluded is not None and picture.excluded.any()
+        exclusion = f"{picture.exclusion} is left out" if has_excluded else ""
+        rows = []
+        for channel_index, image in enumerate(channels):
+            measures = self.measures
+            if image.channel == JOINT:
+                measures = {name: m.joined(len(image.stored)) for name, m in measures.items()}
+            measuring = RegionMeasures(
+                measures, self.scales, self.refined, self.patch, self.shuffled
+            )
+            whole = measuring.whole(image) if self.keep_range else None
+            count, regions = image.each()
+            for index, region in enumerate(regions):
+                with progress.step(channel_index * count + index, len(channels) * count):
+                    sizes, results = measuring.measured(image, region, whole)
+                cells = page_cells | sizes | {"channel": image.channel, "region": region.name}
+                rows += [
+                    self._row(name, scale, result, [region.note, image.note, exclusion]) | cells
+                    for name, by_scale in results.items()
+                    for scale, result in enumerate(by_scale, 1)
+                ]
+        return PageRows(rows)
+
+    def failed(self, entry: Entry, page: Page | None, status: Failure, message: str) -> PageRows:
+        result, cells = Result(math.nan, status, message=message), self._page_cells(entry, page)
+        scales = range(1, self.scales + 1)
+        return PageRows(
+            [self._row(name, scale, result) | cells for name in self.measures for scale in scales]
+        )
+
+    def _mask_cell(self, entry: Entry) -> str | None:
         if entry.mask is None:
             return None
         start = os.path.dirname(self.manifest or entry.mask)
         return as_read_back(entry.mask.removeprefix(os.path.join(start, "")))
 
-    @property
-    def reads_stacks(self) -> bool:
-        return self.volume or self.channel == JOINT
-
-    def pages(self, file: ImageFile) -> Sequence[int]:
-        return [*self._stacks(file)] if self.reads_stacks else chosen_pages(file, self.channel)
-
-    def page_of(self, row: Row) -> int:
-        return int(row["first_page" if row["page"] is None else "page"])
-
-    def areas(self, entry: Entry, page: Page) -> Iterator[tuple[View, Areas]]:
-        """Each chosen channel of a page, or of the stack that it begins, with its regions."""
-        mask = mask_of(entry)
-        options = {
-            "labels": self.labels,
-            "invert": self.invert_mask,
-            "resample": self.resample_mask,
-        }
-        if not self.reads_stacks:
-            views, regions = list(page.views(self.channel)), page.regions(mask, **options)
-            resampled = resampled_shape(page.shape, page.sizes[1:], self.spacing, False)
-            yield from (
-                (v, Areas(v.image, regions, page.shape, resampled, self.erode)) for v in views
-            )
-            return
-        assert page.file is not None
-        # A copy, so that the pixels which it caches are freed with it.
-        stack = replace(self._stacks(page.file)[page.number])
-        stack.check()
-        resampled = resampled_shape(stack.shape, page.sizes, self.spacing, self._cubes)
-        regions = (
-            read_regions(mask, page.shape, page.file, stack.pages[0], **options)
-            if mask
-            else Regions()
-        )
-        # Only what the regions cover is read, unless all of it decides the grid to resample to.
-        box = regions.box if mask and resampled == stack.shape else (slice(None),) * 3
-        corner = tuple(part.start or 0 for part in box)
-        for view in stack.views(box):
-            yield view, Areas(view.image, regions, stack.shape, resampled, self.erode, corner)
-
-    def _stacks(self, file: ImageFile) -> dict[int, Stack]:
-        return file.once(
-            (self.channel, self.volume), partial(stacks_of, file, self.channel, self.volume)
-        )
-
-    @property
-    def _cubes(self) -> bool:
-        return any(spans_slices(measure.m) for measure in self.measures.values())
-
-    def answer(self, entry: Entry, page: Page) -> list[Row]:
-        rows, picture, channels = [], page.picture, list(self.areas(entry, page))
-        excluded = picture.excluded is not None and picture.excluded.any()
-        notes = [f"{picture.exclusion} is left out"] * bool(excluded)
-        for at, (view, areas) in enumerate(channels):
-            measures = self.measures
-            if view.channel == JOINT:
-                measures = {name: own.joined(len(view.image)) for name, own in measures.items()}
-            within = RegionMeasures(measures, self.scales, self.refined, self.patch, self.shuffled)
-            shared = self._page_cells(entry, page) | {"channel": view.channel}
-            whole = within.whole(areas) if self.keep_range else None
-            count, regions = areas.each()
-            for index, region in enumerate(regions):
-                with progress.step(at * count + index, len(channels) * count):
-                    sizes, found = within.measured(areas, region, whole)
-                cells = shared | sizes | {"region": region.name}
-                remarks = [region.note, view.note, *notes]
-                rows += [
-                    self._row(name, scale, result, remarks) | cells
-                    for name, results in found.items()
-                    for scale, result in enumerate(results, 1)
-                ]
-        return rows
-
-    def failed(self, entry: Entry, page: Page | None, status: str, message: str) -> list[Row]:
-        result, cells = Result(math.nan, status, message=message), self._page_cells(entry, page)
-        scales = range(1, self.scales + 1)
-        return [
-            self._row(name, scale, result) | cells for name in self.measures for scale in scales
-        ]
-
     def _page_cells(self, entry: Entry, page: Page | None) -> Row:
-        cells: Row = {"mask": self.mask_cell(entry), "source": entry.source, "flags": self.flags}
+        cells: Row = {"mask": self._mask_cell(entry), "source": entry.source, "flags": self.flags}
         if page is None or page.file is None:
             return cells
         between, *within = page.sizes
-        if self.spacing and all(within):
-            within = [self.spacing] * 2
-            between = max(between, self.spacing) if between and self.volume else between
+        spacing, volume = self.loading.spacing, self.loading.volume
+        if spacing and all(within):
+            within = [spacing, spacing]
+            between = max(between, spacing) if between and volume else between
         cells |= {"slice_spacing": between, "row_spacing": within[0], "col_spacing": within[1]}
-        cells |= whereabouts(page.file, page.number)
-        return cells | (
-            {"page": None, "slice": None, "first_page": page.number} if self.volume else {}
-        )
+        cells |= page_coordinates(page.file, page.number)
+        if volume:
+            cells |= {"page": None, "slice": None, "first_page": page.number}
+        return cells
 
     @cached_property
     def _setting_cells(self) -> dict[str, Row]:
-        own = {name: getattr(self, name) for name in _JOB_COLUMNS if name != "mask"}
-        own["channel"] = self.channel or "gray"
-        cells = {
-            name: own | {_column(key): _cell(key, value) for key, value in asdict(measure).items()}
-            for name, measure in self.measures.items()
-        }
-        for row in cells.values():
-            if row.get("tolerance") is not None:  # it takes the place of r
-                row["r"] = None
-        return cells
+        """For each measure, the cells that are the same in all its rows."""
+        shared = {name: self.settings[name] for name in _SettingCells.__annotations__}
+        shared["channel"] = self.loading.channel or "gray"
+        by_measure = {}
+        for name, measure in self.measures.items():
+            cells = {_column(key): _cell(key, value) for key, value in asdict(measure).items()}
+            if cells.get("tolerance") is not None:  # It takes the place of r.
+                cells["r"] = None
+            by_measure[name] = shared | cells
+        return by_measure
 
     def _row(self, name: str, scale: int, result: Result, remarks: Sequence[str] = ()) -> Row:
-        measured = result.status not in FAILURES
+        is_measured = result.status not in FAILURES
         cells = {
             "measure": name,
             "scale": scale,
             "value": result.value,
             "error": result.error,
             "status": result.status,
-            "windows": result.windows if measured else None,
-            "levels_used": result.levels_used if measured else None,
+            "windows": result.windows if is_measured else None,
+            "levels_used": result.levels_used if is_measured else None,
             "message": "; ".join(filter(None, [result.message, *remarks])) or None,
             **result.details,
         }
-        return self._setting_cells[name] | {k: v for k, v in cells.items() if v == v}
+        without_nan = {column: cell for column, cell in cells.items() if cell == cell}
+        return self._setting_cells[name] | without_nan
+
+
+def _as_flags(
+    measures: Mapping[str, Measure], options: Mapping[str, Any], keywords: Mapping[str, Any]
+) -> str:
+    """Return the flags for the settings that differ from their defaults."""
+    defaults = {f.name: f.default for f in (*fields(EntropyJob), *fields(LoadOptions))}
+    changed = {
+        name: value for name, value in keywords.items() if value not in (None, defaults[name])
+    }
+    for measure in measures.values():
+        for field in fields(measure):
+            if field.name in options and getattr(measure, field.name) != field.default:
+                changed[field.name] = getattr(measure, field.name)
+    return as_flags({"measure": ",".join(measures), **changed})
 
 
 def _column(option: str) -> str:

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from texgauge.batch.pages import FAILURES
 from texgauge.core import progress
+from texgauge.core.errors import FAILURES
 from texgauge.core.types import PathName, Row
 from texgauge.core.validation import as_real
 from texgauge.entropy.registry import all_options

@@ -10,9 +10,8 @@ import numpy as np
 from scipy.special import betaincinv
 
 from texgauge import glossary
-from texgauge.core.types import Row
+from texgauge.core.types import Paths, Row
 from texgauge.io.discovery import find_images
-from texgauge.io.loader import Paths
 
 
 def auroc(good: Sequence[float], defective: Sequence[float]) -> float:

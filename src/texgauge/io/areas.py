@@ -1,4 +1,4 @@
-"""From the gray values and regions of a page or a volume to the pieces of it that are measured."""
+"""A loaded image: the pixels of one channel, with their regions and their geometry."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,85 +12,101 @@ from texgauge.core.regions import area_means, eroded, shrunk
 from texgauge.core.types import Array, Box
 from texgauge.io.masks.regions import Region, Regions
 
-_UNEQUAL = 1.5  # a voxel's longest side over its shortest, up to which it counts as a cube
+#: A voxel counts as a cube while its longest side is at most this many times its shortest.
+_MAX_ANISOTROPY = 1.5
 
-
-def check_cubic(sizes: Sequence[float | None], remedy: str) -> None:
-    """Refuse voxels too unequal for templates that span slices; `remedy` leads up to a size."""
-    known = [size for size in sizes if size]
-    if len(known) == 3 and max(known) > _UNEQUAL * min(known):
-        raise SettingError(
-            "its voxels are {:.3g} × {:.3g} × {:.3g} mm, too unequal for ".format(*known)
-            + f"templates that span slices; {remedy} {max(known):g}, or use flat ones"
-        )
+#: Millimeters between slices, rows and columns, each as far as it is known.
+VoxelSize = Sequence[float | None]
 
 
 def resampled_shape(
-    shape: Sequence[int], sizes: Sequence[float | None], wanted: float | None, cubes: bool
+    shape: Sequence[int], sizes: VoxelSize, spacing: float | None, cubic: bool
 ) -> tuple[int, ...]:
-    """For pixels or voxels of these `sizes` in millimeters, at the `wanted` size.
+    """Return the shape that pixels or voxels of these `sizes` get at `spacing` millimeters.
 
-    `cubes` says that templates span slices. If they do not, coarser slices stay as they are.
+    `cubic` says that the work spans slices. If it does not, coarser slices stay as they are.
     """
-    if wanted is None:
-        if cubes:
-            check_cubic(sizes, "pass --spacing")
+    if spacing is None:
+        known = [size for size in sizes if size]
+        if cubic and len(known) == 3 and max(known) > _MAX_ANISOTROPY * min(known):
+            raise SettingError(
+                "its voxels are {:.3g} × {:.3g} × {:.3g} mm, too unequal for ".format(*known)
+                + f"templates that span slices; pass --spacing {max(known):g}, or use flat ones"
+            )
         return tuple(shape)
-    needed = sizes if cubes else sizes[-2:]
+    needed = sizes if cubic else sizes[-2:]
     if not all(needed):
         what = "pixel size" if not all(sizes[-2:]) else "distance between slices"
         raise SettingError(f"spacing needs the {what}, and this file states none; leave it out")
-    if (largest := max(size or 0 for size in needed)) > 1.01 * wanted:
-        kind = "voxels" if cubes else "pixels"
+    if (largest := max(size or 0 for size in needed)) > 1.01 * spacing:
+        kind = "voxels" if cubic else "pixels"
         raise SettingError(f"its {kind} are {largest:g} mm; use a spacing of at least that")
     sides = zip(shape, sizes, strict=True)
-    return tuple(min(max(round(side * (mm or wanted) / wanted), 1), side) for side, mm in sides)
+    return tuple(min(max(round(side * (mm or spacing) / spacing), 1), side) for side, mm in sides)
 
 
 @dataclass(frozen=True)
 class Areas:
-    """One channel, or joined ones along a first axis, and its regions one at a time."""
+    """One channel of a page or a volume, or several channels along a first axis."""
 
-    image: Array
+    #: The values as they were read, masked where the file says that there is no specimen.
+    stored: Array
     regions: Regions
-    #: In space: the shape of the whole, and the one that it is resampled to.
+    #: The shape in space of the whole image, and the one that it is resampled to.
     shape: tuple[int, ...]
     resampled: tuple[int, ...]
+    #: The width of the rim that each region loses, in resampled pixels.
     erode: int = 0
-    #: Where `image` begins, if it is only the part of the whole that holds the regions.
+    #: Where `stored` begins, if it is only the part of the whole that holds the regions.
     corner: tuple[int, ...] = (0, 0, 0)
+    channel: str = "gray"
+    #: A remark for the rows, such as that color was converted to gray.
+    note: str = ""
 
     @cached_property
     def pixels(self) -> Array:
-        values = np.asarray(self.image)
+        """The values, resampled."""
+        values = np.asarray(self.stored)
         if self.resampled == self.shape:
             return values
-        values = values if self._known is None else np.where(self._known, values, 0)
+        values = values if self._valid is None else np.where(self._valid, values, 0)
         return area_means(values, values.shape[: -len(self.shape)] + self.resampled)
 
     @property
     def size(self) -> int:
-        """The pixels of the whole, once resampled."""
+        """The number of pixels of the whole image, once resampled."""
         return math.prod(self.resampled)
 
     def each(self) -> tuple[int, Iterator[Region]]:
-        """The number of regions, and each without what is not specimen, resampled and eroded."""
+        """Return the number of regions, and each one's valid pixels, resampled and eroded."""
         count, regions = self.regions.each()
         return count, map(self._prepared, regions)
 
     def together(self) -> Array:
-        """Where any region is."""
-        inside = np.zeros(self._own_shape, bool)
+        """Return a mask of `pixels` that is true in any region."""
+        inside = np.zeros(self._pixels_shape, bool)
         for region in self.each()[1]:
             inside[region.box] |= True if region.inside is None else region.inside
         return inside
 
+    def resampled_geometry(
+        self, sizes: VoxelSize, affine: Array | None
+    ) -> tuple[VoxelSize, Array | None]:
+        """Return the voxel size and the 3 × 4 affine of `pixels`, from those of the file."""
+        factors = np.ones(3)
+        factors[-len(self.shape) :] = np.divide(self.shape, self.resampled)
+        if affine is not None:
+            to_stored = np.diag([*factors[::-1], 1])
+            to_stored[:3, 3] = (factors[::-1] - 1) / 2
+            affine = affine @ to_stored
+        return [mm and mm * by for mm, by in zip(sizes, factors.tolist(), strict=True)], affine
+
     @property
-    def _own_shape(self) -> tuple[int, ...]:
+    def _pixels_shape(self) -> tuple[int, ...]:
         return self.pixels.shape[-len(self.shape) :]
 
-    def _within(self, box: Box) -> Box:
-        """A box of the whole, as one of `image`."""
+    def _stored_box(self, box: Box) -> Box:
+        """Translate a box of the whole image into one of `stored`."""
         box = (slice(None),) * (len(self.shape) - len(box)) + box
         return tuple(
             part
@@ -100,27 +116,28 @@ class Areas:
         )
 
     def _prepared(self, region: Region) -> Region:
-        box, inside = self._within(region.box), region.inside
+        box, inside = self._stored_box(region.box), region.inside
         if inside is not None and not inside.size:
             return region._replace(box=(slice(0, 0),) * len(box))
-        if self._known is not None:
-            inside = self._known[box] if inside is None else self._known[box] & inside
+        if self._valid is not None:
+            inside = self._valid[box] if inside is None else self._valid[box] & inside
         if inside is None:
-            inside = np.ones(self._own_shape, bool) if self.erode else None
+            inside = np.ones(self._pixels_shape, bool) if self.erode else None
         elif self.resampled != self.shape:
             box, inside = shrunk(box, inside, self.shape, self.resampled)
         if inside is not None and self.erode and inside.size:
-            flat = self.resampled[:-2] == (1,)  # a volume of one slice has no rim above and below
+            flat = self.resampled[:-2] == (1,)  # A volume of one slice has no rim above and below.
             inside = eroded(inside[0], self.erode)[None] if flat else eroded(inside, self.erode)
         return region._replace(box=box, inside=inside)
 
     @cached_property
-    def _known(self) -> Array | None:
-        """Where every channel has a value, if not everywhere."""
-        values, hidden = np.asarray(self.image), np.ma.getmask(self.image)
+    def _valid(self) -> Array | None:
+        """Where every channel has a value, or `None` if that is everywhere."""
+        values, hidden = np.asarray(self.stored), np.ma.getmask(self.stored)
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             inside = True if self.regions.inside is None else self.regions.inside
-            if ((np.isinf(values) & ~hidden)[..., *self._within(self.regions.box)] & inside).any():
+            infinite = (np.isinf(values) & ~hidden)[..., *self._stored_box(self.regions.box)]
+            if (infinite & inside).any():
                 raise UnreadableError(
                     "the image holds infinity; set those pixels to NaN, or mask them"
                 )

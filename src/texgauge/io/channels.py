@@ -25,25 +25,27 @@ class View(NamedTuple):
 
 
 def as_channel(channel: str | int | None) -> str | None:
-    """A caller's choice, as the command line would give it."""
+    """Return a caller's choice as text, as the command line would give it."""
     if channel is None or isinstance(channel, str):
         return (channel or "").strip() or None
     return str(as_int(channel, "channel", 0))
 
 
 def chosen_pages(file: ImageFile, channel: str | None) -> list[int]:
-    """The pages that hold the channel; all, unless it is one of several that the file has."""
+    """Return the pages that hold the channel: all, unless it is one of several in the file."""
     channel = EACH if channel == JOINT else channel
     pages: list[int] = []
     names: dict[str, None] = {}
     for at, series in enumerate(file.series):
         axis = channel_axis(series, channel)
-        own = [series.channel_name(number) for number in range(series.length(axis or CHANNEL))]
-        wanted = None if axis is None else _number(own, channel)
+        in_series = [
+            series.channel_name(number) for number in range(series.length(axis or CHANNEL))
+        ]
+        wanted = None if axis is None else _number(in_series, channel)
         if axis is None or (wanted is None and channel in (None, EACH, "gray")):
             pages += [file.page_of(at, number) for number in range(len(series))]
             continue
-        names |= dict.fromkeys(own)
+        names |= dict.fromkeys(in_series)
         pages += [
             file.page_of(at, number)
             for number in range(len(series))
@@ -55,7 +57,7 @@ def chosen_pages(file: ImageFile, channel: str | None) -> list[int]:
 
 
 def views(file: ImageFile, page: int, picture: Picture, channel: str | None) -> Iterator[View]:
-    """The chosen channels of a page that `chosen_pages` gave."""
+    """Yield the chosen channels of a page that `chosen_pages` gave."""
     channel = EACH if channel == JOINT else channel
     series, _, number = file.locate(page)
     axis = channel_axis(series, channel)
@@ -64,26 +66,28 @@ def views(file: ImageFile, page: int, picture: Picture, channel: str | None) -> 
         yield View(name, channel_of(image), _CONVERTED * (image.ndim == 3))
     elif picture.doubtful and picture.alpha is not None and channel not in (None, *CHANNELS):
         planes = [*picture.pixels.transpose(2, 0, 1), picture.alpha]
-        for at in _among(["0", "1", "2", "3"], channel):
+        for at in _chosen_numbers(["0", "1", "2", "3"], channel):
             yield View(str(at), without(planes[at], picture.excluded))
     else:
         image = (
             replace(picture, doubtful=False) if picture.doubtful and channel else picture
         ).image
-        own = series.channel_name(0) if any(series.channels[:1]) else "gray"
+        stored = series.channel_name(0) if any(series.channels[:1]) else "gray"
         if channel is None or channel in CHANNELS:
             converted = image.ndim == 3 and channel in (None, "gray")
-            name = own if image.ndim == 2 and channel in (None, "gray") else channel or "gray"
+            name = stored if image.ndim == 2 and channel in (None, "gray") else channel or "gray"
             yield View(name, channel_of(image, channel or "gray"), _CONVERTED * converted)
         elif image.ndim == 2:
-            yield from (View(own, image) for _ in _among([own], channel))
+            yield from (View(stored, image) for _ in _chosen_numbers([stored], channel))
         else:
             initial = {color[0]: color for color in COLORS}.get(channel.casefold(), channel)
-            yield from (View(COLORS[at], image[..., at]) for at in _among(list(COLORS), initial))
+            yield from (
+                View(COLORS[at], image[..., at]) for at in _chosen_numbers(list(COLORS), initial)
+            )
 
 
-def whereabouts(file: ImageFile, page: int) -> Row:
-    """The cells that say which series, time and slice a page is."""
+def page_coordinates(file: ImageFile, page: int) -> Row:
+    """Return the cells that say which series, time and slice a page is."""
     series, at, number = file.locate(page)
     place, name = series.place(number), None
     if len(file.series) > 1:
@@ -93,7 +97,7 @@ def whereabouts(file: ImageFile, page: int) -> Row:
 
 
 def channel_axis(series: Series, channel: str | None) -> str | None:
-    """`each` or a number takes the one unnamed axis of a plain stack as its channels."""
+    """Return the axis of the channels. For `each` or a number, a plain stack's one axis is that."""
     if series.length(CHANNEL) > 1:
         return CHANNEL
     stacked = [name for name, length in series.axes if length > 1]
@@ -102,7 +106,7 @@ def channel_axis(series: Series, channel: str | None) -> str | None:
 
 
 def _number(names: list[str], channel: str | None) -> int | None:
-    """A name comes first, since channels are often named by their wavelength."""
+    """Return a channel's index. Names are tried first, since they are often wavelengths."""
     if channel is None:
         return None
     if channel in names:
@@ -113,7 +117,7 @@ def _number(names: list[str], channel: str | None) -> int | None:
     return int(channel) if channel.isdecimal() and int(channel) < len(names) else None
 
 
-def _among(names: list[str], channel: str | None) -> range | list[int]:
+def _chosen_numbers(names: list[str], channel: str | None) -> range | list[int]:
     if channel == EACH:
         return range(len(names))
     if (number := _number(names, channel)) is None:

@@ -1,11 +1,4 @@
-"""Turn files, folders and globs into a list of images.
-
-Which file in a folder of masks belongs to an image.
-
-A table of images and their masks.
-
-From the paths or the manifest of a run to its images, each with its mask file.
-"""
+"""Find the images of a run, and the mask of each, from files, folders, globs or a manifest."""
 
 import glob
 import importlib.util
@@ -17,8 +10,7 @@ from typing import Any, NamedTuple
 
 from texgauge.core.errors import BadMaskError
 from texgauge.core.text import as_read_back
-from texgauge.core.types import PathName
-from texgauge.io.loader import Paths, is_path
+from texgauge.core.types import PathName, Paths, is_path
 from texgauge.io.readers.formats import (
     SUFFIXES,
     dicom_files,
@@ -31,16 +23,22 @@ from texgauge.io.tables import FILE_SYNONYMS, is_blank, read_sheet
 
 _CLUTTER = ("thumbs.db", "dicomdir")
 _DIGITS = re.compile(r"([0-9]+)")
+_MASK_WORDS = "mask|cp_masks|label|seg|roi|lesion|gt"
+_MASK_ENDING = re.compile(rf"(?:^|[_-])(?:{_MASK_WORDS})$", re.I)
+_IMAGE_ENDING = re.compile(r"(?:^|[_-])image$", re.I)
+_MANIFEST_SYNONYMS = FILE_SYNONYMS | dict.fromkeys(
+    ("masks", "mask_file", "mask_path", "mask_name", "segmentation"), "mask"
+)
 
 
 class Entry(NamedTuple):
     """One file to work on."""
 
-    #: As the user would write it; tables show this.
+    #: The path as the user would write it, which tables show.
     name: str
-    #: Absolute, so that it means the same to a worker in another folder.
+    #: The absolute path, which means the same to a worker in another folder.
     path: str
-    #: Below the folder or the fixed part of the glob that it came from.
+    #: The path below the folder or the fixed part of the glob that it came from.
     relative: str
     #: The absolute path of its mask, or why it has none although masks were asked for.
     mask: str | None = None
@@ -55,20 +53,23 @@ class Entry(NamedTuple):
 
 
 class Found(NamedTuple):
+    """The inputs of a run."""
+
     entries: list[Entry]
+    #: The number of files in its folders that are hidden or not images.
     passed_over: int
     #: Other files that the run reads, and so must not replace.
     others: tuple[PathName | None, ...] = ()
 
     def files(self) -> Iterator[PathName | None]:
-        """Every input."""
+        """Yield the path of every input."""
         yield from self.others
         for entry in self.entries:
             yield from (entry.path, entry.mask)
 
 
 def natural(name: str) -> list[str | int]:
-    """A key that sorts ``2.png`` before ``10.png``, ignoring case."""
+    """Return a key that sorts ``2.png`` before ``10.png``, ignoring case."""
     parts: list[Any] = _DIGITS.split(name.casefold())
     parts[1::2] = map(int, parts[1::2])
     return parts
@@ -107,7 +108,7 @@ def find_images(
 
 
 def slices_joined(entries: Iterable[Entry], exclude: Iterable[PathName | None] = ()) -> list[Entry]:
-    """With one entry for each folder of DICOM slices, in place of its files."""
+    """Return the entries with one for each folder of DICOM slices, in place of its files."""
     entries, folders = list(entries), dict[str, list[str]]()
     for entry in entries:
         if is_dicom(Path(entry.path)):
@@ -123,18 +124,18 @@ def slices_joined(entries: Iterable[Entry], exclude: Iterable[PathName | None] =
             if holds_slices({*map(str, dicom_files(Path(folder)))} - {*paths} - excluded):
                 raise ValueError(f"only some slices of {folder} are named; name the whole folder")
             joined |= dict.fromkeys(paths, folder)
-    found: dict[str, Entry] = {}
+    by_path: dict[str, Entry] = {}
     for entry in entries:
         if folder := joined.get(entry.path, ""):
             relative = os.path.dirname(entry.relative) or os.path.basename(folder)
             name = os.path.dirname(entry.name) or os.curdir
             entry = entry._replace(name=name, path=folder, relative=relative)
-        found.setdefault(entry.path, entry)
-    return list(found.values())
+        by_path.setdefault(entry.path, entry)
+    return list(by_path.values())
 
 
 def images_below(folder: str, exclude: Iterable[PathName | None] = ()) -> Iterator[str]:
-    """The images in a folder, as `find_images` finds them; there may be none."""
+    """Yield the images in a folder, as `find_images` finds them; there may be none."""
     skipped = {os.path.realpath(path) for path in exclude if path is not None}
     return (name for name in _walk(folder, skipped) if name != folder and is_image(name))
 
@@ -158,11 +159,11 @@ def _contents(path: str, visited: set[str]) -> Iterable[str]:
 
 
 def _walk(folder: str, visited: set[str]) -> Iterator[str]:
-    visited.add(os.path.realpath(folder))  # links may form a loop
+    visited.add(os.path.realpath(folder))  # Links may form a loop.
     try:
         items = sorted(os.scandir(folder), key=lambda item: (natural(item.name), item.name))
     except OSError:
-        yield folder  # its row will name the cause
+        yield folder  # Its row will name the cause.
         return
     for item in items:
         if item.is_file(follow_symlinks=False) or not os.path.isdir(item.path):
@@ -172,7 +173,7 @@ def _walk(folder: str, visited: set[str]) -> Iterator[str]:
 
 
 def is_image(path: str) -> bool:
-    """By its name, or else by its first bytes. A hidden file is none."""
+    """Tell an image by its name, or else by its first bytes. A hidden file is none."""
     name = os.path.basename(path).lower()
     if name.startswith(".") or name in _CLUTTER:
         return False
@@ -181,12 +182,7 @@ def is_image(path: str) -> bool:
     try:
         return os.path.isfile(path) and bool(reader_name(Path(path)) or foreign_format(Path(path)))
     except OSError:
-        return True  # its row will name the cause
-
-
-_WORDS = "mask|cp_masks|label|seg|roi|lesion|gt"
-_ENDING = re.compile(rf"(?:^|[_-])(?:{_WORDS})$", re.I)
-_IMAGE = re.compile(r"(?:^|[_-])image$", re.I)
+        return True  # Its row will name the cause.
 
 
 class MaskFolder:
@@ -197,26 +193,26 @@ class MaskFolder:
         self._listings: dict[Path, dict[tuple[str, bool], list[str]]] = {}
 
     def find(self, relative: str, image: PathName) -> Path:
-        """The file of the same stem, or else the one with a usual ending; never `image` itself."""
+        """Return the file of the same stem, or else the one with a usual ending; never `image`."""
         wanted = self.path / relative
         listing, base = self._listing(wanted.parent), stem(wanted.name)
-        for key in ((base, False), (base, True), (_IMAGE.sub("", base), True)):
-            found = [wanted.with_name(name) for name in listing.get(key, [])]
-            found = [path for path in found if not _same(path, image)]
-            if wanted in found or len(found) == 1:
-                return wanted if wanted in found else found[0]
-            if found:
+        for key in ((base, False), (base, True), (_IMAGE_ENDING.sub("", base), True)):
+            matches = [wanted.with_name(name) for name in listing.get(key, [])]
+            matches = [path for path in matches if not _same(path, image)]
+            if wanted in matches or len(matches) == 1:
+                return wanted if wanted in matches else matches[0]
+            if matches:
                 raise BadMaskError(
-                    f"more than one mask fits: {' and '.join(map(str, found))}; keep one"
+                    f"more than one mask fits: {' and '.join(map(str, matches))}; keep one"
                 )
         raise BadMaskError(
             f"no mask: looked for {wanted.parent / base}.*, and for that name ending in one of "
-            + ", ".join(f"_{word}" for word in _WORDS.split("|"))
+            + ", ".join(f"_{word}" for word in _MASK_WORDS.split("|"))
             + "; give a mask of another name with --mask FILE"
         )
 
     def _listing(self, folder: Path) -> dict[tuple[str, bool], list[str]]:
-        """Names by their stem, and by what is left of it without a usual ending."""
+        """Return the names by their stem, and by what is left of it without a usual ending."""
         if folder not in self._listings:
             names = self._listings[folder] = {}
             for name in sorted(os.listdir(folder)) if folder.is_dir() else ():
@@ -224,7 +220,7 @@ class MaskFolder:
                     "." not in name and (folder / name).is_file()
                 ):
                     names.setdefault((stem(name), False), []).append(name)
-                    if ending := _ENDING.search(stem(name)):
+                    if ending := _MASK_ENDING.search(stem(name)):
                         names.setdefault((name[: ending.start()], True), []).append(name)
         return self._listings[folder]
 
@@ -233,13 +229,8 @@ def _same(path: Path, other: PathName) -> bool:
     return os.path.realpath(path) == os.path.realpath(other)
 
 
-_SYNONYMS = FILE_SYNONYMS | dict.fromkeys(
-    ("masks", "mask_file", "mask_path", "mask_name", "segmentation"), "mask"
-)
-
-
 def read_manifest(path: PathName, encoding: str | None = None) -> list[Entry]:
-    """The rows of a table with the columns ``file`` and ``mask``, whose paths start from it.
+    """Read a table with the columns ``file`` and ``mask``, whose paths start from it.
 
     An image may be listed with several masks.
     """
@@ -250,7 +241,7 @@ def read_manifest(path: PathName, encoding: str | None = None) -> list[Entry]:
         return os.path.normpath(typed if os.path.lexists(typed) else typed.replace("\\", "/"))
 
     entries = []
-    for line, cells in read_sheet(path, ("file", "mask"), _SYNONYMS, encoding):
+    for line, cells in read_sheet(path, ("file", "mask"), _MANIFEST_SYNONYMS, encoding):
         if is_blank(cells["file"]):
             raise ValueError(f"{path}, line {line}: it names no file; fill it in, or drop the row")
         name = located(cells["file"])
@@ -265,7 +256,7 @@ def read_manifest(path: PathName, encoding: str | None = None) -> list[Entry]:
 
 
 def check_masks(mask: object, masks: PathName | None) -> None:
-    """Refuse both at once, and a name of nothing."""
+    """Raise if both are given, or if one names a path that does not exist."""
     if mask is not None and masks:
         raise ValueError("mask is one file for all images and masks a folder; choose one")
     _check_exists(mask=mask, masks=masks)
@@ -287,7 +278,7 @@ def find_inputs(
     exclude: PathName | None = None,
     volume: bool = False,
 ) -> Found:
-    """The images of a run, each with its mask. A mask is no image, nor is what is in `exclude`.
+    """Return the images of a run with their masks. Masks and `exclude` are not among them.
 
     With `volume`, a folder of DICOM slices is one image.
     """
@@ -309,20 +300,20 @@ def find_inputs(
         entries = [with_mask(entry, folder) for entry in entries]
     else:
         return Found(entries, passed_over)
-    own = {os.path.realpath(e.path): e.mask and os.path.realpath(e.mask) for e in entries}
-    serving, kept = set(own.values()), []
+    mask_by_image = {os.path.realpath(e.path): e.mask and os.path.realpath(e.mask) for e in entries}
+    used_as_mask, kept = set(mask_by_image.values()), []
     for entry in entries:
         path = os.path.realpath(entry.path)
-        if masks and own.get(own[path] or "") == path:
+        if masks and mask_by_image.get(mask_by_image[path] or "") == path:
             problem = f"it and {entry.mask} could each be the other's mask; name only the images"
             kept.append(entry._replace(mask=None, mask_problem=problem))
-        elif path not in serving or len(entries) == 1:
+        elif path not in used_as_mask or len(entries) == 1:
             kept.append(entry)
     return Found(kept, passed_over)
 
 
 def with_mask(entry: Entry, folder: MaskFolder) -> Entry:
-    """The entry with its mask, or with the reason why it has none."""
+    """Return the entry with its mask, or with the reason why it has none."""
     try:
         return entry._replace(mask=str(folder.find(entry.relative, entry.path)))
     except (OSError, BadMaskError) as error:
@@ -330,7 +321,7 @@ def with_mask(entry: Entry, folder: MaskFolder) -> Entry:
 
 
 def mask_of(entry: Entry) -> str | None:
-    """An entry's mask file; `BadMaskError` if it should have one and has none."""
+    """Return an entry's mask file. Raise `BadMaskError` if it should have one and has none."""
     if entry.mask_problem:
         raise BadMaskError(entry.mask_problem)
     return entry.mask

@@ -1,11 +1,8 @@
-"""Open an image file, and decode its planes one at a time, at their full depth.
+"""Open image files, decode their planes one at a time, and tell when a file has changed."""
 
-Keep a stack open from one page to the next, unless the file changes.
-"""
-
+import hashlib
 import importlib
 import os
-import stat
 import threading
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator
@@ -26,6 +23,7 @@ from texgauge.io.model import Picture, Series, with_photographs
 from texgauge.io.readers.formats import EXTRAS, dicom_files, reader_name, refusal
 
 Value = TypeVar("Value")
+File = TypeVar("File", bound="ImageFile")
 
 
 class Located(NamedTuple):
@@ -41,22 +39,21 @@ class ImageFile:
 
     def __init__(self, path: PathName) -> None:
         self.path = Path(path)
-        self._found: dict[Hashable, object] = {}
+        self._cache: dict[Hashable, object] = {}
         with ExitStack() as resources, self._naming_errors():
-            found = _open(self.path, resources)
-            check_pages(sum(map(len, found)))
-            found = [with_photographs(series) for series in found if len(series)]
-            if not found:
+            stored = _open(self.path, resources)
+            check_pages(sum(map(len, stored)))
+            self.series = [with_photographs(series) for series in stored if len(series)]
+            if not self.series:
                 raise ValueError("it holds no image")
-            self.series = found
             *self._starts, self.pages = accumulate(map(len, self.series), initial=0)
             self._resources, self.is_open = resources.pop_all(), True
 
-    def once(self, key: Hashable, find: Callable[[], Value]) -> Value:
-        """``find()``, kept while the file is open: for what every page would else work out anew."""
-        if key not in self._found:
-            self._found[key] = find()
-        return cast(Value, self._found[key])
+    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Return ``compute()``, which is kept while the file is open and so serves every page."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return cast(Value, self._cache[key])
 
     def locate(self, page: int) -> Located:
         at = bisect_right(self._starts, page) - 1
@@ -66,7 +63,7 @@ class ImageFile:
         return self._starts[series_number] + number
 
     def checked(self, page: int | None) -> int:
-        """A caller's page, counted from 0; a file of one page needs no number."""
+        """Return a caller's page number, if it is valid. A file of one page needs none."""
         if page is None and self.pages > 1:
             raise ValueError(
                 f"{self.path} is a stack of {self.pages} pages; "
@@ -89,7 +86,7 @@ class ImageFile:
 
     def close(self) -> None:
         self._resources.close()
-        self._found.clear()
+        self._cache.clear()
         self.is_open = False
 
     def __enter__(self) -> Self:
@@ -104,7 +101,7 @@ class ImageFile:
             yield
         except (FileNotFoundError, PermissionError, IsADirectoryError):
             raise
-        except Exception as error:  # decoders raise all kinds on damaged files
+        except Exception as error:  # Decoders raise all kinds of error on damaged files.
             cause = " ".join(str(error).split()) or type(error).__name__
             raise UnreadableError(f"cannot read {self.path}: {cause}") from error
 
@@ -126,19 +123,30 @@ def _open(path: Path, resources: ExitStack) -> list[Series]:
     return series
 
 
-File = TypeVar("File", bound=ImageFile)
-
-
 def stamp(path: PathName) -> tuple[int, int] | None:
-    """A file's size and time, or `None` if it is missing. For a folder, sums over its files."""
+    """Return the size and the time of an image's files, summed, or `None` if one is missing."""
     try:
-        status = os.stat(path)
-        if stat.S_ISDIR(status.st_mode):
-            own = [each.stat() for each in dicom_files(Path(path))]
-            return sum(each.st_size for each in own), sum(each.st_mtime_ns for each in own)
+        states = [os.stat(file) for file in source_files(os.fspath(path))]
     except OSError:
         return None
-    return status.st_size, status.st_mtime_ns
+    return sum(state.st_size for state in states), sum(state.st_mtime_ns for state in states)
+
+
+def content_hash(path: PathName) -> str:
+    """Return the SHA-256 of an image's files, or an empty string if one cannot be read."""
+    hashed = hashlib.sha256()
+    try:
+        for name in source_files(os.fspath(path)):
+            if not os.path.isdir(name):
+                with open(name, "rb") as file:
+                    hashlib.file_digest(file, lambda: hashed)
+    except OSError:
+        return ""
+    return hashed.hexdigest()
+
+
+def source_files(path: str) -> list[str]:
+    return [*map(str, dicom_files(Path(path)))] if os.path.isdir(path) else [path]
 
 
 class _OpenFiles(threading.local):
@@ -166,6 +174,6 @@ def open_cached(path: PathName, kind: type[File]) -> File:
 
 def close_files(kind: type[ImageFile] | None = None) -> None:
     """Close what `open_cached` opened on this thread: the file of one `kind`, or all."""
-    for each in [kind] if kind else list(_open_files.by_kind):
-        if cached := _open_files.by_kind.pop(each, None):
+    for slot in [kind] if kind else list(_open_files.by_kind):
+        if cached := _open_files.by_kind.pop(slot, None):
             cached[1].close()

@@ -1,43 +1,70 @@
-"""What a caller names or holds, a file or an array, as decoded pages with their masks.
+"""The one way from a file or an array to pixels with their regions, for every command.
 
-Read one image or volume of a file, as a caller chooses it.
+`select_pages` says where the images of a file begin, and a `Page` is one of those, decoded. From
+it, `load_channels` gives measured values, and `load_color` gives sRGB. `LoadOptions` decides both.
 """
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeGuard
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 
-from numpy.typing import ArrayLike
+import numpy as np
 
-from texgauge import glossary
+from texgauge.core.color import ColorImage
 from texgauge.core.errors import SettingError, UnreadableError
-from texgauge.core.regions import as_mask
+from texgauge.core.gray import CHANNELS, channel_of
+from texgauge.core.regions import as_mask, as_volume_mask
 from texgauge.core.text import first_few
-from texgauge.core.types import Array, PathName
-from texgauge.core.validation import as_array
-from texgauge.io.channels import (
-    EACH,
-    View,
-    as_channel,
-    chosen_pages,
-    views,
-)
+from texgauge.core.types import Array, PathName, Source, is_path
+from texgauge.core.validation import as_array, as_flag, as_int, as_real
+from texgauge.io.areas import Areas, VoxelSize, resampled_shape
+from texgauge.io.channels import EACH, JOINT, View, as_channel, chosen_pages, views
 from texgauge.io.color import as_srgb
 from texgauge.io.files import ImageFile
 from texgauge.io.masks.regions import Regions, close_masks, read_regions
 from texgauge.io.model import Picture
-from texgauge.io.stacks import only_stack, stacked
+from texgauge.io.stacks import Stack, only_stack, stacks_of
 
-#: An array, or the path of a file that holds one.
-Source: TypeAlias = ArrayLike | PathName
-Paths: TypeAlias = PathName | Iterable[PathName]
+__all__ = ["Source", "is_path"]
 
 
-def is_path(value: Any) -> TypeGuard[PathName]:
-    return isinstance(value, str | os.PathLike)
+@dataclass(frozen=True, kw_only=True)
+class LoadOptions:
+    """What to take from each file and its mask. The fields are the keywords of the same names."""
+
+    channel: str | None = None
+    volume: bool = False
+    spacing: float | None = None
+    labels: bool = False
+    invert_mask: bool = False
+    resample_mask: bool = False
+    erode: int = 0
+    #: Whether the work spans slices, and so needs voxels that are about cubes.
+    cubic: bool = False
+
+    def __post_init__(self) -> None:
+        as_int(self.erode, "erode", 0)
+        for name in ("volume", "labels", "invert_mask", "resample_mask"):
+            as_flag(getattr(self, name), name)
+        if self.spacing is not None:
+            as_real(self.spacing, "spacing", 0, strict=True)
+        if self.labels and self.invert_mask:
+            raise ValueError("what is outside a mask has no labels; choose labels or invert_mask")
+
+    @classmethod
+    def for_color(cls, channel: str | int | None, spacing: float | None) -> LoadOptions:
+        """Return the options of `load_color`, which gives one image for a page."""
+        if (name := as_channel(channel)) in (EACH, JOINT):
+            raise ValueError(f"channel={name} gives several images; name one, or leave it out")
+        return cls(channel=name, spacing=spacing)
+
+    @property
+    def reads_stacks(self) -> bool:
+        """Whether an image is made of several pages."""
+        return self.volume or self.channel == JOINT
 
 
 @dataclass(frozen=True)
@@ -49,17 +76,21 @@ class Page:
     number: int = 0
 
     @classmethod
-    def of(cls, source: Source, page: int | None = None) -> Page:
+    def read(cls, file: ImageFile, number: int) -> Page:
+        return cls(file.read(number), file, number)
+
+    @classmethod
+    def of(cls, source: Source, page: int | None = None, channel: str | None = None) -> Page:
+        """Return an array, or the one page of a file that `page` and `channel` choose."""
         if not is_path(source):
             if page:
                 raise ValueError(f"page={page} chooses from a file, not an array; leave it out")
             return cls(Picture(as_array(source)))
-        with ImageFile(source) as file:
-            return cls(file.read(page), file, page or 0)
+        with opened(source) as file:
+            return cls.read(file, pages_at_one_place(file, channel, page)[0])
 
     @property
-    def sizes(self) -> list[float | None]:
-        """Millimeters between slices, rows and columns, as far as the file tells."""
+    def sizes(self) -> VoxelSize:
         between = self.file and self.file.locate(self.number).series.slice_spacing
         return [between or None, *(self.picture.spacing or (None, None))]
 
@@ -71,59 +102,78 @@ class Page:
         assert self.file is not None
         return views(self.file, self.number, self.picture, channel)
 
-    def regions(self, mask: PathName | None, **options: bool) -> Regions:
-        """What a mask file marks on this page; the `options` are those of `read_regions`."""
-        if mask is None:
-            return Regions()
-        return read_regions(mask, self.shape, self.file, self.number, **options)
+    def stack(self, options: LoadOptions) -> Stack:
+        """Return the pages of the image that begins with this one."""
+        assert self.file is not None
+        if not options.reads_stacks:
+            return Stack(self.file, [[self.number]], options.channel)
+        # This is a copy, so that the pixels which it caches are freed with it.
+        return replace(_stacks(self.file, options)[self.number])
 
-    def inside(self, mask: Source | None, *, invert: bool = False, **options: bool) -> Array | None:
-        """Where a mask, which is a file or an array, is inside."""
-        if not (mask is None or is_path(mask)):
-            return as_mask(mask, self.shape) ^ invert
+    def inside(self, mask: Source | None) -> Array | None:
+        """Return where a mask, which is a file or an array, is inside."""
         try:
-            return self.regions(mask, invert=invert, **options).inside
+            return _regions(self, None, mask, LoadOptions()).inside
         finally:
             if self.file is None or not self.file.is_open or self.number == self.file.pages - 1:
                 close_masks()
 
 
+@contextmanager
+def opened(path: PathName) -> Iterator[ImageFile]:
+    """Open one file for a caller who named it. An error in the enclosed work then names it too."""
+    try:
+        with ImageFile(path) as file:
+            yield file
+    except (SettingError, UnreadableError) as error:
+        if str(path) in str(error) or "cannot read" in str(error):
+            raise
+        raise type(error)(f"{path}: {error}") from None
+    finally:
+        close_masks()
+
+
 def pages_of(source: Source) -> Iterator[Page]:
-    """Every page of a file, or the one array."""
+    """Yield every page of a file, or the one array."""
     if not is_path(source):
         yield Page.of(source)
         return
     with ImageFile(source) as file:
         for number in range(file.pages):
-            yield Page(file.read(number), file, number)
+            yield Page.read(file, number)
 
 
-def read_views(
-    path: PathName, page: int | None, channel: str | int | None
-) -> list[tuple[Page, View]]:
-    """The chosen channels of a file at one time and slice; `page` says which, if it has several."""
-    channel = as_channel(channel)
-    with ImageFile(path) as file:
-        try:
-            numbers = _at_one_place(file, chosen_pages(file, channel), page, channel)
-            pages = (Page(file.read(number), file, number) for number in numbers)
-            return [(each, view) for each in pages for view in each.views(channel)]
-        except SettingError as error:
-            raise SettingError(f"{path}: {error}") from None
+def select_pages(file: ImageFile, options: LoadOptions) -> Sequence[int]:
+    """Return the first page of each image that the options take from a file."""
+    if options.reads_stacks:
+        return list(_stacks(file, options))
+    return chosen_pages(file, options.channel)
 
 
-def _at_one_place(
-    file: ImageFile, numbers: list[int], page: int | None, channel: str | None
-) -> list[int]:
+def select_one_place(file: ImageFile, options: LoadOptions, page: int | None) -> list[int]:
+    """Return those of `select_pages` at one time and slice. `page` says which, if need be."""
+    if not options.reads_stacks:
+        return pages_at_one_place(file, options.channel, page)
+    stacks = only_stack(file, options.channel, options.volume, page)
+    return [min(map(min, stack.pages)) for stack in stacks]
+
+
+def pages_at_one_place(file: ImageFile, channel: str | None, page: int | None) -> list[int]:
+    """Return the one page of a channel, or for ``each`` those of all channels beside it."""
+
     def place(number: int) -> object:
-        series, at, plane = file.locate(number)
-        spot = series.place(plane)
-        stacked = sum(length > 1 for _, length in series.axes) == 1
-        return at, spot._replace(channel=None, unnamed=None if stacked else spot.unnamed)
+        series, series_number, plane = file.locate(number)
+        position = series.place(plane)
+        is_plain_stack = sum(length > 1 for _, length in series.axes) == 1
+        unnamed = None if is_plain_stack else position.unnamed
+        return series_number, position._replace(channel=None, unnamed=unnamed)
 
-    if page is None and len(numbers) == 1:
-        return numbers
-    if channel == EACH and page is None and len(set(map(place, numbers))) == 1:
+    if channel is None:
+        return [file.checked(page)]
+    numbers = chosen_pages(file, channel)
+    if page is None and (
+        len(numbers) == 1 or (channel == EACH and len({*map(place, numbers)}) == 1)
+    ):
         return numbers
     listed = first_few(numbers, 5)
     if page is None and len(numbers) < file.pages:
@@ -134,146 +184,102 @@ def _at_one_place(
     return [n for n in numbers if place(n) == place(page)] if channel == EACH else [page]
 
 
-@glossary.documented()
-def read_image(
-    path: PathName, *, page: int | None = None, channel: str | int | None = None
-) -> Array:
-    """Read the stored values of an image file, upright and at full depth.
+def load_channels(
+    page: Page, mask: Source | None, options: LoadOptions, *, whole: bool = False
+) -> list[Areas]:
+    """Return each chosen channel of the image that begins with `page`, with its regions.
 
-    The file's first bytes choose the reader. What is fully transparent, or declared as padding, no
-    data or an information bar, is masked.
-
-    Parameters
-    ----------
-    path : path
-        Of the file.
-
-    Returns
-    -------
-    numpy.ndarray
-        ``(rows, cols)`` gray, also for equal colors and for one `channel`; ``(rows, cols, 3)``
-        color; or ``(channels, rows, cols)`` for ``"each"``.
-
-    Raises
-    ------
-    OSError
-        If the file cannot be opened.
-    ValueError
-        If it is damaged or of an unknown format, or the choice among its planes is wrong or
-        missing.
-
-    See Also
-    --------
-    read_color : For color work.
-    read_volume : For all slices at once.
-
-    Examples
-    --------
-    >>> import texgauge as tg
-    >>> from skimage import data, io
-    >>> io.imsave("cat.png", data.chelsea())
-    >>> tg.read_image("cat.png").shape, tg.read_image("cat.png", channel="red").shape
-    ((300, 451, 3), (300, 451))
+    Of a volume, only the box around the regions is read, unless the `whole` is asked for.
     """
-    if channel is None:
-        try:
-            return Page.of(os.fspath(path), page).picture.image
-        except SettingError as error:
-            raise SettingError(f"{path}: {error}") from None
-    images = [view.image for _, view in read_views(path, page, channel)]
-    if channel != EACH:
-        return images[0]
-    return stacked(images)
+    corner: tuple[int, ...] = (0, 0, 0)
+    if options.reads_stacks:
+        stack = page.stack(options)
+        stack.check()
+        shape = stack.shape
+        resampled = resampled_shape(shape, page.sizes, options.spacing, options.cubic)
+        regions = _regions(page, stack, mask, options)
+        # The grid to resample to depends on the whole volume.
+        is_cropped = mask is not None and not whole and resampled == shape
+        box = regions.box if is_cropped else (slice(None),) * 3
+        corner = tuple(part.start or 0 for part in box)
+        channels = stack.views(box)
+    else:
+        shape, channels = page.shape, list(page.views(options.channel))
+        regions = _regions(page, None, mask, options)
+        resampled = resampled_shape(shape, page.sizes[1:], options.spacing, False)
+    return [
+        Areas(view.image, regions, shape, resampled, options.erode, corner, view.channel, view.note)
+        for view in channels
+    ]
 
 
-@glossary.documented()
-def read_volume(
-    path: PathName,
-    *,
-    channel: str | int | None = None,
-    series: str | int | None = None,
-    time: int | None = None,
-) -> Array:
-    """Read the slices of a file, or a folder of DICOM slices, as one volume at full depth.
+def load_color(
+    page: Page, mask: Source | None = None, options: LoadOptions | None = None
+) -> tuple[Array, Array | None]:
+    """Return a page as gray or sRGB pixels, and where its mask is inside.
 
-    Parameters
-    ----------
-    path : path
-        Of the file or the folder.
-    series : str or int
-        Which of several series, by the cell that an entropy table has for it.
-    time : int
-        Which of several times, from 0.
-
-    Returns
-    -------
-    numpy.ndarray
-        Gray ``(slices, rows, cols)``, or ``(channels, slices, rows, cols)`` for ``"each"``.
-
-    Raises
-    ------
-    OSError
-        If the file cannot be opened.
-    ValueError
-        If it is damaged or of an unknown format, lacks a slice, or the choice among its planes is
-        wrong or missing.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> import texgauge as tg
-    >>> np.save("stack.npy", np.zeros((5, 20, 30), np.uint16))
-    >>> tg.read_volume("stack.npy").shape
-    (5, 20, 30)
+    A chosen channel becomes a gray image. An array has no pixel size, and is not resampled.
     """
-    channel = as_channel(channel)
-    with ImageFile(path) as file:
-        try:
-            stacks = only_stack(file, channel, True, None, series=series, time=time)
-            for stack in stacks:
-                stack.check()
-            images = [view.image for stack in stacks for view in stack.views()]
-        except (SettingError, UnreadableError) as error:
-            raise type(error)(
-                f"{path}: {error}" if str(path) not in str(error) else error
-            ) from None
-    return stacked(images) if channel == EACH else images[0]
-
-
-@glossary.documented()
-def read_color(path: PathName, *, page: int | None = None) -> Array:
-    """Read a file as sRGB, from the color space that it declares.
-
-    The conversion is relative colorimetric. A file that declares no space is taken to be sRGB.
-
-    Parameters
-    ----------
-    path : path
-        Of the file.
-
-    Returns
-    -------
-    numpy.ndarray
-        As from `read_image`. A converted image is floats, which leave 0..1 outside the sRGB gamut.
-
-    Raises
-    ------
-    OSError
-        If the file cannot be opened.
-    ValueError
-        If it is damaged or of an unknown format, or the choice among its planes is wrong or
-        missing.
-
-    Examples
-    --------
-    >>> import texgauge as tg
-    >>> from skimage import data, io
-    >>> io.imsave("cat.png", data.chelsea())
-    >>> tg.to_lab(tg.read_color("cat.png")).shape
-    (300, 451, 3)
-    """
-    picture = Page.of(os.fspath(path), page).picture
+    options = options or LoadOptions()
+    inside = page.inside(mask)
     try:
-        return as_srgb(picture)
+        pixels = _chosen_colors(page, options.channel)
+        if page.file is not None:
+            ColorImage(pixels)  # Values on another scale are the file's fault, not the caller's.
     except ValueError as error:
-        raise UnreadableError(f"cannot read the colors of {path}: {error}") from error
+        if page.file is None or (options.channel and isinstance(error, SettingError)):
+            raise
+        raise UnreadableError(f"cannot read the colors of {page.file.path}: {error}") from error
+    if page.file is None or options.spacing is None:
+        return pixels, inside
+    resampled = resampled_shape(page.shape, page.sizes[1:], options.spacing, False)
+    if resampled == page.shape:
+        return pixels, inside
+    planes = np.moveaxis(ColorImage(pixels).srgb(), 2, 0)
+    image = Areas(planes, Regions(inside), page.shape, resampled)
+    return np.moveaxis(image.pixels, 0, 2), image.together()
+
+
+def _chosen_colors(page: Page, channel: str | None) -> Array:
+    picture = page.picture
+    if channel is None:
+        return as_srgb(picture)
+    if page.file is None:
+        is_photograph = picture.pixels.ndim == 3 or channel in CHANNELS
+        return (
+            channel_of(ColorImage(picture.pixels).srgb(), channel)
+            if is_photograph
+            else picture.pixels
+        )
+    if picture.pixels.ndim == 3 and (channel in CHANNELS or not picture.doubtful):
+        # A photograph's channels are those of its sRGB colors.
+        picture = Picture(ColorImage(as_srgb(replace(picture, doubtful=False))).srgb())
+    (view,) = views(page.file, page.number, picture, channel)
+    return as_srgb(replace(picture, pixels=view.image, alpha=None, doubtful=False))
+
+
+def _stacks(file: ImageFile, options: LoadOptions) -> dict[int, Stack]:
+    choice = options.channel, options.volume
+    return file.once(choice, partial(stacks_of, file, *choice))
+
+
+def _regions(page: Page, stack: Stack | None, mask: Source | None, options: LoadOptions) -> Regions:
+    """Return what a mask marks on a page, or on the `stack` that it begins."""
+    if mask is None:
+        return Regions()
+    if is_path(mask):
+        return read_regions(
+            mask,
+            page.shape,
+            page.file,
+            page.number if stack is None else stack.pages[0],
+            labels=options.labels,
+            invert=options.invert_mask,
+            resample=options.resample_mask,
+        )
+    if stack is None:
+        return Regions(as_mask(mask, page.shape) ^ options.invert_mask)
+    inside = (
+        as_volume_mask(mask, stack.shape) if options.volume else as_mask(mask, page.shape)[None]
+    )
+    return Regions(inside ^ options.invert_mask, box=(slice(None),) * 3)

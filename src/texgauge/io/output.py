@@ -64,13 +64,14 @@ def check_apart(outputs: Iterable[PathName | None], inputs: Iterable[PathName | 
 
 
 def check_page(path: PathName | None, *, overwrite: bool = False) -> None:
-    """As `check_free`, for a page."""
+    """Refuse as `check_free` does, and also a name that is not that of a page."""
     if path is not None and Path(path).suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"cannot write a page to {path}; end the name in .html")
     check_free(path, overwrite=overwrite)
 
 
 def _identity(path: PathName) -> tuple[object, ...] | None:
+    """Return what is equal for all names of one file."""
     try:
         status = os.stat(path)
     except OSError:

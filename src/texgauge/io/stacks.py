@@ -16,14 +16,15 @@ from texgauge.io.channels import (
     View,
     channel_axis,
     chosen_pages,
+    page_coordinates,
     views,
-    whereabouts,
 )
 from texgauge.io.files import ImageFile
 from texgauge.io.masks.volumes import affine_of
 from texgauge.io.model import SLICE, UNNAMED, Picture, Place, Series, normal_of
 
-_UNEVEN = 0.2  # of the usual distance between slices
+#: The gaps between slices may vary by this share of the usual one.
+_GAP_RTOL = 0.2
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,12 @@ class Stack:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """(slices, rows, cols)."""
+        """The numbers of slices, rows and columns."""
         return len(self.pages[0]), *self.first.pixels.shape[:2]
 
     @cached_property
     def affine(self) -> Array | None:
-        """3 × 4, from (column, row, slice, 1) to RAS millimeters, if the file has a position."""
+        """The 3 × 4 matrix from (column, row, slice, 1) to RAS millimeters, if there is one."""
         known = all(self.series.placement(number) is not None for number in self._numbers)
         return affine_of(self.series, self._numbers) if known else None
 
@@ -68,7 +69,7 @@ class Stack:
         if len(gaps) < 2:
             return
         usual = np.sort(gaps)[(len(gaps) - 1) // 2]
-        if np.ptp(gaps) <= _UNEVEN * usual:
+        if np.ptp(gaps) <= _GAP_RTOL * usual:
             return
         at = int(np.abs(gaps - usual).argmax())
         names = self.series.files or [f"page {n}" for n in range(len(self.series))]
@@ -79,11 +80,11 @@ class Stack:
         raise UnreadableError(f"its slices are not evenly spaced {between}, {sizes}; resample it")
 
     def views(self, box: Box = (slice(None),) * 3) -> list[View]:
-        """The chosen channels within a box, as volumes; joined ones as one, with a first axis."""
-        found = [view for pages in self.pages for view in self._read(pages, box)]
+        """Return the chosen channels within a box as volumes, joined ones along a first axis."""
+        channels = [view for pages in self.pages for view in self._read(pages, box)]
         if self.channel != JOINT:
-            return found
-        return [View(JOINT, stacked([view.image for view in found]))]
+            return channels
+        return [View(JOINT, stacked([view.image for view in channels]))]
 
     def _read(self, pages: Sequence[int], box: Box) -> list[View]:
         wanted, planes = pages[box[0]], list[list[View]]()
@@ -91,12 +92,12 @@ class Stack:
             picture = self.first if page == self.pages[0][0] else self.file.read(page)
             if picture.pixels.shape[:2] != self.shape[1:]:
                 raise UnreadableError(f"page {page} has another size than the first of its volume")
-            own = views(self.file, page, picture, self.channel)
-            planes.append([view._replace(image=view.image[box[1:]].copy()) for view in own])
+            slice_views = views(self.file, page, picture, self.channel)
+            planes.append([view._replace(image=view.image[box[1:]].copy()) for view in slice_views])
         # A slice of a color volume that is all gray is read as one plane, which serves each color.
         return [
             view._replace(
-                image=stacked([own[at % len(own)].image for own in planes])[: len(wanted)]
+                image=stacked([plane[at % len(plane)].image for plane in planes])[: len(wanted)]
             )
             for at, view in enumerate(sorted(planes, key=len)[-1])
         ]
@@ -107,27 +108,30 @@ class Stack:
 
 
 def stacked(images: Sequence[Array]) -> Array:
-    """Along a new first axis, with their masks if any has one."""
+    """Stack images along a new first axis, with their masks if any has one."""
     return np.ma.stack(images) if any(map(np.ma.isMaskedArray, images)) else np.stack(images)
 
 
 def stacks_of(file: ImageFile, channel: str | None, volume: bool) -> dict[int, Stack]:
-    """All that the choice of `channel` gives, each by the lowest of its pages.
+    """Return the stacks that the choice of `channel` gives, each under the lowest of its pages.
 
     A volume runs along the slices, or else along the one unnamed axis of a plain stack.
     """
-    found: dict[tuple[int, Place], dict[object, list[tuple[int, int]]]] = {}
+    # For each stack and each of its channels, the slices as pairs of their place and their page.
+    grouped: dict[tuple[int, Place], dict[object, list[tuple[int, int]]]] = {}
     for page in chosen_pages(file, channel):
         series, at, number = file.locate(page)
         place, across = series.place(number), channel_axis(series, channel)
         along = SLICE if series.length(SLICE) > 1 or across == UNNAMED else UNNAMED
         joined = across if channel == JOINT else None
-        shared = place._replace(**dict.fromkeys(filter(None, [along * volume, joined])))
-        own = found.setdefault((at, shared), {}).setdefault(joined and getattr(place, joined), [])
-        own.append((getattr(place, along) or 0, page))
+        shared = place._replace(**dict.fromkeys(filter(None, [along if volume else None, joined])))
+        slices = grouped.setdefault((at, shared), {}).setdefault(
+            joined and getattr(place, joined), []
+        )
+        slices.append((getattr(place, along) or 0, page))
     stacks = {}
-    for channels in found.values():
-        pages = [_in_order(file, [page for _, page in sorted(own)]) for own in channels.values()]
+    for channels in grouped.values():
+        pages = [_in_order(file, [page for _, page in sorted(part)]) for part in channels.values()]
         _check_size(pages, file.locate(pages[0][0]).series.plane_shape)
         stacks[min(map(min, pages))] = Stack(file, pages, channel)
     return dict(sorted(stacks.items()))
@@ -136,20 +140,20 @@ def stacks_of(file: ImageFile, channel: str | None, volume: bool) -> dict[int, S
 def only_stack(
     file: ImageFile, channel: str | None, volume: bool, page: int | None, **where: object
 ) -> list[Stack]:
-    """The one that holds `page` and is at this series and time; for ``each``, one per channel."""
+    """Return the stack at this page, series and time; for ``each``, one for each channel."""
     stacks = list(stacks_of(file, channel, volume).values())
     wanted = {name: value for name, value in where.items() if value is not None}
     if page is not None:
         wanted |= _place(file, file.checked(page), volume)
-    places = [_place(file, each.pages[0][0], volume) for each in stacks]
+    places = [_place(file, stack.pages[0][0], volume) for stack in stacks]
     chosen = [
         at
-        for at, own in enumerate(places)
+        for at, place in enumerate(places)
         # An axis that a file lacks has the one place 0.
-        if all(str(own[name] or 0) == str(value or 0) for name, value in wanted.items())
+        if all(str(place[name] or 0) == str(value or 0) for name, value in wanted.items())
     ]
     if page is not None and channel != EACH:
-        chosen = [at for at in chosen if any(page in own for own in stacks[at].pages)]
+        chosen = [at for at in chosen if any(page in pages for pages in stacks[at].pages)]
     for name in places[0]:
         seen = list(dict.fromkeys(places[at][name] for at in chosen or range(len(places))))
         if len(seen) > 1 and (chosen or name in wanted):
@@ -165,7 +169,7 @@ def only_stack(
 
 
 def _place(file: ImageFile, page: int, volume: bool) -> Row:
-    return {k: v for k, v in whereabouts(file, page).items() if not (volume and k == "slice")}
+    return {k: v for k, v in page_coordinates(file, page).items() if not (volume and k == "slice")}
 
 
 def _check_size(pages: Sequence[Sequence[int]], plane: Sequence[int]) -> None:
@@ -176,15 +180,15 @@ def _check_size(pages: Sequence[Sequence[int]], plane: Sequence[int]) -> None:
 
 
 def _heights(series: Series, numbers: Sequence[int]) -> Array | None:
-    """Of each plane along their normal, in millimeters."""
-    placements = [each for each in map(series.placement, numbers) if each is not None]
+    """Return the position of each plane along their normal, in millimeters."""
+    placements = [matrix for matrix in map(series.placement, numbers) if matrix is not None]
     if len(placements) < len(numbers):
         return None
     return np.asarray(np.array(placements)[:, :, 2] @ normal_of(placements[0]))
 
 
 def _in_order(file: ImageFile, pages: list[int]) -> list[int]:
-    """As they are stored if that runs one way through space, and else by position."""
+    """Return the pages as stored if that runs one way through space, and else by position."""
     series = file.locate(pages[0]).series
     heights = (
         _heights(series, [file.locate(page).number for page in pages]) if len(pages) > 2 else None

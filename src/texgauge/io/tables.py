@@ -1,8 +1,6 @@
-"""Rows as CSV or JSON Lines, and back.
+"""Tables: those that texgauge writes, as CSV or JSON Lines, and those that people save or type.
 
-Read a table that a person or a spreadsheet has saved.
-
-Tables in which a person lists image files, and says something about each.
+People's tables may be workbooks, or text in any usual encoding and with any usual separator.
 """
 
 import csv
@@ -16,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple, get_args, get_type_hints
 
 import numpy as np
 
@@ -28,37 +26,31 @@ from texgauge.io.readers.formats import stem
 Columns = Mapping[str, type]
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+#: What spreadsheets and editors save in. Rarer encodings would win on a table of few words.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "koi8-r"),
+    *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
+)
+FILE_SYNONYMS = dict.fromkeys(
+    ("filename", "file_name", "file_path", "files", "image", "image_name", "image_path", "path"),
+    "file",
+)
+_ABSOLUTE = re.compile(r"[\\/~]|[A-Za-z]:")
 
 
 class Csv:
     """UTF-8 CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def __init__(self, columns: Columns) -> None:
-        self.columns = columns
-        self.header = self._lines([list(columns)])
+        self._names = list(columns)
+        self.header = self._lines([self._names])
 
-    def encode(self, rows: Iterable[Row]) -> bytes:
-        cells = ([_plain(row.get(name)) for name in self.columns] for row in rows)
+    def encode(self, rows: Iterable[Mapping[str, Any]]) -> bytes:
         return self._lines(
-            [f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in row]
-            for row in cells
+            [None if cell is None else _csv_cell(cell) for cell in map(row.get, self._names)]
+            for row in rows
         )
-
-    def decode(self, record: bytes) -> Row:
-        (cells,) = csv.reader(io.StringIO(record.decode(), newline=""))
-        return {
-            name: _typed(unescape(cell), kind)
-            for (name, kind), cell in zip(self.columns.items(), cells, strict=True)
-        }
-
-    def records(self, file: BinaryIO) -> Iterator[bytes]:
-        """The complete records; a quoted cell may hold a line break."""
-        record = b""
-        for line in file:
-            record += line
-            if record.endswith(b"\n") and not record.count(b'"') % 2:
-                yield record
-                record = b""
 
     @staticmethod
     def _lines(rows: Iterable[Sequence[Any]]) -> bytes:
@@ -73,47 +65,81 @@ class JsonLines:
     header = b""
 
     def __init__(self, columns: Columns) -> None:
-        self.columns = columns
+        self._names = list(columns)
 
-    def encode(self, rows: Iterable[Row]) -> bytes:
-        objects = ({name: _plain(row.get(name)) for name in self.columns} for row in rows)
+    def encode(self, rows: Iterable[Mapping[str, Any]]) -> bytes:
+        objects = ({name: _plain(row.get(name)) for name in self._names} for row in rows)
         text = "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in objects)
         return text.encode(errors="backslashreplace")
 
-    def decode(self, record: bytes) -> Row:
-        row = json.loads(record)
-        if not isinstance(row, dict) or list(row) != list(self.columns):
-            raise ValueError("the columns differ")
-        return row
-
-    def records(self, file: BinaryIO) -> Iterator[bytes]:
-        """The complete lines."""
-        return (line for line in file if line.endswith(b"\n"))
-
 
 def table_format(path: PathName, columns: Columns) -> Csv | JsonLines:
-    """The format that a file's ending asks for."""
+    """Return the format that a file's ending asks for."""
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".jsonl"):
         raise ValueError(f"cannot write a table to {path}; end the name in .csv or .jsonl")
     return Csv(columns) if suffix == ".csv" else JsonLines(columns)
 
 
-def columns_of(rows: Iterable[Row]) -> Columns:
-    """Every key of `rows`, in order of appearance."""
+def columns_of(rows: Iterable[Mapping[str, Any]]) -> Columns:
+    """Return every key of `rows`, in order of appearance."""
     return {name: type(cell) for row in rows for name, cell in row.items()}
 
 
-def write_table(path: PathName, rows: Sequence[Row], *, overwrite: bool = False) -> None:
-    """Write a finished table atomically."""
-    form = table_format(path, columns_of(rows))
+def declared_columns(row_type: type) -> dict[str, type]:
+    """Return the columns that a `TypedDict` declares. A closed set of strings counts as text."""
+
+    def cell_type(hint: Any) -> type:
+        options = get_args(hint)
+        return next((kind for kind in (bool, int, float) if kind in (hint, *options)), str)
+
+    return {name: cell_type(hint) for name, hint in get_type_hints(row_type).items()}
+
+
+def write_table(
+    path: PathName, rows: Sequence[Mapping[str, Any]], *, overwrite: bool = False
+) -> None:
+    """Write a finished table, whole or not at all."""
+    table = table_format(path, columns_of(rows))
     with atomic(path, overwrite=overwrite) as draft:
-        draft.write_bytes(form.header + form.encode(rows))
+        draft.write_bytes(table.header + table.encode(rows))
+
+
+def read_written_table(path: PathName, columns: Columns, required: Iterable[str]) -> Iterator[Row]:
+    """Yield the typed rows of a table that texgauge wrote, but for a last one that was cut short.
+
+    Raise `LookupError` if it lacks a `required` column, or a cell is not of its column's type.
+    """
+    data = Path(path).read_bytes()
+    try:
+        text = io.StringIO(data[: data.rfind(b"\n") + 1].decode("utf-8-sig"), newline="")
+        if Path(path).suffix.lower() == ".jsonl":
+            rows = [json.loads(line) for line in text]
+            names = rows[0] if rows else ()
+        else:
+            names, *lines = csv.reader(text)
+            rows = [
+                {name: unescape(cell) or None for name, cell in zip(names, cells, strict=True)}
+                for cells in lines
+                if len(cells) == len(names) or cells is not lines[-1]
+            ]
+        if absent := [name for name in required if name not in names]:
+            raise KeyError(absent[0])
+        for row in rows:
+            yield {name: _typed(row.get(name), kind) for name, kind in columns.items()}
+    except (ValueError, TypeError, csv.Error) as error:
+        raise LookupError(str(error)) from error
 
 
 def unescape(cell: str) -> str:
-    """A CSV cell without the apostrophe that protected it."""
+    """Return a CSV cell without the apostrophe that protected it."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _csv_cell(cell: Any) -> Any:
+    if isinstance(cell, str):
+        return f"'{cell}" if _FORMULA.match(cell) else cell
+    return _plain(cell)
 
 
 def _plain(cell: Any) -> Any:
@@ -122,18 +148,13 @@ def _plain(cell: Any) -> Any:
     return None if isinstance(cell, float) and not math.isfinite(cell) else cell
 
 
-def _typed(cell: str, kind: type) -> Any:
-    if not cell:
-        return None
-    return cell == "True" if kind is bool else kind(cell)
-
-
-#: What spreadsheets and editors save in. Rarer encodings would win on a table of few words.
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
-    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "koi8-r"),
-    *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
-)
+def _typed(cell: Any, kind: type) -> Any:
+    """Spreadsheets write ``TRUE`` for ``True``, and a whole number may end in ``.0``."""
+    if cell is None or kind is str:
+        return cell
+    if kind is bool:
+        return {"true": True, "false": False}[str(cell).lower()]
+    return int(float(cell)) if kind is int and float(cell).is_integer() else float(cell)
 
 
 def read_sheet(
@@ -142,7 +163,7 @@ def read_sheet(
     synonyms: Mapping[str, str] | None = None,
     encoding: str | None = None,
 ) -> list[tuple[int, dict[str, str]]]:
-    """The line number and the cells, as trimmed text, of each row under the header.
+    """Return the line number and the cells, as trimmed text, of each row under the header.
 
     The header is the first row that names all `required` columns, in any case and order. It may
     have titles above it. The file is a workbook, JSON Lines, or text with any usual separator.
@@ -159,7 +180,7 @@ def read_sheet(
                     header, titles = names, cells
                     if twice := [name for name in names if name and names.count(name) > 1]:
                         raise ValueError(f"{path} has two columns for {twice[0]!r}; rename one")
-            elif any(cells) and cells != titles:  # tables that were joined repeat their header
+            elif any(cells) and cells != titles:  # Joined tables repeat their header.
                 if any(cells[len(header) :]):
                     raise ValueError(f"{path}, line {line}: more cells than the header has names")
                 rows.append((line, dict(zip(header, cells + [""] * len(header), strict=False))))
@@ -169,13 +190,13 @@ def read_sheet(
 
 
 def _names(cells: list[str], synonyms: Mapping[str, str]) -> list[str]:
-    """Column names in one spelling. A synonym counts only if the name itself is absent."""
+    """Return column names in one spelling. A synonym counts only if the name itself is absent."""
     names = [re.sub(r"[\W_]+", "_", cell.casefold()).strip("_") for cell in cells]
     return [name if synonyms.get(name, name) in names else synonyms[name] for name in names]
 
 
 def _grids(path: Path, encoding: str | None) -> Iterator[list[list[str]]]:
-    """Each way to read the file: its sheets, or its text split at each separator."""
+    """Yield each way to read the file: its sheets, or its text split at each separator."""
     if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
         from python_calamine import CalamineError, CalamineWorkbook
 
@@ -207,12 +228,12 @@ def _decoded(path: Path, encoding: str | None) -> str:
     import chardet
 
     data = path.read_bytes()
-    found = (
+    encoding = (
         encoding
         or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
     )
     try:
-        return data.decode(found or "utf-8")
+        return data.decode(encoding or "utf-8")
     except (LookupError, UnicodeError) as error:
         raise ValueError(
             f"cannot read the table {path} as text ({error}); name its encoding with --encoding"
@@ -225,15 +246,8 @@ def _text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-FILE_SYNONYMS = dict.fromkeys(
-    ("filename", "file_name", "file_path", "files", "image", "image_name", "image_path", "path"),
-    "file",
-)
-_ABSOLUTE = re.compile(r"[\\/~]|[A-Za-z]:")
-
-
 class Listed(NamedTuple):
-    """One row of such a table."""
+    """One row of a table in which a person lists image files."""
 
     #: The table, the line and the name in it, to begin a message with.
     where: str
@@ -242,7 +256,7 @@ class Listed(NamedTuple):
     file: str | None
 
     def filled(self, column: str) -> str:
-        """The cell of a column that must not be empty."""
+        """Return the cell of a column, and raise if it is empty."""
         if is_blank(self.cells[column]):
             raise ValueError(f"{self.where} has no {column}; fill it in, or drop the row")
         return self.cells[column]
@@ -251,38 +265,38 @@ class Listed(NamedTuple):
 def read_listing(
     path: PathName, files: Iterable[str], synonyms: Mapping[str, str], encoding: str | None = None
 ) -> Iterator[Listed]:
-    """The rows of a table with the columns ``file`` and ``group``, matched to known `files`.
+    """Yield the rows of a table with the columns ``file`` and ``group``, matched to known `files`.
 
     A file may be named by its path from the table's folder, or by any end of its path that is
     unambiguous, with or without its ending.
     """
     rows = read_sheet(path, ("file", "group"), {**FILE_SYNONYMS, **synonyms}, encoding)
-    known = _Known(list(files), [cells["file"] for _, cells in rows])
+    matcher = _FileMatcher(list(files), [cells["file"] for _, cells in rows])
     for line, cells in rows:
         name = cells["file"]
-        where, found = f"{path}, line {line}: {name}", known.matches(name, os.path.dirname(path))
-        if len(found) > 1:
-            raise ValueError(f"{where} could be {found[0]} or {found[1]}; give more of its path")
-        yield Listed(where, cells, found[0] if found else None)
+        where, files = f"{path}, line {line}: {name}", matcher.matches(name, os.path.dirname(path))
+        if len(files) > 1:
+            raise ValueError(f"{where} could be {files[0]} or {files[1]}; give more of its path")
+        yield Listed(where, cells, files[0] if files else None)
 
 
 def is_blank(cell: str) -> bool:
-    """Whether a cell is empty, or one of the usual ways to say so."""
+    """Return whether a cell is empty, or one of the usual ways to say so."""
     return folded(cell) in ("", "na", "n/a", "#n/a", "nan", "null", "-", "?")
 
 
 def path_parts(path: str) -> list[str]:
-    """The names in a path, whichever slashes it has."""
+    """Return the names in a path, whichever slashes it has."""
     return [part for part in re.split(r"[\\/]", path) if part not in ("", ".")]
 
 
 def folded(text: str) -> str:
-    """One spelling for names that differ only in case, spacing or Unicode form."""
+    """Return one spelling for names that differ only in case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-class _Index:
-    """Files by an end of their paths. Most ends have one, and then need no list."""
+class _SuffixIndex:
+    """Maps the last parts of a path to its files. Most have one file, which needs no list."""
 
     def __init__(self) -> None:
         self._first: dict[str, str] = {}
@@ -297,14 +311,14 @@ class _Index:
         return [self._first[text], *self._more.get(text, ())] if text in self._first else []
 
     def longest(self, key: Sequence[str]) -> tuple[str, list[str]]:
-        """The folders above the longest end of `key` that has files, and those files."""
+        """Return the folders above the longest end of `key` that has files, and those files."""
         for start in range(len(key)):
-            if found := self.get(key[start:]):
-                return "/".join(key[:start]), found
+            if files := self.get(key[start:]):
+                return "/".join(key[:start]), files
         return "", []
 
 
-class _Known:
+class _FileMatcher:
     """Finds the files that a name may mean, without looking at the others."""
 
     def __init__(self, files: list[str], listed: list[str]) -> None:
@@ -312,19 +326,19 @@ class _Known:
         self._whole = self._index(lambda key: [0])
 
     @cached_property
-    def _ends(self) -> _Index:
+    def _ends(self) -> _SuffixIndex:
         return self._index(lambda key: range(1, len(key)))
 
     @cached_property
-    def _below_root(self) -> _Index:
-        """Empty unless the study has moved as a whole since its absolute paths were listed."""
+    def _below_root(self) -> _SuffixIndex:
+        """Files by their path within the study, if it moved since absolute paths were listed."""
         root = os.path.commonprefix(["/".join(_key(file)) for file in self._files]).count("/")
         index = self._index(lambda key: [root])
         splits = (index.longest(_key(name)) for name in self._listed if _ABSOLUTE.match(name))
-        return index if len({above for above, found in splits if found}) == 1 else _Index()
+        return index if len({above for above, files in splits if files}) == 1 else _SuffixIndex()
 
-    def _index(self, starts: Callable[[Sequence[str]], Iterable[int]]) -> _Index:
-        index = _Index()
+    def _index(self, starts: Callable[[Sequence[str]], Iterable[int]]) -> _SuffixIndex:
+        index = _SuffixIndex()
         for file in self._files:
             *folders, name = _key(file)
             for key in {(*folders, name), (*folders, stem(name))}:
@@ -334,14 +348,14 @@ class _Known:
 
     def matches(self, name: str, folder: str) -> list[str]:
         key = _key(name)
-        found = (
+        files = (
             self._whole.get(_key(os.path.normpath(os.path.join(folder, name))))
             or self._whole.get(key)
             or self._ends.get(key)
             or self._whole.longest(key)[1]
             or (self._below_root.longest(key)[1] if _ABSOLUTE.match(name) else [])
         )
-        return [file for file in found if file.endswith(name)] or found
+        return [file for file in files if file.endswith(name)] or files
 
 
 def _key(path: str) -> list[str]:

@@ -18,7 +18,7 @@ from texgauge.core.gray import to_gray
 from texgauge.core.types import Array, Row
 from texgauge.entropy.registry import measure
 from texgauge.io.discovery import find_images
-from texgauge.io.loader import read_image
+from texgauge.io.reading import read_image
 from texgauge.report.page import PALETTE, figure_uri, new_figure
 
 

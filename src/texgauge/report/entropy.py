@@ -6,6 +6,7 @@ The page of an entropy run. Its size does not grow with the number of rows that 
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,14 @@ import numpy as np
 from matplotlib.colors import to_rgb
 from scipy import ndimage
 
-from texgauge.batch.pages import FAILURES
+from texgauge.core.errors import FAILURES
 from texgauge.core.regions import area_means, bounding_box
 from texgauge.core.types import Array, Row
 from texgauge.entropy.job import EntropyJob
 from texgauge.entropy.subsample import CONTROLS
 from texgauge.io.discovery import Entry
-from texgauge.io.files import ImageFile
-from texgauge.io.loader import Page
-from texgauge.io.masks.regions import Region, close_masks
+from texgauge.io.loader import Page, load_channels, opened
+from texgauge.io.masks.regions import Region
 from texgauge.report.page import PALETTE, figure_uri, image_uri, literal, new_figure, render
 
 _SIDE = 160
@@ -71,7 +71,7 @@ def entropy_page(job: EntropyJob, measured: Sequence[tuple[Entry, Row]]) -> str:
     drawn: dict[object, str | None] = {}
 
     def thumbnail(row: Row) -> str | None:
-        key = entries[id(row)], job.page_of(row), row["channel"], row["region"]
+        key = entries[id(row)], _first_page(row), row["channel"], row["region"]
         if key not in drawn:
             drawn[key] = _thumbnail(job, key[0], row)
         return drawn[key]
@@ -215,18 +215,20 @@ def _curves(folders: dict[str, list[Row]], key: str, label: str, scales: int) ->
     return figure_uri(figure)
 
 
+def _first_page(row: Row) -> int:
+    return int(row["first_page"] if row["page"] is None else row["page"])
+
+
 def _thumbnail(job: EntropyJob, entry: Entry, row: Row) -> str | None:
-    try:
-        with ImageFile(entry.path) as file:
-            page = Page(file.read(number := job.page_of(row)), file, number)
-            for view, areas in () if page.picture.annotated else job.areas(entry, page):
-                for region in areas.each()[1] if view.channel == row["channel"] else ():
-                    if region.name == row["region"]:
-                        return region_uri(areas.pixels, region)
-    except (OSError, ValueError):  # it has gone since it was measured
-        pass
-    finally:
-        close_masks()
+    # The file may have gone since it was measured.
+    with suppress(OSError, ValueError), opened(entry.path) as file:
+        page = Page.read(file, _first_page(row))
+        if page.picture.annotated:
+            return None
+        for image in load_channels(page, entry.mask, job.loading):
+            for region in image.each()[1] if image.channel == row["channel"] else ():
+                if region.name == row["region"]:
+                    return region_uri(image.pixels, region)
     return None
 
 

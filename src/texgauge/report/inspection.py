@@ -97,7 +97,9 @@ def scores_uri(rows: Sequence[Row]) -> str:
     axes = figure.subplots()
     ratios = np.array([row["score"] / row["threshold"] for row in rows]).clip(0.1, 100)
     reasons = np.array([row["reason"] or "passed" for row in rows])
-    for reason, color in zip((*REASONS, "passed"), (*PALETTE[:6], "#000000", "#8a949c"), strict=True):
+    for reason, color in zip(
+        (*REASONS, "passed"), (*PALETTE[:6], "#000000", "#8a949c"), strict=True
+    ):
         if len(at := np.flatnonzero(reasons == reason)):
             size = 16 if len(rows) < 1000 else 4
             axes.scatter(at + 1, ratios[at], size, color, label=reason, linewidths=0)

@@ -3,9 +3,10 @@
 The contact sheet of a search, as a figure and as a page.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,9 +14,10 @@ from matplotlib.figure import Figure
 
 from texgauge.core.color import ColorImage, Crop
 from texgauge.core.text import printable
-from texgauge.core.types import Array, Row
+from texgauge.core.types import Array
+from texgauge.io.loader import LoadOptions
 from texgauge.report.page import image_uri, literal, new_figure, render
-from texgauge.search.comparison import Texture, load
+from texgauge.search.comparison import Texture
 from texgauge.search.index import COLUMNS, IndexedPage
 
 _SAMPLES = 4  # averaged along each side of a thumbnail's pixel, at most
@@ -61,10 +63,11 @@ class ContactSheet:
     """The query, then the `results` of `TextureIndex.nearest` among `searched` images."""
 
     query: Texture
-    results: Sequence[tuple[IndexedPage, Row]]
-    failures: Sequence[Row]
+    results: Sequence[tuple[IndexedPage, Mapping[str, Any]]]
+    failures: Sequence[Mapping[str, Any]]
     searched: int
     descriptor: str
+    loading: LoadOptions
 
     def figure(self) -> Figure:
         across = min(len(self._cells), _ACROSS)
@@ -90,7 +93,7 @@ class ContactSheet:
     def _cells(self) -> list[tuple[Array, str, str]]:
         cells = [(thumbnail(self.query.image, _SIDE), "Query", self.query.name)]
         for (entry, page), row in self.results[:MAX_SHOWN]:
-            texture = load(entry.path, entry.name, page=page)
+            texture = Texture.load(entry.path, entry.name, self.loading, page)
             name = texture.name.replace(entry.path, entry.name)
             title = f"{row['rank']}: {row['divergence']:.4g}"
             cells.append((thumbnail(texture.image, _SIDE), title, name))

@@ -1,7 +1,4 @@
-"""From a file or an array to a signature, for any descriptor.
-
-How two textures differ.
-"""
+"""A texture as descriptors take it, and how two textures differ."""
 
 from __future__ import annotations
 
@@ -10,13 +7,12 @@ import os
 from dataclasses import dataclass, field, fields
 
 from texgauge.core.color import ColorImage
-from texgauge.core.errors import UnreadableError
-from texgauge.core.types import Array, Row
+from texgauge.core.errors import BadMaskError, SettingError, UnreadableError
+from texgauge.core.types import Array, Row, Source, is_path
 from texgauge.descriptors.multiscale import Multiscale
 from texgauge.descriptors.protocol import Descriptor
 from texgauge.descriptors.registry import name_of, signature_of
-from texgauge.io.color import as_srgb
-from texgauge.io.loader import Page, Source, is_path
+from texgauge.io.loader import LoadOptions, Page, load_color
 
 
 @dataclass(frozen=True)
@@ -27,28 +23,38 @@ class Texture:
     image: ColorImage
 
     @classmethod
-    def of_page(cls, page: Page, name: str, mask: Source | None = None) -> Texture:
-        name += f", page {page.number}" if page.file and page.file.pages > 1 else ""
-        inside = page.inside(mask)
+    def of_page(cls, page: Page, name: str, mask: Source | None, options: LoadOptions) -> Texture:
+        if page.file is not None and page.file.pages > 1:
+            name += f", page {page.number}"
         try:
-            return cls(name, ColorImage(as_srgb(page.picture), inside))
+            return cls(name, ColorImage(*load_color(page, mask, options)))
+        except (UnreadableError, BadMaskError):
+            raise
+        except SettingError as error:
+            raise SettingError(f"{name}: {error}") from None
         except ValueError as error:
             raise (UnreadableError if page.file else ValueError)(f"{name}: {error}") from error
 
+    @classmethod
+    def load(
+        cls,
+        source: Source,
+        name: str,
+        options: LoadOptions,
+        page: int | None = None,
+        mask: Source | None = None,
+    ) -> Texture:
+        """Load a file or an array, with a mask that is either. `name` serves for an array."""
+        if page is not None and not is_path(source):
+            raise ValueError(
+                f"page={page} chooses from a file, and {name} is an array; leave it out"
+            )
+        name = os.fspath(source) if is_path(source) else name
+        return cls.of_page(Page.of(source, page, options.channel), name, mask, options)
+
     def signature(self, descriptor: Descriptor) -> Array:
-        """Its signature, flat; an error names the image."""
+        """Return its signature as a vector. An error names the image."""
         return signature_of(name_of(descriptor), descriptor, self.image, self.name).ravel()
-
-
-def load(
-    source: Source, name: str, *, page: int | None = None, mask: Source | None = None
-) -> Texture:
-    """An image file or an array, and a mask that is either; `name` serves for an array."""
-    if page is not None and not is_path(source):
-        raise ValueError(f"page={page} chooses from a file, and {name} is an array; leave it out")
-    return Texture.of_page(
-        Page.of(source, page), os.fspath(source) if is_path(source) else name, mask
-    )
 
 
 @dataclass(frozen=True)
@@ -80,8 +86,8 @@ class Comparison:
     >>> import numpy as np
     >>> import texgauge as tg
     >>> a, b = (tg.color_fbm(64, 0.5, (L, 5, 10), np.diag([36, 9, 9]), rng=0) for L in (50, 53))
-    >>> found = tg.compare(a, b)
-    >>> round(found.delta_e, 2), round(found.contrast_ratio, 2)
+    >>> change = tg.compare(a, b)
+    >>> round(change.delta_e, 2), round(change.contrast_ratio, 2)
     (3.0, 1.0)
     """
 
@@ -103,7 +109,7 @@ class Comparison:
         return cls(**descriptor.difference(first, second), textures=(a, b), summaries=summaries)
 
     def in_words(self) -> dict[str, str]:
-        """For each part of the divergence, the change in the unit that goes with it."""
+        """Return, for each part of the divergence, the change in the unit that goes with it."""
         flat = "undefined: an image is flat"
         contrast = f"× {self.contrast_ratio:.3g}, fine detail × {self.detail_ratio:.3g}"
         return {
@@ -113,11 +119,11 @@ class Comparison:
         }
 
     def row(self) -> Row:
-        """The row that ``texgauge compare`` prints."""
+        """Return the row that ``texgauge compare`` prints."""
         first, second = self.summaries
         return {
             **{side: texture.name for side, texture in zip("ab", self.textures, strict=True)},
-            **{each.name: getattr(self, each.name) for each in fields(self) if each.compare},
+            **{f.name: getattr(self, f.name) for f in fields(self) if f.compare},
             "contrast_a": first["contrast"],
             "contrast_b": second["contrast"],
             "hurst_a": first["hurst"],

@@ -3,38 +3,96 @@
 from __future__ import annotations
 
 import os
-import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict, cast
 
 import numpy as np
 
 from texgauge import glossary
-from texgauge.batch import resuming
 from texgauge.batch.engine import OnProgress
-from texgauge.batch.pages import Finished, each_page
+from texgauge.batch.journal import Journal, Record
+from texgauge.batch.options import RunOptions
+from texgauge.batch.pages import PageJob, input_stamp, remaining_items, run_pages
+from texgauge.batch.resume import require_present
 from texgauge.core import progress
 from texgauge.core.color import ColorImage
-from texgauge.core.types import Array, PathName, Row
+from texgauge.core.errors import Failure, UnreadableError
+from texgauge.core.types import Array, PathName, Paths, Source
 from texgauge.core.validation import as_int
 from texgauge.descriptors.multiscale import Multiscale
 from texgauge.descriptors.protocol import BuiltIn, Descriptor
-from texgauge.descriptors.registry import name_of, resolved
-from texgauge.io.discovery import Entry, Found, find_images
-from texgauge.io.files import stamp
-from texgauge.io.loader import Paths, Source
-from texgauge.search.comparison import Texture, load
-from texgauge.search.job import Describing
-from texgauge.search.store import VERSION, Record, Store
+from texgauge.descriptors.registry import DescriptorError, name_of, resolved
+from texgauge.io.discovery import Entry, find_images
+from texgauge.io.loader import LoadOptions, Page
+from texgauge.search.comparison import Texture
+from texgauge.search.storage import IndexFile, pack_signature
 
-#: From `color` to `delta_h`, only `Multiscale` fills them.
-COLUMNS = (
-    *("rank", "file", "page", "divergence", "color", "contrast", "roughness"),
-    *("delta_e", "contrast_ratio", "detail_ratio", "delta_h", "status", "message"),
-)
-_SAVE_SECONDS = 1.0  # the most finished work that killing the process can cost
+SearchStatus = Literal["ok", "unusable", Failure]
+
+
+class SearchRow(TypedDict):
+    """A row of `search_files`: a plain dict, whose keys and statuses a type checker knows.
+
+    Only `Multiscale` fills the columns from ``color`` to ``delta_h``, which `Comparison` describes.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> def is_ranked(row: tg.SearchRow) -> bool:
+    ...     return row["status"] == "ok"
+    """
+
+    rank: int | None
+    file: str
+    page: int
+    divergence: float | None
+    color: float | None
+    contrast: float | None
+    roughness: float | None
+    delta_e: float | None
+    contrast_ratio: float | None
+    detail_ratio: float | None
+    delta_h: float | None
+    status: SearchStatus
+    message: str | None
+
+
+COLUMNS = tuple(SearchRow.__annotations__)
+
+
+class _Refusal(NamedTuple):
+    """Why a page has no signature."""
+
+    status: SearchStatus
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class _DescribeJob(PageJob[Array | _Refusal]):
+    #: Its name where it has one, since a worker can then import what cannot be pickled.
+    descriptor: Any
+    signature_length: int
+
+    def process(self, entry: Entry, page: Page) -> Array | _Refusal:
+        try:
+            texture = Texture.of_page(page, entry.name, None, self.loading)
+            signature = texture.signature(resolved(self.descriptor))
+        except (UnreadableError, DescriptorError) as error:
+            return _Refusal("unusable", str(error).replace(entry.path, entry.name))
+        if len(signature) == self.signature_length:
+            return signature
+        return _Refusal(
+            "unusable",
+            f"the signature of {entry.name} has {len(signature)} numbers and others have "
+            f"{self.signature_length}; return the same length for every image",
+        )
+
+    def failed(self, entry: Entry, page: Page | None, status: Failure, message: str) -> _Refusal:
+        return _Refusal(status, message)
 
 
 class IndexedPage(NamedTuple):
@@ -44,7 +102,7 @@ class IndexedPage(NamedTuple):
     page: int
 
 
-@glossary.documented(glossary.IN_COLOR)
+@glossary.documented(glossary.IN_COLOR, glossary.INDEXING)
 class TextureIndex:
     """The signatures of a collection of images, for many searches.
 
@@ -63,7 +121,7 @@ class TextureIndex:
     ----------
     signatures : numpy.ndarray
         A row for each page that was described.
-    failures : list of dict
+    failures : list of SearchRow
         A row for each page that could not be read or described.
     described : int
         How many files had to be read, because the index did not hold them as they are.
@@ -91,56 +149,99 @@ class TextureIndex:
         index: PathName | None = None,
         *,
         descriptor: Any = "multiscale",
+        channel: str | int | None = None,
+        spacing: float | None = None,
+        jobs: int | None = None,
+        scheduler: str | None = None,
         executor: Any = None,
         on_progress: OnProgress | None = None,
         resume: bool = False,
         drop_missing: bool = False,
     ) -> None:
-        self.descriptor = resolved(descriptor)
-        entries = (
-            paths if isinstance(paths, Found) else find_images(paths, exclude=[index])
-        ).entries
-        probe = Texture("a test image", ColorImage(_probe())).signature(self.descriptor)
-        store = None if index is None else Store(index, _identity(self.descriptor), probe)
-        saved = store.read() if store else {}
-        stamps = {entry.path: stamp(entry.path) for entry in entries}
-        gone = [path for path in saved if not (stamps.get(path) or os.path.lexists(path))]
-        if index is not None and resume:
-            resuming.check_present(index, gone, drop_missing)
-        current = {path: own for path, own in saved.items() if own.stamp == stamps.get(path)}
-        if store and not store.writable and stamps.keys() - current.keys():
-            raise ValueError(f"the index {index} is out of date and read-only; use a copy of it")
-        running: dict[str, Any] = {"executor": executor, "on_progress": on_progress}
-        store = store if store and store.writable else None
-        stacks = {path: own.signatures for path, own in current.items() if own.format == VERSION}
-        fresh = dict(enumerate(entry for entry in entries if entry.path not in stacks))
-        self.failures: list[Row] = []
-        self.described = len(fresh)
+        options = RunOptions(
+            resume=resume,
+            drop_missing=drop_missing,
+            jobs=jobs,
+            scheduler=scheduler,
+            executor=executor,
+            on_progress=on_progress,
+        )
+        entries = find_images(paths, exclude=[index]).entries
+        loading = recorded_loading(index, channel, spacing)
+        with ExitStack() as stack:
+            journal = None if index is None else stack.enter_context(IndexFile(index))
+            self._build(entries, descriptor, loading, options, journal)
 
-        pages: dict[str, dict[int, Array]] = {}  # of the fresh files, which may lack some
-        with closing(each_page(Describing(descriptor, len(probe)), fresh, **running)) as finished:
-            _save(store, self._collect(finished, fresh, pages), stamps)
-        if store and (gone := gone if resume else _below(gone, entries)):
-            store.write({}, gone)
-        stacks |= {path: _stacked(own) for path, own in pages.items()}
-        found = [entry for entry in entries if entry.path in stacks]
-        self.signatures = np.concatenate([probe[None][:0], *(stacks[e.path] for e in found)])
-        self._files = [entry for entry in found for _ in range(len(stacks[entry.path]))]
-        self._pages = [
-            page for e in found for page in sorted(pages.get(e.path) or range(len(stacks[e.path])))
-        ]
+    @classmethod
+    def of_entries(
+        cls,
+        entries: Sequence[Entry],
+        descriptor: Any,
+        loading: LoadOptions,
+        options: RunOptions,
+        journal: Journal | None,
+    ) -> TextureIndex:
+        """Describe files that are already listed, and keep the signatures in an open journal."""
+        collection = cls.__new__(cls)
+        collection._build(entries, descriptor, loading, options, journal)
+        return collection
+
+    def _build(
+        self,
+        entries: Sequence[Entry],
+        descriptor: Any,
+        loading: LoadOptions,
+        options: RunOptions,
+        journal: Journal | None,
+    ) -> None:
+        self.descriptor, self._loading = resolved(descriptor), loading
+        probe = Texture("a test image", ColorImage(_test_image())).signature(self.descriptor)
+        kept: dict[int, list[Record]] = {}
+        if journal is not None:
+            _check_descriptor(journal, self.descriptor, probe, loading)
+            kept = _current_records(journal, entries, options)
+        items = remaining_items(entries, kept)
+        # An index of format 1 holds nothing that is still used, so it cannot be up to date.
+        if (
+            items
+            and isinstance(journal, IndexFile)
+            and journal.is_read_only
+            and journal.stored_version > 1
+        ):
+            raise ValueError(
+                f"the index {journal.path} is out of date and read-only; use a copy of it"
+            )
+        signatures = {(n, record.page): record.data for n in kept for record in kept[n]}
+        failures = {}
+        job = _DescribeJob(descriptor=descriptor, signature_length=len(probe), loading=loading)
+        with (
+            options.runner() as runner,
+            closing(run_pages(replace(runner, journal=journal), job, items)) as results,
+        ):
+            for result in results:
+                entry = entries[result.number]
+                if isinstance(result.value, _Refusal):
+                    cells = result.value._asdict()
+                    failures[result.position] = _row(file=entry.shown, page=result.page, **cells)
+                    continue
+                data = signatures[result.position] = pack_signature(result.value)
+                if journal is not None:
+                    journal.add(
+                        Record(entry.path, "", result.page, result.pages, result.stamp, data)
+                    )
+        self.described: int = len(items)
+        self.failures: list[SearchRow] = [failures[position] for position in sorted(failures)]
+        self._entries, self._positions = entries, sorted(signatures)
+        packed = bytearray().join(signatures[position] for position in self._positions)
+        self.signatures: Array = np.frombuffer(packed, "<f8").reshape(-1, len(probe))
 
     def __len__(self) -> int:
         return len(self.signatures)
 
-    def item(self, row: int) -> IndexedPage:
-        """The file and the page that a row of `signatures` is of."""
-        return IndexedPage(self._files[row], self._pages[row])
-
     @glossary.documented(glossary.IN_COLOR)
     def search(
         self, query: Source, top: int = 10, *, page: int | None = None, mask: Source | None = None
-    ) -> list[Row]:
+    ) -> list[SearchRow]:
         """The images that are nearest to a query.
 
         Parameters
@@ -150,7 +251,7 @@ class TextureIndex:
 
         Returns
         -------
-        list of dict
+        list of SearchRow
             The nearest first, as from `search_files`. Equal divergences keep the order of the
             files.
 
@@ -159,89 +260,122 @@ class TextureIndex:
         ValueError
             If the query cannot be read or described.
         """
-        signature = load(query, "the query", page=page, mask=mask).signature(self.descriptor)
-        return [row for _, row in self.nearest(signature, top)]
+        texture = Texture.load(query, "the query", self._loading, page, mask)
+        return [row for _, row in self.nearest(texture.signature(self.descriptor), top)]
 
-    def nearest(self, signature: Array, top: int = 10) -> list[tuple[IndexedPage, Row]]:
-        """`search` for a signature. Equal divergences keep the order of the files."""
+    def nearest(self, signature: Array, top: int = 10) -> list[tuple[IndexedPage, SearchRow]]:
+        """Do a `search` for a signature, and return each row with the page that it is of."""
         top = as_int(top, "top")
         if not len(self):
             return []
         with progress.listening(None):
-            found = np.ravel(self.descriptor.divergence(signature[None], self.signatures))
-        if len(found) != len(self) or np.isnan(found).any():
+            divergences = np.ravel(self.descriptor.divergence(signature[None], self.signatures))
+        if len(divergences) != len(self) or np.isnan(divergences).any():
             raise ValueError(
                 f"the divergence of {name_of(self.descriptor)} is NaN or of the wrong shape; "
                 "return a number for every pair"
             )
         results = []
-        for rank, at in enumerate(np.argsort(found, kind="stable")[:top], 1):
-            item = self.item(at)
-            row: Row = dict.fromkeys(COLUMNS)
+        for rank, index in enumerate(np.argsort(divergences, kind="stable")[:top], 1):
+            number, page = self._positions[index]
+            entry, cells = self._entries[number], {}
             if isinstance(self.descriptor, Multiscale):
-                row |= self.descriptor.difference(signature, self.signatures[at])
-            row |= {"rank": rank, "file": item.entry.name, "page": item.page, "status": "ok"}
-            results.append((item, row | {"divergence": float(found[at])}))
+                cells = self.descriptor.difference(signature, self.signatures[index])
+            cells["divergence"] = float(divergences[index])
+            row = _row(rank=rank, file=entry.name, page=page, status="ok", **cells)
+            results.append((IndexedPage(entry, page), row))
         return results
 
-    def _collect(
-        self,
-        finished: Iterable[Finished],
-        entries: Mapping[int, Entry],
-        pages: dict[str, dict[int, Array]],
-    ) -> Iterator[tuple[str, Array]]:
-        """Sort answers into `pages` and the failures; yield each file once it is whole."""
-        failures = {}
-        for number, page, count, answer, *_ in finished:
-            entry = entries[number]
-            if isinstance(answer, dict):
-                failures[number, page] = answer | {"file": entry.shown, "page": page}
-                continue
-            own = pages.setdefault(entry.path, {})
-            own[page] = answer
-            if len(own) == count:
-                yield entry.path, _stacked(own)
-        self.failures += [dict.fromkeys(COLUMNS) | failures[key] for key in sorted(failures)]
+
+def recorded_loading(
+    index: PathName | None, channel: str | int | None, spacing: float | None
+) -> LoadOptions:
+    """Return the channel and spacing to work with: those that an index records, if it exists."""
+    asked = LoadOptions.for_color(channel, spacing)
+    if index is None or not os.path.lexists(index):
+        return asked
+    with IndexFile(index) as file:
+        if file.fact("descriptor") is None:
+            return asked
+        recorded = LoadOptions.for_color(file.fact("channel"), file.fact("spacing"))
+    for name in ("channel", "spacing"):
+        if getattr(asked, name) not in (None, getattr(recorded, name)):
+            raise ValueError(
+                f"{index} was built with {name}={getattr(recorded, name)}, not "
+                f"{getattr(asked, name)}; leave {name} out, or use another index"
+            )
+    return recorded
 
 
-def _stacked(pages: Mapping[int, Array]) -> Array:
-    return np.array([pages[page] for page in sorted(pages)])
-
-
-def _identity(descriptor: Descriptor) -> str:
-    """The name in an index file. A function's metric is left out: it changes no signature."""
+def descriptor_identity(descriptor: Descriptor) -> str:
+    """Return its name in an index. A function's metric is left out: it changes no signature."""
     return repr(descriptor) if isinstance(descriptor, BuiltIn) else name_of(descriptor)
 
 
+def _row(**cells: Any) -> SearchRow:
+    return cast(SearchRow, dict.fromkeys(COLUMNS) | cells)
+
+
+def _check_descriptor(
+    journal: Journal, descriptor: Descriptor, probe: Array, loading: LoadOptions
+) -> None:
+    """Record the descriptor in a new journal, or raise if another one filled it.
+
+    The `probe`, its signature of a test image, tells a function before an edit from that after.
+    """
+    name, path = descriptor_identity(descriptor), journal.path
+    with journal.transaction():
+        if journal.fact("descriptor") is None and journal.is_empty:
+            journal.set_facts(descriptor=name, probe=probe.tolist())
+            journal.set_facts(channel=loading.channel, spacing=loading.spacing)
+        built_by, saved = journal.fact("descriptor"), np.array(journal.fact("probe") or [])
+    remedy = "delete it to index afresh, or choose another name"
+    if not (built_by and saved.size):
+        raise ValueError(f"the index {path} is damaged (it names no descriptor); {remedy}")
+    if built_by != name:
+        raise ValueError(
+            f"{path} was built by {built_by}, not {name}; use that descriptor, or another index"
+        )
+    # This allows for another processor's rounding, also in a 32-bit network.
+    rounding = 1e-5 * np.abs(probe).max()
+    if saved.shape != probe.shape or not np.allclose(saved, probe, rtol=1e-4, atol=rounding):
+        raise ValueError(f"{name} has changed since it built {path}; {remedy}")
+
+
+def _current_records(
+    journal: Journal, entries: Sequence[Entry], options: RunOptions
+) -> dict[int, list[Record]]:
+    """Return the records that still hold, by input, and drop those of changed or deleted files."""
+    numbers = {entry.path: number for number, entry in enumerate(entries)}
+    stamps = [input_stamp(entry) for entry in entries]
+    current: dict[int, list[Record]] = defaultdict(list)
+    changed, gone = [], []
+    for record in journal.records():
+        number = numbers.get(record.file)
+        if number is not None and record.stamp == stamps[number]:
+            current[number].append(record)
+        elif not os.path.lexists(record.file):
+            gone.append(record)
+        elif number is not None:
+            changed.append(record)
+    if options.resume:
+        require_present(journal.subject, {record.file for record in gone}, options)
+    elif gone:
+        gone = _in_searched_folders(gone, entries)
+    if changed or gone:
+        journal.remove(record.id for record in (*changed, *gone))
+    return current
+
+
+def _in_searched_folders(records: Iterable[Record], entries: Sequence[Entry]) -> list[Record]:
+    """Files that are missing elsewhere may be on a disk that is not mounted."""
+    roots = tuple({entry.path.removesuffix(entry.relative) for entry in entries})
+    return [record for record in records if record.file.startswith(roots)]
+
+
 @cache
-def _probe() -> Array:
-    """A fixed color texture with detail at every scale, made in whole numbers."""
+def _test_image() -> Array:
+    """Return a fixed color texture with detail at every scale, made in whole numbers."""
     row, col, channel = np.ogrid[:128, :128, 1:4]
     scrambled = (row * row * 31 + col * col * channel * 17 + row * col * 7) % 251
     return np.asarray((scrambled // 2 + (row ^ col * channel) % 128).astype(np.uint8))
-
-
-def _save(
-    store: Store | None,
-    finished: Iterable[tuple[str, Array]],
-    stamps: Mapping[str, tuple[int, int] | None],
-) -> None:
-    """Keep files as they finish, also when the run is interrupted."""
-    unsaved: dict[str, Record] = {}
-    last = time.monotonic()
-    try:
-        for path, signatures in finished:
-            if store and (before := stamps[path]):
-                unsaved[path] = Record(before, signatures)
-                if time.monotonic() - last > _SAVE_SECONDS:
-                    store.write(unsaved)
-                    unsaved, last = {}, time.monotonic()
-    finally:
-        if store and unsaved:
-            store.write(unsaved)
-
-
-def _below(missing: Iterable[str], entries: Sequence[Entry]) -> list[str]:
-    """Those below the folders searched. Others may be on a disk that is not mounted."""
-    roots = tuple({entry.path.removesuffix(entry.relative) for entry in entries})
-    return [path for path in missing if path.startswith(roots)]

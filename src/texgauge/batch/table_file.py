@@ -1,0 +1,158 @@
+"""A table on disk that shows the rows of a journal, and that people may open and save meanwhile."""
+
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from texgauge.core.types import PathName, Row
+from texgauge.io.output import atomic
+from texgauge.io.tables import Columns, table_format
+
+#: A table that another program holds is tried again after this many seconds.
+_RETRY_SECONDS = 1.0
+
+
+class TableWarning(UserWarning):
+    """A table was changed or is held by another program. No row and no note was lost.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import texgauge as tg
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("ignore", tg.TableWarning)
+    """
+
+
+class TableFile:
+    """Keeps the file at `path` equal to the rows that ``all_rows()`` yields, page by page.
+
+    New rows are appended as long as the file is as it was left. Otherwise it is written anew, and
+    if it holds a line that is not ours, that version is first moved to another name.
+    """
+
+    def __init__(
+        self, path: PathName, columns: Columns, all_rows: Callable[[], Iterable[Iterable[Row]]]
+    ) -> None:
+        self.path = Path(path)
+        self._format, self._all_rows = table_format(path, columns), all_rows
+        self._pending: list[bytes] = []
+        #: The state in which the file is known to hold nothing of the user's.
+        self._known_state: tuple[int, ...] | None = None
+        self._needs_rewrite = True
+        self._retry_at = 0.0
+
+    def add(self, rows: Iterable[Row]) -> None:
+        """Note rows for the next `update`, which must come after they are in the journal."""
+        if not self._needs_rewrite:
+            self._pending.append(self._format.encode(rows))
+
+    def invalidate(self) -> None:
+        """Have the next `update` write the whole table."""
+        self._needs_rewrite = True
+        self._pending.clear()
+
+    def give_up_contents(self) -> None:
+        """Let the file be replaced as it now is, whoever wrote it."""
+        self._known_state = self._state()
+
+    def look_for_edits(self) -> bool:
+        """Return whether the file holds anything but our lines. Missing ones are no edit."""
+        if (state := self._state()) in (None, self._known_state):
+            return False
+        lines, unfinished = set(), b""
+        with self.path.open("rb") as file:
+            for line in file:
+                if line.endswith(b"\n"):
+                    lines.add(hash(line.rstrip(b"\r\n")))
+                else:  # A kill or a full disk can cut the last line short.
+                    unfinished = line
+        for chunk in self._chunks():
+            for line in chunk.split(b"\n"):
+                lines.discard(hash(line.rstrip(b"\r")))
+                if line.startswith(unfinished):
+                    unfinished = b""
+        if lines or unfinished or self._state() != state:
+            return True
+        self._known_state = state
+        return False
+
+    def update(self, *, last_try: bool = False) -> None:
+        """Bring the file up to date. One that is held is left for later, or else raises."""
+        if time.monotonic() < self._retry_at and not last_try:
+            return
+        try:
+            if self._needs_rewrite or not self._append():
+                self._rewrite()
+        except PermissionError as error:
+            self.invalidate()
+            held = f"cannot write {self.path}, which another program may have open"
+            if last_try:
+                raise PermissionError(
+                    f"{held} ({error.strerror}); no row is lost: close it, and run the same "
+                    "command with --resume"
+                ) from None
+            if not self._retry_at:
+                _warn(f"{held}; the rows are kept, and are written once it is closed")
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+        else:
+            self._retry_at = 0.0
+
+    def _append(self) -> bool:
+        """Return whether the file was as we left it, and now has the pending rows too."""
+        before, data = self._state(), b"".join(self._pending)
+        self._pending.clear()
+        if before is None or before != self._known_state:
+            return False
+        if not data:
+            return True
+        self._needs_rewrite = True  # This stays so if the writing fails halfway.
+        with self.path.open("ab") as file:
+            file.write(data)
+        after = self._state()
+        if after is None or after[:2] != (before[0], before[1] + len(data)):
+            return False
+        self._known_state, self._needs_rewrite = after, False
+        return True
+
+    def _rewrite(self) -> None:
+        self.invalidate()
+        with suppress(FileNotFoundError):
+            self.path.open("r+b").close()  # A held file fails here, before the work of writing.
+        with atomic(self.path, overwrite=True) as draft:
+            with draft.open("wb") as file:
+                file.writelines(self._chunks())
+            written = draft.stat()
+            if self.look_for_edits():
+                self._move_aside()
+        state = self._state()
+        if state is not None and state[1] == written.st_size:
+            self._known_state, self._needs_rewrite = state, False
+
+    def _move_aside(self) -> None:
+        target = self.path.resolve()
+        names = (target.with_stem(f"{target.stem}.kept-{number}") for number in count(1))
+        kept = target.rename(next(name for name in names if not os.path.lexists(name)))
+        _warn(
+            f"{self.path} was not as this run would write it, and is written anew; the version "
+            f"that was there, with any notes in it, is now {kept.name}"
+        )
+
+    def _chunks(self) -> Iterator[bytes]:
+        yield self._format.header
+        yield from map(self._format.encode, self._all_rows())
+
+    def _state(self) -> tuple[int, ...] | None:
+        try:
+            status = self.path.stat()
+        except FileNotFoundError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, TableWarning, stacklevel=2)
