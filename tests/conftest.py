@@ -41,7 +41,15 @@ def quick_learning(monkeypatch):
 
 
 @pytest.fixture
-def cli(capsys):
+def without_workers(monkeypatch):
+    """Commands start worker processes, which take seconds, only if they ask for two or more."""
+    monkeypatch.setattr(
+        "texgauge.cli.running.worker_count", lambda jobs, _: None if jobs == 1 else jobs
+    )
+
+
+@pytest.fixture
+def cli(capsys, without_workers):
     """Run the command line in this process; returns (status, stdout, stderr)."""
     from texgauge.cli.app import main
 

@@ -6,7 +6,6 @@ import itertools
 import re
 import sys
 from collections import Counter
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -59,7 +58,6 @@ def test_a_seventh_measure_takes_one_file_and_one_line(monkeypatch, tmp_path, cl
     # The commands make their flags when they are imported, and workers would not know the measure.
     for command in commands:
         monkeypatch.delitem(sys.modules, command.__name__)
-    monkeypatch.setattr("texgauge.cli.running.workers", lambda *_: nullcontext())
     monkeypatch.chdir(tmp_path)
     for group, number in itertools.product("bc", range(4)):
         Path(group).mkdir(exist_ok=True)

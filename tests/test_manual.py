@@ -2,7 +2,6 @@
 
 import re
 import sys
-from contextlib import nullcontext
 
 import examples
 import pytest
@@ -20,11 +19,11 @@ from texgauge import sklearn
         examples.DOCS.parent.name + "/"
     ),
 )
-def test_page(page, tmp_path, monkeypatch):
+def test_page(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])  # calibrate adds the folder to it
     if page.stem != "studies":  # the page on workers; they take seconds to start
-        monkeypatch.setattr("texgauge.cli.running.workers", lambda *_: nullcontext())
+        request.getfixturevalue("without_workers")
     if page.stem == "networks":
         pytest.importorskip("transformers", reason="the network extra is not installed")
     if page.stem == "README":  # its folders are those that these pages make

@@ -113,6 +113,6 @@ def test_each_flag_is_a_keyword_of_the_same_name(command, function):
     }
     keywords = inspect.signature(function).parameters
     settings = all_options().keys() if "options" in keywords else set()
-    assert flags - {"jobs", "scheduler", "watch"} <= keywords.keys() | settings
-    only_python = {"executor", "on_progress", "stage"}
+    assert flags - {"watch"} <= keywords.keys() | settings
+    only_python = {"executor", "on_progress", "on_row", "stage"}
     assert {k for k, p in keywords.items() if p.kind is p.KEYWORD_ONLY} - only_python <= flags

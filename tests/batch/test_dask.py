@@ -10,18 +10,15 @@ import dask
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from faults import CrashingJob
+from faults import rows_with_crashes
 from skimage import data
-from texgauge.batch.study import Study
 
 import texgauge as tg
-from texgauge.entropy.registry import configured
-from texgauge.io.discovery import find_images
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="uses signals")]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def client():
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
@@ -76,21 +73,21 @@ def test_one_exact_computation_is_split(client, cli, tmp_path):
 def test_a_file_that_kills_every_worker_it_meets_costs_only_its_row(client, tmp_path):
     for name in ("a", "b-crash"):
         np.save(tmp_path / name, tg.mix2d(20, 0.5, rng=0))
-    job = CrashingJob(measures={"permutation": configured("permutation")})
-    rows = [row for _, (row,) in Study(job, find_images(tmp_path)).rows(executor=client)]
+    rows = rows_with_crashes(tmp_path, client)
     assert [row["status"] for row in rows] == ["ok", "unreadable"]
 
 
-def test_workers_of_another_version_are_refused_before_any_row(client, cli, tmp_path):
-    def downgrade():
+def test_workers_of_another_version_are_refused_before_any_row(client, cli, tmp_path, request):
+    def set_version(version):
         import texgauge
 
-        texgauge.__version__ = "0.0.1"
+        texgauge.__version__ = version
 
     np.save(tmp_path / "a", tg.mix2d(20, 0.5, rng=0))
     (table := tmp_path / "t.csv").write_text("earlier")
     client.wait_for_workers(2, timeout=60)
-    client.run(downgrade, workers=[min(client.nthreads())])
+    request.addfinalizer(lambda: client.run(set_version, tg.__version__))
+    client.run(set_version, "0.0.1", workers=[min(client.nthreads())])
     address = client.scheduler.address
     status, _, err = cli("entropy", tmp_path, "--scheduler", address, "-o", table, "--overwrite")
     assert (status, "version 0.0.1" in err) == (2, True)

@@ -4,13 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from faults import CrashingJob
-from texgauge.batch.study import Study
+from faults import rows_with_crashes
 
 import texgauge as tg
 from texgauge.batch import engine
-from texgauge.entropy.registry import configured
-from texgauge.io.discovery import find_images
 
 
 def test_every_item_is_done_once_and_work_in_flight_is_bounded():
@@ -56,9 +53,8 @@ def test_a_file_that_kills_its_worker_costs_only_its_row(tmp_path, jobs):
     names = [f"{n}-crash" if n in (4, 11) else str(n) for n in range(12)]
     for name in names:
         np.save(tmp_path / name, tg.mix2d(20, 0.5, rng=0))
-    job = CrashingJob(measures={"permutation": configured("permutation")})
     with tg.Workers(jobs) as workers:
-        rows = [row for _, (row,) in Study(job, find_images(tmp_path)).rows(executor=workers)]
+        rows = rows_with_crashes(tmp_path, workers)
     assert [row["status"] for row in rows] == [
         "unreadable" if "crash" in n else "ok" for n in names
     ]

@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 import time
-from contextlib import chdir, nullcontext, suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,6 @@ MOVABLE = ["in/a", "in/b", "in/a/0.npy", "in/b/1.npy", "masks/a", "masks/b/0.npy
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("texgauge.cli.running.workers", lambda *_: nullcontext())
     os.mkdir("B")
     for name in ("q", "B/one", "B/two", "B/three"):
         Image.fromarray(RNG.integers(0, 256, (32, 32, 3), np.uint8)).save(f"{name}.png")

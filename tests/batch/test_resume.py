@@ -35,13 +35,13 @@ def images(tmp_path, monkeypatch):
 @pytest.fixture
 def measured(monkeypatch):
     """The pages that get measured."""
-    pages, rows = [], EntropyJob.answer
+    pages, rows = [], EntropyJob.process
 
     def recording(self, entry, page):
         pages.append((entry.name, page.number))
         return rows(self, entry, page)
 
-    monkeypatch.setattr(EntropyJob, "answer", recording)
+    monkeypatch.setattr(EntropyJob, "process", recording)
     return pages
 
 
@@ -58,9 +58,8 @@ def test_a_table_cut_anywhere_is_completed_without_repeating_work(name, measured
         Path(name).write_bytes(whole[:length])
         measured.clear()
         assert run(name, resume=True) == whole
-        finished_rows = whole[:length].count(tg.__version__.encode())
-        assert len(measured) <= 6 - max(finished_rows - 1, 0) // 2
-    assert not measured
+        assert not measured
+    assert not list(Path().glob("*.kept-*"))
 
 
 def test_changed_new_and_vanished_files(measured):
@@ -104,7 +103,7 @@ def test_any_number_of_workers_gives_one_table():
     with tg.Workers(3) as processes, ThreadPoolExecutor(4) as threads:
         assert run(executor=processes, overwrite=True) == expected
         assert run(executor=threads, overwrite=True) == expected
-    assert sorted(os.listdir()) == ["in", "t.csv"]
+    assert sorted(os.listdir()) == [".t.csv.journal", "in", "t.csv"]
 
 
 def start(*arguments, **settings):
@@ -164,15 +163,15 @@ def test_a_full_disk(cli):
     import resource
 
     tg.measure_files("in", output="fresh.csv")
-    for number in range(60):
+    for number in range(300):
         np.save(f"in/e{number}.npy", GRASS[number:][:20, :20])
     tg.measure_files("in", output="fresh.csv", resume=True)
-    limit = (9000, 9000)
+    limit = (150_000, 150_000)  # The journal's log passes this after a few commits.
     process = start(
         "in", "-o", "t.csv", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)
     )
     err = process.communicate(timeout=180)[1]
     assert (process.returncode, "--resume" in err, "Traceback" in err) == (1, True, False)
-    assert os.path.getsize("t.csv") == 9000
+    assert Path("t.csv").read_text().count(",ok,") < 306
     assert cli("entropy", "in", "-o", "t.csv", "--resume")[0] == 0
     assert Path("t.csv").read_bytes() == Path("fresh.csv").read_bytes()

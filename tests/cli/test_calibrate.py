@@ -102,9 +102,10 @@ def test_a_killed_run_resumes_to_the_same_tables(cli):
     resumed = cli(*common, "-o", "a", "--resume", "--jobs", 1)
     assert Path("calls").stat().st_size == 12 + 20 - 8
     assert resumed[:2] == cli(*common, "-o", "b", "--jobs", 2)[:2]
-    assert {p.name: p.read_bytes() for p in Path("a").iterdir()} == {
-        p.name: p.read_bytes() for p in Path("b").iterdir()
+    assert {p.name: p.read_bytes() for p in Path("a").glob("[!.]*")} == {
+        p.name: p.read_bytes() for p in Path("b").glob("[!.]*")
     }
+    assert cli(*common, "-o", "a", "--resume", "--jobs", 1)[:2] == resumed[:2]
 
 
 def test_workers_and_a_cluster_import_what_cannot_be_pickled(cli):

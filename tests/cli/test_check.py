@@ -97,8 +97,13 @@ def test_the_table_is_the_same_on_workers_and_after_resuming(cli, here):
     rows = check_files("product.ref", "today", output="one.csv")
     expected = (here / "one.csv").read_bytes()
     assert [row["passed"] for row in rows] == [False, False, False, True, True]
-    cut = expected.index(b"today/fine/b.png") + 30
-    (here / "cut.csv").write_bytes(expected[:cut])
+
+    def interrupt(done, total):
+        if done >= 4:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        check_files("product.ref", "today", output="cut.csv", on_progress=interrupt)
     assert cli("check", "product.ref", "today", "-o", "cut.csv", "--resume", "--jobs", 2)[0] == 1
     assert (here / "cut.csv").read_bytes() == expected
 
@@ -172,10 +177,10 @@ def test_a_page_of_10000_images_stays_small(here, browse):
     (row,) = check_files("product.ref", "today/bad/pit")
     path = str(here / row["file"])
     rows = [
-        (Entry(f"{n}.png", path, ""), row | {"file": f"{n}.png", "score": 2 + n / 1000})
+        (Entry(f"{n}.png", path, ""), row | {"file": f"{n}.png", "score": 2 + n / 1000, "pages": 1})
         for n in range(10_000)
     ]
-    text = check_report(CheckJob(tg.load_reference("product.ref")), "a.ref", rows)
+    text = check_report(CheckJob(reference=tg.load_reference("product.ref")), "a.ref", rows)
     (here / "day.html").write_text(text, encoding="utf-8")
     page = browse(here / "day.html")
     assert len(text) < 3e6
@@ -226,7 +231,11 @@ def test_defects_and_their_masks(cli, here, browse):
         *map(str, verdict.defects)
     ]
 
-    before = {path: path.read_bytes() for path in here.rglob("*.*") if path.is_file()}
+    def outputs():
+        files = (path for path in here.rglob("*.*") if path.name != ".a.csv.journal")
+        return {path: path.read_bytes() for path in files if path.is_file()}
+
+    before = outputs()
     (here / "a.csv").write_bytes(before[here / "a.csv"][:-500])
     (here / "d.csv").write_bytes(before[here / "d.csv"][:-200])
     (masks / "bad/pit/c.tif.png").unlink()
@@ -234,7 +243,7 @@ def test_defects_and_their_masks(cli, here, browse):
     other = ["check", "product.ref", "today/fine", "-o", "b.csv", "--resume"]
     assert "another run" in cli(*other, "--defects", "d.csv")[2]
     assert "another run" in cli(*other, "--save-masks", masks)[2]
-    assert {path: path.read_bytes() for path in here.rglob("*.*") if path.is_file()} == before
+    assert outputs() == before
 
 
 def test_limits_on_defects_and_another_rate(cli, here):

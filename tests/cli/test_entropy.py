@@ -151,7 +151,10 @@ def test_the_report_stays_small_with_many_rows(browse, tmp_path):
         for n in range(10_000)
     ]
     (tmp_path / "r.html").write_text(
-        entropy_page(EntropyJob.of("distribution"), [(Entry("", "a.png", ""), row) for row in rows])
+        entropy_page(
+            EntropyJob.of("distribution", {}),
+            [(Entry("", "a.png", ""), row | {"pages": 1}) for row in rows],
+        )
     )
     assert (tmp_path / "r.html").stat().st_size < 1.5e6
     assert browse(tmp_path / "r.html").locator("tr").count() < 600

@@ -50,7 +50,8 @@ def test_an_interrupted_run_is_resumed(here, monkeypatch):
     resumed = tg.learn(["good"], output="a.ref", resume=True)
     assert len(measured) == 13 + 8 + 1  # the rest, and the file that changed
     assert digest(resumed) == digest(tg.learn("good"))
-    assert sorted(path.name for path in here.iterdir()) == ["a.ref", "good"]
+    assert sorted(path.name for path in here.iterdir()) == [".a.ref.journal", "a.ref", "good"]
+    assert (here / ".a.ref.journal").stat().st_size < 50_000  # It no longer holds the work.
 
 
 def test_options_are_stored_and_bad_samples_left_out(cli, here):
@@ -115,3 +116,19 @@ def test_the_page_shows_what_is_inspected(cli, here, browse):
         12,
     )
     assert tg.load_reference("a.ref").pixel_size == pytest.approx(0.05)
+
+
+def test_resuming_a_finished_run_succeeds_and_replaces_only_its_own_reference(
+    cli, here, monkeypatch, quick_learning
+):
+    command = ["learn", "good", "-o", "a.ref", "--resume"]
+    first = cli(*command)
+    with monkeypatch.context() as patch:
+        patch.setattr(learn, "measure", None)  # Nothing is learned again.
+        assert cli(*command) == first
+    assert first[0] == 0
+    assert "other settings (false_reject)" in cli(*command, "--false-reject", 0.1)[2]
+    saved(here / "good" / "more.png", good()[30])
+    assert "21 images" in cli(*command)[1]
+    (here / "a.ref").write_text("mine")
+    assert (cli(*command)[0], (here / "a.ref").read_text()) == (2, "mine")

@@ -30,8 +30,8 @@ def reference():
 def here(tmp_path, monkeypatch):
     (tmp_path / "line").mkdir()
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(arrivals, "UNTOLD", 0.2)
-    monkeypatch.setattr(arrivals, "UNREADABLE", 0.6)
+    monkeypatch.setattr(arrivals, "QUIET_UNKNOWN", 0.2)
+    monkeypatch.setattr(arrivals, "QUIET_UNREADABLE", 0.6)
     return tmp_path
 
 
@@ -94,9 +94,93 @@ def test_each_file_is_checked_once_when_it_is_complete(reference, here):
 
 def test_files_are_found_where_nothing_tells_of_them(reference, here, monkeypatch):
     monkeypatch.setattr(arrivals.Arrivals, "on_any_event", lambda *_: None)
-    monkeypatch.setattr(arrivals, "_SEARCH_SECONDS", 0.1)
+    monkeypatch.setattr(arrivals, "_SCAN_SECONDS", 0.1)
     steps = [lambda: None, lambda: saved(here / "line" / "a.png", good()[0])]
     assert [row["passed"] for row in watched(reference, steps)] == [True]
+
+
+def test_a_part_that_goes_before_its_turn_is_missed_and_a_renamed_one_is_not(reference, here):
+    def come_and_go():
+        for name in ("moved", "deleted", "renamed", "hidden", "stays"):
+            saved(here / "line" / f"{name}.png", good()[0])
+        (here / "line" / "notes.txt").write_text("no image")
+        time.sleep(0.1)  # The watch is busy with this step, as it would be with other parts.
+        os.remove("line/deleted.png")
+        os.remove("line/notes.txt")
+        os.rename("line/renamed.png", "line/final.png")
+        os.rename("line/hidden.png", "line/.hidden.png")
+        os.rename("line/moved.png", "moved.png")
+
+    rows = watched(reference, [come_and_go], output="a.csv")
+    outcomes = {row["file"][5:-4]: (row["passed"], row["reason"]) for row in rows}
+    assert len(rows) == len(names(here / "a.csv")) == 5
+    assert outcomes == {
+        **dict.fromkeys(("moved", "deleted", "hidden"), (False, "missed")),
+        **dict.fromkeys(("final", "stays"), (True, None)),
+    }
+    with pytest.raises(ValueError, match="cannot resume"):
+        tg.check_files(reference, "line", output="a.csv", resume=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells of so short a visit")
+def test_each_arrival_under_one_name_gets_a_row(reference, here):
+    path = here / "line" / "a.png"
+
+    def arrive():
+        path.unlink(missing_ok=True)
+        saved(path, good()[0])
+
+    steps = [lambda: (arrive(), arrive()), arrive, lambda: saved(path, pitted(good()[0]))]
+    assert [row["reason"] for row in watched(reference, steps)] == ["missed", None, None, "local"]
+
+
+@pytest.mark.parametrize("is_told", [True, False])
+def test_a_time_that_is_set_late_is_no_new_arrival(reference, here, monkeypatch, is_told):
+    if not is_told:
+        monkeypatch.setattr(arrivals.Arrivals, "on_any_event", lambda *_: None)
+    monkeypatch.setattr(arrivals, "_SCAN_SECONDS", 0.05)
+    monkeypatch.setattr(arrivals, "QUIET_OPEN", 0.1)
+    path = saved(here / "line" / "a.png", good()[0])
+    steps = [lambda: None, lambda: os.utime(path, (1e9, 1e9))]
+    assert len(watched(reference, steps, output="a.csv")) == 1
+    os.utime(path, (2e9, 2e9))
+    assert watched(reference, [], output="a.csv") == []
+
+
+def test_two_cameras_have_their_own_masks(reference, here):
+    saved(here / "cam1" / "1.png", pitted(good()[0]))
+    saved(here / "cam2" / "1.png", good()[0])
+    with closing(tg.watch(reference, ["cam1", "cam2"], save_masks="masks")) as rows:
+        assert len(list(islice(rows, 2))) == 2
+    assert [tg.read_image(f"masks/cam{n}/1.png").any() for n in (1, 2)] == [True, False]
+
+
+def test_a_folder_that_disappears_is_reported_and_watched_again(reference, here, monkeypatch):
+    monkeypatch.setattr(arrivals, "_SCAN_SECONDS", 0.05)
+    steps = [lambda: os.rmdir("line"), lambda: saved(here / "line" / "a.png", good()[0])]
+    with pytest.warns(tg.FolderWarning) as caught:
+        assert len(watched(reference, steps)) == 1
+    assert [str(warning.message)[:31] for warning in caught] == [
+        "the watched folder line has dis",
+        "the watched folder line is back",
+    ]
+
+
+def test_tables_that_are_saved_and_sorted_meanwhile_lose_nothing(reference, here):
+    def save_early_view():
+        header, *lines = (here / "d.csv").read_text().splitlines(keepends=True)
+        (here / "d.csv").write_text("".join([header, *lines[::-1]]))
+        (here / "new").write_text((here / "a.csv").read_text().splitlines()[0] + ",note\n")
+        os.replace("new", "a.csv")
+
+    def arrive(*parts):
+        return lambda: [saved(here / "line" / f"{n}.png", pitted(good()[n])) for n in parts]
+
+    steps = [arrive(0, 1), save_early_view, arrive(2)]
+    with pytest.warns(tg.TableWarning, match=r"is now a\.kept-1\.csv"):
+        watched(reference, steps, output="a.csv", defects="d.csv")
+    assert names(here / "a.csv") == names(here / "d.csv") == [f"line/{n}.png" for n in range(3)]
+    assert [path.name for path in here.glob("*.kept-*")] == ["a.kept-1.csv"]
 
 
 def test_it_resumes_and_keeps_the_rows_of_files_that_moved_on(reference, here):
@@ -109,14 +193,15 @@ def test_it_resumes_and_keeps_the_rows_of_files_that_moved_on(reference, here):
     tifffile.imwrite(line / "z.tif", np.array([good()[1], pitted(good()[2])]), photometric="rgb")
     with closing(tg.watch(reference, "line", **outputs)) as rows:
         assert [next(rows)["page"] for _ in range(5)] == [0, 0, 0, 0, 1]
-    (here / "a.csv").write_bytes((here / "a.csv").read_bytes()[:-40])  # killed in the last row
+    (here / "a.csv").write_bytes(
+        (here / "a.csv").read_bytes()[:-40]
+    )  # It was killed while writing.
     (line / "a.png").unlink()
     saved(line / "b.png", good()[3])  # the camera used the name again
     assert [(r["file"], r["page"]) for r in watched(reference, [], **outputs)] == [
-        ("line/b.png", 0),
-        ("line/z.tif", 1),
+        ("line/b.png", 0)
     ]
-    assert [name[5] for name in names(here / "a.csv")] == list("abczbz")
+    assert [name[5] for name in names(here / "a.csv")] == list("abczzb")
     assert [name[5] for name in names(here / "d.csv")] == list("abcz")
     assert tg.read_image(line / "masks" / "c.png").any()
     with pytest.raises(ValueError, match="other settings"):

@@ -2,7 +2,6 @@
 
 import os
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -117,7 +116,6 @@ def test_a_bug_ends_the_run_and_keeps_the_rows(cli, monkeypatch, kind, workers):
         return tally(self, templates)
 
     monkeypatch.setattr(Permutation, "tally", broken)
-    monkeypatch.setattr("texgauge.cli.running.workers", lambda *_: ThreadPoolExecutor(1))
     run = partial(cli, "entropy", "study/in", "--measure", "permutation", "-o", "t.csv")
     with pytest.raises(kind, match="fault in texgauge"):
         run() if workers else tg.measure_files("study/in", "permutation", output="t.csv")

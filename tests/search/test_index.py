@@ -3,7 +3,6 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path, PureWindowsPath
@@ -11,12 +10,11 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 import pytest
 import tifffile
-from made_files import reinterpreted
 from multiscale_oracles import small_textures
-from texgauge.search.store import address_of
 
 import texgauge as tg
 from texgauge import TextureIndex, search_files
+from texgauge.batch.journal import sqlite_address
 
 IMAGES = list(small_textures(8))
 TIME = 10**18
@@ -81,7 +79,7 @@ def test_only_new_and_changed_files_are_read(folder, index):
     updated = TextureIndex(folder, index)
     assert updated.described == 2
     assert updated.search(IMAGES[7]) == search_files(IMAGES[7], folder)
-    assert change(index, "SELECT count(*) FROM files") == [(6,)]
+    assert change(index, "SELECT count(*) FROM results") == [(6,)]
 
 
 def test_folders_share_an_index_without_mixing_or_losing_files(folder, index):
@@ -93,11 +91,45 @@ def test_folders_share_an_index_without_mixing_or_losing_files(folder, index):
     assert TextureIndex([folder, other], index).described == 0
 
 
-def test_an_index_of_version_1_still_serves_wherever_it_is_moved(folder):
-    index = shutil.copy(Path(__file__).with_name("version1.index"), folder.parent)
+@pytest.mark.parametrize("writable", [True, False])
+@pytest.mark.parametrize(("version", "described"), [(1, 7), (2, 0)])
+def test_an_index_of_each_release_serves_wherever_it_is_moved(
+    folder, monkeypatch, version, described, writable
+):
+    """Those of version 1 may hold files that were misread, so theirs are described again."""
+    np.save(folder / "stack.npy", np.array(IMAGES[5:])[..., 0])
+    os.utime(folder / "stack.npy", ns=(TIME, TIME))
+    index = Path(shutil.copy(Path(__file__).with_name(f"version{version}.index"), folder.parent))
+    stored = index.read_bytes()
+    monkeypatch.setattr(os, "access", lambda path, mode: writable)  # File modes do not bind root.
     collection = TextureIndex(folder, index)
-    assert (len(collection), collection.described) == (6, 0)
+    assert (len(collection), collection.described) == (9, described)
     np.testing.assert_allclose(collection.signatures, TextureIndex(folder).signatures, atol=1e-9)
+    if writable:
+        assert TextureIndex(folder, index).described == 0
+    else:
+        assert index.read_bytes() == stored
+
+
+def test_an_index_records_its_channel_and_spacing(tmp_path):
+    def write(name, marker, size):
+        planes = np.array([IMAGES[0][..., 0], marker]).repeat(size, 1).repeat(size, 2)
+        metadata = {"axes": "CYX", "Channel": {"Name": ["DAPI", "CD3"]}}
+        metadata |= {"PhysicalSizeX": 1 / size, "PhysicalSizeY": 1 / size}
+        tifffile.imwrite(tmp_path / f"{name}.ome.tif", planes, metadata=metadata)
+        return tmp_path / f"{name}.ome.tif"
+
+    files, index = [write(n, IMAGES[n][..., 1], 2) for n in (1, 2, 3)], tmp_path / "a.index"
+    assert len(TextureIndex(files, index, channel="CD3", spacing=0.001)) == 3
+    later = TextureIndex(files, index)
+    best = later.search(write("query", IMAGES[2][..., 1], 4))[0]
+    assert (later.described, best["file"], best["page"]) == (0, str(files[1]), 1)
+    assert best["divergence"] == pytest.approx(0, abs=1e-6)
+    assert search_files(tmp_path / "query.ome.tif", files, index=index)[0] == best
+    with pytest.raises(ValueError, match="built with channel=CD3, not DAPI"):
+        TextureIndex(files, index, channel="DAPI")
+    with pytest.raises(ValueError, match=r"built with spacing=0\.001, not 0\.002"):
+        TextureIndex(files, index, spacing=0.002)
 
 
 def test_each_page_of_a_stack_is_a_result(folder, index):
@@ -177,10 +209,10 @@ def test_a_file_that_is_no_index_is_never_changed(folder, tmp_path, content):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 3", "kept.index is an index of format version 3"),
-        ("DROP TABLE files", "kept.index is damaged"),
-        ("DELETE FROM descriptor", "kept.index is damaged"),
-        ("UPDATE files SET signatures = 3", "kept.index is damaged"),
+        ("PRAGMA user_version = 4", "kept.index is of format version 4"),
+        ("DROP TABLE results", "kept.index is damaged"),
+        ("DELETE FROM facts", "kept.index is damaged"),
+        ("UPDATE results SET data = 3", "kept.index is damaged"),
     ],
 )
 def test_a_newer_or_broken_index_is_refused(folder, index, statement, message):
@@ -257,21 +289,8 @@ def test_runs_at_the_same_time_share_an_index(folder, index):
     assert TextureIndex(folder, index).described == 0
 
 
-@pytest.mark.parametrize("first", ["images", "images/0.ppm"])
-def test_an_index_of_version_1_describes_again_what_now_reads_otherwise(folder, first):
-    index = shutil.copy(Path(__file__).with_name("version1.index"), folder.parent)
-    with closing(sqlite3.connect(index)) as database, database:
-        for name, shown in reinterpreted(folder, IMAGES[7]).items():
-            status, packed = (folder / name).stat(), tg.Multiscale().describe(shown).tobytes()
-            row = f"images/{name}".encode(), status.st_size, status.st_mtime_ns, packed
-            database.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?)", (*row, zlib.crc32(packed)))
-    described = TextureIndex(folder.parent / first, index).described
-    assert described == 5 * (first == "images")
-    upgraded, fresh = TextureIndex(folder, index), TextureIndex(folder)
-    assert (upgraded.described, len(upgraded.failures)) == (1 if described else 5, 1)
-    np.testing.assert_allclose(upgraded.signatures, fresh.signatures, atol=1e-9)
-
-
 def test_the_address_of_an_index_on_a_network_share():
-    assert address_of(PureWindowsPath(r"\\lab\data\a b.index")) == "file:////lab/data/a%20b.index"
-    assert address_of(PureWindowsPath(r"C:\a.index")) == "file:///C:/a.index"
+    assert (
+        sqlite_address(PureWindowsPath(r"\\lab\data\a b.index")) == "file:////lab/data/a%20b.index"
+    )
+    assert sqlite_address(PureWindowsPath(r"C:\a.index")) == "file:///C:/a.index"
