@@ -1,1 +1,1 @@
-"""What every other part needs: argument checks, color, threads, progress and compilation."""
+"""Shared foundations: validation, color, regions, threads, progress and compilation."""

@@ -1,4 +1,4 @@
-"""Color images: their checks, and conversion between sRGB and the three working spaces.
+"""Validated color images, and conversion between sRGB, CIELAB, CIE RGB and a sensor's RGB.
 
 Nothing is clipped. The constants are scikit-image's, so `to_lab` equals its `rgb2lab` to rounding,
 except that a gray pixel has a = b = 0 here, and up to 0.005 there.
@@ -31,8 +31,9 @@ XYZ_FROM_CIERGB = np.array([[0.49, 0.31, 0.20], [0.17697, 0.81240, 0.01063], [0.
 D65 = np.array([0.95047, 1.0, 1.08883])
 
 _RELATIVE_XYZ = XYZ_FROM_SRGB / D65[:, None]
-_BLOCK = 1 << 14  # pixels converted at once, which stay in cache
-# The curve's slope below 0 is 12.92, so Adobe RGB's green has a red of −5 and wider gamuts less.
+_BLOCK = 1 << 14  # This many pixels are converted at once, so that they stay in cache.
+#: The range in which floats are accepted as sRGB. The curve's slope below 0 is 12.92, so Adobe
+#: RGB's green has a red of −5, and the greens of wider gamuts have less.
 _LOWEST, _HIGHEST = -20.0, 3.0
 
 
@@ -45,7 +46,7 @@ class ColorImage:
 
     def __init__(self, image: ArrayLike, mask: ArrayLike | None = None) -> None:
         image = as_array(image)
-        #: ``(rows, cols, 3)``, in the type given.
+        #: The pixels as ``(rows, cols, 3)``, in their original type.
         self.pixels = _as_channels(image)
         #: Boolean ``(rows, cols)``, or None when every pixel is inside.
         self.inside = _region(image, self.pixels, mask)
@@ -53,17 +54,17 @@ class ColorImage:
         self._results: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        """``compute()``, kept under `key` for other descriptors of this image."""
+        """Return ``compute()``, cached under `key` so that descriptors can share it."""
         if key not in self._results:
             self._results[key] = compute()
         return cast(Value, self._results[key])
 
     def forget(self) -> None:
-        """Free all that `once` has kept."""
+        """Empty the cache of `once`."""
         self._results.clear()
 
     def planes(self, space: str = "lab", matrix: ArrayLike | None = None) -> Array:
-        """The image in `space` as ``(3, rows, cols)`` floats, 0 outside the region.
+        """Return the image in `space` as ``(3, rows, cols)`` floats, 0 outside the region.
 
         The array is shared between callers, who must not change it.
         """
@@ -77,25 +78,26 @@ class ColorImage:
         return self.once((space, mix.tobytes()), convert)
 
     def mean(self, space: str = "lab", matrix: ArrayLike | None = None) -> Array:
-        """The mean color of the region in `space`."""
+        """Return the mean color of the region in `space`."""
         planes = self.planes(space, matrix)
         count = planes[0].size if self.inside is None else np.count_nonzero(self.inside)
         return np.asarray(planes.reshape(3, -1).sum(axis=1) / count)
 
     def converted(self, space: str = "lab", matrix: ArrayLike | None = None) -> Array:
-        """A new ``(rows, cols, 3)`` array in `space`, NaN outside the region."""
+        """Return a new ``(rows, cols, 3)`` array in `space`, NaN outside the region."""
         result = np.empty(self.pixels.shape)
         self._convert(mixing_matrix(space, matrix), space == "lab", result.transpose(2, 0, 1))
         return result
 
     def srgb(self) -> Array:
-        """A new ``(rows, cols, 3)`` array of sRGB floats, NaN outside the region."""
+        """Return a new ``(rows, cols, 3)`` array of sRGB floats, NaN outside the region."""
         result = np.array(_unit_floats(self.pixels), order="C")
         if self.inside is not None:
             result[~self.inside] = np.nan
         return result
 
     def _convert(self, mix: Array, lab: bool, planes: Array, outside: float = np.nan) -> None:
+        """Write the converted image into `planes`, with the value `outside` beyond the region."""
         rows, cols = self.pixels.shape[:2]
 
         def convert_rows(span: tuple[int, int]) -> None:
@@ -111,7 +113,7 @@ class ColorImage:
 
 
 class Crop(ColorImage):
-    """A part of an image that is already checked."""
+    """A view of a box in a `ColorImage`, which is not validated again."""
 
     def __init__(self, image: ColorImage, box: Box) -> None:
         self.pixels, self._results = image.pixels[box], {}
@@ -233,16 +235,20 @@ def quantize(image: Array, dtype: type[np.uint8] | type[np.uint16] = np.uint8) -
 
 
 def mixing_matrix(space: str, matrix: ArrayLike | None = None) -> Array:
-    """The matrix from linear sRGB to `space`; for ``lab``, to XYZ relative to white."""
+    """Return the matrix from linear sRGB to `space`; for ``lab``, to XYZ relative to white."""
     one_of(space, "space", SPACES)
     if matrix is None:
         return _standard_matrix(space)
     if space != "sensor":
         raise ValueError(f"a matrix has no meaning in space={space!r}; use space='sensor'")
-    given = np.asarray(matrix, dtype=np.float64)
-    if given.shape != (3, 3) or not np.isfinite(given).all() or np.linalg.matrix_rank(given) < 3:
-        raise ValueError(f"matrix={given.tolist()} is unusable; pass an invertible 3 × 3 matrix")
-    return np.asarray(given @ XYZ_FROM_SRGB)
+    from_xyz = np.asarray(matrix, dtype=np.float64)
+    if (
+        from_xyz.shape != (3, 3)
+        or not np.isfinite(from_xyz).all()
+        or np.linalg.matrix_rank(from_xyz) < 3
+    ):
+        raise ValueError(f"matrix={from_xyz.tolist()} is unusable; pass an invertible 3 × 3 matrix")
+    return np.asarray(from_xyz @ XYZ_FROM_SRGB)
 
 
 @cache
@@ -252,6 +258,7 @@ def _standard_matrix(space: str) -> Array:
 
 
 def _as_channels(image: ArrayLike) -> Array:
+    """Return a gray or color image as ``(rows, cols, 3)``, or raise if it is neither."""
     pixels = np.asarray(image)
     if pixels.dtype.kind not in "buif":
         raise TypeError(
@@ -269,6 +276,7 @@ def _as_channels(image: ArrayLike) -> Array:
 
 
 def _region(image: ArrayLike, pixels: Array, mask: ArrayLike | None) -> Array | None:
+    """Return where the pixels are neither masked nor NaN, or None if that is everywhere."""
     outside = []
     if isinstance(image, np.ma.MaskedArray):
         outside.append(np.atleast_3d(np.ma.getmaskarray(image)).any(axis=2))
@@ -282,6 +290,7 @@ def _region(image: ArrayLike, pixels: Array, mask: ArrayLike | None) -> Array | 
 
 
 def _check_scale(pixels: Array, inside: Array | None) -> None:
+    """Raise if the values are plainly on another scale than their type implies."""
     kind, size = pixels.dtype.kind, pixels.dtype.itemsize
     if kind == "b" or size == 1 or (kind, size) == ("u", 2):
         return
@@ -304,6 +313,7 @@ def _check_scale(pixels: Array, inside: Array | None) -> None:
 
 
 def _unit_floats(pixels: Array) -> Array:
+    """Return ``float64`` values, with an integer type's range mapped to 0..1."""
     if pixels.dtype.kind in "bf":
         return np.asarray(pixels, dtype=np.float64)
     limits = np.iinfo(pixels.dtype)
@@ -311,7 +321,7 @@ def _unit_floats(pixels: Array) -> Array:
 
 
 def linear_light(pixels: Array) -> Array:
-    """Linear light, as a new contiguous array."""
+    """Convert sRGB values to linear light, as a new contiguous array."""
     if pixels.dtype == np.uint8:
         return np.take(_linear_levels(), np.ascontiguousarray(pixels))
     values = np.array(_unit_floats(pixels), order="C")

@@ -3,27 +3,27 @@
 The roots are Newton iterations without a division or a library call, so the loops vectorize.
 """
 
-from typing import Any
-
 import numpy as np
 
 from texgauge.core.jit import inline, kernel
 from texgauge.core.types import Array
 
-_ONE = 1064992448.0  # the bits of float32 1, lowered to center the error of the first guess
-_GRAY = 1e-6  # linear channels this close, relative to their size, are equal but for rounding
+#: The bits of the float32 1, lowered to center the error of `_guess_power`.
+_ONE = 1064992448.0
+#: A pixel is gray if its linear channels differ by at most this, relative to their size.
+_GRAY_RTOL = 1e-6
 
 
 @inline
-def _guess_power(value: float, power: float) -> Any:
-    """``value ** power`` within 4 %: the bits of a float are nearly its logarithm."""
+def _guess_power(value: float, power: float) -> float:
+    """Return ``value ** power`` within 4 %, since a float's bits are nearly its logarithm."""
     bits = np.float32(value).view(np.int32)
     return np.float64(np.int32(_ONE + power * (bits - _ONE)).view(np.float32))
 
 
 @inline
-def _compress(ratio: float) -> Any:
-    """CIELAB's cube root, with its linear toe."""
+def _lab_f(ratio: float) -> float:
+    """Return CIELAB's function f: a cube root, with a linear segment near zero."""
     root = _guess_power(ratio, -1 / 3)
     for _ in range(4):
         root += root * (1 - ratio * root * root * root) * (1 / 3)
@@ -31,14 +31,14 @@ def _compress(ratio: float) -> Any:
 
 
 @inline
-def _expand(value: float) -> float:
+def _lab_f_inverse(value: float) -> float:
     cube = value * value * value
     return cube if cube > 0.008856 else (value - 16 / 116) * (1 / 7.787)
 
 
 @kernel
 def decode_srgb(values: Array) -> None:
-    """sRGB to linear light."""
+    """Convert sRGB values to linear light."""
     for i in range(len(values)):
         value = values[i]
         base = (value + 0.055) * (1 / 1.055)
@@ -51,28 +51,36 @@ def decode_srgb(values: Array) -> None:
 
 
 @kernel
-def mix_channels(first: Array, second: Array, third: Array, matrix: Array, lab: bool) -> None:
-    """Multiply linear sRGB by `matrix`; with `lab`, go on from relative XYZ to CIELAB."""
-    xr, xg, xb, yr, yg, yb, zr, zg, zb = matrix.ravel()
-    for i in range(len(first)):
-        r, g, b = first[i], second[i], third[i]
+def mix_channels(red: Array, green: Array, blue: Array, matrix: Array, lab: bool) -> None:
+    """Multiply linear sRGB by `matrix`, in place. With `lab`, go on from relative XYZ to CIELAB."""
+    xr, xg, xb = matrix[0, 0], matrix[0, 1], matrix[0, 2]
+    yr, yg, yb = matrix[1, 0], matrix[1, 1], matrix[1, 2]
+    zr, zg, zb = matrix[2, 0], matrix[2, 1], matrix[2, 2]
+    for i in range(len(red)):
+        r, g, b = red[i], green[i], blue[i]
         x, y, z = xr * r + xg * g + xb * b, yr * r + yg * g + yb * b, zr * r + zg * g + zb * b
         if lab:
-            fx, fy, fz = _compress(x), _compress(y), _compress(z)
-            gray = abs(r - g) + abs(b - g) <= _GRAY * abs(g)
+            fx, fy, fz = _lab_f(x), _lab_f(y), _lab_f(z)
+            gray = abs(r - g) + abs(b - g) <= _GRAY_RTOL * abs(g)
             x = 116 * fy - 16
             y = 0.0 if gray else 500 * (fx - fy)
             z = 0.0 if gray else 200 * (fy - fz)
-        first[i], second[i], third[i] = x, y, z
+        red[i], green[i], blue[i] = x, y, z
 
 
 @kernel
-def linear_from_lab(first: Array, second: Array, third: Array, matrix: Array) -> None:
-    """CIELAB to relative XYZ, and through `matrix` to linear sRGB."""
-    rx, ry, rz, gx, gy, gz, bx, by, bz = matrix.ravel()
-    for i in range(len(first)):
-        fy = (first[i] + 16) * (1 / 116)
-        x, y, z = _expand(fy + second[i] * 0.002), _expand(fy), _expand(fy - third[i] * 0.005)
-        first[i] = rx * x + ry * y + rz * z
-        second[i] = gx * x + gy * y + gz * z
-        third[i] = bx * x + by * y + bz * z
+def linear_from_lab(lightness: Array, a: Array, b: Array, matrix: Array) -> None:
+    """Convert CIELAB to relative XYZ, and then by `matrix` to linear sRGB, in place."""
+    rx, ry, rz = matrix[0, 0], matrix[0, 1], matrix[0, 2]
+    gx, gy, gz = matrix[1, 0], matrix[1, 1], matrix[1, 2]
+    bx, by, bz = matrix[2, 0], matrix[2, 1], matrix[2, 2]
+    for i in range(len(lightness)):
+        fy = (lightness[i] + 16) * (1 / 116)
+        x, y, z = (
+            _lab_f_inverse(fy + a[i] * 0.002),
+            _lab_f_inverse(fy),
+            _lab_f_inverse(fy - b[i] * 0.005),
+        )
+        lightness[i] = rx * x + ry * y + rz * z
+        a[i] = gx * x + gy * y + gz * z
+        b[i] = bx * x + by * y + bz * z

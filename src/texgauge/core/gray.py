@@ -1,11 +1,6 @@
-"""Color to gray.
-
-One gray plane from a color image: its brightness, a color channel, or a stain.
-"""
+"""Reduce a color image to one plane: its luma, a color channel, or a histological stain."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +11,11 @@ from texgauge.core.parallel import spans
 from texgauge.core.types import Array
 from texgauge.core.validation import as_array, as_numbers, one_of
 
-_WEIGHTS = (299, 587, 114)  # ITU-R BT.601, in thousandths
+_LUMA_WEIGHTS = (299, 587, 114)  # ITU-R BT.601, in thousandths
+
+COLORS = ("red", "green", "blue")
+_STAINS = ("hematoxylin", "eosin")
+CHANNELS = ("gray", *COLORS, *_STAINS)
 
 
 @glossary.documented()
@@ -63,25 +62,27 @@ def to_gray(image: ArrayLike) -> Array:
             f"an image of shape {pixels.shape} is neither gray nor color; "
             "pass (rows, cols) or (rows, cols, 3)"
         )
-    hidden: Any = None
+    hidden: Array | None = None
     if np.ma.isMaskedArray(image):
-        hidden = np.ma.getmaskarray(image).any(axis=2)
+        hidden = np.asarray(np.ma.getmaskarray(image).any(axis=2))
     elif pixels.dtype.kind == "f" and np.isnan(pixels).any():
-        hidden = np.isnan(pixels).any(axis=2)
-    if hidden is not None:  # what lies outside must not decide how the rest is converted
+        hidden = np.asarray(np.isnan(pixels).any(axis=2))
+    if hidden is not None:  # Hidden pixels must not decide how the rest is converted.
         pixels = np.where(hidden[..., None], pixels.dtype.type(0), pixels)
     if equal_channels(pixels):
         gray = pixels[..., 0].copy()
     else:
-        pixels = eight_bit_if_exact(pixels)
-        gray = np.concatenate([_weigh(band) for band in _bands(pixels)])
+        pixels = _as_uint8_if_exact(pixels)
+        gray = np.concatenate([_luma(band) for band in _bands(pixels)])
+    if hidden is None:
+        return gray
     if np.ma.isMaskedArray(image):
         return np.ma.array(gray, mask=hidden)
-    return gray if hidden is None else np.where(hidden, np.nan, gray)
+    return np.where(hidden, np.nan, gray)
 
 
 def equal_channels(pixels: Array) -> bool:
-    """Whether a color array is a gray image."""
+    """Return whether the three channels are equal, so that the image is gray."""
     return all(
         np.array_equal(band[..., 0], band[..., channel], equal_nan=band.dtype.kind == "f")
         for band in _bands(pixels)
@@ -89,8 +90,8 @@ def equal_channels(pixels: Array) -> bool:
     )
 
 
-def eight_bit_if_exact(pixels: Array) -> Array:
-    """The image as ``uint8`` if that loses nothing, and otherwise as it is."""
+def _as_uint8_if_exact(pixels: Array) -> Array:
+    """Return the image as ``uint8`` if that loses nothing, and otherwise unchanged."""
     if pixels.dtype != np.uint16 and pixels.dtype.kind != "f":
         return pixels
     reduced = []
@@ -104,28 +105,26 @@ def eight_bit_if_exact(pixels: Array) -> Array:
 
 
 def _bands(pixels: Array) -> list[Array]:
-    """Views of about a megapixel each, which keep the temporary arrays small."""
+    """Split an image into bands of about a megapixel, which keeps temporary arrays small."""
     rows = 2**20 // max(pixels.shape[1], 1)
     return [pixels[start:stop] for start, stop in spans(len(pixels), rows)]
 
 
-def _weigh(band: Array) -> Array:
+def _luma(band: Array) -> Array:
+    """Return the weighted sum of the channels. Integers are summed exactly in a wider type."""
     kind, size = band.dtype.kind, band.dtype.itemsize
     wide = np.float64 if kind == "f" else {1: np.int32, 2: np.int32, 4: np.int64, 8: object}[size]
-    red, green, blue = (band[..., c].astype(wide) * weight for c, weight in enumerate(_WEIGHTS))
+    red, green, blue = (
+        band[..., c].astype(wide) * weight for c, weight in enumerate(_LUMA_WEIGHTS)
+    )
     total = red + green + blue
     if kind == "f":
         return np.asarray(total / 1000, np.promote_types(band.dtype, np.float32))
     return np.asarray((total + 500) // 1000).astype(band.dtype)
 
 
-COLORS = ("red", "green", "blue")
-_STAINS = ("hematoxylin", "eosin")
-CHANNELS = ("gray", *COLORS, *_STAINS)
-
-
 def channel_of(image: Array, channel: str = "gray") -> Array:
-    """The named plane of a gray or sRGB image; masked pixels stay masked.
+    """Return the named plane of a gray or sRGB image; masked pixels stay masked.
 
     The stains are optical densities from scikit-image's color deconvolution, ``rgb2hed``.
     """
@@ -139,11 +138,11 @@ def channel_of(image: Array, channel: str = "gray") -> Array:
     from skimage.color import rgb2hed
 
     color = image if image.ndim == 3 else image[..., None].repeat(3, axis=2)
-    pixels = eight_bit_if_exact(np.asarray(color))
+    pixels = _as_uint8_if_exact(np.asarray(color))
     if pixels.dtype.kind == "i" or (pixels.dtype.kind == "f" and np.nanmax(pixels) > 3):
         raise SettingError(
             "stains need unsigned integers, or floats from 0 to 1; rescale the image"
         )
-    bands = spans(len(pixels), 2**20 // pixels.shape[1])
-    stain = np.concatenate([rgb2hed(pixels[a:b])[..., _STAINS.index(channel)] for a, b in bands])
+    index = _STAINS.index(channel)
+    stain = np.concatenate([rgb2hed(band)[..., index] for band in _bands(pixels)])
     return np.ma.array(stain, mask=color.mask.any(axis=2)) if np.ma.is_masked(color) else stain  # type: ignore[attr-defined]

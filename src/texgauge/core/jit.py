@@ -1,4 +1,4 @@
-"""The one way kernels are compiled. Importing this module imports Numba."""
+"""The decorators that compile every kernel with Numba. Importing this module imports Numba."""
 
 import contextlib
 import hashlib
@@ -18,8 +18,10 @@ _IMPORT = re.compile(rb"^from (texgauge[\w.]*) import (\([^)]*|.*)", re.M)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache on disk, except that failing to write it is not an error."""
+
     def save_overload(self, *arguments: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk costs only the next run its time
+        with contextlib.suppress(OSError):  # On a full disk, the next run compiles again.
             super().save_overload(*arguments)
 
 
@@ -34,7 +36,7 @@ def kernel(function: Function) -> Function:
     # for the function, so the name carries a digest of all the source that may be compiled in.
     name = function.__qualname__
     function.__qualname__ = f"{name}_{_digest(function.__module__)}"
-    with contextlib.suppress(RuntimeError):  # a read-only install compiles in every run
+    with contextlib.suppress(RuntimeError):  # A read-only install compiles in every run.
         dispatcher._cache = _Cache(function)
     function.__qualname__ = name
     return cast(Function, dispatcher)
@@ -47,15 +49,15 @@ def inline(function: Function) -> Function:
 
 @cache
 def _digest(module: str) -> str:
-    """Of a module's source, and that of the package's modules that it imports, however deeply."""
+    """Hash the source of a module and of all package modules that it imports, at any depth."""
     sources: dict[str, bytes] = {}
-    waiting = [module]
-    while waiting:
-        name = waiting.pop()
+    pending = [module]
+    while pending:
+        name = pending.pop()
         path = _ROOT.joinpath(*name.split(".")).with_suffix(".py")
         if name not in sources and path.is_file():
             sources[name] = path.read_bytes()
             for parent, names in _IMPORT.findall(sources[name]):
                 children = (parent + b"." + child for child in re.findall(rb"\w+", names))
-                waiting += [each.decode() for each in (parent, *children)]
+                pending += [imported.decode() for imported in (parent, *children)]
     return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:12]

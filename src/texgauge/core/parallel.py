@@ -1,8 +1,7 @@
-"""Run serial kernels on our own thread pool, in blocks short enough to answer Ctrl-C.
+"""Run blocks of work on threads, on a `concurrent.futures.Executor` or on a Dask client.
 
-Share work with a `concurrent.futures.Executor` or a Dask client, without importing Dask.
-
-Keep NumPy's linear algebra to one thread.
+Kernels are serial. They run on this module's thread pool, in blocks that are short enough to answer
+Ctrl-C. A Dask client is used through its methods, so Dask is never imported here.
 """
 
 import itertools
@@ -15,6 +14,7 @@ from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
 
 import texgauge
@@ -28,16 +28,18 @@ Result = TypeVar("Result")
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
+_remote: ContextVar[tuple[Executor, int] | None] = ContextVar("executor", default=None)
+
 
 def cores() -> int:
-    """The number of processors this process may use."""
+    """Return the number of processors that this process may use."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
 def available() -> int:
-    """The number of threads the current computation may use."""
+    """Return the number of threads that the current computation may use."""
     return _limit.get() or cores()
 
 
@@ -53,7 +55,7 @@ def limited(threads: int | None) -> Iterator[None]:
 
 @cache
 def _pool(pid: int) -> ThreadPoolExecutor:
-    # One pool per process id, since threads do not survive a fork.
+    # There is one pool per process id, since threads do not survive a fork.
     return ThreadPoolExecutor(max(cores(), 4), thread_name_prefix="texgauge")
 
 
@@ -65,34 +67,36 @@ def accumulate(
     Returns the states for the caller to merge. Which thread takes which block is not fixed, so
     the merge must not depend on order: integer counts, or results stored by block.
     """
-    tickets = itertools.count()
+    indices = itertools.count()
     stop = False
 
-    def check(share: float) -> None:  # lets a long block end early by reporting its progress
+    def cancel_if_stopped(share: float) -> None:
+        """End a long block early, when it next reports its progress."""
         if stop:
             raise CancelledError
 
-    def drain(reporting: bool) -> State:
+    def run_blocks(reporting: bool) -> State:
         state = start()
-        with limited(1), progress.listening(check) as listener:
-            while not stop and (index := next(tickets)) < len(blocks):
+        with limited(1), progress.listening(cancel_if_stopped) as listener:
+            while not stop and (index := next(indices)) < len(blocks):
                 work(blocks[index], state)
                 if reporting and listener:
                     listener((index + 1) / len(blocks))
         return state
 
-    helpers = [
-        _pool(os.getpid()).submit(drain, False) for _ in range(min(available(), len(blocks)) - 1)
+    futures = [
+        _pool(os.getpid()).submit(run_blocks, False)
+        for _ in range(min(available(), len(blocks)) - 1)
     ]
     try:
-        own = drain(True)
-        return [own, *(helper.result() for helper in helpers if not helper.cancel())]
+        main_state = run_blocks(True)
+        return [main_state, *(future.result() for future in futures if not future.cancel())]
     finally:
         stop = True
 
 
 def map_blocks(work: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
-    """``[work(block) for block in blocks]``, on the available threads."""
+    """Return ``[work(block) for block in blocks]``, computed on the available threads."""
     results: list[Any] = [None] * len(blocks)
 
     def store(index: int, _: None) -> None:
@@ -108,11 +112,8 @@ def spans(count: int, size: int) -> list[tuple[int, int]]:
     return [(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-_remote: ContextVar[tuple[Executor, int] | None] = ContextVar("executor", default=None)
-
-
 def as_executor(executor: Any) -> tuple[Executor, int]:
-    """The executor, and how many tasks it runs at once."""
+    """Return an executor or a Dask client as an `Executor`, with its number of workers."""
     if isinstance(executor, Executor):
         return executor, getattr(executor, "_max_workers", None) or cores()
     if hasattr(executor, "get_executor"):
@@ -127,27 +128,28 @@ def as_executor(executor: Any) -> tuple[Executor, int]:
 def check_workers(client: Any) -> None:
     """Refuse Dask workers that have another version of texgauge, or none."""
 
-    def version() -> str:  # nested, so that it travels as code and not as a name
+    # It is nested so that it is pickled by value, not by name.
+    def version() -> str:
         import importlib.util
 
-        found = importlib.util.find_spec("texgauge")
-        return str(importlib.import_module("texgauge").__version__) if found else "none"
+        installed = importlib.util.find_spec("texgauge")
+        return str(importlib.import_module("texgauge").__version__) if installed else "none"
 
-    for address, theirs in client.run(version, on_error="ignore").items():
-        if theirs != texgauge.__version__:
-            raise _mismatch(f"the worker {address}", theirs, texgauge.__version__)
+    for address, worker_version in client.run(version, on_error="ignore").items():
+        if worker_version != texgauge.__version__:
+            raise _mismatch(f"the worker {address}", worker_version, texgauge.__version__)
 
 
 def check_version(expected: str) -> None:
-    """On a worker: refuse a task from a client with another version."""
+    """On a worker, refuse a task from a client that has another version of texgauge."""
     if expected != texgauge.__version__:
         raise _mismatch("a worker", texgauge.__version__, expected)
 
 
-def _mismatch(who: str, theirs: str, ours: str) -> ValueError:
+def _mismatch(worker: str, worker_version: str, client_version: str) -> ValueError:
     return ValueError(
-        f"{who} has texgauge version {theirs} and this machine has {ours}; install one version "
-        "on all of them, and restart the workers"
+        f"{worker} has texgauge version {worker_version} and this machine has {client_version}; "
+        "install one version on all of them, and restart the workers"
     )
 
 
@@ -165,22 +167,22 @@ def sum_blocks(
     work: Callable[[int, Array], object],
     count: int,
     shape: int | tuple[int, ...],
-    dtype: Any = np.int64,
+    dtype: DTypeLike = np.int64,
     *,
     small: bool = False,
 ) -> Array:
-    """The sum of what ``work(block, totals)`` adds to zeroed totals, for `count` blocks.
+    """Return the sum of what ``work(block, totals)`` adds to zeroed totals, for `count` blocks.
 
     The blocks run on this process's threads, or on the executor that `splitting` set, to which
     `work` is then pickled. Totals must be exact numbers, so that their order cannot matter. A
     `small` job stays on this thread, since waking another would take longer.
     """
-    part = partial(_sum_part, work, partial(np.zeros, shape, dtype))
+    sum_part = partial(_sum_part, work, partial(np.zeros, shape, dtype))
     if (remote := _remote.get()) is None or small or count < 2:
-        return part(range(count), 1 if small else None)
-    executor, width = remote
-    parts = min(count, 8 * width)
-    futures = [executor.submit(part, range(first, count, parts), 1) for first in range(parts)]
+        return sum_part(range(count), 1 if small else None)
+    executor, workers = remote
+    parts = min(count, 8 * workers)
+    futures = [executor.submit(sum_part, range(start, count, parts), 1) for start in range(parts)]
     totals = np.zeros(shape, dtype)
     try:
         for done, future in enumerate(as_completed(futures), 1):
@@ -206,7 +208,10 @@ def _sum_part(
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
-    """For many small products: its own threads only slow those, most of all beside workers."""
+    """Limit NumPy's linear algebra to one thread in the enclosed work.
+
+    BLAS threads only slow many small products down, most of all beside worker processes.
+    """
     return cast(AbstractContextManager[Any], _controller().limit(limits=1, user_api="blas"))
 
 

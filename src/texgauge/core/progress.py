@@ -11,7 +11,7 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 @contextmanager
 def listening(listener: Listener | None) -> Iterator[Listener | None]:
-    """Send the enclosed work's progress, from 0 to 1, to `listener`; yields the one it replaces."""
+    """Send the enclosed work's progress, from 0 to 1, to `listener`. Yield the one before."""
     outer = _listener.get()
     token = _listener.set(listener)
     try:
@@ -21,7 +21,7 @@ def listening(listener: Listener | None) -> Iterator[Listener | None]:
 
 
 def report(share: float) -> None:
-    """Say that `share` of the current step is done."""
+    """Report that the fraction `share` of the current step is done."""
     if listener := _listener.get():
         listener(share)
 

@@ -1,11 +1,11 @@
-"""A value of sixteen lanes for kernels, with ``& | ^ + - *`` and a few functions.
+"""SIMD vectors of sixteen lanes for Numba kernels, with ``& | ^ + - *`` and a few functions.
 
-Numba cannot keep a 512-bit set in a register from one statement to the next, and whether it
-vectorizes a loop depends on the processor. LLVM lowers these operations to whatever the processor
-has, so they run anywhere.
+Numba cannot keep a 512-bit bitset in a register from one statement to the next, and whether it
+vectorizes a loop depends on the processor. These intrinsics emit LLVM vector instructions, which
+LLVM lowers to whatever the processor has, so they run anywhere.
 
-Sums that vectorize. Without fastmath the compiler may not reorder one sum, so each moment has
-`LANES` running sums side by side, which are added up at the end.
+The private functions follow Numba's protocol for intrinsics: given the types of the arguments, they
+return a signature and a function that emits the code. The public names come after them.
 """
 
 import operator
@@ -30,17 +30,23 @@ from texgauge.core.types import Array
 
 LANES = 16
 BITS = 32 * LANES
+#: Without fastmath the compiler may not reorder a sum of floats, so it cannot vectorize one. A
+#: kernel keeps this many partial sums of each moment instead, and ends with `sum_lanes`. A power
+#: of two would put all moments on the same cache sets.
+SUM_LANES = 264
 
 _I32 = ir.IntType(32)
 _Type: Any = types.Type
 
 
 class _VectorType(_Type):  # type: ignore[misc]
+    """The Numba type of a vector of `LANES` numbers of the type `lane`."""
+
     def __init__(self, lane: Any) -> None:
         self.lane, self.floats = lane, isinstance(lane, types.Float)
         real = ir.FloatType() if lane.bitwidth == 32 else ir.DoubleType()
         self.llvm = ir.VectorType(real if self.floats else ir.IntType(lane.bitwidth), LANES)
-        #: As the names of LLVM's functions spell it.
+        #: The suffix of LLVM's intrinsics for this type, such as ``v16f32``.
         self.code = f"v{LANES}{'f' if self.floats else 'i'}{lane.bitwidth}"
         super().__init__(f"Vector({lane})")
 
@@ -54,22 +60,24 @@ def _constant(lanes: list[int]) -> Any:
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Emit a call of the LLVM intrinsic `name`, whose return type is `result`."""
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, stride: int) -> Any:
+    """Emit the address of the vector that starts at ``stride * index`` in an array."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    first = builder.mul(arguments[1], arguments[1].type(stride))
+    start = builder.mul(arguments[1], arguments[1].type(stride))
     if context.enable_boundscheck:
-        for lane in (first, builder.add(first, first.type(LANES - 1))):
+        for lane in (start, builder.add(start, start.type(LANES - 1))):
             cgutils.do_boundscheck(context, builder, lane, array.nitems)
     pointer = _VectorType(signature.args[0].dtype).llvm.as_pointer()
-    return builder.bitcast(builder.gep(array.data, [first]), pointer)
+    return builder.bitcast(builder.gep(array.data, [start]), pointer)
 
 
 def _loader(stride: int) -> Any:
-    def typed(_: Any, array: Any, place: Any) -> Any:
+    def typed(_: Any, array: Any, index: Any) -> Any:
         signature = _VectorType(array.dtype)(array, types.intp)
         return signature, lambda c, b, s, a: b.load(_address(c, b, s, a, stride), align=1)
 
@@ -81,7 +89,7 @@ def _storer(stride: int) -> Any:
         address = _address(context, builder, signature, arguments, stride)
         builder.store(arguments[2], address, align=1)
 
-    def typed(_: Any, array: Any, place: Any, value: Any) -> Any:
+    def typed(_: Any, array: Any, index: Any, value: Any) -> Any:
         return types.void(array, types.intp, _VectorType(array.dtype)), emit
 
     return intrinsic(typed)
@@ -111,18 +119,20 @@ def _splat(_: Any, number: Any) -> Any:
 
 
 def _like(_: Any, value: Any, array: Any) -> Any:
-    new = _VectorType(array.dtype)
-    wider = new.lane.bitwidth > value.lane.bitwidth
+    target = _VectorType(array.dtype)
+    wider = target.lane.bitwidth > value.lane.bitwidth
     if value.floats:
-        name = ("fpext" if wider else "fptrunc") if new.floats else "fptosi"
-    elif new.floats:
-        name = "sitofp" if value.lane.signed else "uitofp"
+        conversion = ("fpext" if wider else "fptrunc") if target.floats else "fptosi"
+    elif target.floats:
+        conversion = "sitofp" if value.lane.signed else "uitofp"
     else:
-        name = ("sext" if value.lane.signed else "zext") if wider else "trunc"
-    return new(value, array), lambda c, b, s, a: getattr(b, name)(a[0], new.llvm)
+        conversion = ("sext" if value.lane.signed else "zext") if wider else "trunc"
+    return target(value, array), lambda c, b, s, a: getattr(b, conversion)(a[0], target.llvm)
 
 
 def _unary(result: Any, emit: Callable[[Any, Any], Any]) -> Any:
+    """Make an intrinsic that takes one vector of ``uint32`` and returns the type `result`."""
+
     def typed(_: Any, value: Any) -> Any:
         return result(_bits), lambda c, builder, s, arguments: emit(builder, arguments[0])
 
@@ -130,8 +140,8 @@ def _unary(result: Any, emit: Callable[[Any, Any], Any]) -> Any:
 
 
 def _running_sum(builder: Any, value: Any) -> Any:
-    for by in (1, 2, 4, 8):
-        lanes = _constant([lane - by if lane >= by else LANES for lane in range(LANES)])
+    for shift in (1, 2, 4, 8):
+        lanes = _constant([lane - shift if lane >= shift else LANES for lane in range(LANES)])
         value = builder.add(value, builder.shuffle_vector(value, _constant([0] * LANES), lanes))
     return value
 
@@ -152,8 +162,8 @@ def _byte_counts(builder: Any, value: Any) -> Any:
 
 
 def _byte_sums(builder: Any, value: Any) -> Any:
-    for by, mask in ((8, 0x00FF00FF), (16, 0xFFFF)):
-        halves = (value, builder.lshr(value, _constant([by] * LANES)))
+    for shift, mask in ((8, 0x00FF00FF), (16, 0xFFFF)):
+        halves = (value, builder.lshr(value, _constant([shift] * LANES)))
         value = builder.add(*(builder.and_(half, _constant([mask] * LANES)) for half in halves))
     return value
 
@@ -173,10 +183,10 @@ def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 def _exponent_bits(_: Any, value: Any) -> Any:
-    whole = ir.VectorType(ir.IntType(value.lane.bitwidth), LANES)
-    shift = ir.Constant(whole, [np.finfo(value.lane.name).nmant] * LANES)
+    integers = ir.VectorType(ir.IntType(value.lane.bitwidth), LANES)
+    shift = ir.Constant(integers, [np.finfo(value.lane.name).nmant] * LANES)
     return value(value), lambda c, b, s, a: b.bitcast(
-        b.shl(b.bitcast(a[0], whole), shift), value.llvm
+        b.shl(b.bitcast(a[0], integers), shift), value.llvm
     )
 
 
@@ -188,22 +198,27 @@ read, write = _loader(1), _storer(1)
 splat, like = intrinsic(_splat), intrinsic(_like)
 #: ``prefetch(array, index)`` asks for an element that will be read soon.
 prefetch = intrinsic(_prefetch)
-#: The set bits of each 32-bit lane; `bit_count` does the same for one 64-bit word.
+#: `bit_counts` counts the set bits of each 32-bit lane, and `bit_count` those of a 64-bit word.
 bit_counts = _unary(_bits, lambda b, value: _call(b, "llvm.ctpop.v16i32", _bits.llvm, value))
 bit_count = intrinsic(_bit_count)
-#: `bit_counts` in two steps. Up to 31 `byte_counts` can be added before `byte_sums` ends it.
+#: These do `bit_counts` in two steps. Up to 31 `byte_counts` can be added before `byte_sums`.
 byte_counts, byte_sums = _unary(_bits, _byte_counts), _unary(_bits, _byte_sums)
+#: The inclusive prefix sum over the lanes.
 running_sum = _unary(_bits, _running_sum)
-#: The last lane, in every lane.
+#: Broadcasts the last lane to every lane.
 last = _unary(_bits, lambda b, v: b.shuffle_vector(v, v, _constant([LANES - 1] * LANES)))
+#: The sum of the lanes.
 total = _unary(types.int64, _total)
+#: Whether any lane is not zero.
 any_set = _unary(types.boolean, _any_set)
 ceiling, multiply_add = intrinsic(_ceiling), intrinsic(_multiply_add)
-#: The floats whose exponent fields are the lowest bits of these.
+#: Shifts the lowest bits of each float into its exponent field.
 exponent_bits = intrinsic(_exponent_bits)
 
 
 def _define(symbol: Any, emit: Callable[..., Any]) -> None:
+    """Define an operator or a function for two vectors of one type."""
+
     def result(a: Any, b: Any) -> Any:
         return a if isinstance(a, _VectorType) and a == b else None
 
@@ -212,15 +227,21 @@ def _define(symbol: Any, emit: Callable[..., Any]) -> None:
 
 
 def _instruction(name: str) -> Callable[..., Any]:
-    return lambda builder, kind, a, b: getattr(builder, "f" * kind.floats + name)(a, b)
+    def emit(builder: Any, kind: Any, a: Any, b: Any) -> Any:
+        return getattr(builder, f"f{name}" if kind.floats else name)(a, b)
+
+    return emit
 
 
 def _select(relation: str) -> Callable[..., Any]:
+    """Return an emitter of ``a if a <relation> b else b``, lane by lane."""
+
     def emit(builder: Any, kind: Any, a: Any, b: Any) -> Any:
-        compare = "icmp_signed" if kind.floats or kind.lane.signed else "icmp_unsigned"
-        return builder.select(
-            getattr(builder, "fcmp_ordered" if kind.floats else compare)(relation, a, b), a, b
-        )
+        if kind.floats:
+            compare = builder.fcmp_ordered
+        else:
+            compare = builder.icmp_signed if kind.lane.signed else builder.icmp_unsigned
+        return builder.select(compare(relation, a, b), a, b)
 
     return emit
 
@@ -236,16 +257,17 @@ def _gap(builder: Any, kind: Any, a: Any, b: Any) -> Any:
 
 
 def gap(a: Any, b: Any) -> Any:
-    """``|a − b|`` in the type of its operands, numbers or vectors, also if they are unsigned."""
+    """Return ``|a − b|`` for numbers or vectors, in their own type, even if it is unsigned."""
     return max(a, b) - min(a, b)
 
 
 def larger(a: Any, b: Any) -> Any:
-    """Of numbers or vectors; `max` would also test for NaN."""
+    """Return the maximum of two numbers or vectors, without the test for NaN that `max` makes."""
     return a if a > b else b
 
 
 def smaller(a: Any, b: Any) -> Any:
+    """Return the minimum of two vectors, lane by lane."""
     return a if a < b else b
 
 
@@ -268,20 +290,15 @@ overload(larger, strict=False)(lambda a, b: larger if isinstance(a, types.Number
 
 @kernel
 def new_rows(count: int) -> Array:
-    """Zeroed room for `count` vectors, aligned so that none straddles two cache lines."""
-    room = np.zeros((count + 1) * LANES, np.uint32)
-    skip = np.int64(-np.int64(room.ctypes.data) % 64 // 4)
-    return room[skip : skip + count * LANES]
-
-
-SUM_LANES = 264  # a power of two would put all moments on the same cache sets
+    """Allocate `count` vectors of zeros, aligned so that none straddles two cache lines."""
+    buffer = np.zeros((count + 1) * LANES, np.uint32)
+    skip = np.int64(-np.int64(buffer.ctypes.data) % 64 // 4)
+    return buffer[skip : skip + count * LANES]
 
 
 @kernel
-def totals(lanes: Array, used: int) -> Array:
-    """The sum of each moment, over its first `used` lanes."""
-    sums = np.zeros(len(lanes) // SUM_LANES)
+def sum_lanes(lanes: Array, used: int, sums: Array) -> None:
+    """Add the first `used` partial sums of each moment to `sums`; see `SUM_LANES`."""
     for lane in range(min(used, SUM_LANES)):
-        for moment in range(len(sums)):
+        for moment in range(len(lanes) // SUM_LANES):
             sums[moment] += lanes[lane + moment * SUM_LANES]
-    return sums

@@ -1,4 +1,4 @@
-"""Text for messages and tables; users' own is made safe to show."""
+"""Formatting of text for messages and tables."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -6,13 +6,15 @@ from typing import Any
 
 
 def printable(text: object) -> str:
-    """With escapes for control characters, which a terminal would obey, and for the bytes of a
-    file name that are not Unicode, which nothing can draw."""
+    """Escape control characters, and the bytes of a file name that are not Unicode.
+
+    A terminal would obey the former, and nothing can draw the latter.
+    """
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 def as_flags(options: Mapping[str, Any]) -> str:
-    """Keyword arguments as a shell would need them for the flags of the same names."""
+    """Format keyword arguments as the command-line flags of the same names, quoted for a shell."""
     words = []
     for name, value in options.items():
         flag = name.replace("_", "-")
@@ -25,21 +27,22 @@ def as_flags(options: Mapping[str, Any]) -> str:
 
 
 def first_few(items: Sequence[object], most: int) -> str:
-    """The items with commas between, and an ellipsis for those past `most`."""
+    """Join the first `most` items with commas, and add an ellipsis if there are more."""
     return ", ".join(map(str, items[:most])) + (", …" if len(items) > most else "")
 
 
 def as_read_back(name: str) -> str:
-    """A name as it reads back from a table, also if it is not valid Unicode."""
+    """Return a name as a table stores it, with escapes for what is not valid Unicode."""
     return name.encode(errors="backslashreplace").decode()
 
 
 def with_article(kind: str) -> str:
+    """Put "a" or "an" before a noun."""
     return f"{'an' if kind[0] in 'aeiou' else 'a'} {kind}"
 
 
 def needs_extra(subject: str, extra: str) -> str:
-    """How to install an optional part; `subject` ends in its verb, as ``--scheduler needs``."""
+    """Say how to install an extra. `subject` ends in its verb, as in ``--scheduler needs``."""
     return (
         f"{subject} the {extra} extra: pip install 'texgauge[{extra}]', "
         f"or pip install '.[{extra}]' in a clone"

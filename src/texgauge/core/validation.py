@@ -1,8 +1,7 @@
-"""Argument checks whose errors name the value and the remedy.
+"""Checks of arguments and images, and the package's limits on size.
 
-The stated limits. Work past one is refused from a header or an argument, before it starts.
-
-From whatever a caller holds an image in, to an array of real numbers.
+Every error names the value and the remedy. Work that is past a limit is refused from a header or an
+argument, before it starts.
 """
 
 import math
@@ -13,6 +12,16 @@ from typing import Any
 import numpy as np
 
 from texgauge.core.types import Array
+
+MAX_PIXELS = 1_000_000_000
+MAX_PAGES = 100_000
+MAX_M = 32
+MAX_BINS = 1 << 20
+MAX_LEVELS = 1 << 16
+MAX_SCALES = 256
+
+#: Pillow's modes whose numbers are neither gray values nor sRGB.
+_CODED_MODES = ("P", "PA", "LA", "RGBA", "CMYK", "YCbCr", "HSV", "LAB")
 
 
 def as_int(value: Any, name: str, low: int = 1, high: int | None = None) -> int:
@@ -36,7 +45,9 @@ def as_real(
     inside = low < number < high if strict else low <= number <= high
     if not (inside and math.isfinite(number)):
         above, below = ("above", "below") if strict else ("at least", "at most")
-        ends = [f"{w} {end:g}" for w, end in ((above, low), (below, high)) if math.isfinite(end)]
+        ends = [
+            f"{word} {end:g}" for word, end in ((above, low), (below, high)) if math.isfinite(end)
+        ]
         wanted = " and ".join(ends) or "finite"
         raise ValueError(f"{name}={value} is out of range; use a number that is {wanted}")
     return number
@@ -71,19 +82,11 @@ def as_finite(value: Any, name: str, shape: tuple[int, ...], wanted: str) -> Arr
     except (TypeError, ValueError):
         numbers = np.empty(0)
     fits = numbers.ndim == len(shape) and all(
-        side in (-1, found) for side, found in zip(shape, numbers.shape, strict=True)
+        side in (-1, length) for side, length in zip(shape, numbers.shape, strict=True)
     )
     if not (fits and numbers.size and np.isfinite(numbers).all()):
         raise ValueError(f"{name}={value!r} is unusable; give finite numbers: {wanted}")
     return numbers
-
-
-MAX_PIXELS = 1_000_000_000
-MAX_PAGES = 100_000
-MAX_M = 32
-MAX_BINS = 1 << 20
-MAX_LEVELS = 1 << 16
-MAX_SCALES = 256
 
 
 def check_pixels(*sides: int) -> None:
@@ -105,18 +108,17 @@ def check_pages(pages: int) -> None:
         raise ValueError(f"{pages:,} pages is past the limit of {MAX_PAGES:,}; split the file")
 
 
-#: Pillow's modes whose numbers are neither gray values nor sRGB.
-_CODED = ("P", "PA", "LA", "RGBA", "CMYK", "YCbCr", "HSV", "LAB")
-
-
 def as_array(image: Any) -> Array:
-    """A plain or a masked array. `np.asarray` would drop the mask of a Dask array, and give the
-    indices of a Pillow image in place of its colors."""
+    """Convert any kind of image to a plain or a masked array.
+
+    `np.asarray` would drop the mask of a Dask array, and give the palette indices of a Pillow image
+    in place of its colors.
+    """
     if isinstance(image, np.ndarray):
         return image
     if hasattr(image, "__dask_graph__"):
         image = image.compute()
-    if hasattr(image, "getpalette") and image.mode in _CODED:
+    if hasattr(image, "getpalette") and image.mode in _CODED_MODES:
         samples = np.asarray(image.convert("RGBA"))
         gray = (samples[..., :2] == samples[..., 1:3]).all()
         return without(samples[..., 0] if gray else samples[..., :3], samples[..., 3] == 0)
@@ -127,7 +129,7 @@ def as_array(image: Any) -> Array:
 
 
 def as_numbers(image: Any, name: str = "image") -> Array:
-    """A plain array of real numbers in native byte order; a mask, if any, is dropped."""
+    """Return a plain array of real numbers in native byte order, without any mask."""
     pixels = np.asarray(as_array(image))
     if pixels.dtype.kind not in "buif":
         remedy = "read files with read_image" if pixels.dtype.kind in "USO" else "convert it"
@@ -136,12 +138,12 @@ def as_numbers(image: Any, name: str = "image") -> Array:
 
 
 def as_floats(image: Any) -> Array:
-    """``float64``, with NaN for what is masked."""
+    """Return ``float64`` values, with NaN for those that are masked."""
     return np.asarray(np.ma.filled(as_array(image).astype(np.float64, copy=False), np.nan))
 
 
 def without(pixels: Array, hidden: Array | None) -> Array:
-    """Gray or color pixels, as a masked array if ``(rows, cols)`` `hidden` marks any."""
+    """Mask gray or color pixels where `hidden` is true. If it is nowhere, return them unchanged."""
     if hidden is None or not hidden.any():
         return pixels
     if pixels.ndim == 3:

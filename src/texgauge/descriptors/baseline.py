@@ -1,4 +1,4 @@
-"""Six numbers: the simplest descriptor, which any other has to beat to earn its cost."""
+"""The six-number descriptor: mean color and detail energy, as a baseline for the others."""
 
 from __future__ import annotations
 
@@ -43,13 +43,14 @@ class SixNumbers(BuiltIn):
 
     def signature(self, image: ColorImage) -> Array:
         inside = image.inside
-        whole = ... if inside is None else inside[:, 2:] & inside[:, 1:-1] & inside[:, :-2]
+        valid = ... if inside is None else inside[:, 2:] & inside[:, 1:-1] & inside[:, :-2]
         energies = []
         for plane in image.planes("lab"):
-            bends = np.diff(plane, 2)[whole].ravel()
-            if not bends.size:
+            second_differences = np.diff(plane, 2)[valid].ravel()
+            if not second_differences.size:
                 raise too_small(image, self.name, "three pixels in a row")
-            energies.append(np.einsum("i,i->", bends, bends) / bends.size)
+            squares = np.einsum("i,i->", second_differences, second_differences)
+            energies.append(squares / second_differences.size)
         return np.concatenate([image.mean("lab"), np.log(np.add(energies, 1e-6))])
 
     @glossary.documented(glossary.IN_COLOR)

@@ -1,4 +1,8 @@
-"""C2O and RC2O: the distribution of color differences (Chatoux et al. 2021)."""
+"""Color contrast occurrence (C2O) and its variant with the mean color (RC2O).
+
+Both model the color differences between pixels at fixed offsets as one Gaussian. The source is
+Chatoux et al. 2021, "A way to calibrate a colour texture feature".
+"""
 
 from __future__ import annotations
 
@@ -14,15 +18,16 @@ from texgauge import glossary
 from texgauge.core import parallel
 from texgauge.core.color import ColorImage
 from texgauge.core.jit import kernel
-from texgauge.core.simd import SUM_LANES, totals
+from texgauge.core.simd import SUM_LANES, sum_lanes
 from texgauge.core.types import Array
 from texgauge.core.validation import MAX_PIXELS, as_int, as_real
 from texgauge.descriptors.divergences import gaussian_divergence
 from texgauge.descriptors.protocol import InSpace, as_stack, too_small
 
 _UPPER = np.triu_indices(3)
-_SYMMETRIC = np.array([[3, 4, 5], [4, 6, 7], [5, 7, 8]])  # where a signature keeps each entry
-_BLOCK = 1 << 16  # pixels, which stay in cache from one offset to the next
+#: The index in a signature of each entry of the covariance matrix.
+_COVARIANCE = np.array([[3, 4, 5], [4, 6, 7], [5, 7, 8]])
+_BLOCK = 1 << 16  # This many pixels stay in cache from one offset to the next.
 
 
 @glossary.documented(glossary.IN_COLOR)
@@ -68,11 +73,11 @@ class C2O(InSpace):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name, low, high in (("distances", 1, MAX_PIXELS), ("angles", -360, 360)):
-            given = np.ravel(getattr(self, name)).tolist()
-            if not given:
+            values = np.ravel(getattr(self, name)).tolist()
+            if not values:
                 raise ValueError(f"{name}=() gives no offset; pass at least one value")
             object.__setattr__(
-                self, name, tuple(as_real(value, name, low, high) for value in given)
+                self, name, tuple(as_real(value, name, low, high) for value in values)
             )
 
     @cached_property
@@ -83,13 +88,15 @@ class C2O(InSpace):
         return tuple(dict.fromkeys((_nearest(down), _nearest(right)) for down, right in exact))
 
     def signature(self, image: ColorImage) -> Array:
-        # Shared with RC2O, and with the same descriptor at fewer offsets.
-        known: dict[tuple[int, int], Array]
-        known = image.once(("difference sums", self.space, repr(self.matrix)), dict)
-        if missing := [offset for offset in self.offsets if offset not in known]:
-            found = _difference_sums(image.planes(self.space, self.matrix), image.inside, missing)
-            known.update(zip(missing, found, strict=True))
-        sums = np.array([known[offset] for offset in self.offsets])
+        # The sums are cached by offset, for RC2O and for this descriptor with other offsets.
+        cached: dict[tuple[int, int], Array]
+        cached = image.once(("difference sums", self.space, repr(self.matrix)), dict)
+        if missing := [offset for offset in self.offsets if offset not in cached]:
+            computed = _difference_sums(
+                image.planes(self.space, self.matrix), image.inside, missing
+            )
+            cached.update(zip(missing, computed, strict=True))
+        sums = np.array([cached[offset] for offset in self.offsets])
         sums = sums[sums[:, 9] > 0]
         if not len(sums):
             raise too_small(image, self.name, f"two pixels {min(self.distances):g} apart")
@@ -115,9 +122,9 @@ class C2O(InSpace):
             If the signatures are not this descriptor's.
         """
         ridge = np.eye(3) * (1e-6 if self.space == "lab" else 1e-10)
-        first, second = as_stack(a, 9), as_stack(b, 9)
+        a, b = as_stack(a, 9), as_stack(b, 9)
         return gaussian_divergence(
-            first[:, :3], first[:, _SYMMETRIC] + ridge, second[:, :3], second[:, _SYMMETRIC] + ridge
+            a[:, :3], a[:, _COVARIANCE] + ridge, b[:, :3], b[:, _COVARIANCE] + ridge
         )
 
     @glossary.documented(glossary.IN_COLOR)
@@ -146,15 +153,15 @@ class C2O(InSpace):
 
         def differences(offset: tuple[int, int]) -> Array:
             here, there = _overlap(planes.shape[1:], offset)
-            found = planes[:, *there] - planes[:, *here]
+            deltas = planes[:, *there] - planes[:, *here]
             if checked.inside is not None:
-                found = found[:, checked.inside[here] & checked.inside[there]]
-            return np.asarray(found.reshape(3, -1))
+                deltas = deltas[:, checked.inside[here] & checked.inside[there]]
+            return np.asarray(deltas.reshape(3, -1))
 
-        reach = np.max([abs(differences(v)).max(axis=1, initial=1e-6) for v in self.offsets], 0)
-        edges = [np.linspace(-end, end, bins + 1) for end in reach]
+        extents = np.max([abs(differences(v)).max(axis=1, initial=1e-6) for v in self.offsets], 0)
+        edges = [np.linspace(-end, end, bins + 1) for end in extents]
         counts = sum(np.histogramdd(differences(v).T, edges)[0] for v in self.offsets)
-        shifted = [edge + at for edge, at in zip(edges, self._center(checked), strict=True)]
+        shifted = [edge + center for edge, center in zip(edges, self._center(checked), strict=True)]
         return np.asarray(counts, dtype=np.int64), shifted
 
     def _center(self, image: ColorImage) -> Array:
@@ -203,14 +210,14 @@ class RC2O(C2O):
 
 
 def _nearest(value: float) -> int:
-    """Round halves away from 0, after dropping the error of the sine."""
+    """Round to an integer, halves away from 0, allowing for the rounding error of a sine."""
     return int(math.copysign(math.floor(abs(value) + 0.5 + 1e-9), value))
 
 
 def _overlap(
     shape: tuple[int, ...], offset: tuple[int, int]
 ) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
-    """Where x and x + offset lie, for all the pairs that fit."""
+    """Return the boxes of x and of x + offset, for all pairs that fit in an image."""
     here, there = (
         tuple(
             slice(max(sign * shift, 0), max(side + min(sign * shift, 0), 0))
@@ -222,53 +229,51 @@ def _overlap(
 
 
 def _difference_sums(planes: Array, inside: Array | None, offsets: list[tuple[int, int]]) -> Array:
-    """For each offset, the sums of the 3 differences and their 6 products, then the pair count."""
+    """Return, for each offset, the sums of the 3 differences and 6 products, and the pair count."""
     rows, cols = planes.shape[1:]
     steps = np.array(offsets, np.int64)
-    blocks = parallel.spans(rows, max(_BLOCK // cols, 16))
-    parts = parallel.map_blocks(lambda span: _sum_offsets(planes, inside, steps, *span), blocks)
+
+    def sum_block(span: tuple[int, int]) -> Array:
+        sums = np.zeros((len(offsets), 10))
+        _sum_rows(planes, inside, steps, *span, sums)
+        return sums
+
+    parts = parallel.map_blocks(sum_block, parallel.spans(rows, max(_BLOCK // cols, 16)))
     return sum(parts[1:], parts[0])
 
 
 @kernel
-def _sum_offsets(
-    planes: Array, inside: Array | None, offsets: Array, start: int, stop: int
-) -> Array:
-    sums = np.zeros((len(offsets), 10))
-    for index, (down, right) in enumerate(offsets):
-        first, end = max(start, -down), min(stop, planes.shape[1] - down)
-        sums[index] = _sum_rows(planes, inside, down, right, first, end)
-    return sums
-
-
-@kernel
 def _sum_rows(
-    planes: Array, inside: Array | None, down: int, right: int, start: int, stop: int
-) -> Array:
-    lanes = np.zeros(9 * SUM_LANES)
-    pairs = 0
-    # Unsigned indices spare Numba's test for negative ones, which would prevent vectorizing.
-    first, end = max(-right, 0), planes.shape[2] - max(right, 0)
-    for row in range(start, stop):
-        for col in range(first, end, SUM_LANES):
-            for lane in range(min(SUM_LANES, end - col)):
-                here, there = np.uint64(col + lane), np.uint64(col + right + lane)
-                x = planes[0, row + down, there] - planes[0, row, here]
-                y = planes[1, row + down, there] - planes[1, row, here]
-                z = planes[2, row + down, there] - planes[2, row, here]
-                if inside is None:
-                    pairs += 1
-                else:
-                    both = inside[row, here] & inside[row + down, there]
-                    x, y, z = x * both, y * both, z * both
-                    pairs += both
-                lanes[lane] += x
-                lanes[lane + SUM_LANES] += y
-                lanes[lane + 2 * SUM_LANES] += z
-                lanes[lane + 3 * SUM_LANES] += x * x
-                lanes[lane + 4 * SUM_LANES] += x * y
-                lanes[lane + 5 * SUM_LANES] += x * z
-                lanes[lane + 6 * SUM_LANES] += y * y
-                lanes[lane + 7 * SUM_LANES] += y * z
-                lanes[lane + 8 * SUM_LANES] += z * z
-    return np.append(totals(lanes, end - first), pairs)
+    planes: Array, inside: Array | None, offsets: Array, start: int, stop: int, sums: Array
+) -> None:
+    """Fill the zeroed `sums` from the pairs whose first pixel is in rows `start` to `stop`."""
+    for index in range(len(offsets)):
+        down, right = offsets[index, 0], offsets[index, 1]
+        lanes = np.zeros(9 * SUM_LANES)
+        pairs = 0
+        begin, end = max(-right, 0), planes.shape[2] - max(right, 0)
+        for row in range(max(start, -down), min(stop, planes.shape[1] - down)):
+            for col in range(begin, end, SUM_LANES):
+                for lane in range(min(SUM_LANES, end - col)):
+                    # Numba tests signed indices for negative values, which prevents vectorizing.
+                    here, there = np.uint64(col + lane), np.uint64(col + right + lane)
+                    x = planes[0, row + down, there] - planes[0, row, here]
+                    y = planes[1, row + down, there] - planes[1, row, here]
+                    z = planes[2, row + down, there] - planes[2, row, here]
+                    if inside is None:
+                        pairs += 1
+                    else:
+                        both = inside[row, here] & inside[row + down, there]
+                        x, y, z = x * both, y * both, z * both
+                        pairs += both
+                    lanes[lane] += x
+                    lanes[lane + SUM_LANES] += y
+                    lanes[lane + 2 * SUM_LANES] += z
+                    lanes[lane + 3 * SUM_LANES] += x * x
+                    lanes[lane + 4 * SUM_LANES] += x * y
+                    lanes[lane + 5 * SUM_LANES] += x * z
+                    lanes[lane + 6 * SUM_LANES] += y * y
+                    lanes[lane + 7 * SUM_LANES] += y * z
+                    lanes[lane + 8 * SUM_LANES] += z * z
+        sum_lanes(lanes, end - begin, sums[index])
+        sums[index, 9] = pairs

@@ -10,37 +10,37 @@ from texgauge.core import parallel
 from texgauge.core.jit import kernel
 from texgauge.core.types import Array
 
-_COLUMNS = 64  # signatures of the second stack held in cache at once
-_PRODUCTS = 1 << 27  # per call of a kernel
+_COLUMNS = 64  # At least this many signatures of the second stack are held in cache at once.
+_PRODUCTS = 1 << 27  # One call of a kernel computes at most this many products.
 
 
 def histogram_divergence(p: Array, q: Array) -> Array:
-    """``Σ (p − q)·ln(p / q)`` for ``(n, bins)`` and ``(k, bins)`` positive shares."""
+    """Return ``Σ (p − q)·ln(p / q)`` for ``(n, bins)`` and ``(k, bins)`` positive shares."""
     if (p <= 0).any() or (q <= 0).any():
         raise ValueError("a histogram has a share of 0 or less; pass the results of describe")
-    return difference_products(p, np.log(p), q, np.log(q))
+    return _difference_products(p, np.log(p), q, np.log(q))
 
 
 def gaussian_divergence(
     mean_a: Array, covariance_a: Array, mean_b: Array, covariance_b: Array
 ) -> Array:
-    """The closed form for stacks of 3-D Gaussians: means ``(n, 3)``, covariances ``(n, 3, 3)``.
+    """Compare stacks of 3-D Gaussians in closed form: means ``(n, 3)``, covariances ``(n, 3, 3)``.
 
     It is ``½·tr((A − B)(B⁻¹ − A⁻¹)) + ½·dᵀ(A⁻¹ + B⁻¹)d``, where d is the difference of the means.
     """
     inverse_a, inverse_b = np.linalg.inv(covariance_a), np.linalg.inv(covariance_b)
     parts = (covariance_a, -inverse_a, covariance_b, -inverse_b)
-    total = difference_products(*(part.reshape(-1, 9) for part in parts))
-    _add_shifts(
+    total = _difference_products(*(part.reshape(-1, 9) for part in parts))
+    _add_mean_terms(
         np.array(mean_a, order="C"), inverse_a, np.array(mean_b, order="C"), inverse_b, total
     )
     return np.asarray(np.maximum(total / 2, 0))
 
 
-def difference_products(x: Array, u: Array, y: Array, v: Array) -> Array:
-    """``Σ_f (x[i, f] − y[j, f])·(u[i, f] − v[j, f])`` for every i and j."""
+def _difference_products(x: Array, u: Array, y: Array, v: Array) -> Array:
+    """Return ``Σ_f (x[i, f] − y[j, f])·(u[i, f] − v[j, f])`` for every i and j."""
     if len(x) > len(y):
-        return np.ascontiguousarray(difference_products(y, v, x, u).T)
+        return np.ascontiguousarray(_difference_products(y, v, x, u).T)
     x, u = np.array(x, order="C"), np.array(u, order="C")
     result = np.empty((len(x), len(y)))
 
@@ -48,7 +48,7 @@ def difference_products(x: Array, u: Array, y: Array, v: Array) -> Array:
         part = slice(*span)
         y_part, v_part = np.array(y[part].T, order="C"), np.array(v[part].T, order="C")
         for start, stop in parallel.spans(len(x), _PRODUCTS // y_part.size):
-            result[start:stop, part] = _products(x[start:stop], u[start:stop], y_part, v_part)
+            result[start:stop, part] = _sum_products(x[start:stop], u[start:stop], y_part, v_part)
 
     columns = max(_COLUMNS, (1 << 16) // x.shape[1])
     parallel.map_blocks(fill, parallel.spans(len(y), columns))
@@ -56,7 +56,7 @@ def difference_products(x: Array, u: Array, y: Array, v: Array) -> Array:
 
 
 @kernel
-def _products(x: Array, u: Array, y: Array, v: Array) -> Array:
+def _sum_products(x: Array, u: Array, y: Array, v: Array) -> Array:
     # `y` and `v` are transposed: the inner loop runs over signatures, and vectorizes in any order.
     result = np.zeros((len(x), y.shape[1]))
     for i in range(len(x)):
@@ -68,9 +68,10 @@ def _products(x: Array, u: Array, y: Array, v: Array) -> Array:
 
 
 @kernel
-def _add_shifts(
+def _add_mean_terms(
     mean_a: Array, inverse_a: Array, mean_b: Array, inverse_b: Array, total: Array
 ) -> None:
+    """Add ``dᵀ(A⁻¹ + B⁻¹)d`` to `total` for every pair of Gaussians."""
     for i in range(len(mean_a)):
         for j in range(len(mean_b)):
             shift = 0.0

@@ -133,22 +133,22 @@ def count_patterns(
     codes = np.empty(width, np.uint8)
     for row in range(1, len(centers) - 1):
         center = centers[row]
-        above, level, below = neighbors[row - 1], neighbors[row], neighbors[row + 1]
+        above, middle, below = neighbors[row - 1], neighbors[row], neighbors[row + 1]
         for col in range(width):
-            least = center[col + 1] - rounding
+            threshold = center[col + 1] - rounding
             codes[col] = (
-                (level[col + 2] >= least)
-                | (above[col + 2] >= least) << 1
-                | (above[col + 1] >= least) << 2
-                | (above[col] >= least) << 3
-                | (level[col] >= least) << 4
-                | (below[col] >= least) << 5
-                | (below[col + 1] >= least) << 6
-                | (below[col + 2] >= least) << 7
+                (middle[col + 2] >= threshold)
+                | (above[col + 2] >= threshold) << 1
+                | (above[col + 1] >= threshold) << 2
+                | (above[col] >= threshold) << 3
+                | (middle[col] >= threshold) << 4
+                | (below[col] >= threshold) << 5
+                | (below[col + 1] >= threshold) << 6
+                | (below[col + 2] >= threshold) << 7
             )
         for col in range(width):
-            whole = True
+            valid = True
             if inside is not None:
                 for near in range(row - 1, row + 2):
-                    whole &= inside[near, col] & inside[near, col + 1] & inside[near, col + 2]
-            counts[codes[col]] += whole
+                    valid &= inside[near, col] & inside[near, col + 1] & inside[near, col + 2]
+            counts[codes[col]] += valid

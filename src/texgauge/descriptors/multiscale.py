@@ -1,4 +1,8 @@
-"""The multiscale descriptor: one setting for reference textures and for photographs."""
+"""The multiscale descriptor, which compares color, contrast and roughness over four octaves.
+
+`pyramid` takes statistics from the pixels, and `features` turns them into a signature. This module
+holds the public class and the divergence between signatures.
+"""
 
 from __future__ import annotations
 
@@ -20,32 +24,6 @@ from texgauge.core.validation import as_flag
 from texgauge.descriptors.features import FLAT, features, layout, log_detail
 from texgauge.descriptors.protocol import BuiltIn, as_stack, too_small
 from texgauge.descriptors.pyramid import statistics
-
-
-class Parts(NamedTuple):
-    """The three parts of a `Multiscale` divergence, which add up to it.
-
-    Attributes
-    ----------
-    color : numpy.ndarray
-        From the mean color.
-    contrast : numpy.ndarray
-        From the strength of the texture.
-    roughness : numpy.ndarray
-        From its detail by scale and direction.
-
-    Examples
-    --------
-    >>> import texgauge as tg
-    >>> d, surface = tg.Multiscale(), tg.fbm(64, 0.5, rng=0) / 100
-    >>> parts = d.parts(d.describe(0.4 + surface), d.describe(0.6 + surface))
-    >>> parts.color.item() > parts.roughness.item()
-    True
-    """
-
-    color: Array
-    contrast: Array
-    roughness: Array
 
 
 class Term(NamedTuple):
@@ -72,9 +50,9 @@ TERMS = {
     "coarse_patterns": Term("roughness", 1, 0.03),
     "chroma_patterns": Term("roughness", 1, 0.03),
 }
-#: The most that the evidence of a difference adds.
+#: The most that the evidence of any difference at all can add to a divergence.
 EVIDENCE = 100.0
-#: What counts as a clear difference: in ΔE, and in standard errors.
+#: A difference is clear from this ΔE in color, or this many standard errors in grain or slope.
 _CLEAR_COLOR, _CLEAR_ERRORS = 0.2, 3.0
 #: Sampling variances on color fractional Brownian motion, times the pixel count.
 _GRAIN_VARIANCE, _SLOPE_VARIANCE = 3 / 4, 1 / 3
@@ -82,7 +60,33 @@ _GRAIN_VARIANCE, _SLOPE_VARIANCE = 3 / 4, 1 / 3
 _NOTICEABLE = (2.0, 0.2, 0.05)
 #: At a fixed overall contrast, a change in H moves the grain about this many times as far.
 _LEVERAGE = 10.0
-_PAIRS = 1 << 15  # compared at once
+_PAIRS = 1 << 15  # This many pairs of signatures are compared at once.
+
+
+class Parts(NamedTuple):
+    """The three parts of a `Multiscale` divergence, which add up to it.
+
+    Attributes
+    ----------
+    color : numpy.ndarray
+        From the mean color.
+    contrast : numpy.ndarray
+        From the strength of the texture.
+    roughness : numpy.ndarray
+        From its detail by scale and direction.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> d, surface = tg.Multiscale(), tg.fbm(64, 0.5, rng=0) / 100
+    >>> parts = d.parts(d.describe(0.4 + surface), d.describe(0.6 + surface))
+    >>> parts.color.item() > parts.roughness.item()
+    True
+    """
+
+    color: Array
+    contrast: Array
+    roughness: Array
 
 
 @glossary.documented(glossary.IN_COLOR)
@@ -151,10 +155,10 @@ class Multiscale(BuiltIn):
         return MappingProxyType(layout(self.rotation_invariant))
 
     def signature(self, image: ColorImage) -> Array:
-        found = statistics(image)
-        if not found.squares[0]:
+        stats = statistics(image)
+        if not stats.squares[0]:
             raise too_small(image, self.name, "a 3 × 3 square")
-        return features(found, self.rotation_invariant)
+        return features(stats, self.rotation_invariant)
 
     @glossary.documented(glossary.IN_COLOR)
     def divergence(self, a: ArrayLike, b: ArrayLike) -> Array:
@@ -183,17 +187,17 @@ class Multiscale(BuiltIn):
         Parts
             Each is ``(n, k)``.
         """
-        first, second = self._stack(a), self._stack(b)
-        result = np.empty((3, len(first), len(second)))
+        stack_a, stack_b = self._stack(a), self._stack(b)
+        result = np.empty((3, len(stack_a), len(stack_b)))
 
         def fill(block: Box) -> None:
-            result[:, *block] = self._parts(first[block[0]], second[block[1]])
+            result[:, *block] = self._parts(stack_a[block[0]], stack_b[block[1]])
 
-        width = min(max(len(second), 1), 1024)
+        width = min(max(len(stack_b), 1), 1024)
         blocks = [
             (slice(*rows), slice(*cols))
-            for rows in parallel.spans(len(first), _PAIRS // width)
-            for cols in parallel.spans(len(second), width)
+            for rows in parallel.spans(len(stack_a), _PAIRS // width)
+            for cols in parallel.spans(len(stack_b), width)
         ]
         parallel.map_blocks(fill, blocks)
         return Parts(*result)
@@ -214,16 +218,16 @@ class Multiscale(BuiltIn):
             the pixels from it. ``hurst`` is H: 0 for white noise, above 1 for a blurred image, and
             NaN for a flat one.
         """
-        stack, at = self._stack(signature), self.layout
+        stack, groups = self._stack(signature), self.layout
         if len(stack) != 1:
             raise ValueError(f"got {len(stack)} signatures; pass one")
         values = stack[0]
-        color = [*values[at["lightness"]].tolist(), *values[at["chroma"]].tolist()]
-        variance, grain = np.exp([2 * values[at["deviation"]], values[at["grain"]]]).ravel()
+        color = [*values[groups["lightness"]].tolist(), *values[groups["chroma"]].tolist()]
+        variance, grain = np.exp([2 * values[groups["deviation"]], values[groups["grain"]]]).ravel()
         return {
             **dict(zip("Lab", color, strict=True)),
             "contrast": math.sqrt(variance - FLAT) if variance > 2 * FLAT else 0.0,
-            "hurst": values[at["hurst"]].item() if grain > 2 * FLAT else math.nan,
+            "hurst": values[groups["hurst"]].item() if grain > 2 * FLAT else math.nan,
         }
 
     @glossary.documented()
@@ -240,16 +244,18 @@ class Multiscale(BuiltIn):
         dict
             The eight numbers of a `Comparison`, under the same names.
         """
-        first, second = self.summary(a), self.summary(b)
+        summary_a, summary_b = self.summary(a), self.summary(b)
         parts = {name: part.item() for name, part in self.parts(a, b)._asdict().items()}
-        before, after = (log_detail(self._stack(x)[0], self.rotation_invariant) for x in (a, b))
+        detail_a, detail_b = (
+            log_detail(self._stack(x)[0], self.rotation_invariant) for x in (a, b)
+        )
         return {
             "divergence": sum(parts.values()),
             **parts,
-            "delta_e": float(np.linalg.norm([second[axis] - first[axis] for axis in "Lab"])),
-            "contrast_ratio": second["contrast"] / (first["contrast"] or math.nan),
-            "detail_ratio": math.exp(after - before) if first["contrast"] else math.nan,
-            "delta_h": second["hurst"] - first["hurst"],
+            "delta_e": float(np.linalg.norm([summary_b[axis] - summary_a[axis] for axis in "Lab"])),
+            "contrast_ratio": summary_b["contrast"] / (summary_a["contrast"] or math.nan),
+            "detail_ratio": math.exp(detail_b - detail_a) if summary_a["contrast"] else math.nan,
+            "delta_h": summary_b["hurst"] - summary_a["hurst"],
         }
 
     def _stack(self, signatures: ArrayLike) -> Array:
@@ -259,15 +265,13 @@ class Multiscale(BuiltIn):
         return stack
 
     def _parts(self, a: Array, b: Array) -> Array:
-        at = self.layout
+        groups = self.layout
         squared = {
-            name: cdist(a[:, at[name]], b[:, at[name]], "sqeuclidean") for name in (*TERMS, "slope")
+            name: cdist(a[:, groups[name]], b[:, groups[name]], "sqeuclidean")
+            for name in (*TERMS, "slope")
         }
-        color, grain, slope = (
-            squared["lightness"] + squared["chroma"],
-            squared["grain"],
-            squared["slope"],
-        )
+        color = squared["lightness"] + squared["chroma"]
+        grain, slope = squared["grain"], squared["slope"]
         parts = _shares(color, grain, slope) * _evidence(color, grain, slope, a[:, -1:] + b[:, -1])
         for name, (part, weight, knee) in TERMS.items():
             parts[Parts._fields.index(part)] += weight * np.log1p(squared[name] / knee**2)
@@ -275,9 +279,10 @@ class Multiscale(BuiltIn):
 
 
 def _evidence(color: Array, grain: Array, slope: Array, noise: Array) -> Array:
-    """How sure it is, from three squared differences, that these are not samples of one process.
+    """Score, from 0 to `EVIDENCE`, how surely two images are not samples of one process.
 
-    Exposure and clipping move the color and the grain of one surface, so their tails are heavy.
+    The arguments are three squared differences, and the sum of the images' inverse pixel counts.
+    Exposure and clipping move the color and the grain of one surface, so those two get heavy tails.
     """
     clear = noise * _CLEAR_ERRORS**2
     heavy = np.log1p(color / _CLEAR_COLOR**2) + np.log1p(grain / (clear * _GRAIN_VARIANCE))
@@ -285,7 +290,7 @@ def _evidence(color: Array, grain: Array, slope: Array, noise: Array) -> Array:
 
 
 def _shares(color: Array, grain: Array, slope: Array) -> Array:
-    """How the evidence is split: by the size of each change. This changes no divergence."""
+    """Split the evidence among the parts by the size of each change, leaving its total alone."""
     unexplained = np.maximum(np.sqrt(grain) - _LEVERAGE * np.sqrt(slope), 0)
     sizes = np.array([color, unexplained**2, slope]) / np.square(_NOTICEABLE)[:, None, None]
     return np.asarray(sizes / np.maximum(sizes.sum(axis=0), np.finfo(float).tiny))

@@ -1,4 +1,4 @@
-"""What a descriptor is, and the base of the built-in ones."""
+"""The `Descriptor` protocol, and the base classes of the built-in descriptors."""
 
 from __future__ import annotations
 
@@ -96,11 +96,11 @@ class BuiltIn(ABC):
 
     @abstractmethod
     def signature(self, image: ColorImage) -> Array:
-        """`describe`, for an image that is already checked."""
+        """Return the signature of an image that is already validated."""
 
     @abstractmethod
     def divergence(self, a: ArrayLike, b: ArrayLike) -> Array:
-        """Stacks of n and k signatures to ``(n, k)``; one signature counts as a stack of 1."""
+        """Compare stacks of n and k signatures, as ``(n, k)``. One signature is a stack of 1."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +108,7 @@ class InSpace(BuiltIn):
     """A descriptor that works in ``lab``, ``ciergb`` or ``sensor``."""
 
     space: str = "lab"
-    #: From XYZ to the camera's linear RGB, for ``sensor``.
+    #: The matrix from XYZ to the camera's linear RGB, for ``sensor``.
     matrix: ArrayLike | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -136,7 +136,7 @@ def as_stack(signatures: ArrayLike, length: int) -> Array:
 
 
 def too_small(image: ColorImage, name: str, needed: str) -> ValueError:
-    """The error for a region that holds nothing to measure."""
+    """Return the error for a region that holds nothing to measure."""
     rows, cols = image.pixels.shape[:2]
     count = rows * cols if image.inside is None else np.count_nonzero(image.inside)
     return ValueError(

@@ -1,12 +1,11 @@
-"""Sums over a pyramid of 2 × 2 means in CIELAB: all that `Multiscale` reads from the pixels.
+"""Statistics of a pyramid of 2 × 2 means in CIELAB: all that `Multiscale` reads from the pixels.
 
-An image is worked through in tiles, so the memory needed does not grow with its size.
+An image is processed in tiles, so the memory needed does not grow with its size.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from texgauge.core.color import ColorImage, Crop
 from texgauge.core.jit import inline, kernel
 from texgauge.core.pyramid import halved, halved_region
 from texgauge.core.regions import bounding_box
-from texgauge.core.simd import SUM_LANES, totals
+from texgauge.core.simd import SUM_LANES, sum_lanes
 from texgauge.core.types import Array, Box
 from texgauge.descriptors.lbp import count_patterns
 
@@ -23,12 +22,16 @@ LEVELS = 4
 #: The level and channel of each histogram of local binary patterns.
 PATTERNS = ((0, 0), (1, 0), (2, 0), (0, 1), (0, 2))
 
-_TILE = 496  # a multiple of the coarsest pixel
-_MARGIN = 2 << (LEVELS - 1)  # the rest of a 3 × 3 square of those
-_ROUNDING = 1e-9  # CIELAB values this close are equal
+_TILE = 496  # The side of a tile is a multiple of the coarsest level's pixel.
+_MARGIN = 2 << (LEVELS - 1)  # Tiles overlap by two such pixels, to complete a 3 × 3 square.
+_ROUNDING = 1e-9  # CIELAB values this close count as equal.
+#: The index of each entry of a symmetric matrix in its flattened upper triangle.
 _SYMMETRIC = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
-# Where a level's sums are. Those from _COLOR on are taken of level 0 only, over single pixels.
-_DIAGONAL, _FIRST, _LAPLACIAN, _SQUARES, _COLOR, _PRODUCTS, _PIXELS = 6, 12, 14, 17, 18, 21, 27
+# These are the starts of the sums in a level's row. It begins with the products of the second
+# differences along the axes, and along the diagonals. Then come L's squares at 0° and 45°, the
+# Laplacian's moments, and the number of squares. The sums from _COLOR on are of level 0 only, and
+# are over single pixels.
+_DIAGONAL, _DIRECTIONS, _LAPLACIAN, _SQUARES, _COLOR, _PRODUCTS, _PIXELS = 6, 12, 14, 17, 18, 21, 27
 
 
 @dataclass(frozen=True)
@@ -58,21 +61,21 @@ class Statistics:
 
 
 def statistics(image: ColorImage) -> Statistics:
-    """The statistics of the image's region. They do not depend on the number of threads."""
+    """Return the statistics of the image's region. They do not depend on the thread count."""
     return image.once("pyramid", lambda: _statistics(image, PATTERNS))
 
 
 def statistics_without_patterns(image: ColorImage) -> Statistics:
-    """Quicker; the counts of patterns are 0."""
+    """Return `statistics` more quickly, with all pattern counts left at 0."""
     return _statistics(image, ())
 
 
-def _statistics(image: ColorImage, counted: Sequence[tuple[int, int]]) -> Statistics:
+def _statistics(image: ColorImage, histograms: Sequence[tuple[int, int]]) -> Statistics:
     tiles = _tiles(image)
     patterns = np.zeros((len(PATTERNS), 256), np.int64)
     sums = np.zeros((LEVELS, _PIXELS + 1))
     for tile_sums, counts in parallel.map_blocks(
-        lambda tile: _sum_tile(image, *tile, counted), tiles
+        lambda tile: _sum_tile(image, *tile, histograms), tiles
     ):
         sums += tile_sums
         patterns += counts
@@ -80,21 +83,21 @@ def _statistics(image: ColorImage, counted: Sequence[tuple[int, int]]) -> Statis
     color = sums[0] / max(pixels, 1)
     mean = color[_COLOR:_PRODUCTS]
     means = sums / np.maximum(sums[:, _SQUARES, None], 1)
-    first = means[:, _FIRST:_LAPLACIAN]
+    at_0_and_45 = means[:, _DIRECTIONS:_LAPLACIAN]
     return Statistics(
         pixels,
         mean,
         color[_PRODUCTS + _SYMMETRIC] - mean[:, None] * mean,
         sums[:, _SQUARES].astype(np.int64),
         means[:, [_SYMMETRIC, _DIAGONAL + _SYMMETRIC]] / 2,
-        np.hstack([first, np.maximum(means[:, [0, _DIAGONAL]] - first, 0)]),
+        np.hstack([at_0_and_45, np.maximum(means[:, [0, _DIAGONAL]] - at_0_and_45, 0)]),
         means[:, _LAPLACIAN:_SQUARES],
         patterns,
     )
 
 
 def _tiles(image: ColorImage) -> list[tuple[Box, int]]:
-    """Each tile with its margin, and the side of the part that it answers for."""
+    """Return each tile's box, margin included, and the side of the tile without its margin."""
     bounds = [(0, side) for side in image.pixels.shape[:2]]
     if image.inside is not None:
         box = bounding_box(image.inside) if image.inside.any() else (slice(0, 0),) * 2
@@ -102,23 +105,23 @@ def _tiles(image: ColorImage) -> list[tuple[Box, int]]:
     longest = max(stop - start for start, stop in bounds)
     side = _TILE if longest > _TILE + _MARGIN else _TILE + _MARGIN
     rows, cols = (
-        [slice(at, min(at + side + _MARGIN, stop)) for at in range(start, stop, side)]
+        [slice(corner, min(corner + side + _MARGIN, stop)) for corner in range(start, stop, side)]
         for start, stop in bounds
     )
     return [(box, side) for box in product(rows, cols)]
 
 
 def _sum_tile(
-    image: ColorImage, box: Box, side: int, counted: Sequence[tuple[int, int]]
+    image: ColorImage, box: Box, side: int, histograms: Sequence[tuple[int, int]]
 ) -> tuple[Array, Array]:
-    """The sums over the pixels, and the squares, that start in the first `side` of the tile."""
+    """Return the sums and pattern counts of the pixels and squares that start within `side`."""
     sums, patterns = np.zeros((LEVELS, _PIXELS + 1)), np.zeros((len(PATTERNS), 256), np.int64)
     tile = image if image.pixels[box].shape == image.pixels.shape else Crop(image, box)
     inside = tile.inside
     if inside is not None and not inside.any():
         return sums, patterns
     planes = tile.planes("lab")
-    sums[0, _COLOR:_PIXELS] = _sum_colors(planes, side)
+    _sum_colors(planes, side, sums[0, _COLOR:_PIXELS])
     sums[0, _PIXELS] = (
         planes[0, :side, :side].size if inside is None else inside[:side, :side].sum()
     )
@@ -130,34 +133,35 @@ def _sum_tile(
             break
         reach = (side >> level) + 2
         region = None if inside is None else np.ascontiguousarray(inside[:reach, :reach])
-        sums[level, :_COLOR] = _sum_squares(planes, region, reach)
-        for (at, channel), counts in zip(counted, patterns, strict=False):
-            if at == level:
+        _sum_squares(planes, region, reach, sums[level])
+        for (histogram_level, channel), counts in zip(histograms, patterns, strict=False):
+            if histogram_level == level:
                 plane = np.ascontiguousarray(planes[channel, :reach, :reach])
                 count_patterns(plane, plane, region, _ROUNDING, counts)
     return sums, patterns
 
 
 @kernel
-def _sum_colors(planes: Array, side: int) -> Array:
-    """The sums of the channels and of their products; the planes are 0 outside the region."""
+def _sum_colors(planes: Array, side: int, sums: Array) -> None:
+    """Add up the channels and their products in `sums`. The planes are 0 outside the region."""
     lanes = np.zeros(9 * SUM_LANES)
     width = min(side, planes.shape[2])
     for row in range(min(side, planes.shape[1])):
         for col in range(0, width, SUM_LANES):
             for lane in range(min(SUM_LANES, width - col)):
-                at = np.uint64(col + lane)  # unsigned, or a test for negatives stops vectorizing
+                # Numba tests signed indices for negative values, which prevents vectorizing.
+                at = np.uint64(col + lane)
                 x, y, z = planes[0, row, at], planes[1, row, at], planes[2, row, at]
                 lanes[lane] += x
                 lanes[lane + SUM_LANES] += y
                 lanes[lane + 2 * SUM_LANES] += z
                 _add_products(lanes, lane + 3 * SUM_LANES, x, y, z, 0.0, 0.0, 0.0)
-    return totals(lanes, width)
+    sum_lanes(lanes, width, sums)
 
 
 @kernel
-def _sum_squares(planes: Array, inside: Array | None, reach: int) -> Array:
-    """The sums over the 3 × 3 squares within the first `reach` rows and columns."""
+def _sum_squares(planes: Array, inside: Array | None, reach: int, sums: Array) -> None:
+    """Add up in `sums` the moments of the 3 × 3 squares within `reach` rows and columns."""
     lanes = np.zeros(_SQUARES * SUM_LANES)
     width, squares = min(reach, planes.shape[2]) - 2, 0
     for row in range(min(reach, planes.shape[1]) - 2):
@@ -167,33 +171,37 @@ def _sum_squares(planes: Array, inside: Array | None, reach: int) -> Array:
                 if inside is None:
                     squares += 1
                 else:
-                    whole = _three(inside, row, left) & _three(inside, row + 1, left)
-                    whole &= _three(inside, row + 2, left)
-                    squares += whole
-                    weight = whole * 1.0
-                x0, x45, x90, x135 = _bends(planes, 0, row, left, weight)
-                y0, y45, y90, y135 = _bends(planes, 1, row, left, weight)
-                z0, z45, z90, z135 = _bends(planes, 2, row, left, weight)
+                    valid = _three_inside(inside, row, left) & _three_inside(inside, row + 1, left)
+                    valid &= _three_inside(inside, row + 2, left)
+                    squares += valid
+                    weight = valid * 1.0
+                x0, x45, x90, x135 = _second_differences(planes, 0, row, left, weight)
+                y0, y45, y90, y135 = _second_differences(planes, 1, row, left, weight)
+                z0, z45, z90, z135 = _second_differences(planes, 2, row, left, weight)
                 _add_products(lanes, lane, x0, y0, z0, x90, y90, z90)
                 _add_products(lanes, lane + _DIAGONAL * SUM_LANES, x45, y45, z45, x135, y135, z135)
-                lanes[lane + _FIRST * SUM_LANES] += x0 * x0
-                lanes[lane + (_FIRST + 1) * SUM_LANES] += x45 * x45
+                lanes[lane + _DIRECTIONS * SUM_LANES] += x0 * x0
+                lanes[lane + (_DIRECTIONS + 1) * SUM_LANES] += x45 * x45
                 laplacian = x0 + x90
                 lanes[lane + _LAPLACIAN * SUM_LANES] += laplacian * laplacian
                 lanes[lane + (_LAPLACIAN + 1) * SUM_LANES] += abs(laplacian)
                 lanes[lane + (_LAPLACIAN + 2) * SUM_LANES] += laplacian * abs(laplacian)
-    return np.append(totals(lanes, width), squares)
+    sum_lanes(lanes, width, sums)
+    sums[_SQUARES] = squares
 
 
 @inline
-def _three(inside: Array, row: int, col: int) -> Any:
+def _three_inside(inside: Array, row: int, col: int) -> bool:
     left, middle, right = np.uint64(col), np.uint64(col + 1), np.uint64(col + 2)
-    return inside[row, left] & inside[row, middle] & inside[row, right]
+    all_inside: bool = inside[row, left] & inside[row, middle] & inside[row, right]
+    return all_inside
 
 
 @inline
-def _bends(planes: Array, channel: int, top: int, col: int, weight: float) -> Any:
-    """A square's second differences at 0°, 45°, 90° and 135°."""
+def _second_differences(
+    planes: Array, channel: int, top: int, col: int, weight: float
+) -> tuple[float, float, float, float]:
+    """Return a square's second differences at 0°, 45°, 90° and 135°."""
     left, middle, right = np.uint64(col), np.uint64(col + 1), np.uint64(col + 2)
     twice = 2 * planes[channel, top + 1, middle]
     return (

@@ -1,8 +1,7 @@
-"""A plain function from an image to a vector, made a descriptor by a metric.
+"""Look descriptors up by name, wrap plain functions as descriptors, and call them safely.
 
-The one table of descriptor names, for the library and the command line.
-
-The one place that calls a descriptor, which may be a user's code.
+The table of names serves the library and the command line. `signature_of` is the one place that
+calls a descriptor, which may be a user's code.
 """
 
 import inspect
@@ -25,14 +24,42 @@ from texgauge.descriptors.protocol import BuiltIn, Descriptor
 
 Metric = str | Callable[[Array, Array], float]
 
+_IN_EACH_SPACE = {
+    "c2o": ("c2o:C2O", {}),
+    "rc2o": ("c2o:RC2O", {}),
+    "cma": ("lbp:ColorLBP", {}),
+    "ccma": ("lbp:ColorLBP", {"cross": True}),
+}
+
+#: For each name, its ``module:class`` in this package and the arguments of that class.
+BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
+    "multiscale": ("multiscale:Multiscale", {}),
+    "multiscale-invariant": ("multiscale:Multiscale", {"rotation_invariant": True}),
+    **{
+        name + suffix: (target, {**options, "space": space})
+        for name, (target, options) in _IN_EACH_SPACE.items()
+        for suffix, space in (("", "lab"), ("-ciergb", "ciergb"), ("-sensor", "sensor"))
+    },
+    "six-numbers": ("baseline:SixNumbers", {}),
+}
+_ALIASES = {"lbp": "cma", "colorlbp": "cma", "color-lbp": "cma", "baseline": "six-numbers"}
+
+#: One of each kind, and the baseline.
+USUAL = ("multiscale", "c2o", "rc2o", "cma", "ccma-ciergb", "six-numbers")
+#: The nine pairs of descriptor and space in the calibration paper.
+PUBLISHED = (
+    *("c2o", "c2o-ciergb", "c2o-sensor"),
+    *("cma", "cma-sensor", "ccma-ciergb"),
+    *("rc2o", "rc2o-ciergb", "rc2o-sensor"),
+)
+
 
 @dataclass(frozen=True)
 class FunctionDescriptor:
-    """Compare a function's vectors by `metric`: a name that SciPy's `cdist` knows, or a function
-    of two vectors.
+    """A function from an image to a vector, with a metric that compares the vectors.
 
-    With `standardize`, calibration first scales each feature to mean 0 and deviation 1 over the
-    images it compares.
+    `metric` is a name that SciPy's `cdist` knows, or a function of two vectors. With `standardize`,
+    calibration first scales each feature to mean 0 and deviation 1 over the images it compares.
     """
 
     function: Callable[[Array], ArrayLike]
@@ -66,45 +93,15 @@ class FunctionDescriptor:
         return np.asarray(cdist(np.atleast_2d(a), np.atleast_2d(b), self.metric))
 
 
-_SPACED = {
-    "c2o": ("c2o:C2O", {}),
-    "rc2o": ("c2o:RC2O", {}),
-    "cma": ("lbp:ColorLBP", {}),
-    "ccma": ("lbp:ColorLBP", {"cross": True}),
-}
-
-#: Name to (``module:class`` in this package, arguments).
-BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
-    "multiscale": ("multiscale:Multiscale", {}),
-    "multiscale-invariant": ("multiscale:Multiscale", {"rotation_invariant": True}),
-    **{
-        name + suffix: (target, {**options, "space": space})
-        for name, (target, options) in _SPACED.items()
-        for suffix, space in (("", "lab"), ("-ciergb", "ciergb"), ("-sensor", "sensor"))
-    },
-    "six-numbers": ("baseline:SixNumbers", {}),
-}
-_ALIASES = {"lbp": "cma", "colorlbp": "cma", "color-lbp": "cma", "baseline": "six-numbers"}
-
-#: One of each kind, and the baseline.
-USUAL = ("multiscale", "c2o", "rc2o", "cma", "ccma-ciergb", "six-numbers")
-#: The nine pairs of descriptor and space in the calibration paper.
-PUBLISHED = (
-    *("c2o", "c2o-ciergb", "c2o-sensor"),
-    *("cma", "cma-sensor", "ccma-ciergb"),
-    *("rc2o", "rc2o-ciergb", "rc2o-sensor"),
-)
-
-
 def as_descriptor(
     given: Any, *, metric: Metric | None = None, standardize: bool = False
 ) -> Descriptor:
-    """A descriptor from a built-in name, ``module:attribute``, a class, an object or a function.
+    """Make a descriptor from a name, ``module:attribute``, a class, an object or a function.
 
     `metric` and `standardize` apply to a function; any other descriptor has its own divergence.
     """
     if isinstance(given, str):
-        given = _imported(given) if ":" in given else _built_in(given)
+        given = _import_descriptor(given) if ":" in given else _built_in(given)
     if inspect.isclass(given):
         given = given()
     if isinstance(given, Descriptor):
@@ -118,7 +115,7 @@ def as_descriptor(
 
 
 def name_of(descriptor: Descriptor) -> str:
-    """The label in tables: a `name` attribute, or else the name of the class."""
+    """Return a descriptor's label in tables: its `name`, or else the name of its class."""
     name = getattr(descriptor, "name", None)
     return name if isinstance(name, str) else type(descriptor).__name__
 
@@ -135,7 +132,7 @@ def _built_in(name: str) -> Any:
     return pkgutil.resolve_name(f"{__package__}.{target}")(**options)
 
 
-def _imported(name: str) -> Any:
+def _import_descriptor(name: str) -> Any:
     try:
         return pkgutil.resolve_name(name)
     except Exception as error:  # importing runs the user's code
@@ -145,7 +142,9 @@ def _imported(name: str) -> Any:
         ) from error
 
 
-_named = lru_cache(maxsize=32)(as_descriptor)
+@lru_cache(maxsize=32)
+def _by_name(name: str) -> Descriptor:
+    return as_descriptor(name)
 
 
 class DescriptorError(ValueError):
@@ -153,12 +152,12 @@ class DescriptorError(ValueError):
 
 
 def resolved(descriptor: Any) -> Descriptor:
-    """`as_descriptor`, which loads a name once in each process."""
-    return _named(descriptor) if isinstance(descriptor, str) else as_descriptor(descriptor)
+    """Call `as_descriptor`, but load each name only once in a process."""
+    return _by_name(descriptor) if isinstance(descriptor, str) else as_descriptor(descriptor)
 
 
 def is_built_in(descriptor: object, method: str) -> bool:
-    """Whether this method is the package's own, and not a subclass's replacement."""
+    """Return whether a method is the package's own, and not a subclass's override."""
     owner = getattr(getattr(descriptor, method), "__module__", None) or ""
     return isinstance(descriptor, BuiltIn) and owner.startswith("texgauge.")
 
@@ -166,7 +165,7 @@ def is_built_in(descriptor: object, method: str) -> bool:
 def signature_of(
     name: str, descriptor: Any, image: ColorImage, label: str, form: str = "float"
 ) -> Array:
-    """The checked signature. Errors call the descriptor `name` and the image `label`.
+    """Return a checked signature. Errors call the descriptor `name` and the image `label`.
 
     Users' code gets ``(rows, cols, 3)`` in `form`: sRGB floats from 0 to 1, ``uint8`` or ``lab``.
     """
@@ -174,10 +173,11 @@ def signature_of(
         if is_built_in(descriptor, "describe"):
             returned = descriptor.signature(image)
         else:
-            returned = descriptor.describe(_delivered(image, form))
+            returned = descriptor.describe(_as_user_input(image, form))
         numbers = np.asarray(returned)
     except Exception as error:
-        if isinstance(error, ValueError) and is_built_in(descriptor, "describe"):  # its refusal
+        # A built-in descriptor raises ValueError on purpose, to refuse an image.
+        if isinstance(error, ValueError) and is_built_in(descriptor, "describe"):
             raise DescriptorError(f"{label}: {error}") from error
         raise failure(name, label, error) from error
     if numbers.dtype.kind not in "buif" or numbers.size == 0:
@@ -188,8 +188,8 @@ def signature_of(
     return signature.ravel() if isinstance(descriptor, FunctionDescriptor) else signature
 
 
-def _delivered(image: ColorImage, form: str) -> Array:
-    """A copy that the descriptor may change; masked where the image has a region."""
+def _as_user_input(image: ColorImage, form: str) -> Array:
+    """Return a copy that a user's descriptor may change, masked outside the image's region."""
     if form == "uint8":
         pixels = np.array(image.pixels, order="C")
     else:
@@ -201,13 +201,13 @@ def _delivered(image: ColorImage, form: str) -> Array:
 
 
 def failure(who: str, label: str, error: Exception) -> DescriptorError:
-    """The error for an exception in a descriptor, with the first line outside this package."""
+    """Wrap an exception from a descriptor, naming the first line of code outside this package."""
     package = Path(__file__).parents[1]
     frames = traceback.extract_tb(error.__traceback__)
     places = [
-        f" ({f.filename}, line {f.lineno})"
-        for f in frames
-        if package not in Path(f.filename).parents
+        f" ({frame.filename}, line {frame.lineno})"
+        for frame in frames
+        if package not in Path(frame.filename).parents
     ]
     cause = f"{type(error).__name__}: {error}{''.join(places[:1])}"
     return DescriptorError(f"{who} failed on the image {label}: {cause}")
