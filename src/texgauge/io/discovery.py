@@ -115,7 +115,7 @@ def slices_joined(entries: Iterable[Entry], exclude: Iterable[PathName | None] =
     folders = {folder: paths for folder, paths in folders.items() if len(paths) > 1}
     if not (folders and importlib.util.find_spec("pydicom")):
         return entries
-    from texgauge.io.readers.dicom.folders import holds_slices
+    from texgauge.io.readers.dicom import holds_slices
 
     joined, excluded = dict[str, str](), {os.path.abspath(path) for path in exclude if path}
     for folder, paths in folders.items():

@@ -1,4 +1,4 @@
-"""Write images and volumes: as they are, or as integers with an account of what was clipped."""
+"""Write images and volumes as TIFF, PNG, NumPy or NIfTI files."""
 
 import gzip
 import importlib.util
@@ -15,7 +15,7 @@ from texgauge.io.output import atomic
 
 
 def check_format(path: PathName, bits: int | None) -> int | None:
-    """The integer depth to write, or None for floats; a PNG holds 16 bits unless told 8."""
+    """Return the bits per sample to write, or None for floats. A PNG has 16 unless told 8."""
     suffix = Path(path).suffix.lower()
     if suffix not in (".tif", ".tiff", ".npy", ".png"):
         raise ValueError(f"cannot write {path} without loss; end the name in .tif, .npy or .png")
@@ -57,6 +57,7 @@ def write_array(path: PathName, array: Array, *, overwrite: bool = False) -> Non
 
 
 def require_nifti() -> None:
+    """Raise if the library that writes NIfTI is not installed."""
     if not importlib.util.find_spec("nibabel"):
         raise ValueError(needs_extra("writing NIfTI needs", "medical"))
 

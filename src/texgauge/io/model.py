@@ -1,11 +1,7 @@
-"""Lengths and directions, as files state them.
+"""The image model: a file holds series, and a series holds planes along named axes.
 
-One plane of an image file: its values, and what the file says of them.
-
-The image model: a file holds series, and a series holds planes along named axes.
-
-A reader is one module of `texgauge.io.readers` with ``open_series(path, resources)``, which reads
-only the header and returns a list of `Series`.
+A reader is a module of `texgauge.io.readers` with ``open_series(path, resources)``, which reads
+only the header and returns a list of `Series`. A series decodes each plane to a `Picture`.
 """
 
 import math
@@ -19,63 +15,65 @@ from texgauge.core.errors import SettingError
 from texgauge.core.types import Array, Spacing
 from texgauge.core.validation import without
 
-#: From DICOM's and ITK's left, posterior and superior to right, anterior and superior.
+#: The signs that convert LPS coordinates (left, posterior, superior; DICOM and ITK) to RAS.
 TO_RAS = np.array([-1, -1, 1])
+
+EXPOSURE_TAGS = ("ExposureTime", "FNumber", "PhotographicSensitivity", "ExposureBiasValue")
+
+TIME, CHANNEL, SLICE, UNNAMED = "time", "channel", "slice", "unnamed"
 
 
 def stated_length(size: float | None, unit: float = 1.0) -> float | None:
-    """In millimeters, from a size in `unit` millimeters, without the noise of a file's floats."""
+    """Convert a size in units of `unit` millimeters to millimeters, or None if it is unknown.
+
+    Rounding to seven digits removes the noise of a file's single-precision floats.
+    """
     return float(f"{abs(size) * unit:.7g}") if size and math.isfinite(size) else None
 
 
 def as_spacing(rows: float | None, cols: float | None) -> Spacing | None:
-    """The size of a pixel, if both its sides are known."""
+    """Return the size of a pixel, or None unless both its sides are known."""
     return (rows, cols) if rows and cols else None
 
 
 def normal_of(placement: Array) -> Array:
-    """The unit vector at right angles to a plane; see `Series.placement`."""
+    """Return the unit normal of a plane, given its `Series.placement`."""
     normal = np.cross(placement[:, 0], placement[:, 1])
     return np.asarray(normal / (np.linalg.norm(normal) or 1))
 
 
-EXPOSURE_TAGS = ("ExposureTime", "FNumber", "PhotographicSensitivity", "ExposureBiasValue")
-
-
 @dataclass(frozen=True)
 class Picture:
-    """Upright pixels, ``(rows, cols)`` or ``(rows, cols, 3)``, and what the file says of them."""
+    """One decoded plane, upright, as ``(rows, cols)`` or ``(rows, cols, 3)``, with its metadata."""
 
     pixels: Array
     alpha: Array | None = None
     #: The value of white where it is not the type's maximum, as in 12-bit gray data.
     white: int | None = None
     icc: bytes | None = None
-    #: A profile of the color space that the file declares in another way than by `icc`.
+    #: An ICC profile for a color space that the file declares without embedding one.
     space: bytes | None = None
     #: Exposure settings under their EXIF names, such as ``ExposureTime``.
     exif: Mapping[str, Any] = field(default_factory=dict)
-    #: Stored with JPEG compression.
+    #: Whether the pixels were stored with JPEG compression.
     lossy: bool = False
     #: Millimeters between rows and between columns.
-    spacing: tuple[float, float] | None = None
+    spacing: Spacing | None = None
     #: The file says that identifying text is burned into the pixels.
     annotated: bool = False
-    #: Where the file says there is no specimen, and its word for that, such as ``padding``.
+    #: The pixels that the file marks as not part of the specimen, and why, such as ``padding``.
     excluded: Array | None = None
     exclusion: str = ""
     #: The four samples may be unrelated channels, though they are tagged as color and alpha.
     doubtful: bool = False
-    #: What a mask in this file means, if not `pixels`: the values behind a palette or an inversion.
+    #: The stored values behind a palette or an inversion, where a mask should be read from those.
     codes: Array | None = None
     #: The color of index 0, if `pixels` came through a palette.
     first_color: Array | None = None
-    #: The plane on a screen, if a display table or undeclared alpha makes that another picture.
-    shown: Callable[[], "Picture"] | None = None
 
     @property
     def hidden(self) -> Array | None:
-        """Where the picture is fully transparent, or not the specimen."""
+        """The pixels that are fully transparent or `excluded`, if the file marks any."""
         if self.alpha is None:
             return self.excluded
         return np.asarray(
@@ -100,23 +98,24 @@ def from_samples(
     orientation: int = 1,
     maximum: int | None = None,
     doubtful: bool = False,
-    **facts: Any,
+    **metadata: Any,
 ) -> Picture:
     """Build a picture from ``(rows, cols, n)`` samples: gray or RGB, then alpha if n is even.
 
     `orientation` is the EXIF and TIFF code. `maximum` is the largest value the file can hold.
-    `doubtful` says that the format's writers tag any four planes as RGBA.
+    `doubtful` says that the format's writers tag any four planes as RGBA. `metadata` holds other
+    fields of `Picture`.
     """
     samples = _upright(samples, orientation)
     for name in ("excluded", "codes"):
-        if facts.get(name) is not None:
-            facts[name] = _upright(facts[name], orientation)
-    if 5 <= orientation <= 8 and facts.get("spacing"):
-        facts["spacing"] = facts["spacing"][::-1]
-    count = samples.shape[2]
-    pixels = samples[..., :3] if count > 2 else samples[..., 0]
-    alpha = None if count % 2 else samples[..., -1]
-    doubtful = doubtful and count == 4 and not _is_opacity(samples[..., 3], maximum)
+        if metadata.get(name) is not None:
+            metadata[name] = _upright(metadata[name], orientation)
+    if 5 <= orientation <= 8 and metadata.get("spacing"):
+        metadata["spacing"] = metadata["spacing"][::-1]
+    channels = samples.shape[2]
+    pixels = samples[..., :3] if channels > 2 else samples[..., 0]
+    alpha = None if channels % 2 else samples[..., -1]
+    doubtful = doubtful and channels == 4 and not _is_opacity(samples[..., 3], maximum)
     white = None
     if maximum is not None and maximum != (full := int(np.iinfo(pixels.dtype).max)):
         # Stretching by a fraction would put the levels on an uneven grid and change entropies.
@@ -126,10 +125,11 @@ def from_samples(
             pixels = pixels / np.float32(maximum)
         else:
             white = maximum
-    return Picture(pixels, alpha, white, doubtful=doubtful, **facts)
+    return Picture(pixels, alpha, white, doubtful=doubtful, **metadata)
 
 
 def _upright(plane: Array, orientation: int) -> Array:
+    """Undo the rotation and the flips that an EXIF orientation code describes."""
     if 5 <= orientation <= 8:
         plane = plane.swapaxes(0, 1)
     if orientation in (3, 4, 7, 8):
@@ -138,17 +138,14 @@ def _upright(plane: Array, orientation: int) -> Array:
 
 
 def _is_opacity(plane: Array, maximum: int | None) -> bool:
-    """Whether a plane is opaque or clear but for edges, as no marker is."""
+    """Return whether a plane is fully opaque or clear but for edges, as no stain channel is."""
     full = maximum or (np.iinfo(plane.dtype).max if plane.dtype.kind in "ui" else 1)
     opaque = np.count_nonzero(plane == full)
     return bool(opaque > 3 * (np.count_nonzero(plane) - opaque))
 
 
-TIME, CHANNEL, SLICE, UNNAMED = "time", "channel", "slice", "unnamed"
-
-
 class Place(NamedTuple):
-    """Where a plane lies along each axis; `None` for an axis that its series lacks."""
+    """The index of a plane along each axis, or None for an axis that its series lacks."""
 
     time: int | None = None
     channel: int | None = None
@@ -178,56 +175,59 @@ class Series:
 
     #: Decodes one plane.
     read: Callable[[int], Picture]
-    #: Names and lengths, the slowest first. A name may occur more than once.
+    #: The name and length of each axis, the slowest first. A name may occur more than once.
     axes: Sequence[tuple[str, int]] = ()
     #: If the file holds only some planes, or in another order: the flat index of each on `axes`.
     present: Sequence[int] | None = None
     name: str | None = None
     channels: Sequence[str | None] = ()
-    #: In millimeters.
+    #: The distance between slices, in millimeters.
     slice_spacing: float | None = None
     #: For a plane, a 3 × 3 matrix from (column, row, 1) to RAS millimeters, if the file has one.
     placement: Callable[[int], Array | None] = lambda number: None
     #: The frame of reference that placements are in, where the format names it.
     frame: str | None = None
-    #: Of every plane, if the header states one for all.
+    #: The shape of every plane, if the header states one for all.
     plane_shape: tuple[int, ...] = ()
-    #: If each plane is a file: its name.
+    #: The file name of each plane, if each is a file.
     files: Sequence[str] = ()
-    #: What a segmentation marks; or a structure set, which has no planes to read.
+    #: The regions of a segmentation.
     segments: Sequence[Segment] = ()
+    #: The outlines of a structure set, which has no planes to read.
     contours: Sequence[Contour] = ()
-    #: The same data as planes in the order of storage, if these are put together in another way.
-    as_stored: "Series | None" = None
 
     def __len__(self) -> int:
-        whole = math.prod(length for _, length in self.axes)
-        return whole if self.present is None else len(self.present)
+        total = math.prod(length for _, length in self.axes)
+        return total if self.present is None else len(self.present)
 
     def length(self, axis: str) -> int:
-        """1 for an axis that the series lacks."""
+        """Return the length of an axis, which is 1 if the series lacks it."""
         return math.prod(length for name, length in self.axes if name == axis)
 
     def place(self, number: int) -> Place:
+        """Return the indices of a plane. Axes that share a name count as one."""
         flat = number if self.present is None else self.present[number]
-        found: dict[str, int] = {}
+        indices: dict[str, int] = {}
         strides: dict[str, int] = {}
         for name, length in reversed(self.axes):
             flat, index = divmod(flat, length)
             if length > 1:
-                found[name] = found.get(name, 0) + index * strides.setdefault(name, 1)
+                indices[name] = indices.get(name, 0) + index * strides.setdefault(name, 1)
                 strides[name] *= length
-        return Place(**found)
+        return Place(**indices)
 
     def channel_name(self, number: int) -> str:
-        """Its name in the file, if it has one of its own, and else its number."""
+        """Return a channel's name if the file gives it a unique one, and else its number."""
         name = self.channels[number] if number < len(self.channels) else None
         return name if name and self.channels.count(name) == 1 else str(number)
 
 
 def distinct(names: Sequence[str]) -> list[str]:
-    """Names that occur more than once get their place, from 1."""
-    return [f"{n} ({at})" if names.count(n) > 1 else n for at, n in enumerate(names, 1)]
+    """Make names unique, by adding its position from 1 to each that occurs more than once."""
+    return [
+        f"{name} ({position})" if names.count(name) > 1 else name
+        for position, name in enumerate(names, 1)
+    ]
 
 
 def with_photographs(series: Series) -> Series:
@@ -238,26 +238,26 @@ def with_photographs(series: Series) -> Series:
     planes: dict[Place, dict[str, int]] = {}
     for number in range(len(series)):
         place = series.place(number)
-        planes.setdefault(place._replace(channel=None), {})[names[place.channel or 0][0]] = number
-    if any(len(own) != 3 for own in planes.values()):  # the other colors are in other files
+        initial = names[place.channel or 0][0]
+        planes.setdefault(place._replace(channel=None), {})[initial] = number
+    if any(len(by_color) != 3 for by_color in planes.values()):  # Some are in other files.
         return series
-    triples = [[own[color] for color in "rgb"] for own in planes.values()]
+    triples = [[by_color[color] for color in "rgb"] for by_color in planes.values()]
     axes = [(name, series.length(name)) for name in (UNNAMED, TIME, SLICE)]
     lengths = [length for _, length in axes]
-    spots = [(place.unnamed or 0, place.time or 0, place.slice or 0) for place in planes]
+    positions = [(place.unnamed or 0, place.time or 0, place.slice or 0) for place in planes]
 
     def read(number: int) -> Picture:
-        first, *others = map(series.read, triples[number])
-        samples = np.dstack([first.pixels, *(other.pixels for other in others)])
-        color = from_samples(samples, maximum=first.white)
-        return replace(first, pixels=color.pixels, white=None, shown=None, codes=None)
+        red, *others = map(series.read, triples[number])
+        samples = np.dstack([red.pixels, *(other.pixels for other in others)])
+        color = from_samples(samples, maximum=red.white)
+        return replace(red, pixels=color.pixels, white=None, codes=None)
 
     return replace(
         series,
         read=read,
         axes=axes,
-        present=[int(np.ravel_multi_index(spot, lengths)) for spot in spots],
+        present=[int(np.ravel_multi_index(position, lengths)) for position in positions],
         channels=(),
         placement=lambda number: series.placement(triples[number][0]),
-        as_stored=series,
     )

@@ -1,1 +1,1 @@
-"""Mask files: finding them, reading them, putting them in place, and their regions."""
+"""Mask files: reading them, aligning them with an image, and splitting them into regions."""

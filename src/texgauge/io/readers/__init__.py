@@ -1,1 +1,1 @@
-"""One file for each format."""
+"""The readers of image files, one or two modules for each format. `formats` chooses among them."""

@@ -1,9 +1,19 @@
-"""Which reader a file needs, from its first bytes."""
+"""Recognize file formats: which reader a file needs, and which files its pixels come from.
 
+Nothing here imports a reader or its library.
+"""
+
+import os
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
+from texgauge.core.validation import MAX_PAGES
+
+#: For each reader, a pattern of the first bytes of its files.
 _SIGNATURES = {
     "dicom": rb".{128}DICM",
     "tiff": rb"II[*+]\0|MM\0[*+]",
@@ -21,7 +31,7 @@ EXTRAS = {
     **dict.fromkeys(("dicom", "nifti", "itk"), ("DICOM, NIfTI, NRRD and MetaImage", "medical")),
     **dict.fromkeys(("nikon", "leica", "zeiss"), ("ND2, LIF and CZI", "microscopy")),
 }
-#: Image formats that cannot be read, by name: a row that says so serves better than silence.
+#: The signatures and endings of formats that have no reader. Such a file gets a row that says so.
 _FOREIGN = {
     "Analyze or two-file NIfTI": (None, ".img .img.gz"),
     "MINC, FreeSurfer or GIPL": (None, ".mnc .mgh .mgz .gipl"),
@@ -47,8 +57,16 @@ SUFFIXES = (
 )
 
 
+#: Micro-Manager gives the files of an NDTiff data set such names.
+_NDTIFF_NAME = re.compile(r"NDTiffStack(_\d+)?\.tif$")
+#: The start of a numbered pattern of file names, such as ``slice%03d.raw``.
+_NUMBERED = re.compile(r"[^%]*%\d{0,3}[diu]")
+#: At most this many bytes of a line in a text header are read at once.
+_MAX_LINE = 1 << 16
+
+
 def reader_name(path: Path) -> str | None:
-    """The module of `texgauge.io.readers` that reads this file, if there is one."""
+    """Return the module of `texgauge.io.readers` that reads this file, if there is one."""
     if path.is_dir():
         return "dicom" if dicom_files(path) else None
     head = _head(path)
@@ -67,38 +85,132 @@ def reader_name(path: Path) -> str | None:
 
 
 def is_dicom(path: Path) -> bool:
-    """By its name or its first bytes, so that a damaged slice counts."""
+    """Return whether a file is DICOM, by its first bytes or, if it is damaged, its name."""
     if path.name.startswith(".") or path.name.lower() == "dicomdir" or not path.is_file():
         return False
     return path.suffix.lower() in (".dcm", ".dicom", ".ima") or reader_name(path) == "dicom"
 
 
 def dicom_files(folder: Path) -> list[Path]:
-    """Those directly in a folder."""
+    """Return the DICOM files directly in a folder, sorted by name."""
     return sorted(filter(is_dicom, folder.iterdir()))
 
 
 def stem(name: str) -> str:
-    """A file name without its image ending, which for ``scan.nii.gz`` is both parts."""
+    """Return a file name without its image ending, which for ``scan.nii.gz`` is both parts."""
     ending = next((suffix for suffix in SUFFIXES if name.lower().endswith(suffix)), "")
     return name[: len(name) - len(ending)]
 
 
 def foreign_format(path: Path) -> str | None:
-    """The name of the format, if this is an image that no reader takes."""
-    head, name = _head(path), path.name.lower()
-    by_content = (k for k, (start, _) in _FOREIGN.items() if start and re.match(start, head, re.S))
-    by_name = (k for k, (_, endings) in _FOREIGN.items() if name.endswith(tuple(endings.split())))
-    return next(by_content, None) or next(by_name, None)
+    """Return the name of the format, if this is an image that no reader takes."""
+    head = _head(path)
+    for name, (signature, _) in _FOREIGN.items():
+        if signature and re.match(signature, head, re.DOTALL):
+            return name
+    for name, (_, endings) in _FOREIGN.items():
+        if path.name.lower().endswith(tuple(endings.split())):
+            return name
+    return None
 
 
 def refusal(path: Path) -> str:
-    """Why a file has no reader."""
+    """Return a message that says why a file has no reader."""
     if path.is_dir():
         return "it is a folder without DICOM slices; name a file in it"
     if known := foreign_format(path):
         return f"texgauge does not read its format ({known}); convert it to TIFF or NIfTI"
     return "it is not an image in a known format; save it as TIFF or PNG"
+
+
+def source_files(path: str) -> list[str]:
+    """Return `path`, and then every other file that its pixels come from.
+
+    These are the DICOM files of a folder, the data files of a MetaImage or NRRD header, and the
+    other files of an NDTiff data set. A data file is listed even if it is missing. The name decides
+    whether a file is opened, and a damaged or missing one raises nothing.
+    """
+    files = [path]
+    folder, ending = os.path.dirname(path), os.path.splitext(path)[1].lower()
+    with suppress(OSError, ValueError, OverflowError):
+        if os.path.isdir(path):
+            files += [os.path.join(path, file.name) for file in dicom_files(Path(path))]
+        elif ending in (".mhd", ".mha") and os.path.isfile(path):
+            files += [os.path.join(folder, name) for name in _metaimage_data_files(path)]
+        elif ending in (".nhdr", ".nrrd") and os.path.isfile(path):
+            files += [os.path.join(folder, name) for name in _nrrd_data_files(path)]
+        elif _NDTIFF_NAME.search(path):
+            names = os.listdir(folder or ".")
+            if "NDTiff.index" in names:  # tifffile reads every file that the index lists.
+                stacks = sorted(filter(_NDTIFF_NAME.search, names))
+                files += [os.path.join(folder, name) for name in ("NDTiff.index", *stacks)]
+    return list(dict.fromkeys(files))
+
+
+def _metaimage_data_files(path: str) -> list[str]:
+    """Return the names in ``ElementDataFile``, the last field of a MetaImage header."""
+    lines, fields = _header_lines(path), {}
+    for line in lines:
+        if field := re.fullmatch(r"\s*(\w+)\s*[=:]\s*(.*)", line):
+            fields[field[1]] = field[2]
+            if field[1] == "ElementDataFile":
+                break
+    value = fields.get("ElementDataFile", "")
+    if value in ("", "LOCAL", "Local", "local"):
+        return []
+    if value.startswith("LIST"):
+        return [name for name in lines if name]
+    if _NUMBERED.match(value):
+        *_, slices = fields.get("DimSize", "").split()
+        return _metaimage_numbered(value, min(int(slices), MAX_PAGES))
+    # If the file is missing, ITK looks for a compressed one.
+    stated = os.path.join(os.path.dirname(path), value)
+    return [value + next((end for end in ("", ".gz", ".Z") if os.path.exists(stated + end)), "")]
+
+
+def _metaimage_numbered(value: str, slices: int) -> list[str]:
+    """Expand ``pattern [first [last [step]]]``, with ITK's defaults for what is left out."""
+    pattern, *words = value.rsplit(maxsplit=3)  # With all three numbers, it may hold spaces.
+    numbers = [int(word) for word in words]
+    first = numbers[0] if numbers else 1
+    last = numbers[1] if len(numbers) > 1 else first + slices - 1
+    step = numbers[2] if len(numbers) > 2 else max((last - first) // max(slices, 1), 1)
+    return _numbered(pattern, first, last, step)[:slices]
+
+
+def _nrrd_data_files(path: str) -> list[str]:
+    """Return the names in the ``data file`` field of an NRRD header, which a blank line ends."""
+    lines = _header_lines(path)
+    for line in lines:
+        if not line:
+            break
+        if field := re.fullmatch(r"data ?file: \s*(.+)", line, re.IGNORECASE):
+            value = field[1]
+            if value.startswith("LIST"):
+                return [name for name in lines if name]
+            if _NUMBERED.match(value):
+                pattern, first, last, step = value.split()[:4]
+                return _numbered(pattern, int(first), int(last), int(step))
+            return [value]
+    return []
+
+
+def _numbered(pattern: str, first: int, last: int, step: int) -> list[str]:
+    """Fill a printf pattern with the numbers from `first` to `last`, both included."""
+    numbers = range(first, last + (1 if step > 0 else -1), step)[:MAX_PAGES]
+    try:
+        return [pattern % number for number in numbers]
+    except TypeError:  # The pattern asks for more than one number.
+        return []
+
+
+def _header_lines(path: str) -> Iterator[str]:
+    """Yield the lines of a text header without trailing space. Binary data ends them."""
+    with open(path, "rb") as file:
+        for line in islice(iter(lambda: file.readline(_MAX_LINE), b""), 2 * MAX_PAGES):
+            if b"\0" in line:
+                return
+            yield os.fsdecode(line.rstrip())
 
 
 def _head(path: Path) -> bytes:

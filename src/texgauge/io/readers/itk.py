@@ -1,4 +1,4 @@
-"""NRRD, with 3D Slicer's segmentations, and MetaImage, through SimpleITK."""
+"""Read NRRD, with 3D Slicer's segmentations, and MetaImage, through SimpleITK."""
 
 import re
 from collections.abc import Iterator
@@ -14,57 +14,65 @@ import SimpleITK
 from texgauge.core.types import Array
 from texgauge.core.validation import check_pixels
 from texgauge.io.model import CHANNEL, TIME, TO_RAS, Segment, Series, distinct, stated_length
-from texgauge.io.readers.scans import scan_series
+from texgauge.io.readers.axes import scan_series
 
 
 def open_series(path: Path, resources: ExitStack) -> list[Series]:
-    """A fourth axis is time, and the values of one voxel are channels."""
+    """Return one series. A fourth axis is time, and the values of one voxel are channels."""
     reader: Any = SimpleITK.ImageFileReader()
     with path.open("rb") as file:
         nrrd = file.read(4) == b"NRRD"
     reader.SetImageIO("NrrdImageIO" if nrrd else "MetaImageIO")
     reader.SetFileName(str(path))
-    with _plainly("its header is damaged, or its data file is missing"):
+    with _redact_errors("its header is damaged, or its data file is missing"):
         reader.ReadImageInformation()
     voxels, axes = _Voxels(reader), reader.GetDimension()
     if not 2 <= axes <= 4:
         raise ValueError(f"it has {axes} axes, and is no image or volume")
-    check_pixels(*(side for side in voxels.shape if side > 1))  # it can only be read whole
+    check_pixels(*(side for side in voxels.shape if side > 1))  # It can only be read whole.
     steps, affine = np.ones(3), np.eye(3, 4)
     spatial = min(axes, 3)
     steps[:spatial], affine[:spatial, 3] = reader.GetSpacing()[:3], reader.GetOrigin()[:3]
     affine[:spatial, :spatial] = np.reshape(reader.GetDirection(), (axes, axes))[:3, :3]
     affine[:, :3] *= steps
-    facts = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    metadata = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
     # ITK fills in steps of 1 where a file states none.
-    placed = not nrrd or "NRRD_space" in facts
-    sizes = [(stated_length(step) or 0) * bool(placed or (steps != 1).any()) for step in steps]
-    sizes[2] *= axes > 2
+    placed = not nrrd or "NRRD_space" in metadata
+    sizes = [0.0, 0.0, 0.0]
+    if placed or (steps != 1).any():
+        sizes[:spatial] = [stated_length(step) or 0.0 for step in steps[:spatial]]
     series = scan_series(
         voxels, sizes, affine * TO_RAS[:, None] if placed else None, (TIME, CHANNEL)
     )
-    if segments := _segments(facts, voxels.shape[-1]):
+    if segments := _segments(metadata, voxels.shape[-1]):
         return [replace(series, segments=segments)]
     color = voxels.shape[-1] == 3 and reader.GetPixelID() == SimpleITK.sitkVectorUInt8
     return [replace(series, channels=("R", "G", "B")) if color else series]
 
 
-def _segments(facts: dict[str, str], layers: int) -> list[Segment]:
-    """Older files give each segment a layer of its own, and state neither layer nor value."""
-    numbers = sorted(int(m[1]) for key in facts if (m := re.fullmatch(r"Segment(\d+)_ID", key)))
-    names = distinct([facts.get(f"Segment{n}_Name") or facts[f"Segment{n}_ID"] for n in numbers])
+def _segments(metadata: dict[str, str], layers: int) -> list[Segment]:
+    """Return the segments of a 3D Slicer segmentation.
+
+    Older files give each segment a layer of its own, and state neither layer nor value.
+    """
+    numbers = sorted(
+        int(match[1]) for key in metadata if (match := re.fullmatch(r"Segment(\d+)_ID", key))
+    )
+    names = distinct(
+        [metadata.get(f"Segment{n}_Name") or metadata[f"Segment{n}_ID"] for n in numbers]
+    )
     return [
         Segment(
             name,
-            int(facts.get(f"Segment{n}_Layer", min(n, layers - 1))),
-            int(facts.get(f"Segment{n}_LabelValue", 1)),
+            int(metadata.get(f"Segment{n}_Layer", min(n, layers - 1))),
+            int(metadata.get(f"Segment{n}_LabelValue", 1)),
         )
         for n, name in zip(numbers, names, strict=True)
     ]
 
 
 class _Voxels:
-    """(x, y, z, time, channel), read when they are first needed."""
+    """An array of (x, y, z, time, channel) that is read when it is first indexed."""
 
     def __init__(self, reader: Any) -> None:
         self._reader = reader
@@ -75,15 +83,15 @@ class _Voxels:
 
     @cached_property
     def _values(self) -> Array:
-        with _plainly("its voxels are cut short, damaged or missing"):
-            self._image = self._reader.Execute()  # the view is valid while this is kept
+        with _redact_errors("its voxels are cut short, damaged or missing"):
+            self._image = self._reader.Execute()  # The view below needs this kept alive.
         values: Array = SimpleITK.GetArrayViewFromImage(self._image)
         return np.moveaxis(values.reshape(*self.shape[3::-1], self.shape[4]).T, 0, -1)
 
 
 @contextmanager
-def _plainly(problem: str) -> Iterator[None]:
-    """ITK's errors quote its own source, and fields of the header."""
+def _redact_errors(problem: str) -> Iterator[None]:
+    """Replace ITK's errors, which quote its source and the header, by ``ValueError(problem)``."""
     try:
         yield
     except RuntimeError:

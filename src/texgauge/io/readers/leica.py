@@ -1,4 +1,4 @@
-"""Leica's LIF, through liffile."""
+"""Read Leica's LIF files through liffile."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,11 +9,11 @@ import numpy as np
 
 from texgauge.core.validation import check_pixels
 from texgauge.io.model import Picture, Series, as_spacing, from_samples, stated_length
-from texgauge.io.readers.microscopes import acquired
+from texgauge.io.readers.axes import microscope_series
 
 
 def open_series(path: Path, resources: ExitStack) -> list[Series]:
-    """A plane is the two innermost axes, which in a vertical section are Z and X."""
+    """Return the images. A plane is the two innermost axes: Z and X in a vertical section."""
     file = resources.enter_context(liffile.LifFile(path))
     images = (image for image in file.images if not image.is_flim and len(image.sizes) > 1)
     return [series for image in images for series in _series(image)]
@@ -26,9 +26,9 @@ def _series(image: Any) -> list[Series]:
     shape = sizes.pop(rows), sizes.pop(cols), samples
     check_pixels(*shape[:2])
     steps = {
-        axis: stated_length(places[1] - places[0], 1e3)
-        for axis, places in image.coords.items()
-        if axis in "XYZ" and len(places) > 1
+        axis: stated_length(coordinates[1] - coordinates[0], 1e3)
+        for axis, coordinates in image.coords.items()
+        if axis in "XYZ" and len(coordinates) > 1
     }
 
     def read(place: dict[str, int]) -> Picture:
@@ -39,5 +39,5 @@ def _series(image: Any) -> list[Series]:
     names: list[str | None] = []
     if spectral in (["λ"], ["Λ"]):
         names = [f"{meters * 1e9:.4g} nm" for meters in image.coords[spectral[0]]]
-    between = next((steps.get(axis) for axis in sizes if axis in "XYZ"), None)
-    return acquired(sizes, read, image.path, names, between)
+    slice_spacing = next((steps.get(axis) for axis in sizes if axis in "XYZ"), None)
+    return microscope_series(sizes, read, image.path, names, slice_spacing)

@@ -1,4 +1,4 @@
-"""Nikon's ND2, through the nd2 library."""
+"""Read Nikon's ND2 files through the nd2 library."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,10 +9,11 @@ import numpy as np
 
 from texgauge.core.validation import check_pixels
 from texgauge.io.model import Picture, Series, as_spacing, from_samples, stated_length
-from texgauge.io.readers.microscopes import acquired
+from texgauge.io.readers.axes import microscope_series
 
 
 def open_series(path: Path, resources: ExitStack) -> list[Series]:
+    """Return a series for each stage position."""
     file: Any = resources.enter_context(nd2.ND2File(path))
     sizes = dict(file.sizes)
     shape = sizes.pop("Y", 1), sizes.pop("X", 1), sizes.pop("S", 1)
@@ -21,7 +22,8 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
     channels = [] if file.is_legacy else file.metadata.channels or []
     known = channels[0].volume.axesCalibrated if channels else (False,) * 3
     x, y, z = (
-        stated_length(size * own, 1e-3) for size, own in zip(file.voxel_size(), known, strict=True)
+        stated_length(size, 1e-3) if calibrated else None
+        for size, calibrated in zip(file.voxel_size(), known, strict=True)
     )
     bits = file.attributes.bitsPerComponentSignificant
 
@@ -33,5 +35,5 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
         maximum = 2**bits - 1 if samples.dtype.kind == "u" else None
         return from_samples(samples, maximum=maximum, spacing=as_spacing(y, x))
 
-    names = [each.channel.name for each in channels]
-    return acquired(sizes, read, None, names, z if "Z" in sizes else None)
+    names = [entry.channel.name for entry in channels]
+    return microscope_series(sizes, read, None, names, z if "Z" in sizes else None)

@@ -1,4 +1,4 @@
-"""NumPy's ``.npy`` files."""
+"""Read NumPy's ``.npy`` files."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,7 +10,7 @@ from texgauge.io.model import UNNAMED, Picture, Series, from_samples
 
 
 def open_series(path: Path, resources: ExitStack) -> list[Series]:
-    """A last axis of 1, 3 or 4 holds gray, RGB or RGBA; axes before the rows have no names."""
+    """Return one series. A last axis of 1, 3 or 4 is gray, RGB or RGBA; others have no names."""
     array = np.load(path, mmap_mode="r", allow_pickle=False)
     if array.ndim < 2:
         raise ValueError(f"it holds an array of shape {array.shape}, not an image")

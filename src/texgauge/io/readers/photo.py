@@ -1,4 +1,4 @@
-"""PNG, JPEG and other everyday formats, through OpenImageIO."""
+"""Read PNG, JPEG and other everyday formats through OpenImageIO."""
 
 import re
 import struct
@@ -20,13 +20,13 @@ oiio: Any = OpenImageIO
 
 
 def open_series(path: Path, resources: ExitStack) -> list[Series]:
-    """One plane, the frames of an animated GIF or WebP, or the named channels of OpenEXR."""
+    """Return one plane, the frames of an animated GIF or WebP, or OpenEXR's named channels."""
     file = _open(path, resources)
     kind, spec = file.format_name(), file.spec()
     check_pixels(spec.height, spec.width)
     with path.open("rb") as stream:
         head = stream.read(4096)
-    facts = _png_facts(path) if kind == "png" else _facts(path, kind, spec, head)
+    metadata = _png_metadata(path) if kind == "png" else _color_metadata(path, kind, spec, head)
     names = list(spec.channelnames)
     colors = {name.upper() for name in names} - {"A"}
     if kind == "openexr" and len(colors) > 1 and not colors >= {"R", "G", "B"}:
@@ -34,17 +34,16 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
             raise ValueError("it holds luminance and chroma; save it as RGB")
 
         def read_channel(number: int) -> Picture:
-            return from_samples(_decoded(file, 0, number, number + 1))
+            return from_samples(_decode(file, 0, number, number + 1))
 
-        together = Series(partial(_read, file, head, facts)) if len(names) <= 4 else None
-        return [Series(read_channel, [(CHANNEL, len(names))], channels=names, as_stored=together)]
+        return [Series(read_channel, [(CHANNEL, len(names))], channels=names)]
     frames = 1
     if kind in ("gif", "webp"):
         counter = _open(path, resources)  # seeking past the end spoils a WebP reader
         while counter.seek_subimage(frames, 0):
             frames += 1
             check_pages(frames)
-    return [Series(partial(_read, file, head, facts), [(TIME, frames)])]
+    return [Series(partial(_read, file, head, metadata), [(TIME, frames)])]
 
 
 def _open(path: Path, resources: ExitStack) -> Any:
@@ -60,12 +59,12 @@ def _open(path: Path, resources: ExitStack) -> Any:
     return file
 
 
-def _read(file: Any, head: bytes, facts: dict[str, Any], page: int) -> Picture:
+def _read(file: Any, head: bytes, metadata: dict[str, Any], page: int) -> Picture:
     file.seek_subimage(page, 0)
     kind, spec = file.format_name(), file.spec()
     if spec.nchannels > 4 and kind != "openexr":  # there R, G, B and A come first
         raise ValueError(f"it has {spec.nchannels} channels; save it as gray, RGB or a TIFF stack")
-    samples = _decoded(file, page, 0, min(spec.nchannels, 4))
+    samples = _decode(file, page, 0, min(spec.nchannels, 4))
     maximum = _stored_maximum(kind, spec, head) if samples.dtype.kind == "u" else None
     if maximum is not None and maximum < (full := np.iinfo(samples.dtype).max):
         # Undo the stretch to the type's range, whether it rounded or cut.
@@ -83,14 +82,14 @@ def _read(file: Any, head: bytes, facts: dict[str, Any], page: int) -> Picture:
         icc=None if icc is None or bytes(icc[16:20]) == b"CMYK" else bytes(icc),
         exif={tag: value for tag, value in exif.items() if value is not None},
         lossy=kind == "jpeg",
-        **facts,
+        **metadata,
     )
     if picture.alpha is None or _declares_alpha(kind, spec, head):
         return picture
-    return replace(picture, alpha=None, shown=lambda: picture)
+    return replace(picture, alpha=None)
 
 
-def _decoded(file: Any, page: int, first: int, stop: int) -> Array:
+def _decode(file: Any, page: int, first: int, stop: int) -> Array:
     samples: Array | None = file.read_image(page, 0, first, stop, oiio.UNKNOWN)
     if samples is None or file.has_error:  # a cut JPEG still returns an array
         raise ValueError(file.geterror() or "the file is damaged or cut short")
@@ -98,6 +97,7 @@ def _decoded(file: Any, page: int, first: int, stop: int) -> Array:
 
 
 def _stored_maximum(kind: str, spec: Any, head: bytes) -> int | None:
+    """Return the file's own largest value, for formats that OpenImageIO stretches."""
     if kind == "pnm" and head[1:2] in b"2356":
         return int(re.sub(rb"#[^\r\n]*", b" ", head).split()[3])
     if kind in ("jpeg2000", "jpegxl") and (bits := spec.getattribute("oiio:BitsPerSample")):
@@ -106,14 +106,15 @@ def _stored_maximum(kind: str, spec: Any, head: bytes) -> int | None:
 
 
 def _declares_alpha(kind: str, spec: Any, head: bytes) -> bool:
+    """Return whether the last channel is declared as alpha, and is not padding or other data."""
     if kind == "bmp":  # the fourth byte is unused, unless the header has a bit mask for alpha
         size, compression, alpha_bits = struct.unpack_from("<14xI12xI32xI", head.ljust(70))
         return bool(alpha_bits and (size >= 56 or compression == 6))
     return kind != "openexr" or spec.channelnames[:4][-1].upper() in ("A", "ALPHA")
 
 
-def _facts(path: Path, kind: str, spec: Any, head: bytes) -> dict[str, Any]:
-    """The color space and the palette's first color, which OpenImageIO does not give."""
+def _color_metadata(path: Path, kind: str, spec: Any, head: bytes) -> dict[str, Any]:
+    """Return the color space and the palette's first color, which OpenImageIO does not give."""
     if kind == "openexr":  # always linear
         stated = spec.getattribute("chromaticities")
         return {"space": declared_space(1.0, (*stated[6:], *stated[:6]) if stated else SRGB)}
@@ -133,22 +134,27 @@ def _facts(path: Path, kind: str, spec: Any, head: bytes) -> dict[str, Any]:
     return {}
 
 
-def _png_facts(path: Path) -> dict[str, Any]:
-    """As `_facts`, from the start of each chunk before the pixels."""
+def _png_metadata(path: Path) -> dict[str, Any]:
+    """Return what `_color_metadata` does, from the chunks that precede a PNG's pixels."""
     chunks: dict[bytes, bytes] = {}
     with path.open("rb") as stream:
-        place = stream.seek(8)
+        offset = stream.seek(8)
         while len(start := stream.read(40)) > 8 and start[4:8] != b"IDAT":
             length = int.from_bytes(start[:4])
             chunks[start[4:8]] = start[8 : 8 + length]
-            place = stream.seek(place + length + 12)
+            offset = stream.seek(offset + length + 12)
     if b"acTL" in chunks:
         raise ValueError("it is an animated PNG; save the frames as a TIFF stack")
-    facts: dict[str, Any] = {}
+    metadata: dict[str, Any] = {}
     if chunks[b"IHDR"][9] == 3:
-        facts["first_color"] = np.frombuffer(chunks[b"PLTE"][:3], np.uint8)
+        metadata["first_color"] = np.frombuffer(chunks[b"PLTE"][:3], np.uint8)
     if b"sRGB" not in chunks and chunks.keys() & {b"gAMA", b"cHRM"}:
-        exponent, places = int.from_bytes(chunks.get(b"gAMA", b"")), chunks.get(b"cHRM", b"")
-        stated = tuple(np.frombuffer(places, ">u4") / 1e5) if len(places) == 32 else SRGB
-        facts["space"] = declared_space(1e5 / exponent if exponent else None, stated)
-    return facts
+        exponent, chromaticities = (
+            int.from_bytes(chunks.get(b"gAMA", b"")),
+            chunks.get(b"cHRM", b""),
+        )
+        stated = (
+            tuple(np.frombuffer(chromaticities, ">u4") / 1e5) if len(chromaticities) == 32 else SRGB
+        )
+        metadata["space"] = declared_space(1e5 / exponent if exponent else None, stated)
+    return metadata

@@ -1,4 +1,4 @@
-"""Zeiss's CZI, through Zeiss's own pylibCZIrw."""
+"""Read Zeiss's CZI files through Zeiss's own pylibCZIrw."""
 
 from contextlib import ExitStack
 from functools import partial
@@ -10,20 +10,22 @@ from pylibCZIrw import czi
 
 from texgauge.core.validation import check_pixels
 from texgauge.io.model import Picture, Series, as_spacing, from_samples, stated_length
-from texgauge.io.readers.microscopes import acquired
+from texgauge.io.readers.axes import microscope_series
 
 
 def open_series(path: Path, resources: ExitStack) -> list[Series]:
-    """Each scene is a series, with its tiles put together at full resolution."""
+    """Return a series for each scene, with its tiles stitched at full resolution."""
     file: Any = resources.enter_context(czi.open_czi(str(path)))
-    facts = ElementTree.fromstring(file.raw_metadata)
+    metadata = ElementTree.fromstring(file.raw_metadata)
     x, y, z = (
         stated_length(
-            float(facts.findtext(f".//Scaling/Items/Distance[@Id='{axis}']/Value") or 0), 1e3
+            float(metadata.findtext(f".//Scaling/Items/Distance[@Id='{axis}']/Value") or 0), 1e3
         )
         for axis in "XYZ"
     )
-    names = [each.get("Name") for each in facts.iterfind(".//Image/Dimensions/Channels/Channel")]
+    names = [
+        channel.get("Name") for channel in metadata.iterfind(".//Image/Dimensions/Channels/Channel")
+    ]
     bounds = {a: ends for a, ends in file.total_bounding_box.items() if a not in "XYS"}
     sizes = {axis: stop - start for axis, (start, stop) in bounds.items() if stop - start > 1}
 
@@ -31,10 +33,9 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
         check_pixels(area.h, area.w)
         plane = {axis: start + place.get(axis, 0) for axis, (start, _) in bounds.items()}
         samples, gaps = file.read(area, plane, scene), None
-        if not samples.all():  # what no tile covers takes whichever background is asked for
-            gaps = (samples != file.read(area, plane, scene, background_pixel=(1, 1, 1))).any(
-                axis=2
-            )
+        if not samples.all():  # Pixels that no tile covers take whichever background is asked for.
+            on_white = file.read(area, plane, scene, background_pixel=(1, 1, 1))
+            gaps = (samples != on_white).any(axis=2)
         size = as_spacing(y, x)
         return from_samples(
             samples[..., ::-1], spacing=size, excluded=gaps, exclusion="what no tile covers"
@@ -46,7 +47,7 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
     return [
         series
         for scene, area in scenes.items()
-        for series in acquired(
+        for series in microscope_series(
             sizes, partial(read, scene, area), None, names, z if "Z" in sizes else None
         )
     ]
