@@ -1,4 +1,4 @@
-"""Plain, slow references for the color code. They import nothing from texgauge."""
+"""Plain references for the color code, from the definitions. They import nothing from texgauge."""
 
 import itertools
 import math
@@ -20,33 +20,34 @@ OFFSETS = [
 
 
 def convert(image, space):
-    """sRGB floats to a space, pixel by pixel."""
-    result = np.zeros(np.shape(image))
-    for place in np.ndindex(result.shape[:2]):
-        rgb = [v / 12.92 if v <= 0.04045 else ((v + 0.055) / 1.055) ** 2.4 for v in image[place]]
-        xyz = np.dot(SRGB_TO_XYZ, rgb)
-        if space == "lab":
-            x, y, z = (
-                t ** (1 / 3) if t > 0.008856 else 7.787 * t + 16 / 116
-                for t in xyz / (0.95047, 1, 1.08883)
-            )
-            gray = rgb[0] == rgb[1] == rgb[2]
-            result[place] = 116 * y - 16, 0 if gray else 500 * (x - y), 0 if gray else 200 * (y - z)
-        else:
-            result[place] = rgb if space == "sensor" else np.linalg.solve(CIERGB_TO_XYZ, xyz)
-    return result
+    """Convert sRGB floats to a space."""
+    image = np.asarray(image, float)
+    rgb = np.where(image <= 0.04045, image / 12.92, (abs(image + 0.055) / 1.055) ** 2.4)
+    if space == "sensor":
+        return rgb
+    # Sums of products give equal pixels equal results, which a matrix product may not.
+    xyz = (rgb[..., None, :] * SRGB_TO_XYZ).sum(axis=-1)
+    if space == "ciergb":
+        return (xyz[..., None, :] * np.linalg.inv(CIERGB_TO_XYZ)).sum(axis=-1)
+    ratios = xyz / (0.95047, 1, 1.08883)
+    x, y, z = np.where(ratios > 0.008856, np.cbrt(ratios), 7.787 * ratios + 16 / 116).T
+    lab = np.array([116 * y - 16, 500 * (x - y), 200 * (y - z)]).T
+    lab[np.ptp(rgb, axis=-1) == 0, 1:] = 0
+    return lab
 
 
 def c2o(colors, inside, offsets=OFFSETS, relative=False):
-    """The mean and covariance, each averaged over the offsets that have a pair; else None."""
+    """Return the mean and covariance, averaged over the offsets that have a pair, or None."""
     pixels = {place for place in np.ndindex(inside.shape) if inside[place]}
     means, covariances = [], []
     for down, right in offsets:
-        pairs = [(p, q) for p in pixels if (q := (p[0] + down, p[1] + right)) in pixels]
+        pairs = [(*p, *q) for p in pixels if (q := (p[0] + down, p[1] + right)) in pixels]
         if pairs:
-            differences = np.array([colors[q] - colors[p] for p, q in pairs])
+            y, x, y_moved, x_moved = np.transpose(pairs)
+            differences = colors[y_moved, x_moved] - colors[y, x]
             means.append(differences.mean(axis=0))
-            covariances.append(np.mean([np.outer(d, d) for d in differences - means[-1]], axis=0))
+            centered = differences - means[-1]
+            covariances.append(centered.T @ centered / len(pairs))
     if not means:
         return None
     shift = colors[inside].mean(axis=0) if relative else 0
@@ -56,23 +57,27 @@ def c2o(colors, inside, offsets=OFFSETS, relative=False):
 def lbp_counts(colors, inside, cross):
     around = [(0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1)]
     channels = list(itertools.product(range(3), repeat=2)) if cross else [(0, 0), (1, 1), (2, 2)]
+    centers, others = np.transpose(channels)
     counts = np.zeros((len(channels), 256), int)
     for y, x in itertools.product(range(1, len(colors) - 1), range(1, colors.shape[1] - 1)):
         if inside[y - 1 : y + 2, x - 1 : x + 2].all():
-            for row, (center, other) in enumerate(channels):
-                bits = [colors[y + dy, x + dx, other] >= colors[y, x, center] for dy, dx in around]
-                counts[row, sum(2**i for i, bit in enumerate(bits) if bit)] += 1
+            ring = np.array([colors[y + dy, x + dx] for dy, dx in around])
+            codes = 2 ** np.arange(8) @ (ring[:, others] >= colors[y, x, centers])
+            counts[range(len(channels)), codes] += 1
     return counts
 
 
 def six_numbers(lab, inside):
-    bends = [
+    second_differences = [
         lab[y, x - 1] - 2 * lab[y, x] + lab[y, x + 1]
         for y in range(len(lab))
         for x in range(1, lab.shape[1] - 1)
         if inside[y, x - 1 : x + 2].all()
     ]
-    return [*lab[inside].mean(axis=0), *np.log(np.mean(np.square(bends), axis=0) + 1e-6)]
+    return [
+        *lab[inside].mean(axis=0),
+        *np.log(np.mean(np.square(second_differences), axis=0) + 1e-6),
+    ]
 
 
 def gaussian_divergence(first, second, ridge):
@@ -98,18 +103,20 @@ def retrieval(divergences, labels, groups):
     """Per class, precision, average precision and confusions, over every way to break the ties."""
     classes = max(labels) + 1
     precision, average, confusion = np.zeros(classes), np.zeros(classes), np.zeros((classes,) * 2)
-    for query, own in enumerate(labels):
-        size = list(labels).count(own)
-        others = [i for i, c in enumerate(labels) if i != query and groups[c] == groups[own]]
+    for query, query_label in enumerate(labels):
+        size = list(labels).count(query_label)
+        others = [
+            i for i, c in enumerate(labels) if i != query and groups[c] == groups[query_label]
+        ]
         values = sorted({divergences[query][i] for i in others})
         ties = [[i for i in others if divergences[query][i] == value] for value in values]
         orders = list(itertools.product(*map(itertools.permutations, ties)))
         for order in orders:
-            found = [own, *(labels[i] for tie in order for i in tie)]
+            ranking = [query_label, *(labels[i] for tie in order for i in tie)]
             weight = 1 / len(orders) / size
-            precision[own] += weight * found[:size].count(own) / size
-            ranks = [rank for rank, label in enumerate(found, 1) if label == own]
-            average[own] += weight * sum(n / rank for n, rank in enumerate(ranks, 1)) / size
-            for label in found[1:size]:
-                confusion[own, label] += weight / (size - 1)
+            precision[query_label] += weight * ranking[:size].count(query_label) / size
+            ranks = [rank for rank, label in enumerate(ranking, 1) if label == query_label]
+            average[query_label] += weight * sum(n / rank for n, rank in enumerate(ranks, 1)) / size
+            for label in ranking[1:size]:
+                confusion[query_label, label] += weight / (size - 1)
     return precision, average, confusion

@@ -42,7 +42,7 @@ def _save(data, path):
 
 def slices(folder, volume=VOLUME, series=1, frame=FRAME, sizes=SIZES):
     """Files whose names and instance numbers are in no order. Returns them by position."""
-    found = []
+    paths = []
     for at, plane in enumerate(volume):
         data = _dataset(uid.CTImageStorage, "CT", series, at)
         data.StudyInstanceUID, data.SeriesInstanceUID = "1.2.3", f"1.2.3.{series}"
@@ -61,8 +61,8 @@ def slices(folder, volume=VOLUME, series=1, frame=FRAME, sizes=SIZES):
         ):
             setattr(data, name, "")
         data.set_pixel_data(plane, "MONOCHROME2", 16, generate_instance_uid=False)
-        found.append(_save(data, folder / f"s{series}_{(at * 37) % 101}"))
-    return found
+        paths.append(_save(data, folder / f"s{series}_{(at * 37) % 101}"))
+    return paths
 
 
 def nifti(path, volume=VOLUME, sizes=SIZES):
@@ -112,7 +112,7 @@ def segmentation(path, sources, regions, kind="BINARY"):
         for number, name in enumerate(regions, 1)
     ]
     made = highdicom.seg.Segmentation(
-        [pydicom.dcmread(each) for each in sources],
+        [pydicom.dcmread(source) for source in sources],
         np.stack([*regions.values()], axis=-1).astype(np.uint8),
         kind,
         descriptions,

@@ -1,4 +1,4 @@
-"""The multiscale descriptor, one pixel and one pair at a time, from its page in the manual."""
+"""The multiscale descriptor, written plainly from its page in the manual."""
 
 import math
 
@@ -9,28 +9,29 @@ RING = [(0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1)]
 
 
 def level(lab, inside, number):
-    """A dictionary from place to color, of the blocks that are wholly inside."""
+    """Return the mean color of each block of a level, or NaN unless it is wholly inside."""
     rows, cols = np.nonzero(inside)
-    size, blocks = 2**number, {}
-    for row, col in zip(rows, cols, strict=True):
-        place = ((row - rows.min()) // size, (col - cols.min()) // size)
-        blocks.setdefault(place, []).append(lab[row, col])
-    return {at: np.mean(colors, axis=0) for at, colors in blocks.items() if len(colors) == size**2}
+    size = 2**number
+    blocks = (rows - rows.min()) // size, (cols - cols.min()) // size
+    counts = np.zeros((blocks[0].max() + 1, blocks[1].max() + 1, 1))
+    sums = np.zeros((*counts.shape[:2], 3))
+    np.add.at(counts, blocks, 1)
+    np.add.at(sums, blocks, lab[rows, cols])
+    return np.where(counts == size**2, sums / size**2, np.nan)
 
 
 def level_statistics(colors):
-    bends, patterns = [], np.zeros((3, 256), int)
-    for (row, col), center in colors.items():
-        ring = [colors.get((row + down, col + right)) for down, right in RING]
-        if any(color is None for color in ring):
-            continue
-        bends.append([ring[k] - 2 * center + ring[k + 4] for k in range(4)])
-        for channel in range(3):
-            bits = [color[channel] >= center[channel] - 1e-9 for color in ring]
-            patterns[channel, sum(int(bit) << k for k, bit in enumerate(bits))] += 1
-    squares, bends = len(bends), np.array(bends or np.zeros((1, 4, 3)))
-    by_angle = np.mean([[np.outer(bend, bend) for bend in four] for four in bends], axis=0)
-    laplacian = bends[:, 0, 0] + bends[:, 2, 0]
+    rows, cols = np.nonzero(~np.isnan(colors[..., 0]))
+    padded = np.pad(colors, [(1, 1), (1, 1), (0, 0)], constant_values=np.nan)
+    rings = np.stack([padded[rows + 1 + down, cols + 1 + right] for down, right in RING], axis=1)
+    complete = ~np.isnan(rings).any(axis=(1, 2))
+    rings, centers = rings[complete], colors[rows, cols][complete, None]
+    codes = 2 ** np.arange(8) @ (rings >= centers - 1e-9)
+    patterns = np.array([np.bincount(channel, minlength=256) for channel in codes.T])
+    squares = len(rings)
+    differences = rings[:, :4] - 2 * centers + rings[:, 4:] if squares else np.zeros((1, 4, 3))
+    by_angle = (differences[..., :, None] * differences[..., None, :]).mean(axis=0)
+    laplacian = differences[:, 0, 0] + differences[:, 2, 0]
     return {
         "squares": squares,
         "moments": [(by_angle[0] + by_angle[2]) / 2, (by_angle[1] + by_angle[3]) / 2],
@@ -44,10 +45,10 @@ def level_statistics(colors):
 
 def statistics(lab, inside):
     levels = [level_statistics(level(lab, inside, number)) for number in range(4)]
-    found = {name: np.array([each[name] for each in levels]) for name in levels[0]}
-    found["patterns"] = np.vstack([found["patterns"][:3, 0], found["patterns"][0, 1:]])
+    stats = {name: np.array([sums[name] for sums in levels]) for name in levels[0]}
+    stats["patterns"] = np.vstack([stats["patterns"][:3, 0], stats["patterns"][0, 1:]])
     colors = lab[inside]
-    return found | {
+    return stats | {
         "pixels": len(colors),
         "mean": colors.mean(axis=0),
         "covariance": np.cov(colors.T, bias=True),
@@ -76,35 +77,35 @@ def pattern_roots(counts, by_length):
     return np.sqrt(np.array(list(classes.values())) / sum(counts))
 
 
-def groups(found):
+def groups(stats):
     """The default descriptor's features, for a region that has all four levels."""
     energies = [
-        [np.log(np.linalg.eigvalsh(floored(m))).mean() for m in two] for two in found["moments"]
+        [np.log(np.linalg.eigvalsh(floored(m))).mean() for m in two] for two in stats["moments"]
     ]
     (a0, d0), (a1, d1), (_, d2), (_, d3) = energies
-    spread, shares = floored(found["covariance"]), np.array([2, 2, 2, 1]) / 7
-    details = [floored((axes + diagonals) / 2) for axes, diagonals in found["moments"]]
-    directions = found["directions"] + 1e-6
+    spread, shares = floored(stats["covariance"]), np.array([2, 2, 2, 1]) / 7
+    details = [floored((axes + diagonals) / 2) for axes, diagonals in stats["moments"]]
+    directions = stats["directions"] + 1e-6
     profile = np.array([np.log((h + v) * (r + f)) / 2 for h, r, v, f in directions])
     by_level = {
         "detail_color": [[*fisher(m), *centered_logs(np.diag(m)) / 2] for m in details],
         "profile": profile - np.average(profile, weights=shares),
         "orientation": [centered_logs(four) for four in directions],
-        "peakedness": [np.log((x2 + 1e-6) / (x1**2 + 1e-6)) for x2, x1, _ in found["laplacian"]],
-        "skew": [signed / (x2 + 1e-6) for x2, _, signed in found["laplacian"]],
+        "peakedness": [np.log((x2 + 1e-6) / (x1**2 + 1e-6)) for x2, x1, _ in stats["laplacian"]],
+        "skew": [signed / (x2 + 1e-6) for x2, _, signed in stats["laplacian"]],
     }
     return {
         **{name: np.transpose(rows) * np.sqrt(shares) for name, rows in by_level.items()},
-        "lightness": found["mean"][0],
-        "chroma": found["mean"][1:],
+        "lightness": stats["mean"][0],
+        "chroma": stats["mean"][1:],
         "variances": np.log(np.diag(spread)),
         "balance": centered_logs(np.diag(spread)),
         "correlations": fisher(spread),
         "grain": 0.68 * a0 + 0.25 * d0 + 0.04 * a1 + 0.03 * d1,
         "slope": -0.73 * a0 + 0.53 * d0 + 0.05 * a1 + 0.11 * d1 + 0.03 * d2 + 0.01 * d3,
-        "fine_patterns": pattern_roots(found["patterns"][0], False),
-        "coarse_patterns": [pattern_roots(each, False) for each in found["patterns"][1:3]],
-        "chroma_patterns": [pattern_roots(each, True) for each in found["patterns"][3:]],
+        "fine_patterns": pattern_roots(stats["patterns"][0], False),
+        "coarse_patterns": [pattern_roots(counts, False) for counts in stats["patterns"][1:3]],
+        "chroma_patterns": [pattern_roots(counts, True) for counts in stats["patterns"][3:]],
     }
 
 

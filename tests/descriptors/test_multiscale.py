@@ -1,5 +1,6 @@
 import math
 import pickle
+from functools import cache
 
 import multiscale_oracles
 import numpy as np
@@ -20,14 +21,20 @@ def descriptor(request):
     return tg.Multiscale(rotation_invariant=request.param)
 
 
+@cache
 def fractal(seed, hurst=0.5, shift=(0, 0, 0), contrast=1, size=128, **options):
     covariance = np.multiply(PLAIN_COVARIANCE, contrast**2)
     return tg.color_fbm(size, hurst, np.add(PLAIN_MEAN, shift), covariance, rng=seed, **options)
 
 
+@cache
+def turned_brick(degrees):
+    return ndimage.rotate(samples.brick() / 255, degrees, reshape=False)[136:376, 136:376]
+
+
 def assert_same(descriptor, image, expected, mask=None):
-    found = descriptor.describe(image, mask=mask)
-    np.testing.assert_allclose(found, descriptor.describe(expected), rtol=1e-8, atol=1e-8)
+    signature = descriptor.describe(image, mask=mask)
+    np.testing.assert_allclose(signature, descriptor.describe(expected), rtol=1e-8, atol=1e-8)
 
 
 @pytest.mark.kernels
@@ -51,13 +58,13 @@ def test_any_image_has_a_finite_signature_of_one_length_and_a_true_divergence(de
         *(np.indices((32, 32)).sum(axis=0) % 2 == 0, rng.uniform(-2, 3, (32, 32, 3))),
     ]
     stack = np.array([descriptor.describe(image) for image in images])
-    found, parts = descriptor.divergence(stack, stack), descriptor.parts(stack, stack)
-    assert np.isfinite(found).all()
-    assert np.array_equal(found, found.T)
-    assert np.array_equal(found == 0, np.eye(len(images), dtype=bool))
+    divergences, parts = descriptor.divergence(stack, stack), descriptor.parts(stack, stack)
+    assert np.isfinite(divergences).all()
+    assert np.array_equal(divergences, divergences.T)
+    assert np.array_equal(divergences == 0, np.eye(len(images), dtype=bool))
     assert np.min(parts) == 0
-    assert np.array_equal(parts.color + parts.contrast + parts.roughness, found)
-    assert descriptor.divergence(stack[0], stack).tolist() == found[:1].tolist()
+    assert np.array_equal(parts.color + parts.contrast + parts.roughness, divergences)
+    assert descriptor.divergence(stack[0], stack).tolist() == divergences[:1].tolist()
 
 
 def test_blocks_of_a_large_comparison_equal_single_pairs():
@@ -139,9 +146,11 @@ def test_flat_white_has_full_lightness_and_no_texture(white):
 @pytest.mark.parametrize("size", [128, (12, 400)])
 def test_the_summary_recovers_a_fractals_parameters(hurst, size):
     images = [fractal(seed, hurst, size=size, spread="image") for seed in range(6)]
-    found = [PLAIN.summary(PLAIN.describe(image)) for image in images]
-    assert np.mean([each.pop("hurst") for each in found]) == pytest.approx(hurst, abs=0.025)
-    assert found[0] == pytest.approx({"L": 50, "a": 5, "b": 10, "contrast": math.sqrt(54)})
+    summaries = [PLAIN.summary(PLAIN.describe(image)) for image in images]
+    assert np.mean([summary.pop("hurst") for summary in summaries]) == pytest.approx(
+        hurst, abs=0.025
+    )
+    assert summaries[0] == pytest.approx({"L": 50, "a": 5, "b": 10, "contrast": math.sqrt(54)})
 
 
 def test_white_noise_has_hurst_0_and_its_blur_more_than_1():
@@ -170,10 +179,10 @@ def test_a_change_shows_in_its_own_part(descriptor, part, change):
 def test_the_difference_goes_from_the_first_to_the_second():
     a = PLAIN.describe(fractal(0, 0.3, spread="image"))
     b = PLAIN.describe(fractal(1, 0.5, shift=(3, 0, 4), contrast=1.5, spread="image"))
-    found = PLAIN.difference(a, b)
-    assert (found["delta_e"], found["contrast_ratio"]) == pytest.approx((5, 1.5))
-    assert found["delta_h"] == pytest.approx(0.2, abs=0.03)
-    assert found["divergence"] == PLAIN.divergence(a, b).item()
+    difference = PLAIN.difference(a, b)
+    assert (difference["delta_e"], difference["contrast_ratio"]) == pytest.approx((5, 1.5))
+    assert difference["delta_h"] == pytest.approx(0.2, abs=0.03)
+    assert difference["divergence"] == PLAIN.divergence(a, b).item()
 
 
 def test_only_the_option_ignores_quarter_turns_and_mirrors():
@@ -185,11 +194,11 @@ def test_only_the_option_ignores_quarter_turns_and_mirrors():
 
 @pytest.mark.parametrize("angle", [20, 45, 70])
 def test_the_option_brings_any_turn_closer_than_the_plain_form_does(angle):
-    def turned(degrees):
-        return ndimage.rotate(samples.brick() / 255, degrees, reshape=False)[136:376, 136:376]
 
     def between(descriptor):
-        return descriptor.divergence(*(descriptor.describe(turned(a)) for a in (5, 5 + angle)))
+        return descriptor.divergence(
+            *(descriptor.describe(turned_brick(a)) for a in (5, 5 + angle))
+        )
 
     assert between(tg.Multiscale(rotation_invariant=True)) < between(PLAIN) - 5
 

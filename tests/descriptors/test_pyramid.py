@@ -13,9 +13,9 @@ from texgauge.descriptors import pyramid
 
 
 def assert_as_oracle(image, inside):
-    found = pyramid.statistics(ColorImage(image, inside))
+    stats = pyramid.statistics(ColorImage(image, inside))
     for name, expected in multiscale_oracles.statistics(tg.to_lab(image), inside).items():
-        np.testing.assert_allclose(getattr(found, name), expected, 1e-9, 1e-9, err_msg=name)
+        np.testing.assert_allclose(getattr(stats, name), expected, 1e-9, 1e-9, err_msg=name)
 
 
 @pytest.mark.kernels
@@ -55,9 +55,9 @@ def test_tiles_in_both_directions_and_empty_ones_change_nothing(monkeypatch):
 
 def test_stripes_rising_to_the_right_are_smoothest_at_45_degrees():
     rows, cols = np.indices((64, 64))
-    found = pyramid.statistics(ColorImage(0.5 + 0.3 * np.sin((rows + cols) / 7)))
-    assert found.directions.argmin(axis=1).tolist() == [1, 1, 1, 1]
-    assert found.directions.argmax(axis=1).tolist() == [3, 3, 3, 3]
+    stats = pyramid.statistics(ColorImage(0.5 + 0.3 * np.sin((rows + cols) / 7)))
+    assert stats.directions.argmin(axis=1).tolist() == [1, 1, 1, 1]
+    assert stats.directions.argmax(axis=1).tolist() == [3, 3, 3, 3]
 
 
 def test_a_tile_is_not_refused_for_a_range_that_the_whole_image_exceeds():

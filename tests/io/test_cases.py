@@ -41,9 +41,9 @@ def rows(data, monkeypatch):
     ],
 )
 def test_values(rows, folder, path, options, values, windows):
-    found = rows(folder, path, **options)
-    assert [row["value"] and round(row["value"], 4) for row in found] == values
-    assert windows in (None, found[0]["windows"])
+    table = rows(folder, path, **options)
+    assert [row["value"] and round(row["value"], 4) for row in table] == values
+    assert windows in (None, table[0]["windows"])
 
 
 @pytest.mark.parametrize(
@@ -58,14 +58,14 @@ def test_values(rows, folder, path, options, values, windows):
     ],
 )
 def test_pages(rows, folder, path, mask, count, first):
-    found = rows(folder, path, mask=mask)
-    assert [row["status"] for row in found] == ["ok"] * count
-    assert first in (None, round(found[0]["value"], 4))
+    table = rows(folder, path, mask=mask)
+    assert [row["status"] for row in table] == ["ok"] * count
+    assert first in (None, round(table[0]["value"], 4))
 
 
 def test_label_names(rows):
-    found = rows("label-names", "images", masks="masks", labels=True)
-    assert sum(row["region"] == "1" for row in found) == 12
+    table = rows("label-names", "images", masks="masks", labels=True)
+    assert sum(row["region"] == "1" for row in table) == 12
 
 
 def test_four_markers_are_not_guessed(rows):

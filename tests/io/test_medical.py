@@ -60,7 +60,7 @@ def test_no_field_reaches_a_message(tmp_path, recwarn):
 def test_no_patient_reaches_a_table_or_a_page(tmp_path, cli):
     save(dicom(VOLUME[0], BurnedInAnnotation="YES"), tmp_path / "a.dcm")
     save(dicom(VOLUME[1]), tmp_path / "b.dcm")
-    status, out, err = cli("entropy", tmp_path, "--report", tmp_path / "r.html")
+    status, out, err = cli("entropy", tmp_path, "--jobs", 1, "--report", tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert (status, "Private" in out + err + page) == (0, False)
     assert page.count("<img") == 2  # the plot, and the scan without burned-in text

@@ -13,6 +13,7 @@ import pytest
 import tifffile
 from made_scans import (
     BALL,
+    FRAME,
     ORIGIN,
     PATIENT,
     SIZES,
@@ -193,7 +194,7 @@ def test_a_label_map_and_plain_labels(here):
 def test_contours_of_another_scan_are_refused(here, at, shift, frame, words):
     slices(here / "ct")
     mask = structure_set(
-        here / "m.dcm", {"a": [(at, square(3, 5, 14, 20) + shift)]}, *[frame] * bool(frame)
+        here / "m.dcm", {"a": [(at, square(3, 5, 14, 20) + shift)]}, frame or FRAME
     )
     assert words in values("ct", mask=mask)[None]
     assert "pass it as a mask" in values(mask)[None]
