@@ -13,7 +13,6 @@ from benchmarks.timing import duration, peak_megabytes, seconds, show
 from texgauge.calibration.scales import PLAIN_COVARIANCE, PLAIN_MEAN
 from texgauge.core import parallel
 from texgauge.core.color import quantize
-from texgauge.search.index import TextureIndex, search_files
 
 LOADED = """
 import numpy as np, texgauge as tg
@@ -57,10 +56,10 @@ def searching(folder):
             else:
                 path.write_bytes(imagecodecs.png_encode(image))
     many, index = folder / "many", folder / "many.index"
-    building = seconds(lambda: TextureIndex(many, index), budget=1e-9, warm=False)
+    building = seconds(lambda: tg.TextureIndex(many, index), budget=1e-9, warm=False)
     size = index.stat().st_size / 1e6
     show("Index 10,000 PNG files of 256²", f"{duration(building)}; {size:.0f} MB")
-    collection = TextureIndex(many, index)
+    collection = tg.TextureIndex(many, index)
     assert (len(collection), collection.described) == (10_000, 0)
 
     query, hundred = in_turn(
@@ -69,8 +68,8 @@ def searching(folder):
     figure = f"{duration(query)}; {query / hundred:.2f}× describing 100 arrays"
     show("Query 10,000, index loaded", figure, "under 1×")
     whole, files = in_turn(
-        lambda: search_files(images[0], many, index=index),
-        lambda: search_files(images[0], many / "0"),
+        lambda: tg.search_files(images[0], many, index=index),
+        lambda: tg.search_files(images[0], many / "0"),
     )
     figure = f"{duration(whole)}; {whole / files:.2f}× describing 100 files"
     show("Query 10,000, with listing, checking and loading", figure, "under 1×")
