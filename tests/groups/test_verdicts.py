@@ -186,8 +186,15 @@ def test_a_table_of_the_first_release():
     assert means == pytest.approx([float(row["dequantized"]) for row in rows], abs=1e-15)
     (test,) = found.tests
     assert (test["subjects_a"], test["subjects_b"], test["verdict"]) == (8, 8, "confounded")
-    assert test["remedy"].startswith("--drop-strays --patch 16")
-    assert (found.command, "stray pixels" in found.unchecked) == (None, True)
+    # It has no columns for gray levels or stray pixels, nor for the patches that would fit.
+    assert test["cause"] == "region size (templates): 1521 against 529"
+    assert test["remedy"] == "--templates 529"
+    assert (found.command, found.checked) == (
+        None,
+        ["region size", "the share of undefined values"],
+    )
+    assert {"gray levels", "stray pixels"} <= set(found.unchecked)
+    assert any("stray pixels" in line and "Not checked" in line for line in found.messages())
 
 
 def lesions(folder, thickness=(3, 3), radii=(5, 10), **options):

@@ -9,7 +9,6 @@ from texgauge.cli import flags, printing, running
 
 app = flags.new_app()
 
-_LISTED = 20
 _ON_TERMINAL = (
     "measure",
     "column",
@@ -47,7 +46,6 @@ def groups(
     """Do the groups in a table differ, and is the comparison fair?"""
     from texgauge.api.groups import compare_groups
     from texgauge.core.text import printable
-    from texgauge.groups.remedy import why_hopeless
 
     with running.following_progress("Comparing"):
         comparison = compare_groups(
@@ -60,20 +58,6 @@ def groups(
             output=output,
             overwrite=overwrite,
         )
-    printing.print_table(comparison.tests, _ON_TERMINAL)
-    messages = [*comparison.notes]
-    if comparison.unchecked:
-        messages.append(f"The table does not tell: {', '.join(comparison.unchecked)}. Not checked.")
-    confounded = [test for test in comparison.tests if test["cause"]]
-    unlike = dict.fromkeys(
-        f"{t['group_a']} and {t['group_b']} are unlike in {t['cause']}." for t in confounded
-    )
-    messages += list(unlike)[:_LISTED] + ["The table has more."] * (len(unlike) > _LISTED)
-    for remedy in dict.fromkeys(test["remedy"] for test in confounded):
-        reason = why_hopeless(remedy)
-        messages.append(
-            f"No setting removes that: {reason}." if reason else f"Measure again with {remedy}."
-        )
-    messages += [f"  {comparison.command}"] * bool(comparison.command)
-    for message in messages:
+    printing.print_table([dict(test) for test in comparison.tests], _ON_TERMINAL)
+    for message in comparison.messages():
         printing.say(printable(message))

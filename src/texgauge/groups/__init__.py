@@ -1,1 +1,1 @@
-"""Do groups of images differ, and is the comparison fair?"""
+"""Statistics on entropy tables: whether groups differ, and whether a confound explains it."""

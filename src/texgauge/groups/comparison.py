@@ -1,4 +1,8 @@
-"""Compare the groups in an entropy table."""
+"""Compare the groups in an entropy table.
+
+The rows are split into outcomes and averaged within subjects. Each pair of groups is then tested
+and checked for confounds, and the p-values are corrected together.
+"""
 
 from __future__ import annotations
 
@@ -9,38 +13,89 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations, count
 from pathlib import Path
+from typing import Literal, TypedDict
 
 import numpy as np
 
 from texgauge.batch.pages import FAILURES
 from texgauge.core import progress
-from texgauge.core.types import PathName, Row
+from texgauge.core.types import Array, PathName, Row
 from texgauge.core.validation import as_real
 from texgauge.entropy.registry import all_options
 from texgauge.entropy.subsample import CONTROLS
 from texgauge.groups import statistics
+from texgauge.groups.confounds import Confound, ConfoundChecker
 from texgauge.groups.design import Member, Subject, from_folders, from_table
-from texgauge.groups.fairness import Cause, Fairness
-from texgauge.groups.remedy import remedy_for
+from texgauge.groups.remedy import Remedy, why_no_remedy
 from texgauge.io.discovery import natural
 from texgauge.io.loader import is_path
 from texgauge.io.tables import read_sheet
 
-_NUMBERS = (
+GroupVerdict = Literal["different", "no evidence", "confounded", "too few subjects"]
+
+_NUMERIC_COLUMNS = (
     *("scale", "value", "dequantized", "windows", "levels_used", "levels", "tolerance", "share"),
     *("range_low", "range_high", "gray_step", "row_spacing", "col_spacing"),
     *("gray_steps", "source_levels", "bulk_share", "strays", "stray_shift", "largest_square"),
     *("patches", "undefined_patches", "patch", "erode", "delay", "bins", "r"),
     *("shuffled", "shuffled_dequantized", "slice_spacing", "templates", "slice", "first_page"),
 )
-_MOST_TESTS = 2000
+_MAX_TESTS = 2000
+_MAX_CAUSES_IN_MESSAGES = 20
 
 
-def kind_of(column: str) -> str:
-    """What is compared, in words that follow the measure's name."""
-    return ", dequantized" * column.startswith("dequantized") + ", less shuffled" * (
-        " - " in column
-    )
+class GroupTest(TypedDict):
+    """One row of `GroupComparison.tests`: one outcome, compared between two groups.
+
+    The statistics are `None` if a group has fewer than two subjects with a value.
+
+    Attributes
+    ----------
+    measure, channel, scale, region : str or int
+        What was measured. The region is `None` unless regions are tested on their own.
+    column : str
+        The column that is compared, such as ``"dequantized"`` or ``"value - shuffled"``.
+    group_a, group_b : str
+        The two groups.
+    subjects_a, subjects_b : int
+        How many of their subjects have a value.
+    difference : float
+        The mean of the second group less that of the first.
+    effect, effect_low, effect_high : float
+        Hedges' g, and the ends of its interval.
+    p, p_corrected : float
+        The p-value, before and after Holm's correction.
+    verdict : str
+        ``"different"``, ``"no evidence"``, ``"confounded"`` or ``"too few subjects"``.
+    cause, remedy : str or None
+        For a confounded test, how the groups are unlike, and the flags that remove that.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> rows = [{"file": f"{g}/{n}", "measure": "sample", "value": n} for g in "ab" for n in (1, 2)]
+    >>> tg.compare_groups(rows).tests[0]["verdict"]
+    'too few subjects'
+    """
+
+    measure: str
+    channel: str
+    scale: int
+    region: str | None
+    column: str
+    group_a: str
+    group_b: str
+    subjects_a: int
+    subjects_b: int
+    difference: float | None
+    effect: float | None
+    effect_low: float | None
+    effect_high: float | None
+    p: float | None
+    p_corrected: float | None
+    verdict: GroupVerdict
+    cause: str | None
+    remedy: str | None
 
 
 @dataclass(frozen=True)
@@ -51,14 +106,15 @@ class Outcome:
     channel: str
     scale: int
     region: str | None
-    #: ``dequantized`` where there is one, since the published value also counts gray levels.
+    #: This is ``dequantized`` if there is one, since the published value also counts gray levels.
     #: With a shuffled control there is a second outcome, such as ``value - shuffled``.
     column: str
     groups: dict[str, dict[str, Subject]]
 
     def means(self, group: str) -> dict[str, float]:
-        """The mean of each subject that has a value."""
-        return {name: s.value for name, s in self.groups[group].items() if s.value is not None}
+        """Return the mean of each subject that has a value."""
+        subjects = self.groups[group].items()
+        return {name: subject.value for name, subject in subjects if subject.value is not None}
 
 
 @dataclass(frozen=True)
@@ -67,7 +123,7 @@ class GroupComparison:
 
     Attributes
     ----------
-    tests : list of dict
+    tests : list of GroupTest
         A row for each outcome and pair of groups, as the command prints it: the ``difference``
         (second less first), the ``effect`` (Hedges' g) with its interval, ``p_corrected``, the
         ``verdict``, and for a confounded one its ``cause`` and ``remedy``.
@@ -84,6 +140,11 @@ class GroupComparison:
     command : str or None
         The command line that measures again with the remedy.
 
+    Methods
+    -------
+    messages()
+        What the command says after its table.
+
     Examples
     --------
     >>> import texgauge as tg
@@ -92,12 +153,12 @@ class GroupComparison:
     ...     for group, mean in {"control": 1.0, "treated": 1.5}.items()
     ...     for n in range(6)
     ... ]
-    >>> found = tg.compare_groups(rows)
-    >>> round(found.tests[0]["difference"], 2), "pixel spacing" in found.unchecked
+    >>> result = tg.compare_groups(rows)
+    >>> round(result.tests[0]["difference"], 2), "pixel spacing" in result.unchecked
     (0.5, True)
     """
 
-    tests: list[Row]
+    tests: list[GroupTest]
     outcomes: list[Outcome]
     notes: list[str]
     level: float
@@ -105,6 +166,34 @@ class GroupComparison:
     checked: list[str]
     unchecked: list[str]
     command: str | None
+
+    def messages(self) -> list[str]:
+        """Return what the command says after its table.
+
+        Returns
+        -------
+        list of str
+            The notes, the confounds that were not checked, those that were found, and the remedy.
+        """
+        messages = [*self.notes]
+        if self.unchecked:
+            messages.append(f"The table does not tell: {', '.join(self.unchecked)}. Not checked.")
+        causes = dict.fromkeys(
+            f"{test['group_a']} and {test['group_b']} are unlike in {test['cause']}."
+            for test in self.tests
+            if test["cause"]
+        )
+        messages += list(causes)[:_MAX_CAUSES_IN_MESSAGES]
+        if len(causes) > _MAX_CAUSES_IN_MESSAGES:
+            messages.append("The table has more.")
+        for remedy in dict.fromkeys(test["remedy"] for test in self.tests if test["remedy"]):
+            if reason := why_no_remedy(remedy):
+                messages.append(f"No setting removes that: {reason}.")
+            else:
+                messages.append(f"Measure again with {remedy}.")
+        if self.command:
+            messages.append(f"  {self.command}")
+        return messages
 
 
 def compare_table(
@@ -115,10 +204,10 @@ def compare_table(
     per_region: bool,
     encoding: str | None,
 ) -> GroupComparison:
-    """See `compare_groups`."""
+    """Do the work of `compare_groups`, which describes the parameters."""
     level = as_real(level, "level", 0, 1, strict=True)
     if isinstance(table, str | os.PathLike):
-        rows = _read(table, None if design else encoding)
+        rows = _read_table(table, None if design else encoding)
     else:
         rows = [dict(row) for row in table]
     if not rows:
@@ -132,165 +221,193 @@ def compare_table(
         notes.append(
             f"{len(rows) - len(usable)} row(s) were unreadable, or had a bad mask or setting."
         )
-    outcomes = _outcomes([row for row in usable if row["file"] in members], members, per_region)
-    pairs = [(outcome, *pair) for outcome in outcomes for pair in combinations(outcome.groups, 2)]
-    if alone := dict.fromkeys(o.channel for o in outcomes if len(o.groups) < 2 and not o.region):
-        notes.append(f"Only one group has the channel(s) {', '.join(list(alone)[:9])}.")
+    assigned = [row for row in usable if row["file"] in members]
+    outcomes = _split_into_outcomes(assigned, members, per_region)
+    lone_channels = dict.fromkeys(
+        outcome.channel for outcome in outcomes if len(outcome.groups) < 2 and not outcome.region
+    )
+    if lone_channels:
+        notes.append(f"Only one group has the channel(s) {', '.join(list(lone_channels)[:9])}.")
+    pairs = [(outcome, pair) for outcome in outcomes for pair in combinations(outcome.groups, 2)]
     if not pairs:
         raise ValueError(
             " ".join(["there is only one group; put each in a folder, or give a design.", *notes])
         )
-    if len(pairs) > _MOST_TESTS:
+    if len(pairs) > _MAX_TESTS:
         raise ValueError(
-            f"{len(pairs):,} tests is past the limit of {_MOST_TESTS:,}; "
+            f"{len(pairs):,} tests is past the limit of {_MAX_TESTS:,}; "
             "if the folders are subjects and not groups, give a design"
         )
-    fairness, tests, causes = Fairness(paired), [], []
-    for number, pair in enumerate(pairs):
+
+    checker, tests, confounded = ConfoundChecker(paired), [], []
+    for number, (outcome, pair) in enumerate(pairs):
         with progress.step(number, len(pairs)):
-            test, unlike = _test(*pair, paired, level, fairness)
+            test, confounds = _test_pair(outcome, pair, paired, level, checker)
         tests.append(test)
-        causes.append([cause.kind for cause in unlike])
-    _decide([test for test in tests if test["p"] is not None], paired, level)
+        if confounds:
+            confounded.append((test, confounds))
+    _give_verdicts(tests, paired, level)
+
     command = None
-    if kinds := {kind for own in causes for kind in own}:
-        subjects = [[[*group.values()] for group in o.groups.values()] for o in outcomes]
-        remedy = remedy_for(subjects, kinds)
-        for test, own in zip(tests, causes, strict=True):
-            test["remedy"] = remedy.words(own) if own else None
-        if any(own and not remedy.hopeless.keys() & own for own in causes):
+    if confounded:
+        remedy = Remedy(
+            [[list(group.values()) for group in outcome.groups.values()] for outcome in outcomes],
+            {confound for _, confounds in confounded for confound in confounds},
+        )
+        for test, confounds in confounded:
+            test["remedy"] = remedy.text(confounds)
+        if any(remedy.removes(confounds) for _, confounds in confounded):
             command = remedy.command(rows, _next_table(table if is_path(table) else "table.csv"))
-    checked, unchecked = (
-        [k for k, known in fairness.known.items() if known == wanted] for wanted in (True, False)
-    )
+    checked: list[str] = [name for name, done in checker.checked.items() if done]
+    unchecked: list[str] = [name for name, done in checker.checked.items() if not done]
     return GroupComparison(tests, outcomes, notes, level, paired, checked, unchecked, command)
 
 
-def _decide(tests: list[Row], paired: bool, level: float) -> None:
-    """A test has too few subjects if it would not pass even if every test came out at its best."""
-    floors = [statistics.smallest_p(t["subjects_a"], t["subjects_b"], paired) for t in tests]
-    corrected = statistics.holm([test["p"] for test in tests])
-    for test, p, floor in zip(tests, corrected, statistics.holm(floors), strict=True):
-        test["p_corrected"] = p
-        if test["verdict"] != "confounded" and floor <= level:
-            test["verdict"] = "different" if p <= level else "no evidence"
-
-
-def _test(
-    outcome: Outcome, one: str, other: str, paired: bool, level: float, fairness: Fairness
-) -> tuple[Row, list[Cause]]:
-    first, second = (list(outcome.groups[group].values()) for group in (one, other))
-    valued = [[s.value for s in group if s.value is not None] for group in (first, second)]
-    if paired:
-        names = [name for name in outcome.groups[one] if name in outcome.groups[other]]
-        if not names:
-            raise ValueError(
-                f"paired needs subjects that are in both {one} and {other}; give a design"
-            )
-        first, second = ([outcome.groups[group][name] for name in names] for group in (one, other))
-        means = outcome.means(one), outcome.means(other)
-        valued = [[own[n] for n in names if n in means[0] and n in means[1]] for own in means]
-    a, b = map(np.array, valued)
+def _test_pair(
+    outcome: Outcome, pair: tuple[str, str], paired: bool, level: float, checker: ConfoundChecker
+) -> tuple[GroupTest, list[Confound]]:
+    """Return the test of two groups, still without its final verdict, and their confounds."""
+    groups, (a, b) = _subjects_and_values(outcome, pair, paired)
     difference = effect = low = high = p = None
     if min(len(a), len(b)) > 1:
         difference = float(b.mean() - a.mean())
         effect, low, high = statistics.effect_size(a, b, paired, level)
         p = statistics.p_value(a, b, paired)
     # No way of measuring would make up for a group of one.
-    unlike = fairness.causes(first, second, (a, b)) if min(len(first), len(second)) > 1 else []
-    return {
-        "measure": outcome.measure,
-        "channel": outcome.channel,
-        "scale": outcome.scale,
-        "region": outcome.region,
-        "column": outcome.column,
-        "group_a": one,
-        "group_b": other,
-        "subjects_a": len(a),
-        "subjects_b": len(b),
-        "difference": difference,
-        "effect": effect,
-        "effect_low": low,
-        "effect_high": high,
-        "p": p,
-        "p_corrected": None,
-        "verdict": "confounded" if unlike else "too few subjects",
-        "cause": "; ".join(cause.what for cause in unlike) or None,
-        "remedy": None,
-    }, unlike
+    causes = checker.check(groups, (a, b)) if min(map(len, groups)) > 1 else {}
+    test = GroupTest(
+        measure=outcome.measure,
+        channel=outcome.channel,
+        scale=outcome.scale,
+        region=outcome.region,
+        column=outcome.column,
+        group_a=pair[0],
+        group_b=pair[1],
+        subjects_a=len(a),
+        subjects_b=len(b),
+        difference=difference,
+        effect=effect,
+        effect_low=low,
+        effect_high=high,
+        p=p,
+        p_corrected=None,
+        verdict="confounded" if causes else "too few subjects",
+        cause="; ".join(causes.values()) or None,
+        remedy=None,
+    )
+    return test, list(causes)
 
 
-def _outcomes(rows: Sequence[Row], members: dict[str, Member], per_region: bool) -> list[Outcome]:
+def _subjects_and_values(
+    outcome: Outcome, pair: tuple[str, str], paired: bool
+) -> tuple[list[list[Subject]], list[Array]]:
+    """Return the subjects of two groups, and their values. If paired, both are in step."""
+    groups = [outcome.groups[name] for name in pair]
+    means = [outcome.means(name) for name in pair]
+    if paired:
+        in_both = [name for name in groups[0] if name in groups[1]]
+        if not in_both:
+            raise ValueError(
+                f"paired needs subjects that are in both {pair[0]} and {pair[1]}; give a design"
+            )
+        complete = [name for name in in_both if name in means[0] and name in means[1]]
+        groups = [{name: group[name] for name in in_both} for group in groups]
+        means = [{name: group[name] for name in complete} for group in means]
+    return [[*group.values()] for group in groups], [np.array([*m.values()]) for m in means]
+
+
+def _give_verdicts(tests: list[GroupTest], paired: bool, level: float) -> None:
+    """Correct the p-values, and decide the tests that are not confounded.
+
+    A test has too few subjects if it would not pass even if every test came out at its best.
+    """
+    corrected = statistics.holm([test["p"] for test in tests if test["p"] is not None])
+    tests = [test for test in tests if test["p"] is not None]
+    best_case = statistics.holm(
+        [statistics.smallest_p(test["subjects_a"], test["subjects_b"], paired) for test in tests]
+    )
+    for test, p, best_p in zip(tests, corrected, best_case, strict=True):
+        test["p_corrected"] = p
+        if test["verdict"] != "confounded" and best_p <= level:
+            test["verdict"] = "different" if p <= level else "no evidence"
+
+
+def _split_into_outcomes(
+    rows: Sequence[Row], members: dict[str, Member], per_region: bool
+) -> list[Outcome]:
     parts: dict[tuple[str, str, int, str | None], list[Row]] = defaultdict(list)
     for row in rows:
-        region = row.get("region") if per_region else None
-        parts[
-            row["measure"], row.get("channel") or "gray", int(row.get("scale") or 1), region
-        ].append(row)
-    names = sorted(
-        dict.fromkeys(name for member in members.values() for name in member), key=natural
-    )
-    order = {name: place for place, name in enumerate(names)}
+        channel, scale = row.get("channel") or "gray", int(row.get("scale") or 1)
+        parts[row["measure"], channel, scale, row.get("region") if per_region else None].append(row)
+    names = dict.fromkeys(name for member in members.values() for name in member)
+    rank = {name: index for index, name in enumerate(sorted(names, key=natural))}
+
     outcomes = []
-    for key, own in parts.items():
-        if all(row.get("status") == "empty_region" for row in own) and len(parts) > 1:
-            continue  # the empty slices of a stack of labels
-        for setting in (*all_options().keys() - {"tolerance", "error"}, "refined"):
-            if len(seen := {str(row.get(setting)).lower() for row in own}) > 1:
-                raise ValueError(
-                    f"the table mixes {key[0]} entropies with {setting} = {sorted(seen)}; "
-                    "measure all groups with the same settings"
-                )
-        # With `levels` set, all images have the same levels already.
-        dequantized = not own[0].get("levels") and any(
-            r.get("dequantized") is not None for r in own
-        )
-        column = "dequantized" if dequantized else "value"
+    for key, part in parts.items():
+        if len(parts) > 1 and all(row.get("status") == "empty_region" for row in part):
+            continue  # These are the empty slices of a stack of labels.
+        _refuse_mixed_settings(part)
         by_member: dict[Member, list[Row]] = defaultdict(list)
-        for row in own:
+        for row in part:
             by_member[members[row["file"]]].append(row)
-        listed = sorted(by_member, key=lambda m: order[m.group] * len(order) + order[m.subject])
-        for name in filter(None, [column, _add_less_control(own, column)]):
+        in_order = sorted(by_member, key=lambda member: (rank[member.group], rank[member.subject]))
+        for column in _prepare_columns(part):
             groups: dict[str, dict[str, Subject]] = defaultdict(dict)
-            for member in listed:
-                groups[member.group][member.subject] = Subject(by_member[member], name)
-            outcomes.append(Outcome(*key, name, dict(groups)))
+            for member in in_order:
+                groups[member.group][member.subject] = Subject(by_member[member], column)
+            outcomes.append(Outcome(*key, column, dict(groups)))
     return outcomes
 
 
-def _add_less_control(rows: Sequence[Row], column: str) -> str | None:
-    """Give rows a column for the value less its shuffled control, if they have one; its name."""
-    control = CONTROLS[column == "dequantized"]
+def _prepare_columns(rows: Sequence[Row]) -> list[str]:
+    """Return the columns to compare. Rows with a shuffled control get a column for the excess."""
+    has_dequantized = any(row.get("dequantized") is not None for row in rows)
+    # With `levels` set, all images have the same levels already.
+    dequantized = has_dequantized and not rows[0].get("levels")
+    column, control = ("dequantized", CONTROLS[1]) if dequantized else ("value", CONTROLS[0])
     if all(row.get(control) is None for row in rows):
-        return None
-    name = f"{column} - {control}"
+        return [column]
+    excess = f"{column} - {control}"
     for row in rows:
-        row[name] = None if None in (row[column], row.get(control)) else row[column] - row[control]
-    return name
+        is_known = row[column] is not None and row.get(control) is not None
+        row[excess] = row[column] - row[control] if is_known else None
+    return [column, excess]
 
 
 def _next_table(table: PathName) -> str:
-    """A free name beside the table."""
+    """Return a free name beside the table."""
     names = (Path(table).with_name(f"{Path(table).stem}-{number}.csv") for number in count(2))
     return str(next(name for name in names if not os.path.lexists(name)))
 
 
-def _refuse_shared_subjects(members: Iterable[Member]) -> None:
-    homes: dict[str, str] = {}
-    for group, subject in members:
-        if homes.setdefault(subject, group) != group:
+def _refuse_mixed_settings(rows: Sequence[Row]) -> None:
+    # The columns tolerance and error hold results, which differ from row to row.
+    for setting in (*sorted(all_options().keys() - {"tolerance", "error"}), "refined"):
+        values = {str(row.get(setting)).lower() for row in rows}
+        if len(values) > 1:
             raise ValueError(
-                f"subject {subject!r} is in both {homes[subject]} and {group}; pass --paired if it "
-                "is one subject, or give different subjects different names"
+                f"the table mixes {rows[0]['measure']} entropies with {setting} = "
+                f"{sorted(values)}; measure all groups with the same settings"
             )
 
 
-def _read(path: PathName, encoding: str | None) -> list[Row]:
+def _refuse_shared_subjects(members: Iterable[Member]) -> None:
+    group_of: dict[str, str] = {}
+    for group, subject in members:
+        if group_of.setdefault(subject, group) != group:
+            raise ValueError(
+                f"subject {subject!r} is in both {group_of[subject]} and {group}; pass --paired "
+                "if it is one subject, or give different subjects different names"
+            )
+
+
+def _read_table(path: PathName, encoding: str | None) -> list[Row]:
     rows = []
     for line, cells in read_sheet(path, ("file", "measure", "value"), None, encoding):
         row: Row = {name: cell or None for name, cell in cells.items()}
-        for name in row.keys() & _NUMBERS:
-            try:  # no value here has thousands separators, so a comma is a decimal one
+        for name in row.keys() & _NUMERIC_COLUMNS:
+            try:
+                # No value has thousands separators, so a comma is a decimal one.
                 number = float(cells[name].replace(",", ".").replace("NA", "") or "nan")
             except ValueError:
                 raise ValueError(

@@ -1,6 +1,6 @@
-"""Which subject and group each file belongs to: from its folders, or from a design table.
+"""The design of a study: which subject and group each file belongs to.
 
-From a subject's rows to one number.
+It comes from the folders, or from a table. `Subject` then averages a subject's rows to one value.
 """
 
 import os
@@ -13,6 +13,10 @@ from texgauge.core.text import first_few
 from texgauge.core.types import PathName, Row
 from texgauge.io.tables import folded, path_parts, read_listing
 
+#: Reads one quantity from a row, or returns `None` if the row lacks it.
+RowValue = Callable[[Row], float | None]
+
+#: Other headings that a design table may use.
 _SYNONYMS = {
     **dict.fromkeys(("subject_id", "subjectid", "subjects", "patient", "patient_id"), "subject"),
     **dict.fromkeys(
@@ -28,32 +32,32 @@ class Member(NamedTuple):
 
 
 class Design(NamedTuple):
+    #: The group and subject of each file.
     members: dict[str, Member]
     notes: list[str]
 
 
 def from_folders(files: Collection[str]) -> Design:
-    """The first folder in which paths differ is the group, and the next name is the subject.
+    """Take the first folder in which paths differ as the group, and the next name as the subject.
 
-    A folder that all files of all groups are in, such as ``images``, is passed over. One with a
-    number in its name that holds the images themselves is a subject, though the only one.
+    A folder that all files of all groups are in, such as ``images``, is skipped. But if it has a
+    number in its name and holds the images themselves, it is the only subject of each group.
     """
-    parts = {file: path_parts(file) for file in files}
-    start = len(os.path.commonprefix([own[:-1] for own in parts.values()]))
-    for file, own in parts.items():
-        if len(own) < start + 2:
+    paths = {file: path_parts(file) for file in files}
+    group_depth = len(os.path.commonprefix([parts[:-1] for parts in paths.values()]))
+    for file, parts in paths.items():
+        if len(parts) < group_depth + 2:
             raise ValueError(
                 f"{file} is not in a group's folder; put each group in a folder, or give a design"
             )
-    between = os.path.commonprefix([own[start + 1 : -1] for own in parts.values()])
-    depth = start + 1 + len(between)
-    if (
-        between
-        and re.search(r"\d", between[-1])
-        and all(len(p) == depth + 1 for p in parts.values())
-    ):
-        depth -= 1
-    members = {file: Member(own[start], own[depth]) for file, own in parts.items()}
+    shared = os.path.commonprefix([parts[group_depth + 1 : -1] for parts in paths.values()])
+    subject_depth = group_depth + 1 + len(shared)
+    holds_the_images = all(len(parts) == subject_depth + 1 for parts in paths.values())
+    if shared and re.search(r"\d", shared[-1]) and holds_the_images:
+        subject_depth -= 1
+    members = {
+        file: Member(parts[group_depth], parts[subject_depth]) for file, parts in paths.items()
+    }
     note = "Each file or subfolder of a group counts as a subject; if that is wrong, give a design."
     return Design(members, [note])
 
@@ -64,6 +68,7 @@ def from_table(path: PathName, files: Collection[str], encoding: str | None = No
     Without a subject column each file is a subject. Spellings that differ in case are one name.
     """
     members: dict[str, Member] = {}
+    # These hold the first spelling of each name.
     groups: dict[str, str] = {}
     subjects: dict[str, str] = {}
     unmatched, columns = [], list[str]()
@@ -74,7 +79,8 @@ def from_table(path: PathName, files: Collection[str], encoding: str | None = No
             continue
         group, subject = row.filled("group"), row.file
         if "subject" in columns:
-            subject = subjects.setdefault(folded(name := row.filled("subject")), name)
+            name = row.filled("subject")
+            subject = subjects.setdefault(folded(name), name)
         member = Member(groups.setdefault(folded(group), group), subject)
         if members.setdefault(row.file, member) != member:
             raise ValueError(f"{row.where} is listed before with another subject or group")
@@ -83,13 +89,14 @@ def from_table(path: PathName, files: Collection[str], encoding: str | None = No
             f"no file in {path} is in the table of values, which has {min(files)}; if its names "
             "are not in Latin letters, try --encoding"
         )
-    lists = {
-        "in the design have no values": unmatched,
-        "are not in the design, and were left out": [f for f in files if f not in members],
-    }
-    notes = [
-        f"{len(some)} file(s) {fate}: {first_few(some, 3)}" for fate, some in lists.items() if some
-    ]
+    unlisted = [file for file in files if file not in members]
+    notes = []
+    for names, problem in (
+        (unmatched, "in the design have no values"),
+        (unlisted, "are not in the design, and were left out"),
+    ):
+        if names:
+            notes.append(f"{len(names)} file(s) {problem}: {first_few(names, 3)}")
     if "subject" not in columns:
         if others := [name for name in columns if name not in ("file", "group", "mask", "")]:
             raise ValueError(
@@ -100,15 +107,11 @@ def from_table(path: PathName, files: Collection[str], encoding: str | None = No
     return Design(members, notes)
 
 
-def templates(row: Row) -> float:
-    """How many a row stands for."""
-    return float((row.get("windows") or 0) * (row.get("patches") or 1))
-
-
 class Subject:
-    """Its files, times and regions count equally, and the slices of one by their templates.
+    """The rows of one subject, and the mean of one `column` over them.
 
-    An empty slice is no part of a region, and so no missing value.
+    Its files, times and regions count equally. The slices of a region are weighted by their
+    numbers of templates. An empty slice is no part of a region, and so is no missing value.
     """
 
     __slots__ = ("column", "present", "regions", "undefined", "value")
@@ -118,37 +121,39 @@ class Subject:
         regions: dict[object, list[Row]] = defaultdict(list)
         for row in rows:
             if row.get("status") != "empty_region":
-                place = (row.get(name) for name in ("file", "mask", "series", "time", "region"))
-                regions[tuple(place)].append(row)
-        #: The slices of each region.
+                key = tuple(map(row.get, ("file", "mask", "series", "time", "region")))
+                regions[key].append(row)
+        #: For each region, the rows of its slices.
         self.regions = list(regions.values())
         self.value = self.mean(lambda row: row[column])
-        #: The share of it that has no value.
-        self.undefined = self._undefined()
-        #: Whether any of it holds a template.
-        self.present = self.value is not None or any(map(templates, self.rows))
+        undefined = self.mean(self._undefined_share)
+        #: The share of the subject that has no value.
+        self.undefined = 1.0 if undefined is None else undefined
+        #: Whether any of its regions holds a template.
+        self.present = self.value is not None or any(map(_template_count, self.rows))
 
     @property
     def rows(self) -> list[Row]:
         return [row for slices in self.regions for row in slices]
 
-    def _undefined(self) -> float:
-        def share(row: Row) -> float:
-            if row[self.column] is None:
-                return 1.0
-            return float((row.get("undefined_patches") or 0) / (row.get("patches") or 1))
-
-        found = self.mean(share, valued=False)
-        return 1.0 if found is None else found
-
-    def mean(self, of: Callable[[Row], float | None], *, valued: bool = True) -> float | None:
-        """Over the rows where `of` knows it; by default, only those that have a value."""
+    def mean(self, of: RowValue) -> float | None:
+        """Return the mean of a quantity over the rows that have it."""
         means = []
         for slices in self.regions:
-            counted = (row for row in slices if not valued or row[self.column] is not None)
-            known = [(x, templates(row)) for row in counted if (x := of(row)) is not None]
+            known = [(x, _template_count(row)) for row in slices if (x := of(row)) is not None]
+            if not known:
+                continue
             if total := sum(weight for _, weight in known):
                 means.append(sum(x * (weight / total) for x, weight in known))
-            elif known:
+            else:
                 means.append(sum(x for x, _ in known) / len(known))
         return sum(means) / len(means) if means else None
+
+    def _undefined_share(self, row: Row) -> float:
+        if row[self.column] is None:
+            return 1.0
+        return float((row.get("undefined_patches") or 0) / (row.get("patches") or 1))
+
+
+def _template_count(row: Row) -> float:
+    return float((row.get("windows") or 0) * (row.get("patches") or 1))

@@ -1,15 +1,13 @@
-"""One way to measure the whole study again that removes every confound and keeps its subjects.
+"""The remedy: settings for measuring again that remove every confound and keep every subject.
 
-Each setting changes what the next must be: resampling changes the sizes of regions, and patches
-have fewer gray levels and matches. So they are chosen in that order, from what the table says the
-rows will become.
+Each setting changes what the next must be. Resampling changes the sizes of regions, and patches
+have fewer gray levels and fewer matches. So the settings are chosen in that order, each from what
+the table predicts of the new rows.
 """
 
 import math
 import shlex
-from collections.abc import Callable, Collection, Iterable, Sequence
-from itertools import count
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -17,287 +15,343 @@ from texgauge.core.text import as_flags
 from texgauge.core.types import Array, Row
 from texgauge.entropy.distribution.measure import FEWEST_LEVELS
 from texgauge.entropy.templates import spans_slices
-from texgauge.groups import fairness
-from texgauge.groups.design import Subject
-from texgauge.groups.fairness import LEVELS, OUTLIERS, SIZE, SLICES, SPACING, STRAYS, UNDEFINED
+from texgauge.groups.confounds import (
+    COVARIATES,
+    LEVELS,
+    NEGLIGIBLE_UNDEFINED,
+    OUTLIERS,
+    SIZE,
+    SLICES,
+    SPACING,
+    STRAYS,
+    UNDEFINED,
+    Confound,
+    enlarged_size,
+    gray_steps,
+    is_volume,
+    levels_in_use,
+    log_means,
+    template_sides,
+)
+from texgauge.groups.design import RowValue, Subject
 
 #: The groups of one outcome.
 Groups = Sequence[Sequence[Subject]]
 
-_NONE = "none: "
-_FEWEST_DRAWN, _MOST_DRAWN = 9, 1000  # templates; more would only take longer
-_MATCHES = 10  # expected of enlarged templates, for a sample entropy that is all but sure to exist
+#: The column ``remedy`` starts with this if it holds a reason in place of flags.
+_NO_REMEDY = "none: "
+#: The limits of ``--templates``. More templates would only take longer.
+_MIN_TEMPLATES, _MAX_TEMPLATES = 9, 1000
+#: With this many expected matches of size m + 1, a sample entropy is all but sure to be defined.
+_MIN_MATCHES = 10
 
 
-class Remedy(NamedTuple):
-    settings: dict[str, Any]
-    #: For each kind of cause that no setting removes, why not.
-    hopeless: dict[str, str]
+def why_no_remedy(remedy: str) -> str | None:
+    """Return the reason in a cell of the column ``remedy``, or `None` if the cell holds flags."""
+    return remedy.removeprefix(_NO_REMEDY) if remedy.startswith(_NO_REMEDY) else None
 
-    def words(self, kinds: Iterable[str]) -> str:
-        """The flags, or the word ``none`` and the reason, for a test with these causes."""
-        reasons = dict.fromkeys(self.hopeless[kind] for kind in kinds if kind in self.hopeless)
-        return _NONE + "; ".join(reasons) if reasons else as_flags(self.settings)
+
+class Remedy:
+    """The settings that remove the `confounds` that were found among these outcomes."""
+
+    def __init__(self, outcomes: Sequence[Groups], confounds: Collection[Confound]) -> None:
+        #: Keywords of `measure_files`.
+        self.settings: dict[str, float] = {}
+        #: For each confound that no setting removes, the reason.
+        self.unfixable: dict[Confound, str] = {}
+
+        self._outcomes, self._confounds = outcomes, confounds
+        subjects = (subject for groups in outcomes for group in groups for subject in group)
+        self._subjects = [subject for subject in subjects if subject.regions]
+        self._rows = [row for subject in self._subjects for row in subject.rows]
+        self._undefined_by = _why_undefined(self._subjects) if UNDEFINED in confounds else set()
+
+        self._choose_strays()
+        self._choose_spacing()
+        self._choose_size()
+        self._choose_bins()
+        self._choose_levels()
+        self._choose_tolerance()
+        if not self.settings:
+            for confound in confounds:
+                self.unfixable.setdefault(confound, "no setting would change it")
+
+    def removes(self, confounds: Iterable[Confound]) -> bool:
+        return self.unfixable.keys().isdisjoint(confounds)
+
+    def text(self, confounds: Iterable[Confound]) -> str:
+        """Return the flags for a test with these confounds, or ``none`` and the reasons."""
+        reasons = dict.fromkeys(self.unfixable[c] for c in confounds if c in self.unfixable)
+        return _NO_REMEDY + "; ".join(reasons) if reasons else as_flags(self.settings)
 
     def command(self, rows: Sequence[Row], output: str) -> str | None:
-        """The whole command line, if the table records the one that made it."""
+        """Return the whole command line, if the table records the one command that made it."""
         flags = {row.get("flags") for row in rows}
-        if len(flags) != 1 or not (recorded := flags.pop()):
+        recorded = flags.pop() if len(flags) == 1 else None
+        if not recorded:
             return None
-        words, kept = shlex.split(recorded), list[str]()
         replaced = {f"--{name.replace('_', '-')}" for name in self.settings}
-        for before, word in zip(["", *words], words, strict=False):
-            if not (word in replaced or (before in replaced and not word.startswith("--"))):
+        kept, previous = [], ""
+        for word in shlex.split(recorded):
+            is_replaced_value = previous in replaced and not word.startswith("--")
+            if word not in replaced and not is_replaced_value:
                 kept.append(word)
+            previous = word
         sources = dict.fromkeys(row["source"] for row in rows if row.get("source"))
         paths = [f"./{path}" if path.startswith("-") else path for path in sources]
-        new = shlex.split(as_flags(self.settings))
-        return shlex.join(["texgauge", "entropy", *paths, *kept, *new, "-o", output])
+        added = shlex.split(as_flags(self.settings))
+        return shlex.join(["texgauge", "entropy", *paths, *kept, *added, "-o", output])
 
-
-def why_hopeless(words: str) -> str | None:
-    """The reason in the column ``remedy``, if it holds no flags."""
-    return words.removeprefix(_NONE) if words.startswith(_NONE) else None
-
-
-def remedy_for(outcomes: Sequence[Groups], kinds: Collection[str]) -> Remedy:
-    """For the `kinds` of cause that were found among these outcomes."""
-    plan = _Plan(outcomes, kinds)
-    for choose in (plan.strays, plan.spacing, plan.size, plan.bins, plan.levels, plan.matches):
-        choose()
-    if not plan.settings:
-        plan.hopeless = dict.fromkeys(kinds, "no setting would change it") | plan.hopeless
-    return Remedy(plan.settings, plan.hopeless)
-
-
-class _Plan:
-    def __init__(self, outcomes: Sequence[Groups], kinds: Collection[str]) -> None:
-        self.outcomes, self.kinds = outcomes, kinds
-        self.subjects = [s for groups in outcomes for group in groups for s in group if s.regions]
-        self.rows = [row for subject in self.subjects for row in subject.rows]
-        self.settings: dict[str, Any] = {}
-        self.hopeless: dict[str, str] = {}
-        # Why values are missing, if that is a cause.
-        lacking = (
-            row
-            for subject in (self.subjects if UNDEFINED in kinds else ())
-            for row in subject.rows
-            if subject.undefined > 0.02
-            and (row[subject.column] is None or row.get("undefined_patches"))
-        )
-        self.lacking = {"size" if r.get("status") == "too_small" else r["measure"] for r in lacking}
-
-    def strays(self) -> None:
-        if STRAYS in self.kinds or any(row.get("strays") for row in self.rows):
+    def _choose_strays(self) -> None:
+        if STRAYS in self._confounds or self._any_row_has("strays"):
             self.settings["drop_strays"] = True
-        if OUTLIERS in self.kinds:
-            self.hopeless[OUTLIERS] = "mask the outliers, or choose a --value-range that clips them"
-        if UNDEFINED in self.kinds and not self.lacking:
-            self.hopeless[UNDEFINED] = "some subjects have only empty regions; check their masks"
+        if OUTLIERS in self._confounds:
+            reason = "mask the outliers, or choose a --value-range that clips them"
+            self._give_up([OUTLIERS], reason)
+        if UNDEFINED in self._confounds and not self._undefined_by:
+            self._give_up([UNDEFINED], "some subjects have only empty regions; check their masks")
 
-    def spacing(self) -> None:
-        if not (kinds := {SPACING, SLICES} & {*self.kinds}):
+    def _choose_spacing(self) -> None:
+        """Resample all images to the coarsest pixel size."""
+        confounds = [confound for confound in self._confounds if confound in (SPACING, SLICES)]
+        if not confounds:
             return
+        columns = ["row_spacing", "col_spacing"]
         # Flat templates leave coarser slices alone, so those count only if they differ.
-        deep = SLICES in kinds or spans_slices(fairness.sides_of(self.rows[0]))
-        names = ("row_spacing", "col_spacing", *["slice_spacing"] * deep)
-        sizes = [row.get(name) or 0 for row in self.rows for name in names]
+        if SLICES in confounds or spans_slices(template_sides(self._rows[0])):
+            columns.append("slice_spacing")
+        sizes = [row.get(column) or 0 for row in self._rows for column in columns]
         if min(sizes):
             self.settings["spacing"] = float(f"{max(sizes):.6g}")
         else:
-            reason = "some files state no pixel size, and cannot be resampled"
-            self.hopeless |= dict.fromkeys(kinds, reason)
+            self._give_up(confounds, "some files state no pixel size, and cannot be resampled")
 
-    def size(self) -> None:
-        def templates(row: Row) -> float:
-            return float((row.get("windows") or 0) * math.prod(self._shrinking(row)))
+    def _choose_size(self) -> None:
+        """Make all regions count as one size: by patches, or else by draws of templates."""
+        changed_by_resampling = "spacing" in self.settings and (
+            self._any_row_has("patch") or self._largest_ratio(self._resampled_templates) > 1.04
+        )
+        if not (SIZE in self._confounds or "size" in self._undefined_by or changed_by_resampling):
+            return
+        has_draws = self._any_row_has("templates")
+        if has_draws or any(map(is_volume, self._rows)) or not self._choose_patch():
+            self._choose_templates()
 
-        patched = any(row.get("patch") for row in self.rows)
-        needed = SIZE in self.kinds or "size" in self.lacking
-        if not (
-            needed or ("spacing" in self.settings and (patched or self._spread(templates) > 1.04))
-        ):
-            return
-        if any(fairness.is_volume(row) or row.get("templates") for row in self.rows):
-            self._templates(templates)
-            return
-        smallest = max(map(_smallest_patch, self.rows))
+    def _choose_patch(self) -> bool:
+        """Choose the largest patch that fits all regions, and return whether there is one."""
+        min_side = max(map(_smallest_patch, self._rows))
         squares = {
-            s: np.array([max(map(self._square, own)) for own in s.regions]) for s in self.subjects
+            subject: np.array([max(map(self._resampled_square, rows)) for rows in subject.regions])
+            for subject in self._subjects
         }
-        if self._may_lose(squares, smallest):
-            sides = [int(own[own >= smallest].min()) for own in squares.values()]
-            self.settings["patch"] = min(
-                sides + [int(r["patch"]) for r in self.rows if r.get("patch")]
-            )
-            return
-        self._templates(templates)
+        if not self._may_drop_regions(squares, min_side):
+            return False
+        fitting = [int(sides[sides >= min_side].min()) for sides in squares.values()]
+        in_use = [int(row["patch"]) for row in self._rows if row.get("patch")]
+        self.settings["patch"] = min(fitting + in_use)
+        return True
 
-    def _templates(self, templates: Callable[[Row], float]) -> None:
-        """Where patches do not fit: draws of as many templates as the smallest region has."""
-        drawn = [row["templates"] for row in self.rows if row.get("templates")]
-        slices = any(
-            len(own) > 1 and own[0].get("slice") is not None
-            for s in self.subjects
-            for own in s.regions
+    def _choose_templates(self) -> None:
+        """Choose draws of as many templates as the smallest region holds."""
+        has_slices = any(
+            len(rows) > 1 and rows[0].get("slice") is not None
+            for subject in self._subjects
+            for rows in subject.regions
         )
-        # Resampling also costs a region its rim, the more so the smaller it is.
-        sure = 0.5 if "spacing" in self.settings else 0.9 if "drop_strays" in self.settings else 1
-        counts = {
-            s: sure * np.array([(sum if slices else max)(map(templates, own)) for own in s.regions])
-            for s in self.subjects
-        }
-        if self._may_lose(counts, _FEWEST_DRAWN) and not any(row.get("patch") for row in self.rows):
-            least = min(own[own >= _FEWEST_DRAWN].min() for own in counts.values())
-            self.settings["templates"] = int(min(least, _MOST_DRAWN, *drawn))
-            self.settings |= {"volume": True} if slices else {}
+        margin = 0.9 if "drop_strays" in self.settings else 1
+        if "spacing" in self.settings:
+            margin = 0.5  # Resampling also costs a region its rim, the more so the smaller it is.
+
+        def templates_in(region: list[Row]) -> float:
+            by_row = map(self._resampled_templates, region)
+            return margin * (sum(by_row) if has_slices else max(by_row))
+
+        counts = {s: np.array([templates_in(rows) for rows in s.regions]) for s in self._subjects}
+        if self._may_drop_regions(counts, _MIN_TEMPLATES) and not self._any_row_has("patch"):
+            fewest = min(count[count >= _MIN_TEMPLATES].min() for count in counts.values())
+            in_use = [row["templates"] for row in self._rows if row.get("templates")]
+            self.settings["templates"] = int(min(fewest, _MAX_TEMPLATES, *in_use))
+            if has_slices:
+                self.settings["volume"] = True
             return
-        reason = f"some regions hold fewer than {_FEWEST_DRAWN} templates, too few to measure"
-        self.hopeless |= dict.fromkeys((SIZE, *[UNDEFINED] * ("size" in self.lacking)), reason)
+        reason = f"some regions hold fewer than {_MIN_TEMPLATES} templates, too few to measure"
+        if self._any_row_has("patch") and not self._any_row_has("largest_square"):
+            reason = "the table does not tell which patches fit; measure again as before"
+        self._give_up([SIZE, UNDEFINED] if "size" in self._undefined_by else [SIZE], reason)
         if self.settings.pop("spacing", None):
-            self.hopeless |= dict.fromkeys((SPACING, SLICES), reason)
+            self._give_up([SPACING, SLICES], reason)
 
-    def _may_lose(self, sizes: dict[Subject, Array], least: float) -> bool:
-        """Regions that are too small may go, if no subject does and all groups lose alike."""
-
-        def lost(group: Sequence[Subject]) -> float:
-            return float(np.mean([np.mean(sizes[s] < least) for s in group if s.regions] or 0))
-
-        uneven = max(np.ptp([*map(lost, groups)]) for groups in self.outcomes)
-        return bool(min(own.max() for own in sizes.values()) >= least and uneven <= 0.02)
-
-    def bins(self) -> None:
-        rows = [row for row in self.rows if row.get("bins")]
-        patch, drawn = self.settings.get("patch"), self.settings.get("templates")
-        if rows and (patch or drawn):
-            fitting = drawn or min(_across(row, patch or 0) for row in rows) ** 2
-            dropping = "drop_strays" in self.settings or str(rows[0].get("drop_strays")) == "True"
-            if patch and dropping:
-                fitting = max(fitting - 4, 4)  # a stray pixel takes its templates with it
-            if rows[0]["bins"] > fitting * (fitting - 1):
-                self.settings["bins"] = 2 ** int(math.log2(fitting * (fitting - 1)))
-
-    def levels(self) -> None:
-        properties = [prop for prop in fairness.PROPERTIES if prop.kind == LEVELS]
-        steps, used = (self._least(prop.of) for prop in properties)
-        # A draw of templates counts as the patch that holds as many.
-        drawn = self.settings.get("templates")
-        patch = self.settings.get("patch") or (drawn and math.isqrt(drawn) + 1)
-        # A patch spans less of the range, the more so the smaller it is.
-        sizes = [row.get("windows") or 0 for row in self.rows]
-        fewest = min(steps, used) / (2 if patch and patch**2 < max(sizes) / 4 else 1)
-        fewest = min(fewest, patch**2 / 2) if patch else fewest
-        ample = 3e3 if patch and patch > 8 else 1e4  # steps of which a patch keeps a thousand
-        dequantized = any(subject.column == "dequantized" for subject in self.subjects)
-        finer_by_resampling = "spacing" in self.settings and (steps < 950 or used < 200)
-        upset_by_patches = patch and (
-            any(self._spread(p.of) > p.limits[0] for p in properties)  # unequal already
-            or self._spread(lambda r: min(r.get("gray_steps") or ample, ample)) > 1.2  # or soon
-            or (dequantized and (steps < 950 or patch < 6) and fewest < 2 * FEWEST_LEVELS)
-            or any(row.get("levels") for row in self.rows)  # set for regions that are larger
-        )
-        at_fault = LEVELS in self.kinds or "distribution" in self.lacking
-        if not (at_fault or finer_by_resampling or upset_by_patches):
+    def _choose_bins(self) -> None:
+        """Give distribution entropy no more bins than it will have pairs of templates."""
+        rows = [row for row in self._rows if row.get("bins")]
+        patch, drawn = self.settings.get("patch", 0), self.settings.get("templates")
+        if not (rows and (patch or drawn)):
             return
-        if min(steps, used) < (12 if patch else 6):  # not even two levels would cut them all alike
-            self.hopeless |= dict.fromkeys(self.kinds, "some images have too few gray levels")
+        templates = drawn or min(_templates_across(row, patch) for row in rows) ** 2
+        if patch and ("drop_strays" in self.settings or str(rows[0].get("drop_strays")) == "True"):
+            templates = max(templates - 4, 4)  # A stray pixel takes its templates with it.
+        pairs = templates * (templates - 1)
+        if rows[0]["bins"] > pairs:
+            self.settings["bins"] = 2 ** int(math.log2(pairs))
+
+    def _choose_levels(self) -> None:
+        """Cut all images into so few gray levels that the poorest can fill them."""
+        steps, used = self._smallest_mean(gray_steps), self._smallest_mean(levels_in_use)
+        fewest = min(steps, used)
+        patch = self.settings.get("patch", 0)
+        if "templates" in self.settings:  # A draw counts as the patch that holds as many.
+            patch = math.isqrt(int(self.settings["templates"])) + 1
+        if patch:
+            # A patch spans less of the range, the more so the smaller it is.
+            if patch**2 < max(row.get("windows") or 0 for row in self._rows) / 4:
+                fewest /= 2
+            fewest = min(fewest, patch**2 / 2)
+
+        is_confound = LEVELS in self._confounds or "distribution" in self._undefined_by
+        refined_by_resampling = "spacing" in self.settings and (steps < 950 or used < 200)
+        upset_by_patches = patch and self._patches_need_levels(patch, steps, fewest)
+        if not (is_confound or refined_by_resampling or upset_by_patches):
+            return
+        if min(steps, used) < (12 if patch else 6):  # Not even two levels would cut all alike.
+            self._give_up(self._confounds, "some images have too few gray levels")
         else:
             self.settings["levels"] = 2 ** max(int(math.log2(max(fewest, 1))) - 2, 1)
 
-    def matches(self) -> None:
-        """Independent pixels match least often, so a tolerance that serves them serves all."""
-        rows = [row for row in self.rows if row["measure"] == "sample"]
-        if others := self.lacking - {"size", "distribution", "sample"}:
-            self.hopeless[UNDEFINED] = f"{min(others)} entropy is too strict for these regions"
-        patch = self.settings.get("patch")
-        if any(row.get("status") == "undefined" for row in rows):
-            self.lacking.add("sample")
-        drawn = self.settings.get("templates")
-        if not (
-            rows and ("sample" in self.lacking or patch or drawn or "spacing" in self.settings)
-        ):
-            return
-        if not rows[0].get("r"):
-            if "sample" in self.lacking and UNDEFINED in self.kinds:
-                self.hopeless[UNDEFINED] = "the tolerance is too small for some images"
-            return
-        if drawn:
-            fitting = float(drawn)
-        elif patch:
-            fitting = min(_across(row, patch) for row in rows) ** 2.0
-        else:
-            own = (s for s in self.subjects if s.rows[0]["measure"] == "sample")
-            fitting = min(
-                max((r.get("windows") or 0) * math.prod(self._shrinking(r)) for r in slices)
-                for s in own
-                for slices in s.regions
-            )
-        chance = (_MATCHES / max(fitting * (fitting - 1) / 2, 1)) ** (
-            1 / fairness.grown_size(rows[0])
+    def _patches_need_levels(self, patch: float, steps: float, fewest_levels: float) -> bool:
+        """Return whether gray levels would become a confound in patches of this side."""
+        ample = 3e3 if patch > 8 else 1e4  # Of so many gray steps, a patch keeps a thousand.
+        unequal_now = any(
+            self._largest_ratio(covariate.of) > covariate.limits.if_significant
+            for covariate in COVARIATES
+            if covariate.confound == LEVELS
         )
+        unequal_later = (
+            self._largest_ratio(lambda r: min(r.get("gray_steps") or ample, ample)) > 1.2
+        )
+        too_few_to_dequantize = (
+            any(subject.column == "dequantized" for subject in self._subjects)
+            and (steps < 950 or patch < 6)
+            and fewest_levels < 2 * FEWEST_LEVELS
+        )
+        # Levels that are set already were chosen for larger regions.
+        return unequal_now or unequal_later or too_few_to_dequantize or self._any_row_has("levels")
+
+    def _choose_tolerance(self) -> None:
+        """Choose an `r` with which sample entropy is defined for every region.
+
+        Independent pixels match least often, so a tolerance that serves them serves all.
+        """
+        if others := self._undefined_by - {"size", "distribution", "sample"}:
+            self._give_up([UNDEFINED], f"{min(others)} entropy is too strict for these regions")
+        rows = [row for row in self._rows if row["measure"] == "sample"]
+        is_undefined = "sample" in self._undefined_by or any(
+            row.get("status") == "undefined" for row in rows
+        )
+        will_shrink = self.settings.keys() & {"patch", "templates", "spacing"}
+        if not (rows and (is_undefined or will_shrink)):
+            return
+        old_r = rows[0].get("r")
+        if not old_r:  # The tolerance was given in pixel units.
+            if is_undefined and UNDEFINED in self._confounds:
+                self._give_up([UNDEFINED], "the tolerance is too small for some images")
+            return
+
+        templates = self._fewest_sample_templates(rows)
+        pairs = max(templates * (templates - 1) / 2, 1)
+        chance_per_pixel = (_MIN_MATCHES / pairs) ** (1 / enlarged_size(rows[0]))
         # Rounding down to whole levels can cost half of one, and the range is some 6 deviations.
         rounding = 3 / self.settings["levels"] if "levels" in self.settings else 0
-        r = next(
-            step / 10
-            for step in count(1)
-            if math.erf((step / 10 - rounding) / 2) >= chance or step > 30
+        for r in (tenths / 10 for tenths in range(1, 31)):
+            if math.erf((r - rounding) / 2) >= chance_per_pixel:
+                if r > old_r or is_undefined:
+                    self.settings["r"] = max(r, round(1.5 * old_r, 3))
+                return
+        self._give_up(self._confounds, "the regions are too small for sample entropy")
+
+    def _fewest_sample_templates(self, rows: Sequence[Row]) -> float:
+        """Return the fewest templates that a sample entropy will be computed from."""
+        if "templates" in self.settings:
+            return self.settings["templates"]
+        if "patch" in self.settings:
+            return min(_templates_across(row, self.settings["patch"]) for row in rows) ** 2
+        return min(
+            max(map(self._resampled_templates, region))
+            for subject in self._subjects
+            if subject.rows[0]["measure"] == "sample"
+            for region in subject.regions
         )
-        if r > 3:
-            self.hopeless |= dict.fromkeys(
-                self.kinds, "the regions are too small for sample entropy"
-            )
-        elif r > rows[0]["r"] or "sample" in self.lacking:
-            self.settings["r"] = max(r, round(1.5 * rows[0]["r"], 3))
 
-    def _shrinking(self, row: Row) -> list[float]:
-        """The factor on the number of pixels along each axis."""
-        if not (wanted := self.settings.get("spacing")):
+    def _give_up(self, confounds: Iterable[Confound], reason: str) -> None:
+        self.unfixable |= dict.fromkeys(confounds, reason)
+
+    def _any_row_has(self, column: str) -> bool:
+        return any(row.get(column) for row in self._rows)
+
+    def _may_drop_regions(self, sizes: dict[Subject, Array], min_size: float) -> bool:
+        """Return whether all subjects keep a region of `min_size`, and all groups lose alike."""
+
+        def share_lost(group: Sequence[Subject]) -> float:
+            return float(np.mean([np.mean(sizes[s] < min_size) for s in group if s.regions] or 0))
+
+        imbalance = max(np.ptp([*map(share_lost, groups)]) for groups in self._outcomes)
+        all_keep_one = all(regions.max() >= min_size for regions in sizes.values())
+        return bool(all_keep_one and imbalance <= NEGLIGIBLE_UNDEFINED)
+
+    def _resampling_factors(self, row: Row) -> list[float]:
+        """Return the factor by which the new spacing changes the pixel count along each axis."""
+        spacing = self.settings.get("spacing")
+        if not spacing:
             return [1.0]
-        between = [row.get("slice_spacing") or wanted] * fairness.is_volume(row)
-        return [
-            min(size / wanted, 1) for size in (row["row_spacing"], row["col_spacing"], *between)
-        ]
+        sizes = [row["row_spacing"], row["col_spacing"]]
+        if is_volume(row):
+            sizes.append(row.get("slice_spacing") or spacing)
+        return [min(size / spacing, 1) for size in sizes]
 
-    def _square(self, row: Row) -> int:
-        """The side of a square that is sure to fit in the region; a guess for a table of 0.1.0."""
-        side, rim = row.get("largest_square"), 2 * (row.get("erode") or 0)
-        if side is None:
-            side = 0.7 * math.sqrt(row.get("windows") or 0)
-        factor = min(self._shrinking(row))
+    def _resampled_templates(self, row: Row) -> float:
+        return float((row.get("windows") or 0) * math.prod(self._resampling_factors(row)))
+
+    def _resampled_square(self, row: Row) -> int:
+        """Return the side of a square that is sure to fit in the region after resampling."""
+        side, rim = row.get("largest_square") or 0, 2 * (row.get("erode") or 0)
+        factor = min(self._resampling_factors(row))
         return int(side) if factor > 0.999 else int((side + rim) * factor * 0.99) - 1 - int(rim)
 
-    def _means(self, of: Callable[[Row], float | None]) -> list[list[list[float]]]:
-        """By outcome, group and subject, the mean logarithm."""
-        return [
-            [[x for s in group if (x := fairness.log_mean(s, of)) is not None] for group in groups]
-            for groups in self.outcomes
-        ]
+    def _largest_ratio(self, of: RowValue) -> float:
+        """Return the largest ratio between the geometric means of two groups of one outcome."""
+        gap = 0.0
+        for groups in self._outcomes:
+            means = [float(np.mean(logs)) for group in groups if (logs := log_means(group, of))]
+            gap = max(gap, float(np.ptp(means or [0.0])))
+        return math.exp(gap)
 
-    def _spread(self, of: Callable[[Row], float | None]) -> float:
-        """The largest ratio between the means of two groups."""
-        gaps = (
-            np.ptp([np.mean(own) for own in groups if own] or np.zeros(1))
-            for groups in self._means(of)
-        )
-        return math.exp(max(gaps))
-
-    def _least(self, of: Callable[[Row], float | None]) -> float:
-        return math.exp(
-            min((x for groups in self._means(of) for own in groups for x in own), default=7)
-        )
+    def _smallest_mean(self, of: RowValue) -> float:
+        """Return the smallest geometric mean of a subject, or over 1,000 if none has one."""
+        return math.exp(min(log_means(self._subjects, of), default=7))
 
 
-def _reach(row: Row) -> int:
-    """How many pixels a template spans, less one."""
-    m = max(fairness.sides_of(row)) + (row["measure"] in ("sample", "fuzzy"))
+def _why_undefined(subjects: Iterable[Subject]) -> set[str]:
+    """Return the measures that left values undefined, and ``size`` if regions were too small."""
+    return {
+        "size" if row.get("status") == "too_small" else row["measure"]
+        for subject in subjects
+        if subject.undefined > NEGLIGIBLE_UNDEFINED
+        for row in subject.rows
+        if row[subject.column] is None or row.get("undefined_patches")
+    }
+
+
+def _template_reach(row: Row) -> int:
+    """Return the distance in pixels from the first to the last pixel of a template's side."""
+    m = max(template_sides(row))
+    if row["measure"] in ("sample", "fuzzy"):  # These also compare templates of size m + 1.
+        m += 1
     return int((m - 1) * (row.get("delay") or 1))
 
 
 def _smallest_patch(row: Row) -> int:
-    """The least side that holds three templates across at a row's scale."""
-    return int((_reach(row) + 3) * (row.get("scale") or 1))
+    """Return the smallest side that holds three templates across, at the row's scale."""
+    return int((_template_reach(row) + 3) * (row.get("scale") or 1))
 
 
-def _across(row: Row, patch: int) -> int:
-    """How many templates a patch holds across."""
-    return int(patch // (row.get("scale") or 1) - _reach(row))
+def _templates_across(row: Row, patch: float) -> int:
+    return int(patch // (row.get("scale") or 1) - _template_reach(row))

@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from texgauge.groups.comparison import GroupComparison, Outcome, kind_of
-from texgauge.groups.remedy import why_hopeless
+from texgauge.groups.comparison import GroupComparison, Outcome
+from texgauge.groups.remedy import why_no_remedy
 from texgauge.report.page import PALETTE, figure_uri, literal, new_figure, render
 
 
 def groups_page(comparison: GroupComparison) -> str:
-    """The verdicts, and a plot of every subject for each outcome."""
-    plots = [(_title(o), _subjects(o, comparison.paired)) for o in comparison.outcomes]
+    """Return a page with the verdicts, and a plot of every subject for each outcome."""
+    plots = [
+        (_title(outcome), _strip_plot(outcome, comparison.paired))
+        for outcome in comparison.outcomes
+    ]
     subjects = [
         {"outcome": _title(outcome), "group": group, "subject": subject, "mean": mean}
         for outcome in comparison.outcomes
@@ -19,37 +22,49 @@ def groups_page(comparison: GroupComparison) -> str:
     return render(
         "groups.html",
         comparison=comparison,
-        kind_of=kind_of,
-        why_hopeless=why_hopeless,
+        column_suffix=_column_suffix,
+        why_no_remedy=why_no_remedy,
         plots=plots,
         subjects=subjects,
     )
 
 
+def _column_suffix(column: str) -> str:
+    """Return the words that follow a measure's name to say which column is compared."""
+    dequantized = ", dequantized" if column.startswith("dequantized") else ""
+    return dequantized + _control_suffix(column)
+
+
+def _control_suffix(column: str) -> str:
+    return ", less shuffled" if " - " in column else ""
+
+
 def _title(outcome: Outcome) -> str:
-    kind = kind_of(outcome.column)
+    channel = "" if outcome.channel == "gray" else f", channel {outcome.channel}"
     region = f", region {outcome.region}" if outcome.region else ""
-    kind += f", channel {outcome.channel}" * (outcome.channel != "gray")
-    return f"{outcome.measure}{kind}, scale {outcome.scale}{region}"
+    name = outcome.measure + _column_suffix(outcome.column)
+    return f"{name}{channel}, scale {outcome.scale}{region}"
 
 
-def _subjects(outcome: Outcome, paired: bool) -> str:
+def _strip_plot(outcome: Outcome, paired: bool) -> str:
+    """Draw a dot for each subject and a bar for each group's mean. Lines join paired dots."""
     figure = new_figure(max(3.1, min(0.9 * len(outcome.groups), 11)), 3.3)
     axes, rng = figure.subplots(), np.random.default_rng(0)
-    tracks: dict[str, list[tuple[float, float]]] = {}
-    for place, group in enumerate(outcome.groups):
-        if means := outcome.means(group):
-            across = place + rng.uniform(-0.18, 0.18, len(means))
-            axes.scatter(
-                across, [*means.values()], 22, PALETTE[place % len(PALETTE)], alpha=0.75, lw=0
-            )
-            axes.hlines(np.mean([*means.values()]), place - 0.3, place + 0.3, color="black")
-            for x, (subject, mean) in zip(across, means.items(), strict=True):
-                tracks.setdefault(subject, []).append((x, mean))
-    for points in tracks.values() if paired else ():
-        axes.plot(*zip(*points, strict=True), color="#bbbbbb", lw=0.7, zorder=0)
+    dots_by_subject: dict[str, list[tuple[float, float]]] = {}
+    for index, group in enumerate(outcome.groups):
+        means = outcome.means(group)
+        if not means:
+            continue
+        xs, ys = index + rng.uniform(-0.18, 0.18, len(means)), list(means.values())
+        axes.scatter(xs, ys, 22, PALETTE[index % len(PALETTE)], alpha=0.75, lw=0)
+        axes.hlines(np.mean(ys), index - 0.3, index + 0.3, color="black")
+        for subject, x, y in zip(means, xs, ys, strict=True):
+            dots_by_subject.setdefault(subject, []).append((x, y))
+    if paired:
+        for dots in dots_by_subject.values():
+            axes.plot(*zip(*dots, strict=True), color="#bbbbbb", lw=0.7, zorder=0)
     axes.set_xticks(range(len(outcome.groups)), [literal(group[:20]) for group in outcome.groups])
-    label = f"{outcome.measure} entropy" + ", less shuffled" * (" - " in outcome.column)
+    label = f"{outcome.measure} entropy{_control_suffix(outcome.column)}"
     axes.set(xlim=(-0.6, len(outcome.groups) - 0.4), ylabel=label)
-    axes.tick_params("x", labelrotation=90 * (len(outcome.groups) > 12))
+    axes.tick_params("x", labelrotation=90 if len(outcome.groups) > 12 else 0)
     return figure_uri(figure)
