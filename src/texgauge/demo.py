@@ -1,10 +1,7 @@
-"""Two volumes whose slices have one texture, and which only cubes tell apart.
+"""The tour of ``texgauge demo``: the main jobs in a few seconds, on images that need no download.
 
-Calibration in a few seconds.
-
-Inspection in a few seconds: learn from generated tiles, then check faulty ones.
-
-A quick tour of the main jobs, on images that need no download.
+It has five sections: entropies of photographs, a volume, a calibration, an inspection and its
+defects. All random numbers are seeded, so every run shows the same.
 """
 
 import dataclasses
@@ -22,37 +19,35 @@ from texgauge.core.types import Array, Row
 from texgauge.descriptors.registry import USUAL
 from texgauge.entropy.maps import MappedChannel, all_maps
 from texgauge.entropy.registry import configured, measure
-from texgauge.papers.experiment import built_in
-from texgauge.report import calibration as figures
-from texgauge.report.calibration import summary
+from texgauge.papers.experiment import sample_photograph
+from texgauge.report.calibration import plot_by_hurst, plot_scores, summary
 from texgauge.report.inspection import heat_uri, outlines_uri
 from texgauge.report.maps import map_figure
 from texgauge.report.page import figure_uri, image_uri
 from texgauge.synthesis.color import color_fbm
 
-_VOLUME_SIDE, _GRAIN, _ZOOM = 48, 1.5, 3
+_VOLUME_SIDE = 48
+#: A tile, and the photograph that it lies in, have these sides in pixels.
+_TILE_SIDE, _FRAME_SIDE = 96, 144
+_GOOD_TILES = 39
 
 
-def volume_demo() -> tuple[list[Row], dict[str, str]]:
-    """A row for each volume, and cuts through them as ``data:`` addresses."""
-    rng = np.random.default_rng(0)
-    whole = ndimage.gaussian_filter(rng.normal(size=(_VOLUME_SIDE,) * 3), _GRAIN, mode="wrap")
-    ball = (
-        np.linalg.norm(np.indices(whole.shape) - (_VOLUME_SIDE - 1) / 2, axis=0) < _VOLUME_SIDE / 2
-    )
-    rows: list[Row] = []
-    cuts = {}
-    for name, volume in {"grains": whole, "slices shuffled": rng.permutation(whole)}.items():
-        flat, cubes = (measure(volume, "dispersion", m=(n, 2, 2), mask=ball) for n in (1, 2))
-        rows.append({"volume": name, "flat templates": flat.value, "cubes": cubes.value})
-        shown = np.where(ball, volume, np.nan)
-        cuts[f"{name}: a slice"] = _cut_uri(shown[_VOLUME_SIDE // 2])
-        cuts[f"{name}: across the slices"] = _cut_uri(shown[:, _VOLUME_SIDE // 2])
-    return rows, cuts
+class Section(NamedTuple):
+    title: str
+    text: str
+    command: str
+    rows: list[Row]
+    #: Both of these hold ``data:`` addresses by their captions.
+    figures: dict[str, str]
+    thumbnails: dict[str, str]
 
 
-def _cut_uri(plane: Array) -> str:
-    return image_uri(plane.repeat(_ZOOM, axis=0).repeat(_ZOOM, axis=1))
+def tour() -> Iterator[Section]:
+    """Yield each section as soon as it is made."""
+    yield _irregularity()
+    yield _volume()
+    yield _calibration()
+    yield from _inspection()
 
 
 def quick_calibration(
@@ -65,16 +60,13 @@ def quick_calibration(
     run = calibrate_all(descriptors, dataclasses.replace(SCALES["paper"], size=size))
     return summary(run), {
         "MP@5 when only the mean color, the covariance or the Hurst value varies, and when all "
-        "do. The dotted line is chance.": figures.scores(run),
-        "MP@5 against the Hurst value of the query; low is rough.": figures.by_hurst(run),
+        "do. The dotted line is chance.": plot_scores(run),
+        "MP@5 against the Hurst value of the query; low is rough.": plot_by_hurst(run),
     }
 
 
-_SIDE, _FRAME, _SAMPLES = 96, 144, 39
-
-
 class InspectionDemo(NamedTuple):
-    #: For each tile: ``surface``, ``passed``, ``reason``, ``score`` and ``message``.
+    #: A row for each tile, with ``surface``, ``passed``, ``reason``, ``score`` and ``message``.
     rows: list[Row]
     #: For each row, its heat map over the photograph, as a ``data:`` address.
     figures: list[str]
@@ -84,21 +76,21 @@ class InspectionDemo(NamedTuple):
 
 
 def inspection_demo() -> InspectionDemo:
-    """Tiles that lie anywhere on a plain table; the same on every run."""
+    """Learn from generated tiles that lie anywhere on a plain table, then check faulty ones."""
     rng = np.random.default_rng(0)
 
     def tile(redder: float = 0, contrast: float = 1, hurst: float = 0.5) -> Array:
         mean = rng.normal((55, 14 + redder, 20), 0.2)
         covariance = np.diag(np.square(contrast * np.array([5, 2, 2])))
-        return color_fbm(_SIDE, hurst, mean, covariance, rng=rng)
+        return color_fbm(_TILE_SIDE, hurst, mean, covariance, rng=rng)
 
     def photograph(surface: Array) -> Array:
-        frame = rng.normal(0.88, 0.004, (_FRAME, _FRAME, 3))
-        top, left = rng.integers(8, _FRAME - _SIDE - 8, 2)
-        frame[top : top + _SIDE, left : left + _SIDE] = surface
+        frame = rng.normal(0.88, 0.004, (_FRAME_SIDE, _FRAME_SIDE, 3))
+        top, left = rng.integers(8, _FRAME_SIDE - _TILE_SIDE - 8, 2)
+        frame[top : top + _TILE_SIDE, left : left + _TILE_SIDE] = surface
         return quantize(frame)
 
-    reference = learn([photograph(tile()) for _ in range(_SAMPLES)], pixel_size=0.25)
+    reference = learn([photograph(tile()) for _ in range(_GOOD_TILES)], pixel_size=0.25)
     scratched, pitted = tile(), tile()
     scratched[np.arange(25, 60), np.arange(30, 65)] += 0.08
     pitted[60:64, 34:38] -= 0.1
@@ -116,34 +108,25 @@ def inspection_demo() -> InspectionDemo:
     damaged = tile()
     damaged[np.arange(30, 80) // 2, np.arange(20, 70)] += 0.12
     damaged[70:74, 20:24] -= 0.2
-    damaged[np.hypot(*(np.indices((_SIDE, _SIDE)) - 70)) < 5] -= (0.02, 0.15, 0.1)
-    several = reference.check(damaged := photograph(damaged))
+    damaged[np.hypot(*(np.indices((_TILE_SIDE, _TILE_SIDE)) - 70)) < 5] -= (0.02, 0.15, 0.1)
+    damaged = photograph(damaged)
+    several = reference.check(damaged)
     return InspectionDemo(
         [{"surface": n, **{cell: getattr(v, cell) for cell in cells}} for n, v in verdicts.items()],
         [heat_uri(images[name], verdict) for name, verdict in verdicts.items()],
         [
-            {"defect": number, "kind": each.kind, "x": each.box.x, "y": each.box.y}
-            | {name: getattr(each, name) for name in ("length_mm", "area_mm2", "delta_e")}
-            for number, each in enumerate(several.defects, 1)
+            {"defect": number, "kind": defect.kind, "x": defect.box.x, "y": defect.box.y}
+            | {name: getattr(defect, name) for name in ("length_mm", "area_mm2", "delta_e")}
+            for number, defect in enumerate(several.defects, 1)
         ],
         outlines_uri(damaged, several),
     )
 
 
-class Part(NamedTuple):
-    title: str
-    text: str
-    command: str
-    rows: list[Row]
-    #: Captions and ``data:`` addresses.
-    figures: dict[str, str]
-    thumbnails: dict[str, str]
-
-
-def _irregularity() -> Part:
-    patches = {name: built_in(name)[:100, :100] for name in ("brick", "grass", "gravel")}
+def _irregularity() -> Section:
+    patches = {name: sample_photograph(name)[:100, :100] for name in ("brick", "grass", "gravel")}
     patches["grass, a quarter as bright"] = patches["grass"] // 4
-    patches["grass, all 512 × 512"] = built_in("grass")
+    patches["grass, all 512 × 512"] = sample_photograph("grass")
     rows = []
     for name, image in patches.items():
         result = measure(image)
@@ -151,7 +134,7 @@ def _irregularity() -> Part:
             {"image": name, "distribution": result.value, "dequantized": result.dequantized}
             | {other: measure(image, other).value for other in ("sample", "permutation")}
         )
-    photograph, window, step = built_in("camera")[::2, ::2], (16, 16), (2, 2)
+    photograph, window, step = sample_photograph("camera")[::2, ::2], (16, 16), (2, 2)
     maps = all_maps(photograph, configured("distribution"), window, step, keep_range=True)
     figure = map_figure(
         "camera",
@@ -160,7 +143,7 @@ def _irregularity() -> Part:
         step,
         "distribution",
     )
-    return Part(
+    return Section(
         "Measure irregularity",
         "Entropies of 100 × 100 patches of scikit-image's photographs. The published distribution "
         "entropy falls when the same grass is darker; the dequantized one stays.",
@@ -171,9 +154,24 @@ def _irregularity() -> Part:
     )
 
 
-def _volume() -> Part:
-    rows, cuts = volume_demo()
-    return Part(
+def _volume() -> Section:
+    """Show two volumes whose slices have one texture, and which only cubes tell apart."""
+    rng = np.random.default_rng(0)
+    grains = ndimage.gaussian_filter(rng.normal(size=(_VOLUME_SIDE,) * 3), 1.5, mode="wrap")
+    radius = np.linalg.norm(np.indices(grains.shape) - (_VOLUME_SIDE - 1) / 2, axis=0)
+    ball, middle = radius < _VOLUME_SIDE / 2, _VOLUME_SIDE // 2
+    rows: list[Row] = []
+    cuts = {}
+    for name, volume in {"grains": grains, "slices shuffled": rng.permutation(grains)}.items():
+        flat, cubes = (measure(volume, "dispersion", m=(n, 2, 2), mask=ball) for n in (1, 2))
+        rows.append({"volume": name, "flat templates": flat.value, "cubes": cubes.value})
+        shown = np.where(ball, volume, np.nan)
+        for view, plane in {
+            "a slice": shown[middle],
+            "across the slices": shown[:, middle],
+        }.items():
+            cuts[f"{name}: {view}"] = image_uri(plane.repeat(3, axis=0).repeat(3, axis=1))
+    return Section(
         "Measure a volume",
         "Dispersion entropy of a ball in a generated volume, and of the same with its slices "
         "shuffled. Flat templates pool the slices, and find them alike; cubes see the disorder.",
@@ -184,9 +182,9 @@ def _volume() -> Part:
     )
 
 
-def _calibration() -> Part:
+def _calibration() -> Section:
     rows, figures = quick_calibration()
-    return Part(
+    return Section(
         "Calibrate descriptors",
         "How often each descriptor finds the fractal references that share a query's mean color, "
         "covariance or roughness (MP@5, in per cent), on a small scale.",
@@ -197,9 +195,9 @@ def _calibration() -> Part:
     )
 
 
-def _inspection() -> Iterator[Part]:
+def _inspection() -> Iterator[Section]:
     shown = inspection_demo()
-    yield Part(
+    yield Section(
         "Inspect surfaces",
         "A reference learned from generated tiles on a plain table, then seven new tiles with "
         "their heat maps.",
@@ -208,7 +206,7 @@ def _inspection() -> Iterator[Part]:
         {},
         {row["surface"]: uri for row, uri in zip(shown.rows, shown.figures, strict=True)},
     )
-    yield Part(
+    yield Section(
         "List the defects",
         "One more tile, with a scratch, a pit and a stain. A pixel is 0.25 mm.",
         "texgauge check product.ref today/ --defects defects.csv --report today.html",
@@ -216,11 +214,3 @@ def _inspection() -> Iterator[Part]:
         {"Each defect is outlined, and numbered from the worst.": shown.outlines},
         {},
     )
-
-
-def tour() -> Iterator[Part]:
-    """Each part as soon as it is made."""
-    yield _irregularity()
-    yield _volume()
-    yield _calibration()
-    yield from _inspection()

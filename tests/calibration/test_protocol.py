@@ -8,7 +8,7 @@ import pytest
 import scipy.stats
 
 import texgauge as tg
-from texgauge.batch.checkpoint import Checkpoint
+from texgauge.batch.journal import Journal
 from texgauge.batch.workers import Workers
 from texgauge.calibration import samples
 from texgauge.calibration.job import Describer
@@ -186,7 +186,7 @@ def test_any_executor_gives_the_same_result():
         assert tables(None) == tables(pool) == tables(workers)
 
 
-def test_a_checkpoint_keeps_finished_work_and_refuses_other_settings(tmp_path):
+def test_a_journal_keeps_finished_work_for_the_same_settings(tmp_path):
     calls = []
 
     def interrupted(image):
@@ -195,26 +195,20 @@ def test_a_checkpoint_keeps_finished_work_and_refuses_other_settings(tmp_path):
             raise KeyboardInterrupt
         return mean_color(image)
 
-    def run(settings, **options):
-        with Checkpoint(tmp_path / "work", settings, **options) as checkpoint:
-            describer = Describer([interrupted], checkpoint=checkpoint)
-            found = calibrations(describer, SMALL, rng=0, by_offset=False, robustness=False)
-            return found["interrupted"]
+    def run(rng=0):
+        with Journal(tmp_path / "journal") as journal:
+            describer = Describer([interrupted], journal=journal)
+            results = calibrations(describer, SMALL, rng=rng, by_offset=False, robustness=False)
+            return results["interrupted"]
 
     with pytest.raises(KeyboardInterrupt):
-        run({"a": 1})
-    with pytest.raises(FileExistsError, match="--resume"):
-        run({"a": 1})
-    with pytest.raises(ValueError, match=r"other settings \(a\)"):
-        run({"a": 2}, resume=True)
-    with (
-        pytest.raises(ValueError, match="another run"),
-        Checkpoint(tmp_path / "work", {"a": 1}, resume=True),
-    ):
-        run({"a": 1}, resume=True)
-    assert run({"a": 1}, resume=True).score() == tg.calibrate(mean_color, SMALL).score()
+        run()
+    with pytest.raises(ValueError, match="another run"), Journal(tmp_path / "journal"):
+        run()
+    assert run().score() == tg.calibrate(mean_color, SMALL).score()
     assert len(calls) == 10 + len(SMALL) - 8
-    assert not list(tmp_path.iterdir())
+    run(rng=1)
+    assert len(calls) == 10 + 2 * len(SMALL) - 8
 
 
 def on_one_image(bad):

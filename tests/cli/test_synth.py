@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import texgauge as tg
+from texgauge.api.synth import synth_fbm
 
 
 def remade(path):
@@ -34,6 +35,12 @@ def test_the_parameters_remake_the_texture(cli, tmp_path, command, name):
     np.testing.assert_allclose(image, expected, rtol=0, atol=2e-4 if notes["bits"] else 0)
 
 
+def test_the_function_records_numpy_arguments_and_generators(tmp_path):
+    path, rng = tmp_path / "a.npy", np.random.default_rng(0)
+    synth_fbm(str(path), hurst=np.float32(0.25), shape=np.int64(8), deviations=np.ones(3), rng=rng)
+    np.testing.assert_array_equal(np.load(path), remade(path)[0])
+
+
 def test_an_integer_export_says_how_much_it_clipped(cli, tmp_path):
     path = tmp_path / "vivid.png"
     _, _, said = cli("synth", "fbm", "--mean", "35,58,-9", "--shape", 40, "--bits", 8, "-o", path)
@@ -59,6 +66,7 @@ def test_nothing_is_overwritten(cli, tmp_path, existing):
         (["-o", "a.png", "--bits", 12], "8 or 16"),
         (["-o", "a.png", "--hurst", 1.2], "hurst=1.2"),
         (["-o", "a.png", "--mean", "50,5"], "3 numbers"),
+        (["-o", "a.png", "--deviations", "1,1,1", "--covariance", "1 0 0 0 1 0 0 0 1"], "give one"),
         (["-o", "a.png", "--shape", "big"], "ROWS,COLS"),
     ],
 )

@@ -1,4 +1,4 @@
-"""The demo and the reproduced papers."""
+"""The demo and the entropy paper. The calibration paper's command is tested with its results."""
 
 import csv
 import io
@@ -48,8 +48,3 @@ def test_the_entropy_paper_says_what_it_could_not_run(cli, browse, tmp_path):
     assert results["The classes do not overlap."] == "not run"
     assert browse(tmp_path / "out" / "entropy.html").locator("h2").count() == 10
     assert cli("reproduce", "entropy", "-o", "out")[0] == 2
-
-
-def test_the_calibration_paper(cli, tmp_path):
-    assert cli("reproduce", "calibration", "--size", 32, "-o", "out")[0] == 0
-    assert "97.3" in (tmp_path / "out" / "calibration.html").read_text(encoding="utf-8")

@@ -39,19 +39,24 @@ def test_the_findings_on_the_paper_scale(paper):
     assert not verdicts["C2O is flat over distances, within 2 points"]
 
 
-def test_the_page_and_its_tables(tmp_path, browse):
-    found = calibration.run(size=24)
-    tables = found.tables()
+def test_the_command_its_page_and_its_tables(cli, tmp_path, browse, monkeypatch):
+    runs, run = [], calibration.run
+    monkeypatch.setattr(calibration, "run", lambda **given: runs.append(run(**given)) or runs[0])
+    assert cli("reproduce", "calibration", "--size", 24, "--jobs", 1, "-o", tmp_path)[0] == 0
+    (reproduction,) = runs
+    tables = reproduction.tables
     assert len(tables["scores"]) == 9 * 4 * 2
     row = tables["scores"][6]
     assert (row["descriptor"], row["experiment"], row["published"]) == ("C2O lab", "all", 72.3)
-    assert row["difference"] == pytest.approx(100 * found.paper["C2O lab"].precision() - 72.3)
+    assert row["difference"] == pytest.approx(
+        100 * reproduction.paper["C2O lab"].precision() - 72.3
+    )
     published, imitated, clean = tables["means"][:3]
     assert imitated["error, ΔE"] == pytest.approx(published["error, ΔE"], abs=0.5)
     assert clean["error, ΔE"] < 0.01
-    assert found.clean["RC2O lab"].difference(found.clean["C2O lab"]).interval[0] > 0
+    assert reproduction.clean["RC2O lab"].difference(reproduction.clean["C2O lab"]).interval[0] > 0
 
-    (tmp_path / "page.html").write_text(found.page(), encoding="utf-8")
-    page = browse(tmp_path / "page.html")
+    page = browse(tmp_path / "calibration.html")
+    assert "97.3" in page.inner_text("body")
     assert f"72.3 → {row['ours']:.1f}" in page.inner_text("body")
     assert page.locator("img").count() == 12 + 4

@@ -1,4 +1,7 @@
-"""What a camera or a file does to a texture. Each takes and returns sRGB floats, NaN outside."""
+"""Degradations: what a camera or a file does to a texture, for tests of robustness.
+
+Each takes and returns sRGB floats, with NaN outside the region.
+"""
 
 from collections.abc import Callable
 
@@ -14,7 +17,8 @@ Degradation = Callable[[Array, np.random.Generator], Array]
 
 
 def _noise(image: Array, generator: np.random.Generator) -> Array:
-    gray = np.array_equal(image[..., :2], image[..., 1:], equal_nan=True)  # and stays so
+    # A gray image gets the same noise in all channels, so that it stays gray.
+    gray = np.array_equal(image[..., :2], image[..., 1:], equal_nan=True)
     return np.asarray(image + generator.normal(0, 0.01, (*image.shape[:2], 1 if gray else 3)))
 
 
@@ -37,7 +41,7 @@ def _quarter_turn(image: Array, _: np.random.Generator) -> Array:
     return np.rot90(image)
 
 
-def _turn(image: Array, _: np.random.Generator) -> Array:
+def _rotation(image: Array, _: np.random.Generator) -> Array:
     return np.asarray(skimage.transform.rotate(image, 30, order=3, mode="reflect", clip=False))
 
 
@@ -47,5 +51,5 @@ DEGRADATIONS: dict[str, Degradation] = {
     "JPEG 90": _jpeg,
     "exposure +⅓ stop": _exposure,
     "rotation 90°": _quarter_turn,
-    "rotation 30°": _turn,
+    "rotation 30°": _rotation,
 }

@@ -1,20 +1,20 @@
-"""One piece of a calibration's work: make a few images, and call each descriptor with care.
+"""The job of a calibration: make or load each image once, and call every descriptor on it.
 
-Run descriptors, which may be anyone's code, over images that are made once for all of them.
+A descriptor may be anyone's code. So all that it returns is checked, and errors name the image.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from texgauge.batch.engine import Job, Runner, pack_arrays, unpack_arrays
 from texgauge.batch.journal import Journal
 from texgauge.calibration.degradations import DEGRADATIONS
-from texgauge.calibration.samples import DEGRADATION, Recipe, unreadable_error
+from texgauge.calibration.samples import DEGRADATION, Sample, unreadable_error
 from texgauge.core import parallel, progress
 from texgauge.core.color import ColorImage, quantize
 from texgauge.core.errors import UnreadableError
@@ -34,74 +34,102 @@ from texgauge.descriptors.registry import (
     signature_of,
 )
 
-
-@dataclass(frozen=True)
-class Task:
-    """Samples from place `start` of a run, to describe as they are and after each degradation."""
-
-    start: int
-    samples: tuple[Recipe, ...]
-    degradations: tuple[str, ...]
-    seed: int
-
-
-@dataclass(frozen=True)
-class Described:
-    """A task's result."""
-
-    #: Per descriptor, ``(1 + degradations, samples, ...)``; none if a sample was unreadable.
-    signatures: list[Array]
-    unreadable: list[str]
-
-
-def run_task(sent: Mapping[str, Descriptor | str], form: str, task: Task) -> Described:
-    """Describe a task's images, given in `form`; a descriptor sent by name is imported here."""
-    descriptors = {name: resolved(d) for name, d in sent.items()}
-    found: dict[str, list[Array]] = {name: [] for name in descriptors}
-    unreadable = []
-    with progress.listening(None):
-        for index, sample in enumerate(task.samples, task.start):
-            try:
-                original = _as_captured(sample.load(), form)
-            except (OSError, ValueError) as error:
-                named = isinstance(error, OSError | UnreadableError)
-                unreadable.append(str(error) if named else f"{sample.name}: {error}")
-                continue
-            generator = np.random.default_rng((task.seed, DEGRADATION, 0, index))
-            for change in (None, *task.degradations):
-                image, label = original, sample.name
-                if change:
-                    image = _as_captured(DEGRADATIONS[change](original.srgb(), generator), form)
-                    label += f" after {change}"
-                for name, descriptor in descriptors.items():
-                    found[name].append(signature_of(name, descriptor, image, label, form))
-                    check_shape(name, label, found[name][-1].shape, found[name][0].shape)
-                image.forget()
-    if unreadable:
-        return Described([], unreadable)
-    layout = (len(task.samples), 1 + len(task.degradations))
-    stacks = [np.reshape(rows, (*layout, *rows[0].shape)) for rows in found.values()]
-    return Described([stack.swapaxes(0, 1) for stack in stacks], [])
-
-
-def _as_captured(pixels: Array, form: str) -> ColorImage:
-    """The image as a camera would give it: inside the gamut, and in 8 bits if asked."""
-    image = ColorImage(pixels)
-    if image.pixels.dtype == np.uint8 or (image.pixels.dtype.kind != "f" and form != "uint8"):
-        return image
-    clipped = np.clip(image.pixels if image.pixels.dtype.kind == "f" else image.srgb(), 0, 1)
-    return ColorImage(
-        quantize(np.nan_to_num(clipped)) if form == "uint8" else clipped, image.inside
-    )
-
-
+#: The forms in which a user's descriptor can receive its images.
 INPUTS = ("float", "uint8", "lab")
 
 
-class Describer:
-    """Descriptors, the form in which they get their images, and where the work runs.
+class Batch(NamedTuple):
+    """Consecutive samples, of which the first has the index `start` in its collection."""
 
-    `descriptors` is a mapping from labels, or a list, whose repeated names are numbered.
+    start: int
+    samples: tuple[Sample, ...]
+
+
+class BatchResult(NamedTuple):
+    #: For each descriptor, ``(1 + degradations, samples, ...)``. It is empty if there are `errors`.
+    signatures: list[Array]
+    #: A message for each sample that could not be read.
+    errors: list[str]
+
+
+@dataclass(frozen=True)
+class DescribeJob(Job[Batch, BatchResult]):
+    """Describes the samples of a batch as they are, and after each degradation."""
+
+    #: A descriptor that is given by its name is imported by the worker.
+    descriptors: Mapping[str, Descriptor | str]
+    #: The built-in descriptors with their settings, and the names of the others, for the journal.
+    identity: str
+    input: str
+    degradations: tuple[str, ...]
+    seed: int
+
+    def __call__(self, batch: Batch) -> BatchResult:
+        descriptors = {name: resolved(given) for name, given in self.descriptors.items()}
+        signatures: dict[str, list[Array]] = {name: [] for name in descriptors}
+        errors = []
+        with progress.listening(None):
+            for index, sample in enumerate(batch.samples, batch.start):
+                try:
+                    original = self._as_captured(sample.load())
+                except (OSError, ValueError) as error:
+                    names_the_file = isinstance(error, OSError | UnreadableError)
+                    errors.append(str(error) if names_the_file else f"{sample.name}: {error}")
+                    continue
+                for label, image in self._versions(original, sample.name, index):
+                    for name, stack in signatures.items():
+                        signature = signature_of(name, descriptors[name], image, label, self.input)
+                        stack.append(signature)
+                        check_shape(name, label, signature.shape, stack[0].shape)
+                    image.forget()
+        if errors:
+            return BatchResult([], errors)
+        shape = (len(batch.samples), 1 + len(self.degradations))
+        stacks = [np.reshape(stack, (*shape, *stack[0].shape)) for stack in signatures.values()]
+        return BatchResult([stack.swapaxes(0, 1) for stack in stacks], [])
+
+    def crashed(self, batch: Batch) -> BatchResult:
+        names = "; ".join(sample.name for sample in batch.samples[:8])
+        raise DescriptorError(
+            f"a worker crashed or ran out of memory on one of these images: {names}"
+        )
+
+    def key(self, batch: Batch) -> str:
+        return ascii((self.identity, self.input, self.degradations, self.seed, batch))
+
+    def encode(self, result: BatchResult) -> bytes | None:
+        return None if result.errors else pack_arrays(result.signatures)
+
+    def decode(self, data: bytes) -> BatchResult:
+        return BatchResult(unpack_arrays(data), [])
+
+    def _versions(
+        self, original: ColorImage, name: str, index: int
+    ) -> Iterable[tuple[str, ColorImage]]:
+        """Yield the image and then its degraded copies, each with its name for errors."""
+        yield name, original
+        if self.degradations:
+            generator = np.random.default_rng((self.seed, DEGRADATION, 0, index))
+            for degradation in self.degradations:
+                pixels = DEGRADATIONS[degradation](original.srgb(), generator)
+                yield f"{name} after {degradation}", self._as_captured(pixels)
+
+    def _as_captured(self, pixels: Array) -> ColorImage:
+        """Return the image as a camera would give it: inside the gamut, and in 8 bits if asked."""
+        image = ColorImage(pixels)
+        is_float, wants_bytes = image.pixels.dtype.kind == "f", self.input == "uint8"
+        if image.pixels.dtype == np.uint8 or not (is_float or wants_bytes):
+            return image
+        clipped = np.clip(image.pixels if is_float else image.srgb(), 0, 1)
+        if wants_bytes:
+            clipped = quantize(np.nan_to_num(clipped))
+        return ColorImage(clipped, image.inside)
+
+
+class Describer:
+    """Computes the signatures and divergences of several descriptors, here or on an executor.
+
+    `descriptors` is a mapping from names, or a list, in which repeated names are numbered.
     """
 
     def __init__(
@@ -119,51 +147,56 @@ class Describer:
                 f"descriptors={descriptors!r} is not a collection; pass a list or a dict"
             )
         given = list(descriptors.values() if isinstance(descriptors, Mapping) else descriptors)
-        found = [as_descriptor(each, metric=metric, standardize=standardize) for each in given]
-        if not found:
+        loaded = [as_descriptor(item, metric=metric, standardize=standardize) for item in given]
+        if not loaded:
             raise ValueError("there is no descriptor to calibrate; pass at least one")
-        has_function = any(isinstance(each, FunctionDescriptor) for each in found)
+        has_function = any(isinstance(descriptor, FunctionDescriptor) for descriptor in loaded)
         if (metric is not None or standardize) and not has_function:
             raise ValueError(
                 "metric and standardize apply to plain functions, and these descriptors have their "
                 "own divergence; leave them out"
             )
-        names = list(map(str, descriptors)) if isinstance(descriptors, Mapping) else _labels(found)
-        self.descriptors = dict(zip(names, found, strict=True))
+        if isinstance(descriptors, Mapping):
+            names = list(map(str, descriptors))
+        else:
+            names = _unique_names(loaded)
+        self.descriptors = dict(zip(names, loaded, strict=True))
         # A worker imports these itself, once, so they need not be small or even picklable.
         self._importable = {
-            name: each for name, each in zip(names, given, strict=True) if isinstance(each, str)
+            name: item for name, item in zip(names, given, strict=True) if isinstance(item, str)
         }
         self.input = one_of(input, "input", INPUTS)
         self.runner = Runner(executor, journal=journal)
 
     def signatures(
         self,
-        samples: Sequence[Recipe],
+        samples: Sequence[Sample],
         *,
         degradations: Sequence[str] = (),
         seed: int = 0,
         batch: int = 8,
     ) -> dict[str, Array]:
-        """For each descriptor, ``[0]`` stacks the samples' signatures, and ``[1 + i]`` those after
-        degradation i."""
-        tasks = [
-            Task(start, tuple(samples[start:stop]), tuple(degradations), seed)
-            for start, stop in parallel.spans(len(samples), batch)
-        ]
+        """Return an array ``(1 + degradations, samples, ...)`` for each descriptor.
+
+        Its first plane is of the images as they are. `batch` samples go to a worker together.
+        """
+        job = self._job(tuple(degradations), seed)
+        spans = parallel.spans(len(samples), batch)
+        batches = [Batch(start, tuple(samples[start:stop])) for start, stop in spans]
         stacks: dict[str, Array] = {}
-        unreadable: list[str] = []
-        for done, (task, outcome) in enumerate(self._outcomes(tasks), 1):
-            unreadable += outcome.unreadable
-            for name, part in zip(self.descriptors, outcome.signatures, strict=False):
-                shape = (part.shape[0], len(samples), *part.shape[2:])
-                if name not in stacks:
-                    stacks[name] = np.empty(shape)
-                check_shape(name, task.samples[0].name, shape[2:], stacks[name].shape[2:])
-                stacks[name][:, task.start : task.start + len(task.samples)] = part
-            progress.report(done / len(tasks))
-        if unreadable:
-            raise unreadable_error(unreadable)
+        errors: list[str] = []
+        with closing(self.runner.results(job, batches)) as results:
+            for done, (index, result) in enumerate(results, 1):
+                errors += result.errors
+                start = batches[index].start
+                for name, part in zip(self.descriptors, result.signatures, strict=False):
+                    if name not in stacks:
+                        stacks[name] = np.empty((len(part), len(samples), *part.shape[2:]))
+                    check_shape(name, samples[start].name, part.shape[2:], stacks[name].shape[2:])
+                    stacks[name][:, start : start + part.shape[1]] = part
+                progress.report(done / len(batches))
+        if errors:
+            raise unreadable_error(errors)
         for name, descriptor in self.descriptors.items():
             if isinstance(descriptor, FunctionDescriptor) and descriptor.standardize:
                 stacks[name] = _standardized(stacks[name])
@@ -174,10 +207,10 @@ class Describer:
         name: str,
         a: Array,
         b: Array,
-        a_samples: Sequence[Recipe],
-        b_samples: Sequence[Recipe],
+        a_samples: Sequence[Sample],
+        b_samples: Sequence[Sample],
     ) -> Array:
-        """The checked ``(len(a), len(b))`` divergences of one descriptor."""
+        """Return one descriptor's checked divergences, as ``(len(a), len(b))``."""
         descriptor = self.descriptors[name]
 
         def compute(rows: Array) -> Array:
@@ -186,71 +219,48 @@ class Describer:
             return np.asarray(descriptor.divergence(rows.copy(), b.copy()), dtype=np.float64)
 
         try:
-            found = compute(a)
+            matrix = compute(a)
         except Exception as error:
-            for row, sample in enumerate(a_samples):
+            for row, sample in enumerate(a_samples):  # Find the image that it fails on.
                 try:
                     compute(a[row : row + 1])
-                except Exception as single:
-                    raise failure(f"the divergence of {name}", sample.name, single) from single
+                except Exception as cause:
+                    raise failure(f"the divergence of {name}", sample.name, cause) from cause
             raise failure(f"the divergence of {name}", f"{len(a)} images", error) from error
-        if found.shape != (len(a), len(b)):
+        if matrix.shape != (len(a), len(b)):
             raise DescriptorError(
-                f"the divergence of {name} has shape {found.shape} for stacks of {len(a)} and "
+                f"the divergence of {name} has shape {matrix.shape} for stacks of {len(a)} and "
                 f"{len(b)} signatures; return {(len(a), len(b))}"
             )
-        if np.isnan(found).any():
-            row, col = np.argwhere(np.isnan(found))[0]
+        if np.isnan(matrix).any():
+            row, col = np.argwhere(np.isnan(matrix))[0]
             raise DescriptorError(
                 f"the divergence of {name} is NaN between {a_samples[row].name} and "
                 f"{b_samples[col].name}; return a number for every pair"
             )
-        return found
+        return matrix
 
-    def _outcomes(self, tasks: list[Task]) -> Iterator[tuple[Task, Described]]:
+    def _job(self, degradations: tuple[str, ...], seed: int) -> DescribeJob:
         sent: dict[str, Descriptor | str] = dict(self.descriptors)
         if self.runner.executor is not None:
             sent |= self._importable
-        settings = [d if is_built_in(d, "describe") else n for n, d in self.descriptors.items()]
-        job = _DescribeJob(sent, self.input, ascii(settings))
-        with closing(self.runner.results(job, tasks)) as finished:
-            yield from ((tasks[index], outcome) for index, outcome in finished)
+        identity = [
+            descriptor if is_built_in(descriptor, "describe") else name
+            for name, descriptor in self.descriptors.items()
+        ]
+        return DescribeJob(sent, ascii(identity), self.input, degradations, seed)
 
 
-@dataclass(frozen=True)
-class _DescribeJob(Job[Task, Described]):
-    descriptors: Mapping[str, Descriptor | str]
-    form: str
-    #: The built-in descriptors with their settings, and the names of the others.
-    identity: str
-
-    def __call__(self, task: Task) -> Described:
-        return run_task(self.descriptors, self.form, task)
-
-    def crashed(self, task: Task) -> Described:
-        return _crashed(task)
-
-    def key(self, task: Task) -> str:
-        return ascii((self.identity, self.form, task))
-
-    def encode(self, result: Described) -> bytes | None:
-        return None if result.unreadable else pack_arrays(result.signatures)
-
-    def decode(self, data: bytes) -> Described:
-        return Described(unpack_arrays(data), [])
-
-
-def _labels(descriptors: list[Descriptor]) -> list[str]:
-    labels: list[str] = []
+def _unique_names(descriptors: list[Descriptor]) -> list[str]:
+    """Return the descriptors' names, where a repeated one becomes ``name (2)`` and so on."""
+    names: list[str] = []
     for name in map(name_of, descriptors):
-        numbered = (f"{name} ({n})" if n > 1 else name for n in range(1, len(labels) + 2))
-        labels.append(next(label for label in numbered if label not in labels))
-    return labels
-
-
-def _crashed(task: Task) -> Described:
-    names = "; ".join(sample.name for sample in task.samples[:8])
-    raise DescriptorError(f"a worker crashed or ran out of memory on one of these images: {names}")
+        unique, number = name, 1
+        while unique in names:
+            number += 1
+            unique = f"{name} ({number})"
+        names.append(unique)
+    return names
 
 
 def _standardized(stacks: Array) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from typing import Any
 
@@ -75,12 +75,23 @@ def calibrate(
     >>> import numpy as np
     >>> import texgauge as tg
     >>> scale = tg.Scale([(50, 5, 10), (55, 5, 10)], [np.diag([16, 4, 4])], [0.3, 0.7], size=32)
-    >>> found = tg.calibrate(lambda image: image.mean(axis=(0, 1)), scale)
-    >>> found.precision("mean")
+    >>> result = tg.calibrate(lambda image: image.mean(axis=(0, 1)), scale)
+    >>> result.precision("mean")
     1.0
     """
-    options = dict(locals())
-    (calibration,) = calibrate_all([options.pop("descriptor")], **options).values()
+    (calibration,) = calibrate_all(
+        [descriptor],
+        scale,
+        folder=folder,
+        rng=rng,
+        repeats=repeats,
+        input=input,
+        metric=metric,
+        standardize=standardize,
+        by_offset=by_offset,
+        robustness=robustness,
+        executor=executor,
+    ).values()
     return calibration
 
 
@@ -147,7 +158,7 @@ def calibrate_all(
 
 
 def calibrations(
-    given: Describer,
+    describer: Describer,
     scale: Scale | PathName | None = None,
     folder: PathName | None = None,
     *,
@@ -156,56 +167,61 @@ def calibrations(
     by_offset: bool,
     robustness: bool,
 ) -> dict[str, Calibration]:
-    """`calibrate_all`, for descriptors that are already checked."""
-    named, describer = given.descriptors, copy.copy(given)
+    """Do the work of `calibrate_all`, for descriptors that are already checked."""
     seed, repeats = as_seed(rng), as_int(repeats, "repeats", 1, MAX_REPEATS)
     if folder is not None and (scale is not None or repeats > 1):
         raise ValueError(
             "a folder takes the place of a scale, and cannot be repeated; pass it alone"
         )
-    grid = as_scale("paper" if scale is None else scale)
-    first = grid.collection(seed) if folder is None else folder_collection(folder)
+    scale = as_scale("paper" if scale is None else scale)
+    collection = scale.collection(seed) if folder is None else folder_collection(folder)
 
-    offsets = {name: _single_offsets(d) if by_offset else {} for name, d in named.items()}
-    describer.descriptors = {**named, _BASELINE: SixNumbers()}
+    # The baseline, and C2O at each single offset, are described along with the user's descriptors.
+    asked = describer.descriptors
+    offsets = {name: _single_offsets(asked[name]) if by_offset else {} for name in asked}
+    describer = copy.copy(describer)
+    describer.descriptors = {**asked, _BASELINE: SixNumbers()}
     for name, parts in offsets.items():
-        describer.descriptors |= {_part_name(name, key): part for key, part in parts.items()}
-    degradations = list(DEGRADATIONS) if robustness else []
+        describer.descriptors |= {_offset_name(name, key): part for key, part in parts.items()}
 
     results: dict[str, list[dict[str, Retrieval]]] = {name: [] for name in describer.descriptors}
-    degraded: dict[str, dict[str, list[dict[str, Retrieval]]]] = {name: {} for name in named}
+    degraded: dict[str, dict[str, list[dict[str, Retrieval]]]] = {name: {} for name in asked}
     for repeat in range(repeats):
+        degradations = list(DEGRADATIONS) if robustness and repeat == 0 else []
         with progress.step(repeat, repeats):
-            images = _shuffled(grid.collection(seed, repeat) if repeat else first, seed, repeat)
-            changes = () if repeat else degradations
-            stacks = describer.signatures(images.samples, degradations=changes, seed=seed)
+            images = scale.collection(seed, repeat) if repeat else collection
+            images = _shuffled(images, seed, repeat)
+            stacks = describer.signatures(images.samples, degradations=degradations, seed=seed)
         with progress.listening(None):
             for name, (clean, *changed) in stacks.items():
-                results[name].append(_score(describer, name, clean, clean, images, name in named))
-                for change, queries in zip(changes if name in named else (), changed, strict=False):
-                    degraded[name][change] = [_score(describer, name, queries, clean, images)]
+                scores = _score(describer, name, clean, clean, images, confusion=name in asked)
+                results[name].append(scores)
+                if name in asked:
+                    for degradation, queries in zip(degradations, changed, strict=True):
+                        scores = _score(describer, name, queries, clean, images)
+                        degraded[name][degradation] = [scores]
 
     def all_tied(rows: slice) -> Array:
-        return np.zeros((rows.stop - rows.start, len(first.labels)))
+        return np.zeros((rows.stop - rows.start, len(collection.labels)))
 
-    chance = [retrieve(all_tied, first.labels, first.groups)]
+    chance = [retrieve(all_tied, collection.labels, collection.groups)]
     return {
         name: Calibration(
             name,
-            first,
+            collection,
             seed,
             results[name],
             results[_BASELINE],
             chance,
-            {key: results[_part_name(name, key)] for key in offsets[name]},
+            {key: results[_offset_name(name, key)] for key in offsets[name]},
             degraded[name],
         )
-        for name in named
+        for name in asked
     }
 
 
 def _shuffled(images: Collection, seed: int, repeat: int) -> Collection:
-    """Neither the order of the calls nor a place in a stack may give away an image's class."""
+    """Shuffle, so that neither the order of calls nor a place in a stack gives away a class."""
     order = np.random.default_rng((seed, ORDER, repeat, 0)).permutation(len(images.labels))
     samples = [images.samples[index] for index in order]
     return dataclasses.replace(images, samples=samples, labels=images.labels[order])
@@ -217,8 +233,11 @@ def _score(
     queries: Array,
     stack: Array,
     images: Collection,
+    *,
     confusion: bool = False,
 ) -> dict[str, Retrieval]:
+    """Rank the signatures in `stack` for each of the `queries`, in every experiment."""
+
     def divergences(rows: slice) -> Array:
         return describer.divergences(
             name, queries[rows], stack, images.samples[rows], images.samples
@@ -228,15 +247,15 @@ def _score(
 
 
 def _single_offsets(descriptor: Descriptor) -> dict[tuple[str, float], Descriptor]:
-    if not isinstance(descriptor, C2O):
-        return {}
-    distances = {d: dataclasses.replace(descriptor, distances=[d]) for d in descriptor.distances}
-    angles = {a: dataclasses.replace(descriptor, angles=[a]) for a in descriptor.angles}
-    return {
-        **{("distance", value): part for value, part in distances.items()},
-        **{("angle", value): part for value, part in angles.items()},
-    }
+    """Return a copy of a C2O for each single distance and angle. Other descriptors have none."""
+    parts: dict[tuple[str, float], Descriptor] = {}
+    if isinstance(descriptor, C2O):
+        for distance in descriptor.distances:
+            parts["distance", distance] = dataclasses.replace(descriptor, distances=[distance])
+        for angle in descriptor.angles:
+            parts["angle", angle] = dataclasses.replace(descriptor, angles=[angle])
+    return parts
 
 
-def _part_name(name: str, key: Sequence[object]) -> str:
-    return f"{name} at {key[0]} {key[1]}"
+def _offset_name(name: str, offset: tuple[str, float]) -> str:
+    return f"{name} at {offset[0]} {offset[1]}"

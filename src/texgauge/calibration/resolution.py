@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from texgauge import glossary
 from texgauge.calibration.job import Describer
 from texgauge.calibration.results import Interval
-from texgauge.calibration.samples import LADDER, RESAMPLING, Fractal, as_seed, frozen
+from texgauge.calibration.samples import LADDER, RESAMPLING, Fractal, as_seed, as_tuples
 from texgauge.calibration.scales import PLAIN_COVARIANCE, PLAIN_MEAN
 from texgauge.core import progress
 from texgauge.core.types import Array, Row, Seed, Shape
@@ -27,6 +27,7 @@ from texgauge.core.validation import as_int, as_real, as_shape, one_of
 from texgauge.descriptors.registry import Metric
 from texgauge.synthesis.color import SPREADS, as_covariance, as_mean
 
+#: A change is detected if this share of triplets shows it.
 DETECTED = 0.95
 _RESAMPLES = 200
 _SIZE, _HURST, _DRAWS = 256, 0.5, 36
@@ -51,8 +52,8 @@ class Threshold:
     Examples
     --------
     >>> import texgauge as tg
-    >>> found = tg.resolution("six-numbers", size=16, draws=6)
-    >>> found.thresholds["color"].changes[:3]
+    >>> result = tg.resolution("six-numbers", size=16, draws=6)
+    >>> result.thresholds["color"].changes[:3]
     (0.02, 0.04, 0.08)
     """
 
@@ -84,7 +85,7 @@ class Resolution:
     Examples
     --------
     >>> import texgauge as tg
-    >>> found = tg.resolution("six-numbers", size=16, draws=6)
+    >>> result = tg.resolution("six-numbers", size=16, draws=6)
     >>> list(found.thresholds)
     ['color', 'contrast', 'hurst']
     """
@@ -97,19 +98,19 @@ class Resolution:
     hurst: float
 
     def rows(self) -> list[Row]:
-        """One table row per kind of change."""
+        """Return one table row per kind of change."""
         return [
             {
                 "descriptor": self.descriptor,
                 "spread": self.spread,
                 "change": change,
-                "resolution": found.value,
-                "low": found.interval[0],
-                "high": found.interval[1],
-                "smallest_tried": found.changes[0],
-                "largest_tried": found.changes[-1],
+                "resolution": threshold.value,
+                "low": threshold.interval[0],
+                "high": threshold.interval[1],
+                "smallest_tried": threshold.changes[0],
+                "largest_tried": threshold.changes[-1],
             }
-            for change, found in self.thresholds.items()
+            for change, threshold in self.thresholds.items()
         ]
 
 
@@ -129,7 +130,7 @@ def resolution(
     standardize: bool = False,
     executor: Executor | None = None,
 ) -> Resolution:
-    """The smallest changes of color, contrast and roughness that a descriptor detects.
+    """Find the smallest changes of color, contrast and roughness that a descriptor detects.
 
     A change is detected if ``D(A, A′) < D(A, B)`` in 95 % of triplets, where A and A′ are two draws
     of one exact `color_fbm` and B differs by it. Each is tried on a ladder of doubling sizes, and
@@ -158,15 +159,24 @@ def resolution(
     Examples
     --------
     >>> import texgauge as tg
-    >>> found = tg.resolution("six-numbers", size=16, draws=6)
-    >>> found.color < 5
+    >>> result = tg.resolution("six-numbers", size=16, draws=6)
+    >>> result.color < 5
     True
     """
     describer = Describer(
         [descriptor], metric=metric, standardize=standardize, input=input, executor=executor
     )
-    texture: dict[str, Any] = {"size": size, "hurst": hurst, "mean": mean, "covariance": covariance}
-    return resolution_all(describer, spreads=[spread], draws=draws, rng=rng, **texture)[0]
+    (result,) = resolution_all(
+        describer,
+        spreads=[spread],
+        size=size,
+        hurst=hurst,
+        mean=mean,
+        covariance=covariance,
+        draws=draws,
+        rng=rng,
+    )
+    return result
 
 
 def resolution_all(
@@ -180,21 +190,23 @@ def resolution_all(
     draws: int = _DRAWS,
     rng: Seed = 0,
 ) -> list[Resolution]:
-    """The `resolution` of each descriptor under each spread; each image is made once."""
+    """Return the `resolution` of each descriptor under each spread, making each image once."""
     spreads = [one_of(spread, "spread", SPREADS) for spread in spreads]
     seed, draws = as_seed(rng), as_int(draws, "draws", 6, 120)
     base = Fractal(
-        "resolution",
-        as_shape(size, "size"),
-        as_real(hurst, "hurst", 0, 1, strict=True),
-        frozen(as_mean(mean)),
-        frozen(as_covariance(covariance)),
-        "exact",
-        "ensemble",
-        (),
+        label="resolution",
+        shape=as_shape(size, "size"),
+        hurst=as_real(hurst, "hurst", 0, 1, strict=True),
+        mean=as_tuples(as_mean(mean)),
+        covariance=as_tuples(as_covariance(covariance)),
+        method="exact",
+        spread="ensemble",
+        rng=(),
     )
     ladders = _ladders(base.hurst)
-    steps = [("color", 0.0), *((kind, d) for kind, ladder in ladders.items() for d in ladder)]
+    # The first step changes nothing: it gives the textures A and A′.
+    steps = [("color", 0.0)]
+    steps += [(kind, change) for kind, ladder in ladders.items() for change in ladder]
     samples = [
         _changed(dataclasses.replace(base, spread=spread, rng=(seed, LADDER, 0, draw)), draw, *step)
         for draw in range(draws)
@@ -202,34 +214,40 @@ def resolution_all(
         for spread in spreads
     ]
     stacks = describer.signatures(samples, batch=len(steps) * len(spreads))
-    places = np.arange(len(samples)).reshape(draws, len(steps), len(spreads)).T
+    # These are the samples' indices by spread, step and draw.
+    indices = np.arange(len(samples)).reshape(draws, len(steps), len(spreads)).T
+    # A row of weights counts how often each draw is used: first all once, then as bootstrapped.
     generator = np.random.default_rng((seed, RESAMPLING, 0, 0))
-    resampled = generator.multinomial(draws, np.full(draws, 1 / draws), _RESAMPLES)
-    weights = np.vstack([np.ones(draws), resampled])
+    bootstrap = generator.multinomial(draws, np.full(draws, 1 / draws), _RESAMPLES)
+    weights = np.vstack([np.ones(draws), bootstrap])
 
-    def measure(name: str, spread: str, rungs: Array) -> Resolution:
-        stack, origins = stacks[name][0], [samples[i] for i in rungs[0]]
+    def resolve(name: str, spread: str, by_step: Array) -> Resolution:
+        stack, unchanged = stacks[name][0], by_step[0]
+        queries = [samples[i] for i in unchanged]
         same, *different = (
             describer.divergences(
-                name, stack[rungs[0]], stack[rung], origins, [samples[i] for i in rung]
+                name, stack[unchanged], stack[step], queries, [samples[i] for i in step]
             )
-            for rung in rungs
+            for step in by_step
         )
-        shares = iter(_detected(same, each, weights) for each in different)
-        found = {
+        shares = _detected_shares(same, different, weights)
+        thresholds = {
             kind: _threshold(ladder, np.array([next(shares) for _ in ladder]))
             for kind, ladder in ladders.items()
         }
-        return Resolution(name, spread, found, **{kind: t.value for kind, t in found.items()})
+        values = {kind: threshold.value for kind, threshold in thresholds.items()}
+        return Resolution(name, spread, thresholds, **values)
 
     with progress.listening(None):
         return [
-            measure(name, *each) for name in stacks for each in zip(spreads, places, strict=True)
+            resolve(name, spread, by_step)
+            for name in stacks
+            for spread, by_step in zip(spreads, indices, strict=True)
         ]
 
 
 def _ladders(hurst: float) -> dict[str, Array]:
-    """The changes to try. H moves toward the farther end of its range, and stops short of it."""
+    """Return the changes to try. H moves toward the farther end of its range, and stops short."""
     doubling = 2.0 ** np.arange(11)
     room = 0.9 * max(hurst, 1 - hurst)
     return {
@@ -240,38 +258,47 @@ def _ladders(hurst: float) -> dict[str, Array]:
 
 
 def _changed(base: Fractal, draw: int, kind: str, change: float) -> Fractal:
+    """Return the texture with one parameter changed."""
     base = dataclasses.replace(base, label=f"{base.label}/{kind}+{change:g}/{draw + 1}")
     if kind == "hurst":
         return dataclasses.replace(base, hurst=base.hurst + math.copysign(change, 0.5 - base.hurst))
     if kind == "contrast":
         covariance = np.array(base.covariance) * (1 + change) ** 2
-        return dataclasses.replace(base, covariance=frozen(covariance))
-    # Along L, a and b in turn, toward middle gray, which keeps the color inside the gamut.
+        return dataclasses.replace(base, covariance=as_tuples(covariance))
+    # The draws move along L, a and b in turn. Moving toward middle gray stays inside the gamut.
     axis, mean = draw % 3, np.array(base.mean)
     mean[axis] += math.copysign(change, (50, 0, 0)[axis] - mean[axis])
-    return dataclasses.replace(base, mean=frozen(mean))
+    return dataclasses.replace(base, mean=as_tuples(mean))
 
 
-def _detected(same: Array, different: Array, weights: Array) -> Array:
-    """The share of triplets of distinct draws that detect the change, for each row of weights."""
+def _detected_shares(same: Array, changed: Iterable[Array], weights: Array) -> Iterator[Array]:
+    """Yield for each change the share of triplets that detect it, under each row of weights.
+
+    `same` holds the divergences D(A, A′), and each matrix in `changed` holds D(A, B). Only
+    triplets of three distinct draws count.
+    """
+
+    def weighted_count(triplets: Array) -> Array:
+        by_pair = triplets.reshape(-1, len(same)).astype(float) @ weights.T
+        by_pair = by_pair.reshape(len(same), len(same), -1)
+        return np.asarray(np.einsum("ijr,ri,rj->r", by_pair, weights, weights))
+
     a, twin, b = np.ogrid[: len(same), : len(same), : len(same)]
     distinct = (a != twin) & (a != b) & (twin != b)
-    wins = distinct & (same[:, :, None] < different[:, None, :])
-    won, total = (
-        np.einsum("ijr,ri,rj->r", cube @ weights.T, weights, weights) for cube in (wins, distinct)
-    )
-    return np.asarray(won / np.maximum(total, 1))
+    total = np.maximum(weighted_count(distinct), 1)
+    for different in changed:
+        yield weighted_count(distinct & (same[:, :, None] < different[:, None, :])) / total
 
 
 def _threshold(changes: Array, shares: Array) -> Threshold:
-    """`shares` has a row per change; its first column is the measurement, the rest resamples."""
+    """Find the threshold. `shares` has a row per change, and resamples after its first column."""
     value, *resampled = (_crossing(changes, column) for column in shares.T)
     low, high = np.quantile(resampled, [0.025, 0.975], method="nearest").tolist()
     return Threshold(value, (low, high), tuple(changes.tolist()), tuple(shares[:, 0].tolist()))
 
 
 def _crossing(changes: Array, shares: Array) -> float:
-    """Where the share last rises through 95 %; its probit is close to linear in the change."""
+    """Return where the share last rises through 95 %. Its probit is nearly linear in the change."""
     missed = np.flatnonzero(shares < DETECTED)
     if not len(missed):
         return float(changes[0])

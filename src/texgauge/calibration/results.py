@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 import scipy.special
@@ -139,8 +140,8 @@ class Calibration:
     >>> import numpy as np
     >>> import texgauge as tg
     >>> scale = tg.Scale([(50, 5, 10), (55, 5, 10)], [np.diag([16, 4, 4])], [0.3, 0.7], size=32)
-    >>> found = tg.calibrate("multiscale", scale)
-    >>> found.experiments, list(found.by_hurst())
+    >>> result = tg.calibrate("multiscale", scale)
+    >>> result.experiments, list(result.by_hurst())
     (('mean', 'hurst', 'all'), [0.3, 0.7])
     """
 
@@ -151,8 +152,9 @@ class Calibration:
     results: Repeats
     baseline: Repeats
     chance: Repeats
-    #: C2O at one ``("distance", pixels)`` or ``("angle", degrees)``.
+    #: The results of C2O at one ``("distance", pixels)`` or ``("angle", degrees)``.
     offsets: Mapping[tuple[str, float], Repeats] = field(default_factory=dict)
+    #: The results of the first repeat with degraded queries, by the degradation's name.
     degraded: Mapping[str, Repeats] = field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -176,7 +178,7 @@ class Calibration:
 
     @glossary.documented(glossary.CALIBRATING)
     def precision(self, experiment: str = "all") -> float:
-        """The precision of `score`, without the work of an interval.
+        """Return the precision of `score`, without the work of an interval.
 
         Returns
         -------
@@ -187,7 +189,7 @@ class Calibration:
 
     @glossary.documented(glossary.CALIBRATING)
     def score(self, experiment: str = "all") -> Score:
-        """Precision and mean average precision, beside chance and the baseline.
+        """Return precision and mean average precision, beside chance and the baseline.
 
         Returns
         -------
@@ -196,18 +198,15 @@ class Calibration:
         """
         figures: list[tuple[float, Interval, float, float]] = []
         for kind in ("precision", "average_precision"):
-            own, chance, baseline = (
-                self._table(results, experiment, kind)
-                for results in (self.results, self.chance, self.baseline)
-            )
-            figures += [
-                (self._mean(own), self._interval(own), self._mean(chance), self._mean(baseline))
-            ]
+            scores = self._table(self.results, experiment, kind)
+            chance = self._mean(self._table(self.chance, experiment, kind))
+            baseline = self._mean(self._table(self.baseline, experiment, kind))
+            figures.append((self._mean(scores), self._interval(scores), chance, baseline))
         return Score(*figures[0], *figures[1])
 
     @glossary.documented(glossary.CALIBRATING)
     def difference(self, other: Calibration, experiment: str = "all") -> Difference:
-        """This precision less that of another descriptor.
+        """Return this precision less that of another descriptor.
 
         With repeats, the interval is Student's over the draws of the scale. With one draw it
         resamples classes, and cannot tell how much a new draw would move the difference.
@@ -227,8 +226,8 @@ class Calibration:
         ValueError
             If the two saw different images.
         """
-        ours, theirs = ((c.collection.samples, len(c.results)) for c in (self, other))
-        if ours != theirs:
+        same_images = self.collection.samples == other.collection.samples
+        if not same_images or len(self.results) != len(other.results):
             raise ValueError(
                 f"{self.descriptor} and {other.descriptor} saw different images; calibrate both "
                 "with the same scale, rng and repeats"
@@ -243,7 +242,7 @@ class Calibration:
 
     @glossary.documented(glossary.CALIBRATING)
     def by_class(self, experiment: str = "all") -> dict[str, float]:
-        """The precision of each class's queries.
+        """Return the precision of each class's queries.
 
         Returns
         -------
@@ -255,7 +254,7 @@ class Calibration:
 
     @glossary.documented(glossary.CALIBRATING)
     def by_hurst(self, experiment: str = "all") -> dict[float, float]:
-        """The precision of the queries at each Hurst value.
+        """Return the precision of the queries at each Hurst value.
 
         Returns
         -------
@@ -275,7 +274,7 @@ class Calibration:
 
     @glossary.documented(glossary.CALIBRATING)
     def by_distance(self, experiment: str = "all") -> dict[float, float]:
-        """The precision of C2O or RC2O at each single distance, over all of its angles.
+        """Return the precision of C2O or RC2O at each single distance, over all of its angles.
 
         Returns
         -------
@@ -291,7 +290,7 @@ class Calibration:
 
     @glossary.documented(glossary.CALIBRATING)
     def by_angle(self, experiment: str = "all") -> dict[float, float]:
-        """The precision of C2O or RC2O at each single angle, over all of its distances.
+        """Return the precision of C2O or RC2O at each single angle, over all of its distances.
 
         Returns
         -------
@@ -307,7 +306,7 @@ class Calibration:
 
     @glossary.documented(glossary.CALIBRATING)
     def confusion(self, experiment: str = "all") -> Array:
-        """Which classes are found for which.
+        """Return which classes are found for which.
 
         Returns
         -------
@@ -318,7 +317,7 @@ class Calibration:
 
     @glossary.documented(glossary.CALIBRATING)
     def confused(self, experiment: str = "all", count: int = 10) -> list[tuple[str, str, float]]:
-        """The commonest mistakes.
+        """Return the commonest mistakes.
 
         Parameters
         ----------
@@ -340,7 +339,7 @@ class Calibration:
 
     @glossary.documented(glossary.CALIBRATING)
     def robustness(self, experiment: str = "all") -> dict[str, Difference]:
-        """The change in precision when each query is degraded and the other images are not.
+        """Return the change in precision when each query is degraded and the other images are not.
 
         Returns
         -------
@@ -355,31 +354,40 @@ class Calibration:
         if not self.degraded:
             raise ValueError("robustness was not measured; calibrate with robustness=True")
         clean = self._table(self.results[:1], experiment)
-        gaps = {name: self._table(each, experiment) - clean for name, each in self.degraded.items()}
-        return {name: Difference(self._mean(g), self._interval(g)) for name, g in gaps.items()}
+        costs = {}
+        for degradation, results in self.degraded.items():
+            gaps = self._table(results, experiment) - clean
+            costs[degradation] = Difference(self._mean(gaps), self._interval(gaps))
+        return costs
 
     def rows(self) -> list[Row]:
-        """A table of the scores.
+        """Return a table of the scores.
 
         Returns
         -------
         list of dict
             A row for each experiment, as in ``scores.csv``.
         """
-        rows = []
+        rows: list[Row] = []
         for experiment in self.experiments:
-            row: Row = {
-                "descriptor": self.descriptor,
-                "scale": self.scale,
-                "experiment": experiment,
-            }
-            for key, value in vars(self.score(experiment)).items():
-                if key.endswith("interval"):
-                    prefix = key.removesuffix("interval") or "precision_"
-                    row[f"{prefix}low"], row[f"{prefix}high"] = value
-                else:
-                    row[key] = value
-            rows.append(row)
+            score = self.score(experiment)
+            rows.append(
+                {
+                    "descriptor": self.descriptor,
+                    "scale": self.scale,
+                    "experiment": experiment,
+                    "precision": score.precision,
+                    "precision_low": score.interval[0],
+                    "precision_high": score.interval[1],
+                    "chance": score.chance,
+                    "baseline": score.baseline,
+                    "map": score.map,
+                    "map_low": score.map_interval[0],
+                    "map_high": score.map_interval[1],
+                    "map_chance": score.map_chance,
+                    "map_baseline": score.map_baseline,
+                }
+            )
         return rows
 
     def _by_offset(self, kind: str, experiment: str) -> dict[float, float]:
@@ -390,24 +398,31 @@ class Calibration:
             )
         return {
             value: self._mean(self._table(results, experiment))
-            for (of, value), results in self.offsets.items()
-            if of == kind
+            for (offset_kind, value), results in self.offsets.items()
+            if offset_kind == kind
         }
 
     def _table(self, results: Repeats, experiment: str, kind: str = "precision") -> Array:
-        """``(repeats, classes, ...)``."""
+        """Return one kind of score as an array ``(repeats, classes, ...)``."""
         one_of(experiment, "experiment", self.experiments)
         return np.array([getattr(repeat[experiment], kind) for repeat in results])
 
     def _mean(self, table: Array) -> float:
-        # Rounded, so that a score which equals chance or 1 does not miss it by the last bit.
+        """Return the mean over all queries, rounded so that it can equal chance or 1 exactly."""
         sizes = np.bincount(self.collection.labels)
         return round(float(np.average(table.mean(axis=0), weights=sizes)), 12)
 
     def _interval(self, table: Array) -> Interval:
+        """Return the 95 % interval of the mean, from a bootstrap over whole classes."""
         sizes, means = np.bincount(self.collection.labels), table.mean(axis=0)
-        generator = np.random.default_rng((self.seed, RESAMPLING, 0, 0))
-        picks = generator.integers(len(sizes), size=(_RESAMPLES, len(sizes)))
+        picks = _bootstrap_picks(self.seed, len(sizes))
         draws = np.average(means[picks], axis=1, weights=sizes[picks])
         low, high = np.quantile(draws, [0.025, 0.975]).round(12).tolist()
         return low, high
+
+
+@lru_cache(maxsize=1)
+def _bootstrap_picks(seed: int, classes: int) -> Array:
+    """Return the classes of each resample. All intervals of a calibration use the same ones."""
+    generator = np.random.default_rng((seed, RESAMPLING, 0, 0))
+    return generator.integers(classes, size=(_RESAMPLES, classes))

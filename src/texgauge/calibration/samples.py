@@ -1,6 +1,7 @@
-"""Recipes for images. They are small and picklable, so each image is made where it is described.
+"""The images of a calibration: generated fractals, or photographs with a subfolder per class.
 
-A folder of photographs, one subfolder per class, in place of a scale.
+A sample only says how to get its pixels. It is small and picklable, so the image is made or read
+by the worker that describes it.
 """
 
 from dataclasses import dataclass
@@ -15,27 +16,29 @@ from texgauge.core.types import Array, PathName, Seed
 from texgauge.io.discovery import find_images
 from texgauge.io.files import ImageFile, stamp
 from texgauge.io.loader import read_color
-from texgauge.synthesis.color import colored
+from texgauge.synthesis.color import mix_into_color
 from texgauge.synthesis.fractal import standard_fields
 
-# A seed is (the run's, one of these, the repeat, the image), so no two uses share numbers.
+# Every generator is seeded with (the run's seed, one of these purposes, the repeat, the image), so
+# no two uses share random numbers.
 TEXTURE, SCATTER, LADDER, ORDER, RESAMPLING, DEGRADATION = range(6)
 
 #: Every image is compared with every other, and confusions are kept for every pair of classes.
 MAX_IMAGES, MAX_CLASSES = 20_000, 4_000
 
-_last_fields = lru_cache(maxsize=1)(standard_fields)  # a ladder recolors one draw many times
+# Measuring resolution gives many colors in a row to the same three surfaces.
+_cached_fields = lru_cache(maxsize=1)(standard_fields)
 
 
-class Recipe(Protocol):
+class Sample(Protocol):
     """An image that can be loaded on demand; its ``repr`` changes whenever the image would."""
 
     @property
     def name(self) -> str:
-        """How errors refer to it."""
+        """Return the name by which errors refer to it."""
 
     def load(self) -> Array:
-        """Gray or sRGB pixels."""
+        """Return gray or sRGB pixels."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Fractal:
     method: str
     spread: str
     rng: tuple[int, ...]
-    #: 8 to clip and round as an 8-bit file would.
+    #: With 8, the image is clipped and rounded as in an 8-bit file.
     bits: int | None = None
 
     @property
@@ -59,9 +62,9 @@ class Fractal:
         return f"{self.label} (mean {mean}; hurst {self.hurst:g}; rng {list(self.rng)})"
 
     def unclipped(self) -> Array:
-        """sRGB floats, with the colors outside the gamut."""
-        fields = _last_fields(3, self.shape, self.hurst, self.method, self.rng)
-        return colored(fields, np.array(self.mean), np.array(self.covariance), self.spread)
+        """Return sRGB floats, which keep the colors outside the gamut."""
+        fields = _cached_fields(3, self.shape, self.hurst, self.method, self.rng)
+        return mix_into_color(fields, np.array(self.mean), np.array(self.covariance), self.spread)
 
     def load(self) -> Array:
         return quantize(self.unclipped()) if self.bits else self.unclipped()
@@ -72,7 +75,7 @@ class Collection:
     """Images in classes, and the experiments that they allow."""
 
     name: str
-    samples: list[Recipe]
+    samples: list[Sample]
     #: Each sample's index into `classes`.
     labels: Array
     classes: list[str]
@@ -90,7 +93,7 @@ def check_size(what: str, images: int, classes: int = 0) -> None:
 
 
 def as_seed(rng: Seed) -> int:
-    """One integer that stands for `rng`; a generator advances."""
+    """Return one integer that stands for `rng`. This advances a generator."""
     if isinstance(rng, int | np.integer) and rng >= 0:
         return int(rng)
     try:
@@ -101,9 +104,9 @@ def as_seed(rng: Seed) -> int:
         ) from error
 
 
-def frozen(numbers: Array) -> Any:
-    """An array as nested tuples of floats."""
-    return tuple(numbers.tolist() if numbers.ndim == 1 else map(frozen, numbers))
+def as_tuples(numbers: Array) -> Any:
+    """Return an array as nested tuples, which can be hashed and compared."""
+    return tuple(numbers.tolist() if numbers.ndim == 1 else map(as_tuples, numbers))
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ class Photograph:
     name: str
     path: str
     page: int
-    #: Size and time, so that saved work on an older file is not reused.
+    #: The file's size and time, which keep saved work on an older version from being reused.
     stamp: tuple[int, int] | None
 
     def load(self) -> Array:
@@ -121,10 +124,10 @@ class Photograph:
 
 
 def folder_collection(folder: PathName) -> Collection:
-    """Every page of every image below `folder`; its class is the subfolder at the top."""
+    """Return every page of every image below `folder`, classed by its topmost subfolder."""
     if not Path(folder).is_dir():
         raise ValueError(f"folder={str(folder)!r} is not a folder; name one that exists")
-    classes: dict[str, list[Recipe]] = {}
+    classes: dict[str, list[Sample]] = {}
     unreadable = []
     entries = find_images(folder).entries
     check_size(str(folder), len(entries))
@@ -155,7 +158,7 @@ def folder_collection(folder: PathName) -> Collection:
         )
     check_size(str(folder), sum(sizes), len(sizes))
     return Collection(
-        f"{Path(folder).resolve().name}/",  # the slash keeps it apart from a scale of that name
+        f"{Path(folder).resolve().name}/",  # The slash tells it from a scale of that name.
         [photograph for members in classes.values() for photograph in members],
         np.repeat(np.arange(len(sizes)), sizes),
         list(classes),
@@ -164,7 +167,7 @@ def folder_collection(folder: PathName) -> Collection:
 
 
 def unreadable_error(messages: list[str]) -> OSError:
-    """One error for all the bad files: a score without them would be of another collection."""
+    """Return one error for all bad files, since a score without them would be another score."""
     listing = "".join(f"\n  {message}" for message in sorted(messages)[:20])
     if len(messages) > 20:
         listing += f"\n  and {len(messages) - 20:,} more"

@@ -1,4 +1,7 @@
-"""Scales: grids of reference textures over mean color, covariance and Hurst value."""
+"""Scales: grids of reference textures over mean color, covariance and Hurst value.
+
+The idea and the ``paper`` scale are from Chatoux et al. (2021).
+"""
 
 from __future__ import annotations
 
@@ -23,8 +26,8 @@ from texgauge.calibration.samples import (
     Collection,
     Fractal,
     as_seed,
+    as_tuples,
     check_size,
-    frozen,
 )
 from texgauge.core.types import Array, PathName, Seed, Shape
 from texgauge.core.validation import as_finite, as_int, as_real, as_shape, check_pixels, one_of
@@ -101,9 +104,11 @@ class Scale:
     name: str = "custom"
 
     def __post_init__(self) -> None:
-        means = _listed(self.means, "means", (3,), "a list of [L, a, b]")
-        covariances = _listed(self.covariances, "covariances", (3, 3), "3 × 3 matrices", len(means))
-        hurst = _listed(self.hurst, "hurst", (), "a list of values between 0 and 1")
+        means = _as_list(self.means, "means", (3,), "a list of [L, a, b]")
+        covariances = _as_list(
+            self.covariances, "covariances", (3, 3), "3 × 3 matrices", len(means)
+        )
+        hurst = _as_list(self.hurst, "hurst", (), "a list of values between 0 and 1")
         for mean in means:
             as_mean(mean)
         for covariance in covariances.reshape(-1, 3, 3):
@@ -111,14 +116,16 @@ class Scale:
         for value in hurst:
             as_real(value, "hurst", 0, 1, strict=True)
         checked = {
-            "means": frozen(means),
-            "covariances": frozen(covariances),
-            "hurst": frozen(hurst),
+            "means": as_tuples(means),
+            "covariances": as_tuples(covariances),
+            "hurst": as_tuples(hurst),
             "size": as_shape(self.size, "size"),
             "per_class": as_int(self.per_class, "per_class", 2),
             "method": one_of(self.method, "method", METHODS),
             "spread": one_of(self.spread, "spread", SPREADS),
-            "scatter": None if self.scatter is None else frozen(_scatter(self.scatter, len(means))),
+            "scatter": None
+            if self.scatter is None
+            else as_tuples(_as_scatter(self.scatter, len(means))),
         }
         for key, value in checked.items():
             object.__setattr__(self, key, value)
@@ -144,7 +151,7 @@ class Scale:
         return [f"mean{m + 1}-cov{c + 1}-H{hurst[h]:.12g}" for m, c, h in np.ndindex(self.grid)]
 
     def references(self, rng: Seed = 0, repeat: int = 0) -> list[Fractal]:
-        """The recipe of every image, class by class."""
+        """Return every image as a sample that is not yet made, class by class."""
         seed, classes = as_seed(rng), self.classes
         means, hurst = np.asarray(self.means), np.ravel(self.hurst).tolist()
         covariances = np.broadcast_to(self.covariances, (*self.grid[:2], 3, 3))
@@ -156,8 +163,8 @@ class Scale:
                 f"{self.name}/{classes[index // self.per_class]}/{number + 1}",
                 as_shape(self.size, "size"),
                 hurst[h],
-                frozen(means[m] + scatter[m] * shifts[index]),
-                frozen(covariances[m, c]),
+                as_tuples(means[m] + scatter[m] * shifts[index]),
+                as_tuples(covariances[m, c]),
                 self.method,
                 self.spread,
                 (seed, TEXTURE, repeat, index),
@@ -186,13 +193,14 @@ class Scale:
             )
 
     def collection(self, rng: Seed = 0, repeat: int = 0) -> Collection:
-        """The images with their classes; a parameter with one value has no experiment."""
+        """Return the images with their classes. A parameter with one value has no experiment."""
         cells = np.indices(self.grid).reshape(3, -1)
         if cells.shape[1] < 2:
             raise ValueError(
                 f"the scale {self.name!r} has one class, so there is nothing to tell apart; "
                 "give a second mean, covariance or hurst"
             )
+        # In the experiment on one parameter, classes compete if they agree in the other two.
         groups = {
             parameter: np.unique(np.delete(cells, axis, 0), axis=1, return_inverse=True)[1].ravel()
             for axis, parameter in enumerate(PARAMETERS)
@@ -232,8 +240,12 @@ class Scale:
         try:
             text = path.read_text(encoding="utf-8-sig")
             is_json = path.suffix.lower() == ".json"
-            settings = json.loads(text, object_pairs_hook=_once) if is_json else tomllib.loads(text)
-            return cls(**{"name": path.stem, **_arguments(settings)})
+            settings = (
+                json.loads(text, object_pairs_hook=_refuse_repeated_keys)
+                if is_json
+                else tomllib.loads(text)
+            )
+            return cls(**{"name": path.stem, **_arguments_from_file(settings)})
         except UnicodeDecodeError as error:
             raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
         except (TypeError, ValueError) as error:
@@ -241,7 +253,7 @@ class Scale:
 
 
 def as_scale(scale: Scale | PathName) -> Scale:
-    """A scale from itself, a built-in name or a file."""
+    """Return the scale that is given as an object, a built-in name or a file."""
     if isinstance(scale, Scale):
         return scale
     if not isinstance(scale, str | os.PathLike):
@@ -256,23 +268,29 @@ def as_scale(scale: Scale | PathName) -> Scale:
     return Scale.load(scale)
 
 
-def _listed(value: Any, name: str, item: tuple[int, ...], wanted: str, means: int = 0) -> Array:
-    """Distinct items of one shape. A lone item is a list of one; `means` allows a list for each."""
+def _as_list(value: Any, name: str, item: tuple[int, ...], wanted: str, means: int = 0) -> Array:
+    """Check a list of distinct items that have the shape `item`.
+
+    A lone item counts as a list of one. Given the number of `means`, each may have its own list.
+    """
     depth, inner = 0, value
     while (
         isinstance(inner, list | tuple | range | np.ndarray) and np.iterable(inner) and len(inner)
     ):
         depth, inner = depth + 1, inner[0]
-    outer = {0: (), 2: (means or -2, -1)}.get(depth - len(item), (-1,))
-    numbers = as_finite(value, name, (*outer, *item), wanted)
-    numbers = numbers if outer else numbers[None]
+    if depth == len(item):
+        numbers = as_finite(value, name, item, wanted)[None]
+    else:
+        # A length of -1 allows any, and -2 matches none.
+        lists = (means or -2, -1) if depth == len(item) + 2 else (-1,)
+        numbers = as_finite(value, name, (*lists, *item), wanted)
     for listing in numbers.reshape(-1, *numbers.shape[-1 - len(item) :]):
         if len(np.unique(listing, axis=0)) < len(listing):
             raise ValueError(f"{name}={listing.tolist()} repeats a value; list each once")
     return numbers
 
 
-def _scatter(value: Any, means: int) -> Array:
+def _as_scatter(value: Any, means: int) -> Array:
     shape = (means, 3) if np.ndim(value) == 2 else (3,)
     scatter = as_finite(value, "scatter", shape, "deviations of L, a and b, or those of each mean")
     if (scatter < 0).any():
@@ -280,15 +298,15 @@ def _scatter(value: Any, means: int) -> Array:
     return scatter
 
 
-def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     keys = [key for key, _ in pairs]
     if repeated := [key for key in keys if keys.count(key) > 1]:
         raise ValueError(f"the key {repeated[0]!r} appears twice; keep one")
     return dict(pairs)
 
 
-def _arguments(settings: Any) -> dict[str, Any]:
-    """The arguments of `Scale`, from the keys of a file."""
+def _arguments_from_file(settings: Any) -> dict[str, Any]:
+    """Return the arguments of `Scale`, from the keys of a file."""
     known = [field.name for field in dataclasses.fields(Scale)] + ["deviations", "correlations"]
     if not isinstance(settings, dict):
         raise ValueError(f"it holds no keys; use {', '.join(known)}")
@@ -300,7 +318,7 @@ def _arguments(settings: Any) -> dict[str, Any]:
         raise ValueError("it gives covariances and also deviations or correlations; keep one form")
     if "deviations" in settings:
         wanted = "a list of triples"
-        deviations = _listed(settings.pop("deviations"), "deviations", (3,), wanted)
+        deviations = _as_list(settings.pop("deviations"), "deviations", (3,), wanted)
         correlations = settings.pop("correlations", (0, 0, 0))
         shape = (len(deviations), 3) if np.ndim(correlations) == 2 else (3,)
         correlations = as_finite(correlations, "correlations", shape, "one triple, or one each")
@@ -312,6 +330,9 @@ def _arguments(settings: Any) -> dict[str, Any]:
         if key not in settings:
             raise ValueError(f"it has no {key}; give means, hurst, and covariances or deviations")
     return settings
+
+
+# The built-in scales follow. They come last because making one calls the functions above.
 
 
 def _two_covariances(deviations: Array) -> list[Array]:
@@ -328,7 +349,7 @@ _HURST = (0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _COVARIANCES = _two_covariances(np.array([6, 3, 3]))
 
 #: The center of the ``fine`` scale, where resolution is measured too.
-PLAIN_MEAN, PLAIN_COVARIANCE = frozen(np.array([50.0, 5, 10])), frozen(_COVARIANCES[0])
+PLAIN_MEAN, PLAIN_COVARIANCE = as_tuples(np.array([50.0, 5, 10])), as_tuples(_COVARIANCES[0])
 
 SCALES = {
     "paper": Scale(

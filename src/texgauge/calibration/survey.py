@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from texgauge.calibration.resolution import Resolution
 from texgauge.calibration.results import Calibration
@@ -43,43 +44,43 @@ class Survey:
     resolutions: Sequence[Resolution] = ()
 
     def tables(self) -> dict[str, list[Row]]:
-        """The rows of its CSV files.
+        """Return the rows of its CSV files.
 
         Returns
         -------
         dict
             Lists of rows, by the names of the files. Precisions are from 0 to 1.
         """
-        each = [calibration for run in self.runs for calibration in run.values()]
+        calibrations = [calibration for run in self.runs for calibration in run.values()]
         rows = (
-            [row for calibration in each for row in calibration.rows()],
+            [row for calibration in calibrations for row in calibration.rows()],
             [row for run in self.runs for row in differences(run)],
-            [row for calibration in each for row in _breakdown(calibration)],
-            [row for calibration in each for row in _confusions(calibration)],
-            [row for calibration in each for row in _robustness(calibration)],
+            [row for calibration in calibrations for row in _breakdown(calibration)],
+            [row for calibration in calibrations for row in _confusions(calibration)],
+            [row for calibration in calibrations for row in _robustness(calibration)],
             [row for resolution in self.resolutions for row in resolution.rows()],
         )
         return dict(zip(TABLES, rows, strict=True))
 
 
 def differences(run: Mapping[str, Calibration]) -> Iterator[Row]:
-    """Every pair of descriptors in every experiment, the higher score first."""
+    """Yield a row for every pair of descriptors in every experiment, the higher score first."""
     for experiment in next(iter(run.values())).experiments:
         ranked = sorted(run.values(), key=lambda c: -c.precision(experiment))
         for higher, lower in itertools.combinations(ranked, 2):
-            found = higher.difference(lower, experiment)
+            gap = higher.difference(lower, experiment)
             yield {
-                **_about(higher, experiment),
+                **_key_cells(higher, experiment),
                 "other": lower.descriptor,
-                "difference": found.value,
-                "low": found.interval[0],
-                "high": found.interval[1],
-                "significant": found.significant,
+                "difference": gap.value,
+                "low": gap.interval[0],
+                "high": gap.interval[1],
+                "significant": gap.significant,
                 "repeats": len(higher.results),
             }
 
 
-def _about(calibration: Calibration, experiment: str) -> Row:
+def _key_cells(calibration: Calibration, experiment: str) -> Row:
     return {
         "descriptor": calibration.descriptor,
         "scale": calibration.scale,
@@ -88,29 +89,36 @@ def _about(calibration: Calibration, experiment: str) -> Row:
 
 
 def _breakdown(calibration: Calibration) -> Iterator[Row]:
-    parts = {
-        "class": calibration.by_class,
-        "hurst": calibration.collection.hurst is not None and calibration.by_hurst,
-        "distance": calibration.offsets and calibration.by_distance,
-        "angle": calibration.offsets and calibration.by_angle,
-    }
-    for experiment, (by, part) in itertools.product(calibration.experiments, parts.items()):
-        for value, precision in part(experiment).items() if callable(part) else ():
-            yield {**_about(calibration, experiment), "by": by, "at": value, "precision": precision}
+    splits: dict[str, Callable[[str], Mapping[Any, float]]] = {"class": calibration.by_class}
+    if calibration.collection.hurst is not None:
+        splits["hurst"] = calibration.by_hurst
+    if calibration.offsets:
+        splits |= {"distance": calibration.by_distance, "angle": calibration.by_angle}
+    for experiment, (by, split) in itertools.product(calibration.experiments, splits.items()):
+        cells = _key_cells(calibration, experiment)
+        for value, precision in split(experiment).items():
+            yield {**cells, "by": by, "at": value, "precision": precision}
 
 
 def _confusions(calibration: Calibration) -> Iterator[Row]:
-    for query, found, share in calibration.confused(count=5 * len(calibration.classes)):
-        yield {**_about(calibration, "all"), "class": query, "mistaken_for": found, "share": share}
+    for query, mistaken_for, share in calibration.confused(count=5 * len(calibration.classes)):
+        yield {
+            **_key_cells(calibration, "all"),
+            "class": query,
+            "mistaken_for": mistaken_for,
+            "share": share,
+        }
 
 
 def _robustness(calibration: Calibration) -> Iterator[Row]:
-    for experiment in calibration.experiments if calibration.degraded else ():
-        for degradation, found in calibration.robustness(experiment).items():
+    if not calibration.degraded:
+        return
+    for experiment in calibration.experiments:
+        for degradation, gap in calibration.robustness(experiment).items():
             yield {
-                **_about(calibration, experiment),
+                **_key_cells(calibration, experiment),
                 "degradation": degradation,
-                "change": found.value,
-                "low": found.interval[0],
-                "high": found.interval[1],
+                "change": gap.value,
+                "low": gap.interval[0],
+                "high": gap.interval[1],
             }

@@ -1,8 +1,7 @@
 """``texgauge demo``: the main jobs on built-in images."""
 
-from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,21 +19,16 @@ def demo(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Try the main jobs on built-in photographs and fractals; needs no files and no network."""
-    from texgauge.demo import tour
-    from texgauge.io.output import check_page, write_text
-    from texgauge.report.page import render
+    from texgauge.api.demo import run_demo
 
-    if output is None:
-        names = (Path(f"texgauge-demo{f'-{n}' * (n > 1)}.html") for n in count(1))
-        output = next(name for name in names if overwrite or not name.exists())
-    elif output.is_dir() or not output.suffix:
-        output /= "demo.html"
-    check_page(output, overwrite=overwrite)
+    page = run_demo(output, overwrite=overwrite, on_start=_warn_of_delay, on_table=_print_table)
+    printing.say(f"\nWrote {page}.")
+
+
+def _warn_of_delay() -> None:
     printing.say("The first run compiles the kernels for this processor, which takes a while.")
-    parts = []
-    for part in tour():
-        parts.append(part)
-        print(f"\n{part.title}\n")
-        printing.print_aligned(part.rows)
-    write_text(output, render("demo.html", sections=parts), overwrite=overwrite)
-    printing.say(f"\nWrote {output}.")
+
+
+def _print_table(title: str, rows: list[dict[str, Any]]) -> None:
+    print(f"\n{title}\n")
+    printing.print_aligned(rows)

@@ -25,23 +25,16 @@ def entropy(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Azami, Escudero and Humeau-Heurtier (2017), on distribution entropy."""
-    from texgauge.io.output import check_free, write_text
-    from texgauge.io.tables import write_table
-    from texgauge.papers.entropy import reproduce
+    from texgauge.api.reproduce import ENTROPY_PAGE, reproduce_entropy
 
-    page, table = output / "entropy.html", output / "entropy.csv"
-    check_free(page, table, overwrite=overwrite)
     with running.following_progress("Reproducing"):
-        html, claims = reproduce(data, draws=draws, rng=rng)
-    write_text(page, html, overwrite=overwrite)
-    write_table(table, claims, overwrite=overwrite)
+        claims = reproduce_entropy(output, data=data, draws=draws, rng=rng, overwrite=overwrite)
     printing.print_table(claims, ("published", "result", "ours"))
-    printing.say(f"Wrote {page}.")
+    printing.say(f"Wrote {output / ENTROPY_PAGE}.")
 
 
 @app.command()
 def calibration(
-    data: Annotated[Path | None, typer.Option(help="Unused: all its images are generated.")] = None,
     output: Folder = Path("texgauge-papers"),
     size: Annotated[int, typer.Option(help="Side of the reference images.")] = 256,
     rng: Rng = 0,
@@ -50,16 +43,11 @@ def calibration(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Chatoux, Richard, Jebali, Lecellier and Fernandez-Maloigne (2021), on calibration."""
-    from texgauge.io.output import check_free, write_text
-    from texgauge.io.tables import write_table
-    from texgauge.papers.calibration import run
+    from texgauge.api.reproduce import CALIBRATION_PAGE, reproduce_calibration
 
-    page, table = output / "calibration.html", output / "calibration.csv"
-    check_free(page, table, overwrite=overwrite)
     with running.workers(jobs, scheduler) as executor, running.following_progress("Reproducing"):
-        reproduction = run(rng=rng, size=size, executor=executor)
-    tables = reproduction.tables()
-    write_text(page, reproduction.page(), overwrite=overwrite)
-    write_table(table, tables["scores"], overwrite=overwrite)
+        tables = reproduce_calibration(
+            output, size=size, rng=rng, overwrite=overwrite, executor=executor
+        )
     printing.print_table(tables["findings"])
-    printing.say(f"Wrote {page}.")
+    printing.say(f"Wrote {output / CALIBRATION_PAGE}.")

@@ -30,8 +30,12 @@ def mix(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """MIX2D: a periodic pattern with a share of its pixels replaced by noise."""
-    arguments: dict[str, Any] = {"shape": _shape(shape), "p": p, "rng": rng}
-    _write_one(output, "mix2d", arguments, bits, overwrite)
+    from texgauge.api.synth import synth_mix
+
+    sides = flags.sides(shape, "--shape", 2)
+    _say_written(
+        output, synth_mix(output, p=p, shape=sides, rng=rng, bits=bits, overwrite=overwrite)
+    )
 
 
 @app.command()
@@ -66,31 +70,22 @@ def fbm(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """A fractional Brownian surface: gray, or in color if any color option is given."""
-    from texgauge.synthesis import color
+    from texgauge.api.synth import synth_fbm
 
-    arguments: dict[str, Any] = {
-        "shape": _shape(shape),
-        "hurst": hurst,
-        "method": method,
-        "rng": rng,
-    }
-    if all(option is None for option in (mean, deviations, covariance, spread)):
-        _write_one(output, "fbm", arguments, bits, overwrite)
-        return
-    if covariance is None:
-        sizes = _in_lab("6,3,3" if deviations is None else deviations, "--deviations")
-        matrix = color.covariance_from(sizes).tolist()
-    elif deviations is None:
-        entries = flags.numbers(covariance, "--covariance", "9 numbers", [9], float)
-        matrix = [entries[:3], entries[3:6], entries[6:]]
-    else:
-        raise ValueError("--covariance and --deviations say the same thing; give one")
-    arguments |= {
-        "mean": _in_lab("50,0,0" if mean is None else mean, "--mean"),
-        "covariance": matrix,
-        "spread": "ensemble" if spread is None else spread,
-    }
-    _write_one(output, "color_fbm", arguments, bits, overwrite)
+    record = synth_fbm(
+        output,
+        hurst=hurst,
+        shape=flags.sides(shape, "--shape", 2),
+        method=method,
+        mean=_lab_triple(mean, "--mean"),
+        deviations=_lab_triple(deviations, "--deviations"),
+        covariance=_matrix(covariance, "--covariance"),
+        spread=spread,
+        rng=rng,
+        bits=bits,
+        overwrite=overwrite,
+    )
+    _say_written(output, record)
 
 
 @app.command()
@@ -111,10 +106,10 @@ def scale(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Every image of a calibration scale, as calibrate draws it."""
-    from texgauge.api.synth import DEFINITION, TABLE, write_scale
+    from texgauge.api.synth import DEFINITION, TABLE, synth_scale
 
     with running.following_progress("Writing"):
-        rows = write_scale(output, name, format, rng, bits, overwrite)
+        rows = synth_scale(output, name, format=format, rng=rng, bits=bits, overwrite=overwrite)
     printing.say(f"Wrote {len(rows):,} images to {output}, with {TABLE} and {DEFINITION}.")
     if bits := rows[0]["bits"]:
         shares = [row["clipped"] for row in rows]
@@ -124,12 +119,9 @@ def scale(
         )
 
 
-def _write_one(
-    output: Path, function: str, arguments: dict[str, Any], bits: int | None, overwrite: bool
-) -> None:
-    from texgauge.api.synth import record_path, write_texture
+def _say_written(output: Path, record: dict[str, Any]) -> None:
+    from texgauge.api.synth import record_path
 
-    record = write_texture(output, function, arguments, bits, overwrite)
     printing.say(f"Wrote {output} and {record_path(output).name}.")
     if bits := record.get("bits"):
         printing.say(f"The {bits}-bit export clipped {_percent(record['clipped'])} of the pixels.")
@@ -139,10 +131,12 @@ def _percent(share: float) -> str:
     return f"{100 * share:.3g} %"
 
 
-def _in_lab(text: str, flag: str) -> Any:
-    return flags.numbers(text, flag, "3 numbers, as L,A,B", [3], float)
+def _lab_triple(text: str | None, flag: str) -> list[float] | None:
+    return None if text is None else flags.numbers(text, flag, "3 numbers, as L,A,B", [3], float)
 
 
-def _shape(text: str) -> list[int]:
-    sides = flags.sides(text, "--shape", 2)
-    return [sides, sides] if isinstance(sides, int) else list(sides)
+def _matrix(text: str | None, flag: str) -> list[list[float]] | None:
+    if text is None:
+        return None
+    entries = flags.numbers(text, flag, "9 numbers", [9], float)
+    return [entries[:3], entries[3:6], entries[6:]]

@@ -1,14 +1,13 @@
-"""The figures that set our calibration beside the published one.
+"""The experiments of the calibration paper, with its results beside ours.
 
-The experiments of *A way to Calibrate a Colour Texture Feature*, beside the published results.
-
-H. Chatoux, N. Richard, H. Jebali, F. Lecellier and C. Fernandez-Maloigne, 2021, hal-03124426.
+H. Chatoux, N. Richard, H. Jebali, F. Lecellier and C. Fernandez-Maloigne, *A way to Calibrate a
+Colour Texture Feature*, 2021, hal-03124426.
 """
 
 import dataclasses
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
@@ -21,46 +20,10 @@ from texgauge.core import progress
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array, Row, Seed
 from texgauge.descriptors.registry import PUBLISHED
-from texgauge.report import calibration as figures
 from texgauge.report import calibration as report
 from texgauge.report.calibration import Run
 from texgauge.report.page import PALETTE, figure_uri, new_figure, render
 from texgauge.synthesis.fractal import METHODS, estimate_hurst, fbm
-
-
-def mean_scatter(colors: Array) -> str:
-    """Each image's mean color, from ``(means, images, 3)``, around the published ones."""
-    figure = new_figure(9.6, 3.6)
-    targets = np.array(SCALES["paper"].means)
-    for axes, (x, y) in zip(figure.subplots(1, 2), ((1, 2), (1, 0)), strict=True):
-        for number, cloud in enumerate(colors):
-            label = f"mean {number + 1}"
-            axes.scatter(cloud[:, x], cloud[:, y], 8, PALETTE[number], alpha=0.6, label=label)
-        axes.scatter(targets[:, x], targets[:, y], 90, "black", marker="+", label="published")
-        axes.set(xlabel="Lab"[x], ylabel="Lab"[y])
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
-    return figure_uri(figure)
-
-
-def agreement(scores: list[Row]) -> str:
-    """Our MP@5 and the published one, in a panel per experiment."""
-    experiments = dict.fromkeys(row["experiment"] for row in scores)
-    figure = new_figure(9.6, 3.8)
-    panels = figure.subplots(1, len(experiments), sharey=True)
-    for axes, experiment in zip(panels, experiments, strict=True):
-        rows = [row for row in scores if row["experiment"] == experiment]
-        column = {key: [row[key] for row in rows] for key in rows[0]}
-        names = column["descriptor"]
-        axes.hlines(names, column["low"], column["high"], PALETTE[0])
-        axes.plot(column["ours"], names, "o", color=PALETTE[0], label="ours, with 95 % interval")
-        axes.plot(column["published"], names, "D", color=PALETTE[1], mfc="none", label="published")
-        axes.set(title=experiment, xlim=(20, 104), xlabel="MP@5, %")
-        axes.grid(axis="y", color="#e3e8ec")
-    axes.invert_yaxis()
-    handles = axes.get_legend_handles_labels()
-    figure.legend(*handles, loc="outside lower center", ncols=2, frameon=False)
-    return figure_uri(figure)
-
 
 EXPERIMENTS = ("mean", "covariance", "hurst", "all")
 _C2O_RGB = ((97.2, 98.6), (90.2, 95.1), (71.4, 81.3), (70.2, 79.1))
@@ -91,35 +54,34 @@ class Reproduction:
     means: Mapping[str, Array]
     generators: list[Row]
 
+    @cached_property
     def tables(self) -> dict[str, list[Row]]:
-        """``scores``, ``means``, ``generators``, ``findings`` and ``breakdown``, for CSV."""
+        """Rows by the name of their table."""
         return {
-            "scores": _scores(self.paper),
-            "means": _means(self.means),
+            "scores": _score_rows(self.paper),
+            "means": _mean_rows(self.means),
             "generators": self.generators,
             "findings": findings(self.paper) + _rankings(self.paper, self.clean),
             "breakdown": Survey([self.paper, self.clean]).tables()["breakdown"],
         }
 
     def page(self) -> str:
-        """One self-contained HTML page."""
-        tables = self.tables()
+        """Return one self-contained HTML page."""
+        tables = self.tables
         ours = [row for row in tables["scores"] if row["measure"] == "MP@5"]
         return render(
             "calibration_paper.html",
-            samples=report.samples(self.paper["C2O lab"]),
-            means=[{key: _text(cell) for key, cell in row.items()} for row in tables["means"]],
-            scatter=mean_scatter(self.means["paper"]),
-            generators=[
-                {key: _text(c, "+.3f") for key, c in row.items()} for row in self.generators
-            ],
-            precision=_beside(tables["scores"], "MP@5"),
-            average_precision=_beside(tables["scores"], "MAP"),
-            agreement=agreement(ours),
+            samples=report.thumbnails(self.paper["C2O lab"]),
+            means=_formatted(tables["means"], "z.1f"),
+            scatter=_plot_means(self.means["paper"]),
+            generators=_formatted(self.generators, "+z.3f"),
+            precision=_comparison_table(tables["scores"], "MP@5"),
+            average_precision=_comparison_table(tables["scores"], "MAP"),
+            agreement=_plot_agreement(ours),
             median_gap=np.median([abs(row["difference"]) for row in ours]),
             largest=sorted(ours, key=lambda row: -abs(row["difference"]))[:5],
-            by_offset=figures.by_offset(self.paper),
-            by_hurst=figures.by_hurst(self.paper),
+            by_offset=report.plot_by_offset(self.paper),
+            by_hurst=report.plot_by_hurst(self.paper),
             findings=[
                 row | {"holds": "yes" if row["holds"] else "no"} for row in tables["findings"]
             ],
@@ -136,15 +98,19 @@ def run(*, rng: Seed = 0, size: int = 256, executor: Executor | None = None) -> 
         scale = dataclasses.replace(SCALES[name], size=size)
         with progress.step(2 * index, 4):
             runs[name] = calibrate_all(
-                [*PUBLISHED, "six-numbers"], scale, rng=seed, by_offset=not index, executor=executor
+                [*PUBLISHED, "six-numbers"],
+                scale,
+                rng=seed,
+                by_offset=name == "paper",
+                executor=executor,
             )
         with progress.step(2 * index + 1, 4):
             means[name] = _measured_means(scale, seed)
-    return Reproduction(runs["paper"], runs["clean"], means, _generators(size, seed))
+    return Reproduction(runs["paper"], runs["clean"], means, _generator_errors(size, seed))
 
 
 def findings(paper: Run) -> list[Row]:
-    """Qualitative results to expect of the paper's nine descriptors, each tested on a run."""
+    """Test on a run each qualitative result to expect of the paper's nine descriptors."""
     c2o = paper["C2O lab"]
     lbps = ("CMA lab", "CMA sensor", "CCMA ciergb")
 
@@ -192,11 +158,12 @@ def findings(paper: Run) -> list[Row]:
 
 
 def _rankings(paper: Run, clean: Run) -> list[Row]:
+    """Test the paper's overall ranking on both scales."""
     rows = []
-    for each in (paper, clean):
-        c2o = each["C2O lab"]
-        best = max((each[name] for name in SCORES), key=Calibration.precision)
-        gap = 100 * c2o.difference(each["RC2O lab"]).value
+    for results in (paper, clean):
+        c2o = results["C2O lab"]
+        best = max((results[name] for name in SCORES), key=Calibration.precision)
+        gap = 100 * c2o.difference(results["RC2O lab"]).value
         ranks = f"{best.descriptor} leads, with {report.percent(best.precision())}"
         rows += [
             _finding(
@@ -211,11 +178,11 @@ def _rankings(paper: Run, clean: Run) -> list[Row]:
     return rows
 
 
-def _finding(claim: str, holds: Any, measured: str) -> Row:
+def _finding(claim: str, holds: bool | np.bool_, measured: str) -> Row:
     return {"finding": claim, "holds": bool(holds), "measured": measured}
 
 
-def _scores(paper: Run) -> list[Row]:
+def _score_rows(paper: Run) -> list[Row]:
     rows = []
     for name, published in SCORES.items():
         for experiment, pair in zip(EXPERIMENTS, published, strict=True):
@@ -234,7 +201,8 @@ def _scores(paper: Run) -> list[Row]:
     return rows
 
 
-def _beside(scores: list[Row], measure: str) -> list[Row]:
+def _comparison_table(scores: list[Row], measure: str) -> list[Row]:
+    """Return a row for each descriptor, with cells that read ``published → ours``."""
     rows: dict[str, Row] = {name: {"descriptor": name} for name in SCORES}
     for row in scores:
         if row["measure"] == measure:
@@ -251,8 +219,8 @@ def _measured_means(scale: Scale, seed: int) -> Array:
     return np.reshape(colors, (scale.grid[0], -1, 3))
 
 
-def _means(measured: Mapping[str, Array]) -> list[Row]:
-    """The paper's check of its generator: where the images' mean colors land."""
+def _mean_rows(measured: Mapping[str, Array]) -> list[Row]:
+    """Repeat the paper's check of its generator: where the images' mean colors land."""
 
     def row(number: int, source: str, mean: Array, deviations: Array, error: float) -> Row:
         return (
@@ -273,8 +241,8 @@ def _means(measured: Mapping[str, Array]) -> list[Row]:
     return rows
 
 
-def _generators(size: int, seed: int, count: int = 12) -> list[Row]:
-    """The mean error of H for each method."""
+def _generator_errors(size: int, seed: int, count: int = 12) -> list[Row]:
+    """Return the mean error of H for each method."""
     generator = np.random.default_rng(seed)
 
     def bias(method: str, hurst: float) -> float:
@@ -287,5 +255,43 @@ def _generators(size: int, seed: int, count: int = 12) -> list[Row]:
     ]
 
 
-def _text(cell: object, form: str = ".1f") -> object:
-    return format(cell, f"{form[:-3]}z{form[-3:]}") if isinstance(cell, float) else cell
+def _formatted(rows: list[Row], form: str) -> list[Row]:
+    """Return the rows with their floats as text."""
+    return [
+        {key: format(cell, form) if isinstance(cell, float) else cell for key, cell in row.items()}
+        for row in rows
+    ]
+
+
+def _plot_means(colors: Array) -> str:
+    """Draw each image's mean color, from ``(means, images, 3)``, around the published ones."""
+    figure = new_figure(9.6, 3.6)
+    targets = np.array(SCALES["paper"].means)
+    for axes, (x, y) in zip(figure.subplots(1, 2), ((1, 2), (1, 0)), strict=True):
+        for number, cloud in enumerate(colors):
+            label = f"mean {number + 1}"
+            axes.scatter(cloud[:, x], cloud[:, y], 8, PALETTE[number], alpha=0.6, label=label)
+        axes.scatter(targets[:, x], targets[:, y], 90, "black", marker="+", label="published")
+        axes.set(xlabel="Lab"[x], ylabel="Lab"[y])
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    return figure_uri(figure)
+
+
+def _plot_agreement(scores: list[Row]) -> str:
+    """Draw our MP@5 and the published one, in a panel per experiment."""
+    experiments = dict.fromkeys(row["experiment"] for row in scores)
+    figure = new_figure(9.6, 3.8)
+    panels = figure.subplots(1, len(experiments), sharey=True)
+    for axes, experiment in zip(panels, experiments, strict=True):
+        rows = [row for row in scores if row["experiment"] == experiment]
+        column = {key: [row[key] for row in rows] for key in rows[0]}
+        names = column["descriptor"]
+        axes.hlines(names, column["low"], column["high"], PALETTE[0])
+        axes.plot(column["ours"], names, "o", color=PALETTE[0], label="ours, with 95 % interval")
+        axes.plot(column["published"], names, "D", color=PALETTE[1], mfc="none", label="published")
+        axes.set(title=experiment, xlim=(20, 104), xlabel="MP@5, %")
+        axes.grid(axis="y", color="#e3e8ec")
+    axes.invert_yaxis()
+    handles = axes.get_legend_handles_labels()
+    figure.legend(*handles, loc="outside lower center", ncols=2, frameon=False)
+    return figure_uri(figure)

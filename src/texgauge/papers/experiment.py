@@ -1,10 +1,6 @@
-"""What the experiments of the entropy paper share.
+"""What the experiments of the entropy paper share: their results, photographs and plots."""
 
-Gray photographs for experiments: scikit-image's own, and collections that the user supplies.
-
-The one kind of plot that the entropy paper's experiments need.
-"""
-
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -22,24 +18,33 @@ from texgauge.io.loader import read_image
 from texgauge.report.page import PALETTE, figure_uri, new_figure
 
 
-@dataclass
+class Claim(NamedTuple):
+    published: str
+    #: This is `None` if the claim could not be tested.
+    holds: bool | None
+    ours: str
+
+
+@dataclass(frozen=True)
 class Experiment:
     title: str
     method: str
-    #: What the paper says; whether it holds here, or `None` if it could not be run; what we found.
-    claims: list[tuple[str, bool | None, str]]
+    claims: list[Claim]
     table: list[Row] = field(default_factory=list)
     figure: str | None = None
 
 
 @dataclass(frozen=True)
-class Setting:
+class Context:
+    """What every experiment is given. They draw from `rng` in turn, so their order matters."""
+
+    #: The folder that may hold collections of photographs.
     data: Path | None
     draws: int
     rng: np.random.Generator
 
 
-def values_of(images: Iterable[Array], name: str = "distribution", **options: Any) -> Array:
+def entropies(images: Iterable[Array], name: str = "distribution", **options: Any) -> Array:
     return np.array([measure(image, name, **options).value for image in images])
 
 
@@ -47,17 +52,17 @@ def rises(values: Iterable[float]) -> bool:
     return all(low < high for low, high in pairwise(values))
 
 
-def listed(values: Iterable[float]) -> str:
+def format_values(values: Iterable[float]) -> str:
     return ", ".join(f"{value:.3f}" for value in values)
 
 
-def built_in(name: str) -> Array:
-    """One of the photographs that ship inside scikit-image, and so need no download."""
+def sample_photograph(name: str) -> Array:
+    """Return one of the photographs that ship inside scikit-image, in gray."""
     return to_gray(getattr(samples, name)())
 
 
-def collection(data: Path | None, name: str) -> dict[str, list[Array]]:
-    """The images in ``data/name`` by subfolder, or else by file; empty if it is absent."""
+def read_collection(data: Path | None, name: str) -> dict[str, list[Array]]:
+    """Read the gray images in ``data/name``, if it exists, by subfolder or else by file."""
     images: dict[str, list[Array]] = {}
     if data is not None and (data / name).is_dir():
         for entry in find_images(data / name).entries:
@@ -74,10 +79,10 @@ class Panel(NamedTuple):
     series: Mapping[str, Array]
 
 
-def curves(panels: Sequence[Panel], x_label: str, y_label: str) -> str:
-    """Means with their deviations, in up to four panels a row."""
+def plot_curves(panels: Sequence[Panel], x_label: str, y_label: str) -> str:
+    """Draw means with their deviations, in up to four panels a row."""
     cols = min(len(panels), 4)
-    rows = -(-len(panels) // cols)
+    rows = math.ceil(len(panels) / cols)
     figure = new_figure(min(4.2 * cols + 1.4, 9.6), 0.9 + 2.2 * rows)
     grid = figure.subplots(rows, cols, squeeze=False, sharey=True)
     for axes, panel in zip(grid.flat, panels, strict=False):

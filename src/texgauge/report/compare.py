@@ -15,7 +15,7 @@ from texgauge.search.comparison import Comparison
 
 
 def figure(comparison: Comparison) -> Figure:
-    """Both images, the parts of the divergence, and each image's detail by scale."""
+    """Draw both images, the parts of the divergence, and each image's detail by scale."""
     result = new_figure(9, 6.4)
     top, (bars, curves) = result.subplots(2, 2, height_ratios=(1.25, 1))
     for axes, label, texture in zip(top, "AB", comparison.textures, strict=True):
@@ -26,8 +26,8 @@ def figure(comparison: Comparison) -> Figure:
 
 
 def page(comparison: Comparison) -> str:
-    """A self-contained page."""
-    each = [
+    """Return a self-contained page."""
+    images = [
         {"": label, "file": texture.name}
         | {name: _number(summary[name], ".1f") for name in "Lab"}
         | {"contrast, ΔE": _number(summary["contrast"], ".2f")}
@@ -45,7 +45,7 @@ def page(comparison: Comparison) -> str:
         divergence=comparison.divergence,
         evidence=EVIDENCE,
         parts=parts,
-        each=each,
+        images=images,
         figure=figure_uri(figure(comparison)),
     )
 
@@ -68,10 +68,11 @@ def _draw_scales(axes: Axes, comparison: Comparison) -> None:
     for label, texture, color, marker in zip(
         "AB", comparison.textures, PALETTE, "os", strict=False
     ):
-        found = statistics(texture.image)
-        detail = np.sqrt(found.moments[:, 0].trace(axis1=1, axis2=2))
+        moments = statistics(texture.image).moments
+        detail = np.sqrt(moments[:, 0].trace(axis1=1, axis2=2))
         levels = np.flatnonzero(detail > 1e-6)
-        label += "" if len(levels) else " is flat"
+        if not len(levels):
+            label += " is flat"
         axes.plot(levels, detail[levels], color=color, marker=marker, label=label)
     if any(len(np.asarray(line.get_xdata())) for line in axes.lines):
         axes.set_yscale("log")

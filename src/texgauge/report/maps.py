@@ -17,13 +17,14 @@ from texgauge.entropy.templates import Sides
 from texgauge.report.page import literal, new_figure
 
 _OPACITY = 0.7
-_BLANK = 0.08  # a window with less of the deviation that the liveliest have
+#: A window is blank if its deviation is below this share of the windows' 98th percentile.
+_BLANK = 0.08
 
 
 def map_extent(
     shape: tuple[int, ...], window: Sequence[int], step: Sequence[int]
 ) -> tuple[float, float, float, float]:
-    """(left, right, bottom, top) in the image's pixels: each cell is centered on its window."""
+    """Return (left, right, bottom, top) in image pixels, so that cells center on their windows."""
     top, left = ((window[axis] - 1 - step[axis]) / 2 for axis in (0, 1))
     return left, left + shape[1] * step[1], top + shape[0] * step[0], top
 
@@ -31,7 +32,7 @@ def map_extent(
 def save_map_figure(
     path: Path, name: str, panels: Sequence[MappedChannel], window: Sides, step: Sides, measure: str
 ) -> None:
-    """As PNG, SVG or PDF, whose text stays text."""
+    """Save the figure as PNG, SVG or PDF. In the last two, text stays text."""
     with matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
         figure = map_figure(name, panels, window, step, measure)
         figure.savefig(path, dpi=150 if path.suffix.lower() == ".png" else 300)
@@ -40,67 +41,64 @@ def save_map_figure(
 def map_figure(
     name: str, panels: Sequence[MappedChannel], window: Sides, step: Sides, measure: str
 ) -> Figure:
-    """For each panel its gray image, and beside it each of its maps, laid over that image.
+    """Draw each panel's gray image, and beside it each of its maps, laid over that image.
 
     Of a volume, it shows the slice with the most values.
     """
     (rows, cols), count = panels[0].image.shape[-2:], 1 + len(panels[0].maps)
     _, height, width = panels[0].sizes
-    tall = height / width if height and width else 1.0
-    aspect = float(np.clip(tall * rows / cols, 0.05, 2.5))
-    if aspect < 0.5:  # wide images stack
+    pixel_aspect = height / width if height and width else 1.0
+    aspect = float(np.clip(pixel_aspect * rows / cols, 0.05, 2.5))
+    if aspect < 0.5:  # Wide images are stacked.
         figure = new_figure(11, len(panels) * count * (9.5 * aspect + 0.5) + 0.4)
         grid = (len(panels) * count, 1)
     else:
         side = 4 / max(aspect, 1)
         figure = new_figure(max(count * (side + 0.6), 6), len(panels) * (side * aspect + 0.4) + 0.4)
         grid = (len(panels), count)
+    subplots = figure.subplots(*grid, sharex=True, sharey=True, squeeze=False).reshape(-1, count)
     frame = (-0.5, cols - 0.5, rows - 0.5, -0.5)
-    lines = figure.subplots(*grid, sharex=True, sharey=True, squeeze=False).reshape(-1, count)
-    for axes, panel in zip(lines, panels, strict=True):
-        place, image, inside, maps = _shown(panel, window, step)
-        axes[0].set_title(
-            literal(name + f", channel {panel.channel}" * (panel.channel != "gray") + place)
-        )
-        specimen = _specimen(image, inside, window[-2:], step[-2:], maps["value"].shape)
-        for each in axes:
-            if not panel.annotated:
-                low, high = _span(np.ma.compressed(_thinned(image)), 0.1)
-                each.imshow(
-                    _thinned(image), cmap="gray", extent=frame, vmin=low, vmax=high, aspect=tall
+    for line, panel in zip(subplots, panels, strict=True):
+        slice_label, image, inside, maps = _plane_to_show(panel, window, step)
+        channel_label = "" if panel.channel == "gray" else f", channel {panel.channel}"
+        line[0].set_title(literal(name + channel_label + slice_label))
+        if not panel.annotated:
+            gray = _subsampled(image)
+            low, high = _color_limits(np.ma.compressed(gray), 0.1)
+            for axes in line:
+                axes.imshow(
+                    gray, cmap="gray", extent=frame, vmin=low, vmax=high, aspect=pixel_aspect
                 )
-            each.set(xticks=[], yticks=[])
-        for each, (title, values) in zip(axes[1:], maps.items(), strict=True):
-            low, high = _span(
-                values[specimen] if np.isfinite(values[specimen]).any() else values, 1
-            )
-            extent = map_extent(values.shape, window[-2:], step[-2:])
-            shown = each.imshow(
-                _thinned(values),
-                extent=extent,
+        specimen = _specimen_windows(image, inside, window[-2:], step[-2:], maps["value"].shape)
+        for axes, (title, values) in zip(line[1:], maps.items(), strict=True):
+            has_specimen = np.isfinite(values[specimen]).any()
+            low, high = _color_limits(values[specimen] if has_specimen else values, 1)
+            overlay = axes.imshow(
+                _subsampled(values),
+                extent=map_extent(values.shape, window[-2:], step[-2:]),
                 vmin=low,
                 vmax=high,
                 alpha=_OPACITY,
-                aspect=tall,
+                aspect=pixel_aspect,
                 interpolation="nearest",
             )
-            each.set_title(f"{measure} entropy" if title == "value" else title)
-            figure.colorbar(shown, ax=each, shrink=0.85, extend="both")
-        axes[0].set(xlim=frame[:2], ylim=frame[2:])
-        for each in axes:
-            _scale_bar(each, cols, width)
+            axes.set_title(f"{measure} entropy" if title == "value" else title)
+            figure.colorbar(overlay, ax=axes, shrink=0.85, extend="both")
+        for axes in line:
+            axes.set(xticks=[], yticks=[], xlim=frame[:2], ylim=frame[2:])
+            _add_scale_bar(axes, cols, width)
     sizes = (" × ".join(map(str, sides)) for sides in (window, step))
     figure.supxlabel("Window {}, step {}, in pixels.".format(*sizes), fontsize="small")
     return figure
 
 
-def _shown(
+def _plane_to_show(
     panel: MappedChannel, window: Sides, step: Sides
 ) -> tuple[str, Array, Array | None, Mapping[str, Array]]:
-    """Which slice it is, its gray values and region, and its maps; none off the region."""
+    """Return the slice's label, gray values, region and maps. Maps are NaN off the region."""
     image = np.ma.masked_invalid(panel.image)
     image = image.mean(axis=0) if image.ndim > len(window) else image
-    place, inside, maps = "", panel.inside, panel.maps
+    slice_label, inside, maps = "", panel.inside, panel.maps
     if inside is not None:
         middles = np.ix_(
             *(at.round().astype(int) for at in centers(window, step, maps["value"].shape))
@@ -109,34 +107,37 @@ def _shown(
     if len(window) == 3:
         counts = np.isfinite(maps["value"]).sum(axis=(1, 2))
         fullest = np.flatnonzero(counts == counts.max())
-        at = fullest[len(fullest) // 2]
-        number = round(centers(window, step, maps["value"].shape)[0][at])
-        place, image, maps = f", slice {number}", image[number], {t: v[at] for t, v in maps.items()}
+        index = fullest[len(fullest) // 2]
+        number = round(centers(window, step, maps["value"].shape)[0][index])
+        slice_label, image = f", slice {number}", image[number]
+        maps = {title: values[index] for title, values in maps.items()}
         inside = None if inside is None else inside[number]
-    return place, image, inside, maps
+    return slice_label, image, inside, maps
 
 
-def _specimen(
+def _specimen_windows(
     image: Array, inside: Array | None, window: Sides, step: Sides, shape: Sides
 ) -> Array:
-    """The windows that set the colors. Without a mask, blank ones do not: they hold only noise."""
+    """Mark the windows that set the colors. Without a mask, blank ones (only noise) do not."""
     if inside is not None:
         return np.ones(shape, bool)
-    thin = max(min(window) // 8, max(image.shape) // 4000, 1)
-    values = np.ma.filled(image[::thin, ::thin].astype(float) - image.mean(), 0)
-    size = [max(side // thin, 2) for side in window]
+    stride = max(min(window) // 8, max(image.shape) // 4000, 1)
+    values = np.ma.filled(image[::stride, ::stride].astype(float) - image.mean(), 0)
+    size = [max(side // stride, 2) for side in window]
     variance = ndimage.uniform_filter(values**2, size) - ndimage.uniform_filter(values, size) ** 2
-    own = variance[np.ix_(*((at // thin).astype(int) for at in centers(window, step, shape)))]
+    by_window = variance[
+        np.ix_(*((at // stride).astype(int) for at in centers(window, step, shape)))
+    ]
     # A window on the specimen's edge holds some of it, and still reads as the blank.
-    filled = own >= _BLANK**2 * np.quantile(own, 0.98)
+    filled = by_window >= _BLANK**2 * np.quantile(by_window, 0.98)
     inner = ndimage.minimum_filter(
         filled, [2 * (w // s) + 1 for w, s in zip(window, step, strict=True)], mode="nearest"
     )
     return np.asarray(inner if inner.any() else filled)
 
 
-def _span(values: Array, percent: float) -> tuple[float | None, float | None]:
-    """Without this share at each end."""
+def _color_limits(values: Array, percent: float) -> tuple[float | None, float | None]:
+    """Return the range of the values without `percent` of them at each end."""
     known = values[np.isfinite(values)].astype(float)
     if not known.size:
         return None, None
@@ -144,13 +145,13 @@ def _span(values: Array, percent: float) -> tuple[float | None, float | None]:
     return (low, high) if low < high else (None, None)
 
 
-def _thinned(values: Array) -> Array:
-    thin = max(max(values.shape) // 2000, 1)
-    return values[::thin, ::thin]
+def _subsampled(values: Array) -> Array:
+    stride = max(max(values.shape) // 2000, 1)
+    return values[::stride, ::stride]
 
 
-def _scale_bar(axes: Axes, cols: int, width: float | None) -> None:
-    """Of a round length, near a fifth of the image; in pixels if their size is not known."""
+def _add_scale_bar(axes: Axes, cols: int, width: float | None) -> None:
+    """Draw a round length near a fifth of the image, in pixels if their `width` is unknown."""
     wanted = cols * (width or 1) / 4
     power = 10.0 ** math.floor(math.log10(wanted))
     length = power * max(factor for factor in (1, 2, 5) if factor * power <= wanted * 1.001)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from functools import cache
 from typing import Any
 
@@ -24,28 +25,28 @@ def render(template: str, **values: Any) -> str:
 
 
 def new_figure(width: float = 7, height: float = 3.5) -> Figure:
-    """A figure, in inches, that is independent of pyplot and of any screen."""
+    """Return a figure, in inches, that is independent of pyplot and of any screen."""
     return Figure(figsize=(width, height), dpi=110, layout="constrained")
 
 
 def literal(text: object) -> str:
-    """Users' text as a figure label, where a pair of dollar signs would start a formula."""
+    """Escape users' text for a figure label, where two dollar signs would start a formula."""
     return "\n".join(map(printable, str(text).split("\n"))).replace("$", r"\$")
 
 
 def figure_uri(figure: Figure) -> str:
-    """A figure as a ``data:`` address."""
+    """Return a figure as a ``data:`` address."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", metadata={"Software": None})
     return _data_uri(buffer, "png")
 
 
 def image_uri(image: Array, side: int = 160, kind: str = "png") -> str:
-    """A thumbnail as a ``data:`` address: gray stretched to its range, color as it is."""
+    """Return a thumbnail as a ``data:`` address. Gray is stretched to its range; color is not."""
     # Skip pixels down to a few times the size, then average, so that fine texture does not alias.
     skip = max(max(image.shape[:2]) // (4 * side), 1)
     small = np.ma.masked_invalid(image[::skip, ::skip].astype(np.float64))
-    block = min(-(-max(small.shape[:2]) // side), *small.shape[:2])
+    block = min(math.ceil(max(small.shape[:2]) / side), *small.shape[:2])
     rows, cols = (length // block for length in small.shape[:2])
     blocks = small[: rows * block, : cols * block].reshape(
         rows, block, cols, block, *small.shape[2:]

@@ -25,7 +25,7 @@ def color_fbm(
     spread: str = "ensemble",
     rng: Seed = None,
 ) -> Array:
-    """A color fractal with a chosen mean, covariance and roughness [1]_.
+    """Return a color fractal with a chosen mean, covariance and roughness [1]_.
 
     It mixes three independent `fbm` surfaces in CIELAB. Every image has the `mean` exactly.
 
@@ -54,27 +54,29 @@ def color_fbm(
     """
     mean, covariance = as_mean(mean), as_covariance(covariance)
     one_of(spread, "spread", SPREADS)
-    return colored(standard_fields(3, shape, hurst, method, rng), mean, covariance, spread)
+    return mix_into_color(standard_fields(3, shape, hurst, method, rng), mean, covariance, spread)
 
 
-def colored(fields: Array, mean: Array, covariance: Array, spread: str) -> Array:
+def mix_into_color(fields: Array, mean: Array, covariance: Array, spread: str) -> Array:
     """Mix three standard surfaces into an sRGB image."""
     flat = fields.reshape(3, -1)
-    mixing = _power(covariance, 0.5)
+    mixing = _matrix_power(covariance, 0.5)
     if spread == "image":
         if flat.shape[1] < 4:
             raise ValueError(
                 f"shape={fields.shape[1:]} cannot hold a covariance; use 4 or more pixels, or "
                 "spread='ensemble'"
             )
-        mixing = mixing @ _power(np.einsum("ip,jp->ij", flat, flat) / flat.shape[1], -0.5)
-    lab = np.einsum("ij,jp->ip", mixing, flat)  # not BLAS, whose threads would join a batch's
+        # Whiten the surfaces first, so that this very image has the covariance.
+        mixing = mixing @ _matrix_power(np.einsum("ip,jp->ij", flat, flat) / flat.shape[1], -0.5)
+    # A matrix product would call BLAS, whose threads would compete with those of a batch.
+    lab = np.einsum("ij,jp->ip", mixing, flat)
     lab += mean[:, None]
     return from_lab(lab.T).reshape(*fields.shape[1:], 3)
 
 
 def covariance_from(deviations: ArrayLike, correlations: ArrayLike = (0, 0, 0)) -> Array:
-    """A covariance from the deviations of L, a, b and the correlations of La, Lb, ab."""
+    """Return a covariance from the deviations of L, a, b and the correlations of La, Lb, ab."""
     sizes = as_finite(deviations, "deviations", (3,), "those of L, a and b")
     if (sizes < 0).any():
         raise ValueError(f"deviations={sizes.tolist()} has a negative value; use 0 or more")
@@ -102,6 +104,7 @@ def as_covariance(covariance: ArrayLike) -> Array:
     return np.asarray((matrix + matrix.T) / 2)
 
 
-def _power(matrix: Array, exponent: float) -> Array:
+def _matrix_power(matrix: Array, exponent: float) -> Array:
+    """Return a power of a symmetric, positive semidefinite matrix."""
     values, vectors = np.linalg.eigh(matrix)
     return np.asarray(vectors * np.maximum(values, 0) ** exponent @ vectors.T)

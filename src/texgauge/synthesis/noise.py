@@ -1,6 +1,6 @@
-"""MIX2D: a periodic pattern with a chosen share of noise (Azami et al. 2017).
+"""MIX2D, Gaussian noise, and salt and pepper, as in the distribution entropy paper.
 
-The two noise models of the entropy paper, for images that span 0 to 1.
+H. Azami, J. Escudero and A. Humeau-Heurtier, IEEE Signal Processing Letters 24(9), 2017.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ def mix2d(shape: Shape, p: float, *, rng: Seed = None) -> Array:
     check_pixels(rows, cols)
     p = as_real(p, "p", 0, 1)
     generator = np.random.default_rng(rng)
-    # One period, repeated: the sine of a larger angle would differ in its last bits.
+    # One period is repeated, because the sine of a larger angle would differ in its last bits.
     period = np.sin(2 * np.pi * np.arange(1, 13) / 12)
     pattern = np.resize(period, rows)[:, None] + np.resize(period, cols)
     noise = generator.uniform(-math.sqrt(3), math.sqrt(3), (rows, cols))
