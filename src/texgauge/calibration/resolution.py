@@ -86,7 +86,7 @@ class Resolution:
     --------
     >>> import texgauge as tg
     >>> result = tg.resolution("six-numbers", size=16, draws=6)
-    >>> list(found.thresholds)
+    >>> list(result.thresholds)
     ['color', 'contrast', 'hurst']
     """
 

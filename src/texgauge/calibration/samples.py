@@ -35,7 +35,7 @@ class Sample(Protocol):
 
     @property
     def name(self) -> str:
-        """Return the name by which errors refer to it."""
+        """The name by which errors refer to it."""
 
     def load(self) -> Array:
         """Return gray or sRGB pixels."""
