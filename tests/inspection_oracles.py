@@ -1,7 +1,7 @@
 """Plain, slow versions of inspection's loops, and the surfaces that its tests share."""
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from PIL import Image
@@ -16,7 +16,9 @@ def responses(lab):
     rows, cols = lab.shape[1:]
 
     def shifted(plane, down, right):
-        return np.pad(plane, 8, constant_values=np.nan)[8 + down :, 8 + right :][:rows, :cols]
+        padded = np.full((rows + 16, cols + 16), np.nan)
+        padded[8:-8, 8:-8] = plane
+        return padded[8 + down :, 8 + right :][:rows, :cols]
 
     def box(plane, reach):
         steps = range(-reach, reach + 1)
@@ -32,7 +34,7 @@ def responses(lab):
     light, a, b = lab.astype(float)
     around = box(light, 1)
     level = np.maximum(around, 0) + 5
-    found = [
+    filtered = [
         (ring(light).min(axis=0) - light) / level,
         (light - ring(light).max(axis=0)) / level,
         grain(light) / level,
@@ -42,30 +44,36 @@ def responses(lab):
     ]
     for y, x in ((0, 1), (-1, 1), (1, 0), (1, 1)):
 
+        @cache
         def line(reach, aside, y=y, x=x):
             steps = range(-reach, reach + 1)
             return np.mean([shifted(light, t * y + aside * x, t * x - aside * y) for t in steps], 0)
 
         bend = line(1, 1) + line(1, -1) - 2 * line(1, 0)
-        found += [
+        filtered += [
             bend / level,
             -bend / level,
             (np.minimum(line(4, 2), line(4, -2)) - line(4, 0)) / level,
             (line(4, 0) - np.maximum(line(4, 2), line(4, -2))) / level,
             abs(line(4, 1) - line(4, -1)) / level,
         ]
-    return np.array(found)
+    return np.array(filtered)
 
 
-def strongest(lab, cell):
-    found = responses(lab)
-    tops = np.full((len(found), *(math.ceil(side / cell) for side in lab.shape[1:])), -1.0)
-    for (number, row, col), value in np.ndenumerate(found):
-        if not math.isnan(value):
-            at = number, row // cell, col // cell
-            tops[at] = max(tops[at], value, 0)
-    counts = np.maximum((~np.isnan(found)).sum(axis=(1, 2)), 1)
-    return tops, np.nansum(abs(found), axis=(1, 2)) / counts
+def cell_maxima(values, cell):
+    """The largest of each plane in every square of `cell` pixels; −1 where all are NaN."""
+    rows, cols = values.shape[1:]
+    maxima = np.empty((len(values), math.ceil(rows / cell), math.ceil(cols / cell)))
+    for row, col in np.ndindex(maxima.shape[1:]):
+        square = values[:, row * cell : (row + 1) * cell, col * cell : (col + 1) * cell]
+        maxima[:, row, col] = np.fmax.reduce(square, axis=(1, 2), initial=-1)
+    return maxima
+
+
+def max_responses(lab, cell):
+    values = responses(lab)
+    counts = np.maximum((~np.isnan(values)).sum(axis=(1, 2)), 1)
+    return cell_maxima(np.maximum(values, 0), cell), np.nansum(abs(values), axis=(1, 2)) / counts
 
 
 def peaks(lab):
@@ -76,13 +84,13 @@ def peaks(lab):
         return sum(min(index + 0.5, count - index - 0.5) / count > end for end in (0.05, 0.1, 0.2))
 
     for level in range(10):
-        tops, typical = strongest(lab, max(4 >> level, 1))
-        pixels = tops[0].size * max(4 >> level, 1) ** 2
-        tops[tops > 0] *= math.sqrt(math.log(10_000) / math.log(2 + pixels))
-        for (number, row, col), top in np.ndenumerate(tops):
-            if top >= 0:
-                at = level, number, 4 * band(row, tops.shape[1]) + band(col, tops.shape[2])
-                result[at] = np.fmax(result[at], math.log(1 + top / (typical[number] + 0.001)))
+        maxima, means = max_responses(lab, max(4 >> level, 1))
+        pixels = maxima[0].size * max(4 >> level, 1) ** 2
+        maxima[maxima < 0] = np.nan
+        maxima *= math.sqrt(math.log(10_000) / math.log(2 + pixels))
+        for row, col in np.ndindex(maxima.shape[1:]):
+            at = np.s_[level, :, 4 * band(row, maxima.shape[1]) + band(col, maxima.shape[2])]
+            result[at] = np.fmax(result[at], np.log(1 + maxima[:, row, col] / (means + 0.001)))
         rows, cols = (side // 2 for side in lab.shape[1:])
         if min(rows, cols) < 12:
             return result
@@ -92,6 +100,11 @@ def peaks(lab):
 
 def surface(seed, shape=64, shift=(0, 0, 0), contrast=1.0, hurst=0.5):
     """An 8-bit color fractal whose mean scatters by 0.2 in each channel."""
+    return _surface(seed, shape, tuple(shift), contrast, hurst).copy()
+
+
+@lru_cache(maxsize=1024)
+def _surface(seed, shape, shift, contrast, hurst):
     rng = np.random.default_rng(seed)
     mean = rng.normal((50, 5, 10), 0.2) + shift
     covariance = np.diag([36, 9, 9]) * contrast**2
@@ -131,25 +144,18 @@ def saved(path, image, **options):
 
 def whitened_squares(planes, pattern, probes):
     """For the 4 × 4 patch around each 2 × 2 square, its squared length times each matrix."""
-    rows, cols = planes.shape[1:]
-    found = np.empty((1 + len(probes), rows // 2, cols // 2))
-    for row, col in np.ndindex(found.shape[1:]):
-        top, left = np.clip(2 * row - 1, 0, rows - 4), np.clip(2 * col - 1, 0, cols - 4)
-        patch = planes[:, top : top + 4, left : left + 4].ravel().astype(float)
-        found[:, row, col] = [np.sum((matrix @ patch) ** 2) for matrix in (pattern, *probes)]
-    return found
+    tops, lefts = (np.clip(2 * np.arange(n // 2) - 1, 0, n - 4) for n in planes.shape[1:])
+    patches = np.array([[planes[:, y : y + 4, x : x + 4].ravel() for x in lefts] for y in tops])
+    return np.array([((patches.astype(float) @ m.T) ** 2).sum(axis=2) for m in (pattern, *probes)])
 
 
 def pooled_roots(squares, channels, cell):
-    tops = np.full((len(channels), *(math.ceil(side / cell) for side in squares.shape[1:])), -1.0)
-    for number, (plane, reach) in enumerate(channels):
-        for (row, col), value in np.ndenumerate(squares[plane]):
-            if not math.isnan(value):
-                near = squares[plane, max(row - reach, 0) : row + reach + 1]
-                total = np.nansum(near[:, max(col - reach, 0) : col + reach + 1])
-                at = number, row // cell, col // cell
-                tops[at] = max(tops[at], math.sqrt(total) / (2 * reach + 1))
-    return tops
+    roots = []
+    for plane, radius in channels:
+        side, values = 2 * radius + 1, squares[plane].astype(float)
+        sums = ndimage.correlate(np.nan_to_num(values), np.ones((side, side)), mode="constant")
+        roots.append(np.where(np.isnan(values), np.nan, np.sqrt(sums) / side))
+    return cell_maxima(np.array(roots), cell)
 
 
 def farthest_points(points, count):

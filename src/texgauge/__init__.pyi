@@ -49,7 +49,7 @@ from .inspection.faults import Fault as Fault
 from .inspection.framing import Rectangle as Rectangle
 from .inspection.reference import Reference as Reference
 from .inspection.reference import Remark as Remark
-from .inspection.storage import load_reference as load_reference
+from .inspection.reference import load_reference as load_reference
 from .inspection.verdict import Defect as Defect
 from .inspection.verdict import Spot as Spot
 from .inspection.verdict import Verdict as Verdict

@@ -3,13 +3,14 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from texgauge.inspection.conformal import cutoff, parts_needed
+from texgauge.inspection.conformal import HeldOut, parts_needed
 from texgauge.inspection.evaluation import auroc, evaluate
 
 
 def alone(scores, rate, refused=()):
     count = len(scores)
-    return cutoff(np.array(scores, float), np.arange(count), np.isin(range(count), refused), rate)
+    held_out = HeldOut(np.array(scores, float), np.arange(count), np.isin(range(count), refused))
+    return held_out.cutoff(rate)
 
 
 @pytest.mark.parametrize(("rate", "needed"), [(0.05, 19), (0.01, 99), (0.1, 9), (0.03, 33)])
@@ -26,17 +27,17 @@ def test_the_threshold_is_an_order_statistic(count, rank):
 
 def test_the_rate_and_its_interval_hold_for_uniform_scores():
     rng = np.random.default_rng(0)
-    found = [alone(rng.random(59), 0.05) for _ in range(3000)]
-    true = 1 - np.array([each.threshold for each in found])
-    low, high = found[0].interval
+    cutoffs = [alone(rng.random(59), 0.05) for _ in range(3000)]
+    true = 1 - np.array([cutoff.threshold for cutoff in cutoffs])
+    low, high = cutoffs[0].interval
     assert true.mean() == pytest.approx(0.05, abs=0.002)
     assert np.mean((low < true) & (true < high)) == pytest.approx(0.9, abs=0.02)
 
 
 def test_repeated_photographs_of_a_part_count_once():
     parts = np.repeat(np.arange(39), np.arange(39) % 5 + 1)
-    found, expected = cutoff(parts * 1.0, parts, parts < 0, 0.05), alone(range(39), 0.05)
-    assert (*found[:2], *found.interval) == pytest.approx((*expected[:2], *expected.interval))
+    actual, expected = HeldOut(parts * 1.0, parts, parts < 0).cutoff(0.05), alone(range(39), 0.05)
+    assert (*actual[:2], *actual.interval) == pytest.approx((*expected[:2], *expected.interval))
 
 
 def test_refused_samples_use_up_the_rate_and_never_raise_the_threshold_past_the_scores():

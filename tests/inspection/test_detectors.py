@@ -9,11 +9,10 @@ from inspection_oracles import disc, marked, pitted, shaded_surface, surface
 from scipy import ndimage
 
 import texgauge as tg
-from texgauge.inspection.detectors import shapes, whitening_kernels
+from texgauge.inspection.detectors import kernels
 from texgauge.inspection.detectors.calibrated import peaks
 from texgauge.inspection.detectors.overall import variant_colors
 from texgauge.inspection.photos import Photo, measure
-from texgauge.inspection.tracing import smoothed
 
 SEEDS = st.integers(0, 99)
 
@@ -29,8 +28,10 @@ def test_whitened_patches_equal_their_definition(seed, channels, rows, cols):
     planes[:, rng.random((rows, cols)) < seed % 3 / 100] = np.nan
     pattern = np.tril(rng.normal(size=(size, size))).astype("f4")
     probes = rng.normal(size=(2, channels, size)).astype("f4")
-    found = whitening_kernels.distances(planes, pattern, probes)
-    np.testing.assert_allclose(found, oracles.whitened_squares(planes, pattern, probes), 1e-3, 1e-3)
+    actual = kernels.patch_distances(planes, pattern, probes)
+    np.testing.assert_allclose(
+        actual, oracles.whitened_squares(planes, pattern, probes), 1e-3, 1e-3
+    )
 
 
 @pytest.mark.kernels
@@ -40,8 +41,8 @@ def test_pooling_equals_its_definition(seed, rows, cols, cell):
     rng, channels = np.random.default_rng(seed), np.array([(0, 0), (0, 3), (1, 1)])
     squares = rng.random((2, rows, cols), "f4")
     squares[:, rng.random((rows, cols)) < seed % 3 / 5] = np.nan
-    found = whitening_kernels.pooled(squares, channels, cell)
-    np.testing.assert_allclose(found, oracles.pooled_roots(squares, channels, cell), 1e-4)
+    actual = kernels.max_pooled_roots(squares, channels, cell)
+    np.testing.assert_allclose(actual, oracles.pooled_roots(squares, channels, cell), 1e-4)
 
 
 @pytest.mark.kernels
@@ -49,10 +50,12 @@ def test_pooling_equals_its_definition(seed, rows, cols, cell):
 @given(SEEDS, st.integers(8, 40))
 def test_the_memory_is_chosen_and_searched_by_distance(seed, count):
     points = np.random.default_rng(seed).normal(size=(count, 16)).astype("f4")
-    chosen, _ = shapes._farthest(points.T.copy(), 6)
+    chosen, _ = kernels.farthest_points(points.T.copy(), 6)
     assert chosen.tolist() == oracles.farthest_points(points.tolist(), 6)
     expected = [min(np.sum((point - kept) ** 2) for kept in points[chosen]) for point in points]
-    np.testing.assert_allclose(shapes._nearest(points.T.copy(), points[chosen]), expected, 1e-5)
+    np.testing.assert_allclose(
+        kernels.nearest_squared_distances(points.T.copy(), points[chosen]), expected, 1e-5
+    )
 
 
 @pytest.mark.kernels
@@ -60,28 +63,27 @@ def test_the_memory_is_chosen_and_searched_by_distance(seed, count):
 def test_smoothing_equals_scipys(seed, rows, cols, deviation):
     planes = np.random.default_rng(seed).random((2, rows, cols), "f4")
     expected = ndimage.gaussian_filter(planes, deviation, axes=(1, 2), mode="nearest", truncate=2.5)
-    np.testing.assert_allclose(smoothed(planes, deviation), expected, 1e-5)
+    np.testing.assert_allclose(kernels.gaussian_smooth(planes, deviation), expected, 1e-5)
 
 
 @pytest.mark.kernels
 def test_the_score_and_the_map_of_a_check_are_those_of_all_responses(reference):
     scene = measure(Photo(pitted(surface(100)), None, {}), reference.framing).scene
-    for each in reference.model.local:
-        levels, response = each.detector.scan(scene), each.respond(scene)
-        assert response.excess == pytest.approx(
-            each.excess(peaks(each.detector, levels)[None])[0], 1e-4
-        )
-        expected = np.zeros(scene.cells)
-        for level, row, col, _, surprise in response.hits:
-            for y, x, value in zip(row, col, surprise, strict=True):
+    for calibrated in reference.model.local:
+        detection = calibrated.detect(scene)
+        (statistic,) = calibrated.statistics(peaks(calibrated.detector, scene)[None])
+        assert detection.statistic == pytest.approx(statistic, 1e-4)
+        expected = np.zeros(scene.grid)
+        for level, row, col, _, z in detection.hits:
+            for y, x, value in zip(row, col, z, strict=True):
                 rows, cols = (
                     [int(k * level.side[0] / 4 + 0.5) for k in (at, at + 1)] for at in (y, x)
                 )
                 place = np.s_[
                     rows[0] : max(rows[1], rows[0] + 1), cols[0] : max(cols[1], cols[0] + 1)
                 ]
-                expected[place] += value**2 / level.reach**0.5
-        np.testing.assert_allclose(response.squares(scene), expected, 1e-4)
+                expected[place] += value**2 / level.radius**0.5
+        np.testing.assert_allclose(detection.squared_z_map(scene), expected, 1e-4)
 
 
 @pytest.fixture(scope="module")
@@ -112,8 +114,7 @@ def test_the_promised_spot_is_caught_in_every_color(shaded):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("quick_learning")
-def test_a_missing_bar_of_a_grid_is_caught():
+def test_a_missing_bar_of_a_grid_is_caught(quick_learn):
     def grid(seed, broken=False):
         rng, lines = np.random.default_rng(seed), np.zeros((96, 96))
         lines[7::16] = lines[8::16] = lines[:, 7::16] = lines[:, 8::16] = 1
@@ -121,7 +122,7 @@ def test_a_missing_bar_of_a_grid_is_caught():
         lines = ndimage.gaussian_filter(np.roll(lines, rng.integers(0, 3, 2), (0, 1)), 1)
         return 0.6 - 0.4 * lines + rng.normal(0, 0.01, lines.shape)
 
-    reference = tg.learn([grid(seed) for seed in range(39)])
+    reference = quick_learn([grid(seed) for seed in range(39)])
     for seed in range(100, 105):
         verdict = reference.check(grid(seed, broken=True))
         assert verdict.reason == "local"
@@ -129,8 +130,8 @@ def test_a_missing_bar_of_a_grid_is_caught():
 
 
 @pytest.mark.slow
-def test_the_color_between_two_colors_fails(tmp_path):
-    tg.learn([surface(seed, shift=(0, 6 * (seed % 2), 0)) for seed in range(40)]).save(
+def test_the_color_between_two_colors_fails(quick_learn, tmp_path):
+    quick_learn([surface(seed, shift=(0, 6 * (seed % 2), 0)) for seed in range(40)]).save(
         tmp_path / "a"
     )
     reference = tg.load_reference(tmp_path / "a")

@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from texgauge.core.color import ColorImage
-from texgauge.inspection.detectors import overall, tiles
-from texgauge.inspection.detectors.base import Scene
+from texgauge.inspection.detectors import overall
 from texgauge.inspection.detectors.calibrated import peaks
-from texgauge.inspection.detectors.filter_kernels import FILTERS, strongest
+from texgauge.inspection.detectors.filter_kernels import FILTERS, max_responses
 from texgauge.inspection.detectors.filters import Filters
+from texgauge.inspection.scene import Scene
 
 pytestmark = pytest.mark.kernels
 
@@ -22,8 +22,10 @@ def planes(seed, rows, cols, holes=0.0):
 
 
 def assert_as_oracle(lab, cell):
-    for found, expected in zip(strongest(lab, cell), oracles.strongest(lab, cell), strict=True):
-        np.testing.assert_allclose(found, expected, rtol=2e-4, atol=2e-5)
+    for actual, expected in zip(
+        max_responses(lab, cell), oracles.max_responses(lab, cell), strict=True
+    ):
+        np.testing.assert_allclose(actual, expected, rtol=2e-4, atol=2e-5)
 
 
 @settings(max_examples=25)
@@ -39,16 +41,14 @@ def test_tiles_leave_no_seam(rows, cols, cell):
 
 def test_peaks_are_the_largest_by_level_and_zone():
     lab = planes(2, 51, 66)
-    np.testing.assert_allclose(
-        peaks(Filters(), Filters().scan(Scene(None, lab))), oracles.peaks(lab), atol=1e-3
-    )
+    np.testing.assert_allclose(peaks(Filters(), Scene(None, lab)), oracles.peaks(lab), atol=1e-3)
 
 
 def test_a_line_that_rises_to_the_right_is_found_at_45_degrees():
     lab = np.full((3, 32, 32), 45, np.float32)
     lab[0, np.arange(31, -1, -1), np.arange(32)] = 35
-    tops = strongest(lab, 32)[0].ravel()
-    dark = tops[[name == "dark line" for name in FILTERS]]
+    maxima = max_responses(lab, 32)[0].ravel()
+    dark = maxima[[name == "dark line" for name in FILTERS]]
     assert dark.argmax() == 1
     assert dark[1] == pytest.approx(10 / (50 - 10 / 3), rel=1e-5)
 
@@ -56,9 +56,9 @@ def test_a_line_that_rises_to_the_right_is_found_at_45_degrees():
 def test_features_of_a_large_image_are_those_of_its_pixels():
     image = np.random.default_rng(0).integers(90, 160, (530, 600, 3), dtype=np.uint8)
     image[:, 512:] //= 2
-    converted = tiles.convert(ColorImage(image))
+    converted = overall.convert(ColorImage(image))
     lab = ColorImage(image).converted()
     features = overall.describe(converted.sums)
     np.testing.assert_allclose(converted.planes, lab.transpose(2, 0, 1), atol=1e-4)
     np.testing.assert_allclose(features[:3], lab.mean(axis=(0, 1)))
-    assert overall.deviation(features) == pytest.approx(np.sqrt(lab.var(axis=(0, 1)).sum()), 1e-4)
+    assert overall.pixel_std(features) == pytest.approx(np.sqrt(lab.var(axis=(0, 1)).sum()), 1e-4)

@@ -14,8 +14,7 @@ from texgauge.batch.study import Study
 from texgauge.core.types import PathName, Row
 from texgauge.inspection.evaluation import detection_rates
 from texgauge.inspection.job import CheckJob, DefectFiles
-from texgauge.inspection.reference import Reference
-from texgauge.inspection.storage import load_reference
+from texgauge.inspection.reference import Reference, load_reference
 from texgauge.inspection.verdict import Tolerances
 from texgauge.io.discovery import Entry, find_inputs
 from texgauge.io.loader import Paths

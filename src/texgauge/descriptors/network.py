@@ -1,4 +1,7 @@
-"""Load DINOv2 (Oquab and others 2023) and run it on the processor. Only this imports PyTorch."""
+"""Load the vision transformer DINOv2 (Oquab and others 2023), and run it on the processor.
+
+This is the only module that imports PyTorch, and it does so only when the network is run.
+"""
 
 import hashlib
 import importlib.util
@@ -21,10 +24,12 @@ DEFAULT = "facebook/dinov2-small"
 TOKEN = 14
 
 _FILES = ("config.json", "model.safetensors")
-_BLOCKS = 8  # of 12: later ones say what an object is, and no longer how it is made
-#: Of the images that it was trained on.
-_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
-_running = threading.Lock()  # PyTorch has one number of threads for the whole process
+#: Only this many of the 12 blocks are run. Later ones say what an object is, not how it is made.
+_BLOCKS = 8
+#: The mean and the standard deviation of each channel, in the images that it was trained on.
+_MEAN, _STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
+#: PyTorch has one number of threads for the whole process, so only one caller may run it at a time.
+_running = threading.Lock()
 
 
 class NetworkWeights(NamedTuple):
@@ -37,39 +42,40 @@ class NetworkWeights(NamedTuple):
     def of(cls, source: PathName) -> Self:
         """Find the weights, and download them if need be."""
         name = os.path.abspath(source) if os.path.isdir(source) else os.fspath(source)
-        return cls(name, _located(name)[1])
+        return cls(name, _locate(name)[1])
 
     def verified(self) -> Path:
-        """The folder, if it holds these very weights."""
-        folder, found = _located(self.source)
-        if found != self.sha256:
+        """Return the folder of the weights, or raise if it holds others than these."""
+        folder, sha256 = _locate(self.source)
+        if sha256 != self.sha256:
             raise ValueError(
                 f"the weights in {self.source} are not those that the reference was learned with "
-                f"(SHA-256 {found[:12]}…, not {self.sha256[:12]}…); name a folder with the "
+                f"(SHA-256 {sha256[:12]}…, not {self.sha256[:12]}…); name a folder with the "
                 "right ones (weights=, or --weights), or learn again"
             )
         return folder
 
 
 def tokens(weights: NetworkWeights, pixels: Array) -> Array:
-    """Unit vectors ``(rows, cols, features)`` for sRGB floats whose sides are whole tokens."""
+    """Return ``(rows, cols, features)`` unit vectors, for sRGB floats of whole tokens a side."""
     with _torch() as torch:
-        given = torch.from_numpy((pixels - _MEAN) / _DEVIATION).permute(2, 0, 1)[None]
-        found = _model(weights)(given).last_hidden_state[0, 1:]
-        unit = torch.nn.functional.normalize(found, dim=1).numpy()
+        batch = torch.from_numpy((pixels - _MEAN) / _STD).permute(2, 0, 1)[None]
+        features = _model(weights)(batch).last_hidden_state[0, 1:]
+        unit = torch.nn.functional.normalize(features, dim=1).numpy()
     return np.asarray(unit.reshape(pixels.shape[0] // TOKEN, pixels.shape[1] // TOKEN, -1))
 
 
-def nearest(found: Array, memory: Array) -> Array:
-    """The distance from each unit row of `found` to the nearest of `memory`."""
+def nearest(vectors: Array, memory: Array) -> Array:
+    """Return the distance from each of some unit vectors to the nearest row of `memory`."""
     with _torch() as torch:
-        known = torch.tensor(memory).float().T
-        closest = [(rows @ known).amax(dim=1) for rows in torch.from_numpy(found).split(512)]
-        return np.asarray(np.sqrt(np.maximum(2 - 2 * torch.cat(closest).numpy(), 0)))
+        columns = torch.tensor(memory).float().T
+        cosines = [(rows @ columns).amax(dim=1) for rows in torch.from_numpy(vectors).split(512)]
+        return np.asarray(np.sqrt(np.maximum(2 - 2 * torch.cat(cosines).numpy(), 0)))
 
 
 @contextmanager
 def _torch() -> Iterator[Any]:
+    """Yield PyTorch, set to inference and to the number of threads that are available."""
     import torch
 
     with _running, torch.inference_mode():
@@ -97,31 +103,35 @@ def _model(weights: NetworkWeights) -> Any:
     return model.float().eval()
 
 
-def _located(source: str) -> tuple[Path, str]:
+def _locate(source: str) -> tuple[Path, str]:
+    """Return the folder of some weights, and their SHA-256."""
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
         raise ValueError(needs_extra("the network needs", "network"))
-    folder = Path(source) if os.path.isdir(source) else _downloaded(source)
+    folder = Path(source) if os.path.isdir(source) else _download(source)
     if missing := [name for name in _FILES if not (folder / name).is_file()]:
         raise ValueError(f"{source} has no {missing[0]}; name a folder with the files of {DEFAULT}")
-    status = (file := folder / _FILES[1]).stat()
+    file = folder / "model.safetensors"
+    status = file.stat()
     return folder, _sha256(file, status.st_size, status.st_mtime_ns)
 
 
 @lru_cache(maxsize=8)
-def _downloaded(name: str) -> Path:
+def _download(name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return [Path(hf_hub_download(name, file)).parent for file in _FILES][-1]
+        paths = [hf_hub_download(name, file) for file in _FILES]
     except Exception as error:  # its HTTP client has errors of its own
         raise ValueError(
             f"the weights {name} are no folder, and could not be fetched from Hugging Face "
             f"({str(error).strip().splitlines()[0]}); name a folder that holds "
             f"{' and '.join(_FILES)} (weights=, or --weights)"
         ) from error
+    return Path(paths[-1]).parent
 
 
 @lru_cache(maxsize=8)
 def _sha256(path: Path, *stamp: int) -> str:
+    """Hash a file. `stamp` is only for the cache, so that a file that changed is read again."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,32 +1,36 @@
-"""Facts about how a photograph was taken, and whether they differ from the samples'."""
+"""Facts about how a photograph was taken, and whether they differ from those of the samples."""
 
 import math
 import struct
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from texgauge.core.types import PathName, Spacing
+from texgauge.core.types import Spacing
 from texgauge.io.model import Picture
-
-Facts = dict[str, float]
-#: The lowest and highest value of each fact among the samples.
-Ranges = Mapping[str, Sequence[float]]
-
-_LOSSLESS = 110.0  # as a JPEG quality
-_LOSSLESS_FACT = ("jpeg_quality", _LOSSLESS)
-_STANDARD_TABLE = 3688  # the sum of the luminance table in Annex K of ITU-T T.81
 
 
 class _Fact(NamedTuple):
+    """How a fact is named in a message, and how it is compared."""
+
     label: str
-    #: A change smaller than this is none; a ratio's logarithm if the fact is `relative`.
+    #: A smaller change is ignored. If the fact is `relative`, this is the logarithm of a ratio.
     slack: float
     relative: bool = True
     unit: str = ""
 
 
+Facts = dict[str, float]
+#: The lowest and highest value of each fact among the samples.
+Ranges = Mapping[str, Sequence[float]]
+
+#: This JPEG quality stands for a lossless file.
+LOSSLESS = 110.0
+#: These facts change only the amount of light, which a gray card corrects.
+LIGHT = ("ExposureTime", "PhotographicSensitivity", "ExposureBiasValue")
+
+#: Cameras set the exposure in thirds of a stop, so half of such a step is no change.
 _SIXTH_STOP = math.log(2) / 6
-_FACTS = {
+FACTS = {
     "width": _Fact("the width", 0, unit=" pixels"),
     "height": _Fact("the height", 0, unit=" pixels"),
     "part_size": _Fact("the size of the part", 0.1, unit=" pixels"),
@@ -39,77 +43,83 @@ _FACTS = {
     "ExposureBiasValue": _Fact("the exposure bias", 1 / 6, relative=False, unit=" EV"),
     "jpeg_quality": _Fact("the JPEG quality", 2, relative=False),
 }
-_PIXEL = ("pixel_height", "pixel_width")
-NAMES = frozenset(_FACTS)
-#: These change only the amount of light, which a gray card corrects.
-LIGHT = ("ExposureTime", "PhotographicSensitivity", "ExposureBiasValue")
+_PIXEL_SIDES = ("pixel_height", "pixel_width")
+#: The sum of the luminance quantization table in Annex K of ITU-T T.81.
+_STANDARD_TABLE_SUM = 3688
 
 
-def file_facts(path: PathName, picture: Picture) -> Facts:
-    """The exposure settings and the compression of a page of a file, as far as it tells them."""
+def file_facts(picture: Picture, quality: float | None) -> Facts:
+    """Return the exposure settings, pixel size and JPEG quality, as far as a file tells them."""
     facts = {
         name: float(value)
         for name, value in picture.exif.items()
         if isinstance(value, int | float) and math.isfinite(value)
-        if name in _FACTS and (value > 0 or not _FACTS[name].relative)
+        if name in FACTS and (value > 0 or not FACTS[name].relative)
     }
-    facts |= zip(_PIXEL, picture.spacing or (), strict=False)
-    quality = _jpeg_quality(path) if picture.lossy else _LOSSLESS
+    facts |= zip(_PIXEL_SIDES, picture.spacing or (), strict=False)
     return facts if quality is None else facts | {"jpeg_quality": quality}
 
 
+def jpeg_quality(file: BinaryIO) -> float | None:
+    """Return the libjpeg quality that gives about the first quantization table of a JPEG file."""
+    if file.read(2) != b"\xff\xd8":
+        return None
+    while len(head := file.read(4)) == 4:
+        marker, length = struct.unpack(">HH", head)
+        segment = file.read(max(length - 2, 0))
+        if marker == 0xFFDB and len(segment) > 64:
+            is_16_bit = segment[0] >> 4 and len(segment) > 128
+            table = struct.unpack_from(">64H" if is_16_bit else "64B", segment, 1)
+            percent = 100 * sum(table) / _STANDARD_TABLE_SUM
+            return float(round(100 - percent / 2 if percent <= 100 else 5000 / percent))
+    return None
+
+
 def spacing(facts: Facts) -> Spacing | None:
-    """The size of a pixel, if a file tells it."""
-    return (facts[_PIXEL[0]], facts[_PIXEL[1]]) if _PIXEL[0] in facts else None
+    """Return the size of a pixel, if it is among the facts."""
+    return (facts["pixel_height"], facts["pixel_width"]) if "pixel_height" in facts else None
 
 
 def shared_spacing(known: Ranges) -> Spacing | None:
-    """The size of a pixel, if the samples agree on it."""
-    ends = {name: known[name] for name in _PIXEL if name in known}
-    agree = all(math.log(high / low) <= _FACTS[name].slack for name, (low, high) in ends.items())
-    return spacing({name: sum(both) / 2 for name, both in ends.items()}) if agree else None
+    """Return the size of a pixel, if the samples agree on it."""
+    sides = {name: known[name] for name in _PIXEL_SIDES if name in known}
+    if any(math.log(high / low) > FACTS[name].slack for name, (low, high) in sides.items()):
+        return None
+    return spacing({name: (low + high) / 2 for name, (low, high) in sides.items()})
 
 
 def ranges(samples: Sequence[Facts]) -> Ranges:
-    """The range of each fact that at least half of the samples tell."""
-    told = {name: [facts[name] for facts in samples if name in facts] for name in _FACTS}
-    return {name: [min(v), max(v)] for name, v in told.items() if v and 2 * len(v) >= len(samples)}
+    """Return the range of each fact that at least half of the samples tell."""
+    known = {}
+    for name in FACTS:
+        values = [facts[name] for facts in samples if name in facts]
+        if values and 2 * len(values) >= len(samples):
+            known[name] = [min(values), max(values)]
+    return known
 
 
 def changes(facts: Facts, known: Ranges) -> list[str]:
-    """A sentence for each fact that is outside the samples' range by more than half its width."""
-    found = []
-    for name, fact in _FACTS.items():
-        # A lossless copy of a JPEG has lost nothing more.
-        if name not in facts or name not in known or (name, facts[name]) == _LOSSLESS_FACT:
+    """Return a sentence for each fact that is outside its range by more than half the width."""
+    sentences = []
+    for name, fact in FACTS.items():
+        # A lossless copy of a JPEG has lost nothing more, so it is no change.
+        if name not in facts or name not in known or _is_lossless(name, facts[name]):
             continue
-        given = (facts[name], *known[name])
-        value, low, high = map(math.log, given) if fact.relative else given
+        numbers = (facts[name], *known[name])
+        value, low, high = map(math.log, numbers) if fact.relative else numbers
         if max(low - value, value - high) > (high - low) / 2 + fact.slack:
-            ends = " to ".join(dict.fromkeys(_shown(name, end) for end in known[name]))
-            found.append(f"{fact.label} is {_shown(name, facts[name])}{fact.unit}, not {ends}")
-    return found
+            ends = " to ".join(dict.fromkeys(_format(name, end) for end in known[name]))
+            sentences.append(f"{fact.label} is {_format(name, facts[name])}{fact.unit}, not {ends}")
+    return sentences
 
 
-def _shown(name: str, value: float) -> str:
-    if (name, value) == _LOSSLESS_FACT:
+def _is_lossless(name: str, value: float) -> bool:
+    return name == "jpeg_quality" and value == LOSSLESS
+
+
+def _format(name: str, value: float) -> str:
+    if _is_lossless(name, value):
         return "lossless"
     if name == "ExposureTime" and value < 0.3:
         return f"1/{1 / value:.0f}"
     return f"{value:.0f}" if value >= 50 else f"{value:.2g}"
-
-
-def _jpeg_quality(path: PathName) -> float | None:
-    """The libjpeg quality that gives about the first quantization table, in a JPEG file."""
-    with open(path, "rb") as file:
-        if file.read(2) != b"\xff\xd8":
-            return None
-        while len(head := file.read(4)) == 4:
-            marker, length = struct.unpack(">HH", head)
-            segment = file.read(max(length - 2, 0))
-            if marker == 0xFFDB and len(segment) > 64:
-                wide = segment[0] >> 4 and len(segment) > 128
-                table = struct.unpack_from(">64H" if wide else "64B", segment, 1)
-                percent = 100 * sum(table) / _STANDARD_TABLE
-                return float(round(100 - percent / 2 if percent <= 100 else 5000 / percent))
-    return None

@@ -1,6 +1,7 @@
-"""A traced defect's place, size, color and kind.
+"""List the defects of a surface, and measure each.
 
-Take defects off the heat map one by one, until what is left would pass.
+This is non-maximum suppression. The hottest place of the heat map is segmented by `tracing`, and
+the hits that it explains are removed. That is repeated until what is left would pass.
 """
 
 import math
@@ -12,59 +13,241 @@ from scipy import ndimage
 
 from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array, Box, Spacing
-from texgauge.inspection.detectors.base import Scene
-from texgauge.inspection.detectors.calibrated import Hits, Response
+from texgauge.inspection import parameters as params
+from texgauge.inspection.detectors.calibrated import Detection, Hits
 from texgauge.inspection.detectors.overall import delta_e2000
 from texgauge.inspection.framing import Rectangle
-from texgauge.inspection.model import Model
-from texgauge.inspection.tracing import LINE, Trace, trace
+from texgauge.inspection.model import Model, statistics_of
+from texgauge.inspection.scene import Scene
+from texgauge.inspection.tracing import Trace, trace
 from texgauge.inspection.verdict import Defect, Spot
 
-_ONE_COLOR = 0.5  # of its pixels' mean ΔE is left in the ΔE of their mean
 _ANGLES = np.linspace(0, np.pi, 180, endpoint=False)
 
 
-def measured(
-    trace: Trace,
-    pixels: Array,
+class ListedDefect(NamedTuple):
+    """A defect with its mask, which covers a window of the surface."""
+
+    defect: Defect
+    window: Box
+    mask: Array
+    #: Whether it stands out in its colors, or from all else that the detectors see.
+    distinct: bool
+
+
+def combined_mask(listed: Sequence[ListedDefect], shape: tuple[int, ...]) -> Array:
+    """Return the pixels of all these defects, on a surface of this shape."""
+    combined = np.zeros(shape, bool)
+    for _, window, mask, _ in listed:
+        combined[window] |= mask
+    return combined
+
+
+def list_defects(
+    scene: Scene,
+    detections: list[Detection],
+    model: Model,
+    threshold: float,
+    corner: tuple[int, int],
+    spacing: Spacing | None,
+    max_faint: int,
+) -> tuple[list[ListedDefect], float]:
+    """Return the defects, worst first, and the local score of the surface without them.
+
+    The surface has its top left at `corner` in the frame. The search ends after `max_faint` places
+    that were not defects with distinct colors.
+    """
+    listed: list[ListedDefect] = []
+    taken_pixels, taken_cells = np.zeros(scene.shape, bool), np.zeros(scene.grid, bool)
+    remaining = model.local_score(statistics_of(detections))
+    score, faint = remaining, 0
+    while remaining > threshold and len(listed) < params.MAX_DEFECTS and faint < max_faint:
+        heat = model.heat(detections, scene)
+        if not heat.any():
+            break
+        peak = divmod(int(heat.argmax()), heat.shape[1])
+        traced = trace(scene, heat, taken_pixels)
+        mask = traced.full_size(traced.mask)
+        cells = _cells_of(mask, traced.window, scene)
+        other_cells = _cells_of(traced.full_size(traced.others), traced.window, scene)
+        caused, rest = _split(detections, cells, other_cells, peak, scene.cell)
+        # Faint places may fail a surface only together. Then just the first is listed.
+        alone = min(_score_alone(caused, detections, model), score) if listed else score
+        is_defect = (
+            alone > threshold
+            and mask.any()
+            and (traced.distinct or not _is_echo(caused, taken_cells, peak, scene.cell))
+        )
+        if is_defect:
+            score = alone
+            hottest = _hottest_pixel(heat, mask, traced.window, scene.cell)
+            defect = _measure(traced, mask, corner, hottest, model.label(caused), score, spacing)
+            prominent = _strength(caused) > params.PROMINENCE * _strength(rest)
+            listed.append(ListedDefect(defect, traced.window, mask, traced.distinct or prominent))
+            taken_pixels[traced.window] |= mask
+            taken_cells |= cells
+        if not (is_defect and traced.distinct):
+            faint += 1
+        detections = rest
+        remaining = model.local_score(statistics_of(detections))
+    return listed, remaining
+
+
+def _cells_of(mask: Array, window: Box, scene: Scene) -> Array:
+    """Return the cells of the heat map that hold any pixel of a mask in a window."""
+    rows, cols = np.nonzero(mask)
+    cells = np.zeros(scene.grid, bool)
+    cells[(rows + window[0].start) // scene.cell, (cols + window[1].start) // scene.cell] = True
+    return cells
+
+
+def _hottest_pixel(heat: Array, mask: Array, window: Box, cell: int) -> tuple[int, int]:
+    """Return the pixel of a mask that is nearest to the middle of its hottest cell."""
+    places = np.argwhere(mask) + [span.start for span in window]
+    heats = heat[*(places // cell).T]
+    places = places[heats == heats.max()]
+    row, col = places[np.square(places % cell - cell / 2).sum(axis=1).argmin()].tolist()
+    return row, col
+
+
+def _strength(detections: Sequence[Detection]) -> float:
+    return sum(detection.statistic for detection in detections)
+
+
+def _score_alone(caused: Sequence[Detection], current: Sequence[Detection], model: Model) -> float:
+    """Return the score of a surface with only these hits, and elsewhere no more than is usual."""
+    elsewhere = np.minimum(statistics_of(current), model.pooling.medians)
+    return model.local_score(np.maximum(statistics_of(caused), elsewhere))
+
+
+def _split(
+    detections: Sequence[Detection],
+    cells: Array,
+    other_cells: Array,
+    peak: tuple[int, int],
+    cell: int,
+) -> tuple[list[Detection], list[Detection]]:
+    """Return the hits that a defect in `cells` can have caused, and those that are left.
+
+    Much coarser hits are in both, since a faint stain must not go with the pinhole next to it. So
+    are the hits in `other_cells`, where something else stands out.
+    """
+    seeds = cells.copy()
+    seeds[peak] = True
+    footprint = _Footprint(seeds, cell)
+    # For each detector and level: the hits, and a mask of those whose receptive field reaches it.
+    pairs = [[(hits, footprint.reached_by(hits)) for hits in d.hits] for d in detections]
+    radii = [hits.level.radius for levels in pairs for hits, near in levels if near.any()]
+    max_radius = params.SUPPRESSION_LENGTHS * max(footprint.length, min(radii, default=0))
+    spared = other_cells & ~ndimage.maximum_filter(seeds, 5) if other_cells.any() else None
+
+    def left(hits: Hits, near: Array) -> Hits:
+        if hits.level.radius > max_radius:
+            return hits
+        return hits.select(~near if spared is None else ~near | _centered_in(hits, spared, cell))
+
+    caused, rest = [], []
+    for detection, levels in zip(detections, pairs, strict=True):
+        caused.append(Detection(detection.calibrated, [hits.select(near) for hits, near in levels]))
+        rest.append(Detection(detection.calibrated, [left(hits, near) for hits, near in levels]))
+    return caused, rest
+
+
+def _centered_in(hits: Hits, cells: Array, cell: int) -> Array:
+    """Return a mask of the hits whose center is in one of these cells."""
+    rows, cols = (
+        np.minimum((index + 0.5) * side // cell, count - 1).astype(int)
+        for index, side, count in zip(
+            (hits.row, hits.col), hits.level.side, cells.shape, strict=True
+        )
+    )
+    return np.asarray(cells[rows, cols])
+
+
+def _is_echo(caused: Sequence[Detection], taken: Array, peak: tuple[int, int], cell: int) -> bool:
+    """Return whether the strongest of these hits can be a response to an earlier defect."""
+    by_level = [hits for detection in caused for hits in detection.hits if len(hits.row)]
+    if not (by_level and taken.any()):
+        return False
+    level = max(by_level, key=lambda hits: hits.z.max()).level
+    gap = cell * np.linalg.norm(np.argwhere(taken) - peak, axis=1).min()
+    return bool(gap <= level.radius + max(level.side))
+
+
+class _Footprint:
+    """The cells of a defect, prepared for measuring how far hits are from them."""
+
+    def __init__(self, cells: Array, cell: int) -> None:
+        box = bounding_box(cells)
+        #: The longer side of their box, in pixels.
+        self.length = cell * max(cells[box].shape)
+        self._distances = ndimage.distance_transform_edt(~cells[box])
+        self._top, self._left, self._cell = box[0].start, box[1].start, cell
+
+    def reached_by(self, hits: Hits) -> Array:
+        """Return a mask of the hits whose receptive field reaches a cell.
+
+        From outside the cells' box, the distance is measured by way of the box's nearest place.
+        """
+        if not len(hits.row):
+            return np.zeros(0, bool)
+        (height, width), (rows, cols) = hits.level.side, self._distances.shape
+        y = (hits.row + 0.5) * (height / self._cell) - 0.5 - self._top
+        x = (hits.col + 0.5) * (width / self._cell) - 0.5 - self._left
+        box_y, box_x = y.clip(0, rows - 1), x.clip(0, cols - 1)
+        within = self._distances[(box_y + 0.5).astype(int), (box_x + 0.5).astype(int)]
+        squares = within**2 + (y - box_y) ** 2 + (x - box_x) ** 2
+        radius = hits.level.radius + (max(height, width) + self._cell) / 2
+        return np.asarray(squares <= (radius / self._cell) ** 2)
+
+
+def _measure(
+    traced: Trace,
+    mask: Array,
     corner: tuple[int, int],
     peak: tuple[int, int],
-    finding: str,
+    label: str,
     score: float,
     spacing: Spacing | None,
 ) -> Defect:
-    """`pixels` is its mask in its window, and `finding` what the detectors call it.
+    """Return the place, size, color and kind of a traced defect.
 
-    `peak` is its hottest pixel on the surface, whose top left is at `corner` in the frame.
+    `mask` has its pixels in its window, and `label` is what the detectors call it. `peak` is its
+    hottest pixel on the surface, whose top left is at `corner` in the frame.
     """
-    rows, cols = bounding_box(pixels)
-    own, area = pixels[rows, cols], int(np.count_nonzero(pixels))
-    top, left = (start + at.start for start, at in zip(corner, trace.window, strict=True))
-    length = extent(own, (1, 1))
-    colors = trace.away[:, trace.mask]
-    sizes = np.linalg.norm(colors, axis=0)
-    strong = sizes >= np.sort(sizes)[int(0.9 * len(sizes))] / 2  # not its blurred rim
-    shift = colors[:, strong].mean(axis=1, dtype=float)
-    delta_e, kind = float(np.linalg.norm(shift)), finding
+    rows, cols = bounding_box(mask)
+    mask, area = mask[rows, cols], int(np.count_nonzero(mask))
+    top = corner[0] + traced.window[0].start + rows.start
+    left = corner[1] + traced.window[1].start + cols.start
+    length = feret_diameter(mask, (1, 1))
+
+    shifts = traced.residual[:, traced.mask]
+    delta_es = np.linalg.norm(shifts, axis=0)
+    strong = delta_es >= np.sort(delta_es)[int(0.9 * len(delta_es))] / 2  # not its blurred rim
+    shift = shifts[:, strong].mean(axis=1, dtype=float)
+    delta_e = float(np.linalg.norm(shift))
+
     # A stain or a hole excites most filters, so its own color and shape name it better.
-    if trace.visible and delta_e > _ONE_COLOR * sizes[strong].mean():
-        kind = f"{_shade(shift, trace.around)} {'line' if length**2 > LINE * area else 'spot'}"
+    if traced.visible and delta_e > params.NAMING_UNIFORMITY * delta_es[strong].mean():
+        shape = "line" if length**2 > params.LINE_ASPECT * area else "spot"
+        label = f"{_shade(shift, traced.background)} {shape}"
+    y, x = corner[0] + peak[0], corner[1] + peak[1]
     return Defect(
-        kind,
-        Rectangle(left + cols.start, top + rows.start, *own.shape[::-1]),
-        area,
-        length,
-        area * math.prod(spacing) if spacing else None,
-        extent(own, spacing) if spacing else None,
-        delta_e,
-        delta_e2000(trace.around, trace.around + shift),
-        score,
-        Spot(kind, corner[1] + peak[1], corner[0] + peak[0], max(own.shape), float(sizes.max())),
+        kind=label,
+        box=Rectangle(left, top, mask.shape[1], mask.shape[0]),
+        area=area,
+        length=length,
+        area_mm2=area * math.prod(spacing) if spacing else None,
+        length_mm=feret_diameter(mask, spacing) if spacing else None,
+        delta_e=delta_e,
+        delta_e00=delta_e2000(traced.background, traced.background + shift),
+        score=score,
+        spot=Spot(label, x, y, max(mask.shape), float(delta_es.max())),
     )
 
 
-def extent(mask: Array, spacing: Spacing) -> float:
-    """The largest distance between two pixels' centers, and one pixel."""
+def feret_diameter(mask: Array, spacing: Spacing) -> float:
+    """Return the largest distance between the centers of two pixels of a mask, plus one pixel."""
     rows = np.flatnonzero(mask.any(axis=1))
     cols = np.append(mask[rows].argmax(axis=1), mask.shape[1] - 1 - mask[rows, ::-1].argmax(axis=1))
     down, right = np.sin(_ANGLES) * spacing[0], np.cos(_ANGLES) * spacing[1]
@@ -72,185 +255,13 @@ def extent(mask: Array, spacing: Spacing) -> float:
     return round(float(spans.max() + np.hypot(down, right)[spans.argmax()]), 9)
 
 
-def _shade(shift: Array, around: Array) -> str:
-    """Less or more light on a colored surface moves a and b too, and that is no other color."""
-    shading = around + np.array([16, 0, 0])
+def _shade(shift: Array, background: Array) -> str:
+    """Name a shift in CIELAB as colored, dark or light.
+
+    Less or more light on a colored surface moves a and b too, and that is not another color.
+    """
+    shading = background + np.array([16, 0, 0])
     hue = np.linalg.norm(shift[1:] - shift[0] * shading[1:] / max(shading[0], 1))
     if min(hue, np.linalg.norm(shift[1:])) > abs(shift[0]):
         return "colored"
     return "dark" if shift[0] < 0 else "light"
-
-
-#: The list ends here, or after this many places that do not stand out in their colors; after few
-#: if the whole texture is strange. What is left then still fails, whatever the tolerances.
-_MOST, _MOST_DOUBTFUL, _FEW_DOUBTFUL = 500, 25, 2
-_PROMINENT = 1.5
-_EXPLAINED = 8  # a defect accounts for the hits around it that reach up to this many of its lengths
-
-
-class FoundDefect(NamedTuple):
-    """A defect and its pixels, in a window of the surface."""
-
-    defect: Defect
-    window: Box
-    pixels: Array
-    #: Whether it stands out in its colors, or from all else that the detectors see.
-    distinct: bool
-
-
-def mask_of_all(listed: Sequence[FoundDefect], shape: tuple[int, ...]) -> Array:
-    mask = np.zeros(shape, bool)
-    for each in listed:
-        mask[each.window] |= each.pixels
-    return mask
-
-
-def list_defects(
-    scene: Scene,
-    responses: list[Response],
-    model: Model,
-    threshold: float,
-    corner: tuple[int, int],
-    spacing: Spacing | None,
-    strange: bool,
-) -> tuple[list[FoundDefect], float]:
-    """The defects, worst first, and the local score without them.
-
-    The surface has its top left at `corner` in the frame.
-    """
-    listed: list[FoundDefect] = []
-    taken, earlier = np.zeros(scene.shape, bool), np.zeros(scene.cells, bool)
-    score, doubtful = model.local_score(responses), 0
-    while len(listed) < _MOST and doubtful < (_FEW_DOUBTFUL if strange else _MOST_DOUBTFUL):
-        if model.local_score(responses) <= threshold:
-            break
-        if not (heat := model.heat(responses, scene)).any():
-            break
-        traced = trace(scene, heat, taken)
-        pixels, peak = traced.pixels(traced.mask), divmod(int(heat.argmax()), heat.shape[1])
-        cells = _cells(pixels, traced.window, scene)
-        beside = _cells(traced.pixels(traced.others), traced.window, scene)
-        own, others = _split(responses, cells, beside, peak, scene.cell)
-        # Faint places may fail a surface only together; then just the first is listed.
-        alone = min(_alone(own, responses, model), score) if listed else score
-        new = pixels.any() and (traced.distinct or not _is_echo(own, earlier, peak, scene.cell))
-        if new and alone > threshold:
-            score, hottest = alone, _hottest(heat, pixels, traced.window, scene.cell)
-            defect = measured(traced, pixels, corner, hottest, model.finding(own), score, spacing)
-            distinct = traced.distinct or _strength(own) > _PROMINENT * _strength(others)
-            listed.append(FoundDefect(defect, traced.window, pixels, distinct))
-            taken[traced.window] |= pixels
-            earlier |= cells
-        doubtful += not (new and alone > threshold and traced.distinct)
-        responses = others
-    return listed, model.local_score(responses)
-
-
-def _cells(pixels: Array, window: Box, scene: Scene) -> Array:
-    """The cells of the heat map that hold any of these pixels."""
-    cells = np.zeros(scene.cells, bool)
-    places = zip(np.nonzero(pixels), window, strict=True)
-    cells[*((index + at.start) // scene.cell for index, at in places)] = True
-    return cells
-
-
-def _hottest(heat: Array, pixels: Array, window: Box, cell: int) -> tuple[int, int]:
-    """That of the `pixels` which is nearest to the middle of their hottest cell."""
-    places = np.argwhere(pixels) + [at.start for at in window]
-    own = heat[*(places // cell).T]
-    places = places[own == own.max()]
-    row, col = places[np.square(places % cell - cell / 2).sum(axis=1).argmin()].tolist()
-    return row, col
-
-
-def _strength(responses: Sequence[Response]) -> float:
-    return sum(response.excess for response in responses)
-
-
-def _alone(own: Sequence[Response], current: Sequence[Response], model: Model) -> float:
-    """The score of a surface with only these hits, and elsewhere no more than the usual."""
-    elsewhere = np.minimum([each.excess for each in current], model.pooling.typical)
-    return float(model.local_scores(np.maximum([each.excess for each in own], elsewhere)))
-
-
-def _split(
-    responses: Sequence[Response], cells: Array, beside: Array, peak: tuple[int, int], cell: int
-) -> tuple[list[Response], list[Response]]:
-    """The hits that a defect in these cells can have caused, and those that it does not explain.
-
-    Much coarser hits are in both: a faint stain must not go with the pinhole next to it. So are
-    those on what stands out `beside` it.
-    """
-    seeds = cells.copy()
-    seeds[peak] = True
-    reach = _Reach(seeds, cell)
-    near = [[reach.of(hits) for hits in response.hits] for response in responses]
-    finest = min(
-        (
-            hits.level.reach
-            for r, own in zip(responses, near, strict=True)
-            for hits, close in zip(r.hits, own, strict=True)
-            if close.any()
-        ),
-        default=0,
-    )
-    coarsest = max(_EXPLAINED * reach.length, _EXPLAINED * finest)
-    spared = beside & ~ndimage.maximum_filter(seeds, 5) if beside.any() else None
-    own, others = [], []
-    for response, closes in zip(responses, near, strict=True):
-        pairs = list(zip(response.hits, closes, strict=True))
-        own.append(Response(response.calibrated, [hits.only(close) for hits, close in pairs]))
-        rest = [
-            h if h.level.reach > coarsest else h.only(~close | _on(h, spared, cell))
-            for h, close in pairs
-        ]
-        others.append(Response(response.calibrated, rest))
-    return own, others
-
-
-def _on(hits: Hits, cells: Array | None, cell: int) -> Array:
-    """Which hits have their center in one of these cells."""
-    if cells is None:
-        return np.zeros(len(hits.row), bool)
-    places = zip((hits.row, hits.col), hits.level.side, cells.shape, strict=True)
-    rows, cols = (
-        np.minimum((at + 0.5) * side // cell, n - 1).astype(int) for at, side, n in places
-    )
-    return np.asarray(cells[rows, cols])
-
-
-def _is_echo(own: Sequence[Response], earlier: Array, peak: tuple[int, int], cell: int) -> bool:
-    """Whether the strongest of these hits is within reach of a defect that is already listed."""
-    hits = [each for response in own for each in response.hits if len(each.row)]
-    if not (hits and earlier.any()):
-        return False
-    level = max(hits, key=lambda each: each.surprise.max()).level
-    gap = cell * np.linalg.norm(np.argwhere(earlier) - peak, axis=1).min()
-    return bool(gap <= level.reach + max(level.side))
-
-
-class _Reach:
-    """Which hits are within their reach of some cells."""
-
-    def __init__(self, cells: Array, cell: int) -> None:
-        box = bounding_box(cells)
-        #: Of the cells' box, in pixels.
-        self.length = cell * max(cells[box].shape)
-        self._within = ndimage.distance_transform_edt(~cells[box])
-        self._corner, self._cell = [at.start for at in box], cell
-
-    def of(self, hits: Hits) -> Array:
-        """Beyond the cells' box, the way leads through the nearest place of the box."""
-        if not len(hits.row):
-            return np.zeros(0, bool)
-        places = [
-            (index + 0.5) * (side / self._cell) - 0.5 - start
-            for index, side, start in zip(
-                (hits.row, hits.col), hits.level.side, self._corner, strict=True
-            )
-        ]
-        inside = [np.clip(at, 0, n - 1) for at, n in zip(places, self._within.shape, strict=True)]
-        within = self._within[*((at + 0.5).astype(int) for at in inside)]
-        squares = within**2 + (places[0] - inside[0]) ** 2 + (places[1] - inside[1]) ** 2
-        reach = hits.level.reach + (max(hits.level.side) + self._cell) / 2
-        return np.asarray(squares <= (reach / self._cell) ** 2)

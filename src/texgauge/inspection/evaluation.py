@@ -1,4 +1,4 @@
-"""How well scores tell known defective samples from good ones."""
+"""Detection rates and AUROC: how well scores tell known defective samples from good ones."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from texgauge.io.loader import Paths
 
 
 def auroc(good: Sequence[float], defective: Sequence[float]) -> float:
-    """The chance, 0 to 1, that a defective sample scores above a good one; a tie counts half."""
+    """Return the chance that a defective sample scores above a good one; a tie counts half."""
     ordered = np.sort(good)
     below = sum(np.searchsorted(ordered, defective, side).sum() for side in ("left", "right"))
     return float(below / (2 * len(good) * len(defective)))
@@ -25,17 +25,17 @@ def auroc(good: Sequence[float], defective: Sequence[float]) -> float:
 def evaluate(
     good: Sequence[float], defective: Mapping[str, Sequence[float]], threshold: float
 ) -> list[Row]:
-    """A row for the good scores, for all defective ones, and for each kind of those.
+    """Return a row for the good scores, one for all defective ones, and one for each kind of those.
 
     ``rate`` is the share that failed: false rejects in the first row, and detections below it.
-    ``low`` and ``high`` are its 90 % interval (Clopper and Pearson 1934), were the images
-    independent.
+    ``low`` and ``high`` are its 90 % interval (Clopper and Pearson 1934), which assumes that the
+    images are independent.
     """
-    everything = [score for scores in defective.values() for score in scores]
-    sets = [("good", good), ("defective", everything)]
-    sets += [(f"defective: {kind}", s) for kind, s in defective.items() if len(defective) > 1]
+    sets = {"good": good, "defective": [score for kind in defective.values() for score in kind]}
+    if len(defective) > 1:
+        sets |= {f"defective: {kind}": scores for kind, scores in defective.items()}
     rows = []
-    for name, scores in sets:
+    for name, scores in sets.items():
         if count := len(scores):
             failed = sum(score > threshold for score in scores)
             passed = count - failed
@@ -46,7 +46,7 @@ def evaluate(
                 "rate": failed / count,
                 "low": float(betaincinv(failed, passed + 1, 0.05)) if failed else 0.0,
                 "high": float(betaincinv(failed + 1, passed, 0.95)) if passed else 1.0,
-                "auroc": auroc(good, scores) if len(good) and scores is not good else None,
+                "auroc": auroc(good, scores) if len(good) and name != "good" else None,
             })  # fmt: skip
     return rows
 

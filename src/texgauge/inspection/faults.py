@@ -1,14 +1,19 @@
-"""What a reference promises to catch."""
+"""The faults that a reference promises to catch. `sensitivity` finds their sizes."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+from texgauge.inspection.detectors.overall import GlobalTest
+
+MarkKind = Literal["spot", "scratch"]
 
 #: A fault counts as caught when this share of good parts fail with it.
 CAUGHT = 0.9
-#: What is tried: the ΔE of marks, and at most these changes of the whole surface.
-DEPTHS = (1, 1.5, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 30, 40)
-LARGEST = {"color": 50.0, "contrast": 9.0, "roughness": 1.0}
+#: Marks are tried at each ΔE of these.
+MARK_DELTA_ES = (1, 1.5, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 30, 40)
+#: Changes of the whole surface are tried up to these: a ΔE, a factor less 1, and a change of H.
+MAX_CHANGES: dict[GlobalTest, float] = {"color": 50.0, "contrast": 9.0, "roughness": 1.0}
 
 
 class Fault(NamedTuple):
@@ -33,7 +38,7 @@ class Fault(NamedTuple):
     ['color', 'contrast', 'roughness', 'spot', 'spot', 'scratch']
     """
 
-    kind: str
+    kind: GlobalTest | MarkKind
     amount: float | None
     size: int | None = None
 
@@ -45,5 +50,7 @@ class Fault(NamedTuple):
         form = {"contrast": "× {:.2f}", "roughness": "H ± {:.2f}"}.get(self.kind, "ΔE {:.3g}")
         if self.amount is not None:
             return name, form.format(round(self.amount, 2))
-        most = LARGEST.get(self.kind, DEPTHS[-1]) + (self.kind == "contrast")
-        return name, f"not reliably, up to {form.format(most)}"
+        largest = MAX_CHANGES[self.kind] if self.kind in MAX_CHANGES else MARK_DELTA_ES[-1]
+        if self.kind == "contrast":
+            largest += 1
+        return name, f"not reliably, up to {form.format(largest)}"

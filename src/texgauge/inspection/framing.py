@@ -1,10 +1,14 @@
-"""Which pixels of a photograph are the surface, and the correction from a gray card."""
+"""Decide which pixels of a photograph are the surface, and correct their light by a gray card.
+
+`part_finder` finds a part on a plain background, and `web` finds a web beside a backdrop.
+"""
 
 from __future__ import annotations
 
 import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,10 +19,11 @@ from texgauge.core.regions import as_mask, bounding_box
 from texgauge.core.types import Array, Box
 from texgauge.core.validation import as_array, as_int
 from texgauge.inspection.part_finder import Outline, find_part
-from texgauge.inspection.web import find_web
+from texgauge.inspection.web import Side, find_web
 
-#: How the surface is told from its surroundings, and the words for that.
-PARTS = {
+#: The ways to tell the surface from its surroundings, and the words for each.
+Method = Literal["frame", "find", "web", "mask", "masks"]
+METHODS: dict[Method, str] = {
     "frame": "the whole frame",
     "find": "the part, found on its plain background",
     "web": "the web, without its backdrop and selvage",
@@ -26,8 +31,10 @@ PARTS = {
     "masks": "each image's own mask",
 }
 
-_SAMPLED = 256  # pixels a side that tell whether an image is clipped
-_DARKEST, _LIGHTEST = 1.5 / 255, 253.5 / 255
+#: Clipping is judged on a grid of at most this many pixels a side.
+_CLIPPING_GRID = 256
+#: The two lowest and the two highest 8-bit levels count as clipped.
+_BLACK, _WHITE = 1.5 / 255, 253.5 / 255
 
 
 class UnusableError(ValueError):
@@ -66,7 +73,8 @@ class Rectangle(NamedTuple):
     height: int
 
     @classmethod
-    def of(cls, value: Any, name: str) -> Self | None:
+    def of(cls, value: Sequence[int] | None, name: str) -> Self | None:
+        """Check the argument `name`, which is four numbers or None."""
         if value is None:
             return None
         if np.shape(value) != (4,):
@@ -75,6 +83,7 @@ class Rectangle(NamedTuple):
         return cls(*(as_int(number, f"{name} {field}", low) for number, field, low in fields))
 
     def box(self, image: ColorImage, name: str) -> Box:
+        """Return its rows and columns, or raise `MisfitError` if it reaches beyond the image."""
         rows, cols = image.pixels.shape[:2]
         if self.x + self.width > cols or self.y + self.height > rows:
             raise MisfitError(f"{name} at {self} does not fit its {cols} × {rows} pixels")
@@ -85,7 +94,7 @@ class Rectangle(NamedTuple):
 
 
 class PackedMask(NamedTuple):
-    """A mask small enough to store, and to send to workers with every task."""
+    """A compressed mask, small enough to store and to send to workers with every task."""
 
     shape: tuple[int, int]
     data: bytes
@@ -101,19 +110,19 @@ class PackedMask(NamedTuple):
 
 
 class Surface(NamedTuple):
-    """The region, cut to its bounding box, and where that is in the frame."""
+    """The inspected region, cut to its bounding box, and where that box is in the frame."""
 
     image: ColorImage
     box: Box
 
     @property
     def area(self) -> int:
-        """In pixels."""
+        """The number of pixels in the region."""
         inside = self.image.inside
         return self.image.pixels[..., 0].size if inside is None else int(np.count_nonzero(inside))
 
     def region(self, shape: tuple[int, ...]) -> Array:
-        """Its pixels in a frame of this shape."""
+        """Return the mask of the region in a frame of this shape."""
         region = np.zeros(shape, bool)
         region[self.box] = True if self.image.inside is None else self.image.inside
         return region
@@ -123,7 +132,7 @@ class Surface(NamedTuple):
 class Framing:
     """The choices that a reference stores, so that every image is cut as its samples were."""
 
-    part: str = "frame"
+    part: Method = "frame"
     mask: PackedMask | None = None
     crop: Rectangle | None = None
     gray_card: Rectangle | None = None
@@ -131,38 +140,40 @@ class Framing:
     card_color: tuple[float, ...] | None = None
     #: Whether the samples' parts were found to be convex.
     convex: bool = False
-    #: Their outline, if they all have the same.
+    #: The outline of the samples' parts, if they all have the same.
     outline: Outline | None = None
     #: The sides of the frame where a web has its edges.
-    edges: tuple[str, ...] = ()
+    edges: tuple[Side, ...] = ()
     #: How many bits of its 16-bit pixels the camera fills.
     bits: int = 16
 
     def __str__(self) -> str:
-        words = PARTS[self.part]
+        words = METHODS[self.part]
         if self.crop:
             words = "the crop" if self.part == "frame" else f"{words}, within the crop"
             words += f" {self.crop}"
-        words += f", as {self.bits}-bit data" if self.bits < 16 else ""
-        return words + (
-            f", corrected by the gray card at {self.gray_card}" if self.gray_card else ""
-        )
+        if self.bits < 16:
+            words += f", as {self.bits}-bit data"
+        if self.gray_card:
+            words += f", corrected by the gray card at {self.gray_card}"
+        return words
 
     def surface(self, pixels: ArrayLike, mask: ArrayLike | None = None) -> Surface:
-        """Cut an image; its own `mask` takes the place of the stored one and of the search."""
+        """Cut the surface out of an image, or raise `UnusableError`.
+
+        The image's own `mask` takes the place of the stored one, and of the search for the part.
+        """
         pixels = self.exposed(pixels)
         if mask is None and self.mask is not None:
-            mask = self.mask.unpacked()
-            if mask.shape != (shape := np.shape(pixels)[:2]) and len(shape) == 2:
+            mask, shape = self.mask.unpacked(), np.shape(pixels)[:2]
+            if len(shape) == 2 and mask.shape != shape:
                 raise MisfitError(f"its shape is {shape} and the mask's {mask.shape}")
         image = ColorImage(pixels, mask)
-        rows, cols = image.pixels.shape[:2]
         gains = None
         if self.gray_card:
-            gains = np.divide(self.card_color or np.nan, self.card(ColorImage(pixels)))
-            image.inside = self.without_card(image)
-        box = self.crop.box(image, "the crop") if self.crop else (slice(0, rows), slice(0, cols))
-        image = Crop(image, box)
+            gains = np.divide(self.card_color or np.nan, self.measure_card(ColorImage(pixels)))
+        image, box = self.search_area(image)
+
         if self.part in ("find", "web") and mask is None:
             if self.part == "web":
                 part: Array | None = find_web(image, self.edges)
@@ -174,34 +185,40 @@ class Framing:
         if image.inside is not None:
             if not image.inside.any():
                 raise UnusableError("its region is empty")
-            tight = bounding_box(image.inside)
-            image = Crop(image, tight)
-            down, across = (
-                slice(outer.start + inner.start, outer.start + inner.stop)
-                for outer, inner in zip(box, tight, strict=True)
+            rows, cols = bounding_box(image.inside)
+            image = Crop(image, (rows, cols))
+            top, left = box[0].start, box[1].start
+            box = (
+                slice(top + rows.start, top + rows.stop),
+                slice(left + cols.start, left + cols.stop),
             )
-            box = down, across
         _refuse_clipped(image, "it", np.all, 0.5)
-        return Surface(image if gains is None else _relit(image, gains), box)
+        return Surface(image if gains is None else _relight(image, gains), box)
 
     def exposed(self, pixels: ArrayLike) -> ArrayLike:
-        """16-bit pixels stretched so that the camera's white is the type's; others as they are."""
-        if self.bits == 16 or not is_16_bit(values := as_array(pixels)):
+        """Stretch 16-bit pixels so that the camera's white is that of the type. Others stay."""
+        if self.bits == 16:
+            return pixels
+        values = as_array(pixels)
+        if not is_16_bit(values):
             return pixels
         if np.mean(values[::8, ::8] >> self.bits > 0) > 0.5:
             raise UnusableError(f"its values are past the {self.bits} bits that the samples had")
-        exposed: Array = np.minimum(values, 2**self.bits - 1) << (16 - self.bits)
-        return exposed
+        stretched: Array = np.minimum(values, 2**self.bits - 1) << (16 - self.bits)
+        return stretched
 
-    def without_card(self, image: ColorImage) -> Array:
-        """An image's region, less the gray card."""
-        assert self.gray_card
-        inside = np.ones(image.pixels.shape[:2], bool) if image.inside is None else image.inside
-        inside[self.gray_card.box(image, "the gray card")] = False
-        return inside
+    def search_area(self, image: ColorImage) -> Surface:
+        """Take the gray card out of an image's region, and return the crop of that image."""
+        rows, cols = image.pixels.shape[:2]
+        if self.gray_card:
+            if image.inside is None:
+                image.inside = np.ones((rows, cols), bool)
+            image.inside[self.gray_card.box(image, "the gray card")] = False
+        box = self.crop.box(image, "the crop") if self.crop else (slice(0, rows), slice(0, cols))
+        return Surface(Crop(image, box), box)
 
-    def card(self, image: ColorImage) -> Array:
-        """The mean linear sRGB of the gray card."""
+    def measure_card(self, image: ColorImage) -> Array:
+        """Return the mean linear sRGB of the gray card."""
         assert self.gray_card
         card = Crop(image, self.gray_card.box(image, "the gray card"))
         if card.inside is not None and not card.inside.any():
@@ -214,27 +231,32 @@ def is_16_bit(pixels: Array) -> bool:
     return (pixels.dtype.kind, pixels.dtype.itemsize) == ("u", 2)
 
 
-def _refuse_clipped(image: ColorImage, name: str, channels: Any, limit: float) -> None:
-    down, across = (slice(None, None, -(-side // _SAMPLED)) for side in image.pixels.shape[:2])
-    sampled = Crop(image, (down, across))
-    if channels is np.all and sampled.inside is None and sampled.pixels.dtype == np.uint8:
-        green = sampled.pixels[..., 1]  # enough to clear nearly every photograph
-        if np.count_nonzero((green < 2) | (green > 253)) <= limit * green.size:
+def _refuse_clipped(
+    image: ColorImage, name: str, all_or_any: Callable[..., Array], max_share: float
+) -> None:
+    """Raise if too many pixels are white, or black, in `all_or_any` of their channels."""
+    rows, cols = (slice(None, None, -(-n // _CLIPPING_GRID)) for n in image.pixels.shape[:2])
+    sampled = Crop(image, (rows, cols))
+    if all_or_any is np.all and sampled.inside is None and sampled.pixels.dtype == np.uint8:
+        green = sampled.pixels[..., 1]  # one channel is enough to clear nearly every photograph
+        if np.count_nonzero((green < 2) | (green > 253)) <= max_share * green.size:
             return
     colors = sampled.srgb().reshape(-1, 3)
-    colors = colors[~np.isnan(colors[:, 0])]
-    for fault, clipped in (("saturated", colors > _LIGHTEST), ("black", colors < _DARKEST)):
-        if len(colors) and (share := channels(clipped, axis=1).mean()) > limit:
+    if sampled.inside is not None:
+        colors = colors[sampled.inside.ravel()]
+    for fault, clipped in (("saturated", colors > _WHITE), ("black", colors < _BLACK)):
+        share = all_or_any(clipped, axis=1).mean() if clipped.any() else 0
+        if share > max_share:
             raise UnusableError(f"{name} is {fault} in {share:.0%} of its pixels")
 
 
-def _relit(image: ColorImage, gains: Array) -> ColorImage:
-    """The image under other light: each linear channel times its gain."""
+def _relight(image: ColorImage, gains: Array) -> ColorImage:
+    """Return the image under another light, with each linear channel multiplied by its gain."""
     pixels = np.empty(image.pixels.shape, np.float32)
 
-    def relight(span: tuple[int, int]) -> None:
+    def relight_rows(span: tuple[int, int]) -> None:
         linear = Crop(image, (slice(*span), slice(None))).planes("sensor")
         pixels[slice(*span)] = encode_srgb(linear.transpose(1, 2, 0) * gains).clip(-2, 3)
 
-    parallel.map_blocks(relight, parallel.spans(len(pixels), (1 << 18) // pixels[0].size))
+    parallel.map_blocks(relight_rows, parallel.spans(len(pixels), (1 << 18) // pixels[0].size))
     return ColorImage(pixels, image.inside)

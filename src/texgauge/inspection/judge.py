@@ -1,4 +1,8 @@
-"""From a measured image to a verdict: the scores, the heat map, and which cause is to blame."""
+"""From a measured image to a verdict: the scores, the heat map, and which cause is to blame.
+
+A local defect also moves the global statistics. So when both kinds of test fail, the global tests
+are run again on the surface without its defects, and only those that still fail are reported.
+"""
 
 from typing import NamedTuple
 
@@ -7,171 +11,214 @@ from scipy import ndimage
 
 from texgauge.core.types import Array, Spacing
 from texgauge.inspection import capture
-from texgauge.inspection.cells import enlarged, interpolate
-from texgauge.inspection.defects import FoundDefect, list_defects, mask_of_all
-from texgauge.inspection.detectors import overall, tiles
-from texgauge.inspection.model import Model
+from texgauge.inspection import parameters as params
+from texgauge.inspection.defects import ListedDefect, combined_mask, list_defects
+from texgauge.inspection.detectors import overall
+from texgauge.inspection.detectors.overall import GLOBAL_TESTS, GlobalTest
+from texgauge.inspection.model import Model, Test, statistics_of
 from texgauge.inspection.photos import Measured
+from texgauge.inspection.scene import upsample_bilinear, upsample_nearest
 from texgauge.inspection.verdict import (
+    Reason,
     Tolerances,
     Verdict,
-    global_words,
-    local_words,
-    sharpness_words,
+    global_message,
+    local_message,
+    sharpness_message,
 )
 
-_CAPTURE = 2.0  # the least score, in thresholds, when the camera changed
-_CLEAR_ERRORS = 3.0
-#: Chance seldom fails a good sample by this many thresholds. Global scores are squares.
-_CLEAR, _CLEAR_LOCAL = 2.0, 2.0**0.5
-_STRANGE = 10.0  # thresholds of roughness; defects seldom change the grain that much
-_LOCAL = 0.75  # what covers more of a surface is not local
+_Scores = dict[Test, float]
+#: A sentence for each cause. The first cause is the reason of the verdict.
+_Findings = dict[Reason, str]
+
+#: Each cause can bring about the later ones, but not the earlier: focus changes the roughness and
+#: the contrast, roughness and exposure change the contrast, and contrast changes nothing else.
+_CAUSES: tuple[Reason, ...] = ("capture", "color", "roughness", "contrast")
 
 
-def judge(
-    measured: Measured,
-    shape: tuple[int, ...],
-    model: Model,
-    threshold: float,
-    tolerances: Tolerances,
-    camera: list[str],
-    spacing: Spacing | None,
-) -> Verdict:
-    """`shape` is the frame's, and `camera` says what is known to have changed in the capture.
+class Judge(NamedTuple):
+    """The settings of a check."""
 
-    `spacing` is the reference's; without it, sizes in millimeters come from the image's own file.
-    """
-    (features, facts, _), (image, box), scene, _ = measured
-    responses, tests = model.respond(scene), _GlobalTests(model, threshold, tolerances)
-    local, heat = model.local_score(responses), model.heat(responses, scene)
-    scores = tests.scores(features) | {"local": local}
-    listed: list[FoundDefect] = []
-    lasting = {test for test in overall.TESTS if scores[test] > threshold}
-    if local > threshold:
-        corner, sized = (box[0].start, box[1].start), spacing or capture.spacing(facts)
-        strange = scores["roughness"] > _STRANGE * threshold
-        listed, rest = list_defects(scene, responses, model, threshold, corner, sized, strange)
-        lengths = [each.defect.length_mm or 0 if spacing else each.defect.length for each in listed]
-        if listed and rest <= threshold and tolerances.allow(lengths):
-            scores["local"] = rest
-            if lasting:  # a defect that may pass must not fail another test
-                scores |= tests.excused(scores, _without(measured, listed, None)[0])
-            lasting = {test for test in lasting if scores[test] > threshold}
-        elif lasting:
-            lasting = tests.lasting(scores, *_without(measured, listed, heat))
-            if lasting - {"color"}:  # on another texture the detectors cannot be taken on trust
-                listed = [x for x in listed if x.distinct and x.defect.score > _CLEAR * threshold]
-    defects = tuple(each.defect for each in listed)
-
-    words = tests.words(features, scores, lasting)
-    if scores["local"] > threshold and (defects or not words):
-        words = _with_local(words, local_words(defects), scores, threshold)
-    if camera:
-        words = {"capture": "; ".join(camera)} | {t: w for t, w in words.items() if t != "capture"}
-    heatmap, mask = np.zeros(shape, np.float32), np.zeros(shape, bool)
-    if listed:
-        mask[box] = mask_of_all(listed, scene.shape)
-    interpolate(heat, scene.cell, heatmap[box])
-    if image.inside is not None:
-        heatmap[box] *= image.inside
-    if peak := heatmap.max():
-        heatmap *= local / peak
-    return Verdict(
-        score=max(*scores.values(), _CAPTURE * threshold * bool(camera)),
-        threshold=threshold,
-        reason=next(iter(words), None),
-        message="; also, ".join(words.values()),
-        heatmap=heatmap,
-        region=measured.surface.region(shape),
-        mask=mask,
-        scores=scores,
-        change=model.overall.change(features),
-        defects=defects,
-    )
-
-
-class _GlobalTests(NamedTuple):
     model: Model
     threshold: float
     tolerances: Tolerances
+    #: The reference's pixel size. Without it, sizes in millimeters come from an image's own file.
+    spacing: Spacing | None
 
-    def scores(self, features: Array) -> dict[str, float]:
-        scores = dict(zip(overall.TESTS, self.model.global_scores(features).tolist(), strict=True))
+    def verdict(self, measured: Measured, shape: tuple[int, ...], camera: list[str]) -> Verdict:
+        """Judge a surface in a frame of this `shape`. `camera` lists the changes of capture."""
+        model, threshold = self.model, self.threshold
+        features, surface, scene = measured.sample.features, measured.surface, measured.scene
+        detections = model.detect(scene)
+        local = model.local_score(statistics_of(detections))
+        heat = model.heat(detections, scene)
+        scores = self._global_scores(features)
+        scores["local"] = local
+        failed = {test for test in GLOBAL_TESTS if scores[test] > threshold}
+
+        listed: list[ListedDefect] = []
+        if local > threshold:
+            corner = surface.box[0].start, surface.box[1].start
+            spacing = self.spacing or capture.spacing(measured.sample.facts)
+            max_faint = params.MAX_FAINT_PLACES
+            if scores["roughness"] > params.OTHER_TEXTURE_SCORE * threshold:
+                max_faint = params.MAX_FAINT_PLACES_OTHER_TEXTURE
+            listed, remaining = list_defects(
+                scene, detections, model, threshold, corner, spacing, max_faint
+            )
+            if remaining <= threshold and self._tolerates(listed):
+                scores["local"] = remaining
+                if failed:  # a defect that may pass must not fail another test
+                    rest, _ = _without_defects(measured, listed, None)
+                    scores |= self._excused_scores(scores, rest)
+                failed = {test for test in failed if scores[test] > threshold}
+            elif failed:
+                failed = self._still_failing(scores, *_without_defects(measured, listed, heat))
+                if failed - {"color"}:
+                    # On another texture the detectors respond all over, so only clear defects stay.
+                    clear = params.CLEAR_FAILURE * threshold
+                    listed = [d for d in listed if d.distinct and d.defect.score > clear]
+        defects = tuple(entry.defect for entry in listed)
+
+        findings = self._global_findings(features, scores, failed)
+        if scores["local"] > threshold and (defects or not findings):
+            findings = self._with_local(findings, local_message(defects), scores["local"])
+        score = max(scores.values())
+        if camera:
+            findings.pop("capture", None)
+            findings = {"capture": "; ".join(camera), **findings}
+            score = max(score, params.CAPTURE_SCORE * threshold)
+
+        mask = np.zeros(shape, bool)
+        if listed:
+            mask[surface.box] = combined_mask(listed, scene.shape)
+        return Verdict(
+            score=score,
+            threshold=threshold,
+            reason=next(iter(findings), None),
+            message="; also, ".join(findings.values()),
+            heatmap=_frame_heatmap(heat, measured, shape, local),
+            region=surface.region(shape),
+            mask=mask,
+            scores=scores,
+            change=model.overall.change(features),
+            defects=defects,
+        )
+
+    def _tolerates(self, listed: list[ListedDefect]) -> bool:
+        """Return whether there are defects, and the tolerances let them pass."""
+        defects = [entry.defect for entry in listed]
+        lengths = [(d.length_mm or 0) if self.spacing else d.length for d in defects]
+        return bool(defects) and self.tolerances.allow(lengths)
+
+    def _global_scores(self, features: Array) -> _Scores:
+        """Return the scores of the global tests. A tolerance replaces the learned limit."""
+        learned = self.model.global_scores(features).tolist()
+        scores: _Scores = dict(zip(GLOBAL_TESTS, learned, strict=True))
         if self.tolerances.words():
-            shares = self.tolerances.shares(self.model.overall.change(features))
-            scores |= {test: share * self.threshold for test, share in shares.items()}
+            for test, share in self.tolerances.shares(self.model.overall.change(features)).items():
+                scores[test] = share * self.threshold
         return scores
 
-    def excused(self, before: dict[str, float], rest: Array) -> dict[str, float]:
-        """The scores of the `rest`, where lower. Any hole adds chance, so learned limits relax."""
-        after, exact = self.scores(rest), self.tolerances.words()
-        return {t: min(before[t], after[t] / (1 if t in exact else _CLEAR)) for t in after}
+    def _excused_scores(self, whole: _Scores, rest: Array) -> _Scores:
+        """Return the global scores of the `rest` of a surface, where they are below the `whole`.
 
-    def lasting(self, before: dict[str, float], rest: Array, share: float) -> set[str]:
-        """The tests that clearly fail on the `rest` too, once defects took `share` of a surface."""
-        after, clear = self.scores(rest), _CLEAR * self.threshold
-        lasting = {t for t in overall.TESTS if min(before[t], after[t]) > max(before[t] / 4, clear)}
-        # Taking any piece out of a mottled surface moves its mean color, by up to about this.
-        drift = 1.5 * overall.deviation(rest) * share / (1 - share)
-        if self.model.overall.change(rest).delta_e < drift:
-            lasting.discard("color")
-        if before["local"] < _CLEAR_LOCAL * self.threshold < before["color"]:
-            lasting.add("color")  # a faint mark is no excuse for a wrong color
-        return lasting
-
-    def words(self, features: Array, scores: dict[str, float], failed: set[str]) -> dict[str, str]:
-        """The clear findings, or else all of them, with the likeliest cause first.
-
-        Causes act one way: focus changes the roughness and the contrast, roughness and exposure
-        change the contrast, and a change of contrast changes nothing else.
+        Any hole in a surface adds chance, so the learned limits are relaxed. Tolerances are not.
         """
+        tolerated = self.tolerances.words()
+        return {
+            test: min(whole[test], score if test in tolerated else score / params.CLEAR_FAILURE)
+            for test, score in self._global_scores(rest).items()
+        }
+
+    def _still_failing(self, whole: _Scores, rest: Array, share: float) -> set[GlobalTest]:
+        """Return the tests that clearly fail on the `rest` too, after defects took a `share`."""
+        scores, clear = self._global_scores(rest), params.CLEAR_FAILURE * self.threshold
+        failing = {
+            test
+            for test in GLOBAL_TESTS
+            if min(whole[test], scores[test]) > max(whole[test] / 4, clear)
+        }
+        # Taking any piece out of a mottled surface moves its mean color, by up to about this.
+        chance_delta_e = 1.5 * overall.pixel_std(rest) * share / (1 - share)
+        if self.model.overall.change(rest).delta_e < chance_delta_e:
+            failing.discard("color")
+        if whole["local"] < params.CLEAR_LOCAL_FAILURE * self.threshold < whole["color"]:
+            failing.add("color")  # a faint mark is no excuse for a wrong color
+        return failing
+
+    def _global_findings(
+        self, features: Array, scores: _Scores, failed: set[GlobalTest]
+    ) -> _Findings:
+        """Return the clear findings, or else all of them, with the likeliest cause first."""
         if not failed:
             return {}
-        whole, limits = self.model.overall, self.tolerances.words()
-        change = whole.change(features)
-        words = {test: global_words(test, change) for test in failed}
+        gaussian, limits = self.model.overall, self.tolerances.words()
+        change = gaussian.change(features)
+        findings: _Findings = {test: global_message(test, change) for test in failed}
         for test in failed & limits.keys():
-            words[test] += f", past the tolerance of {limits[test]}"
-        clear = {test for test in failed if scores[test] > _CLEAR * self.threshold}
+            findings[test] += f", past the tolerance of {limits[test]}"
+        clear_score = params.CLEAR_FAILURE * self.threshold
+        clear: set[Reason] = {test for test in failed if scores[test] > clear_score}
+
+        # A failed contrast or roughness may have its cause in the focus, or in a change of H.
         if texture := failed - {"color"}:
-            if factor := whole.sharpness(features):
-                words = {test: text for test, text in words.items() if test not in texture}
-                words["capture"] = sharpness_words(factor)
-                clear |= {"capture"} if clear & texture else set()
-            elif abs(whole.slope_errors(features)) > _CLEAR_ERRORS:
-                words = {"roughness": global_words("roughness", change)} | words
-                clear |= {"roughness"} if clear & texture else set()
-        causes = [c for c in ("capture", "color", "roughness", "contrast") if c in words]
-        return {cause: words[cause] for cause in [c for c in causes if c in clear] or causes}
+            cause: Reason | None = None
+            if factor := gaussian.sharpness(features):
+                cause = "capture"
+                findings = {test: text for test, text in findings.items() if test not in texture}
+                findings[cause] = sharpness_message(factor)
+            elif abs(gaussian.hurst_z(features)) > params.CLEAR_HURST_Z:
+                cause = "roughness"
+                findings.setdefault(cause, global_message("roughness", change))
+            if cause and clear & texture:
+                clear.add(cause)
+        causes = [cause for cause in _CAUSES if cause in findings]
+        clear_causes = [cause for cause in causes if cause in clear]
+        return {cause: findings[cause] for cause in clear_causes or causes}
+
+    def _with_local(self, findings: _Findings, message: str, score: float) -> _Findings:
+        """Add the local finding: after a wrong color, and before any change of texture.
+
+        A defect that is not clear is reported only if there is nothing else.
+        """
+        if score <= params.CLEAR_LOCAL_FAILURE * self.threshold:
+            return findings or {"local": message}
+        color: _Findings = {"color": findings["color"]} if "color" in findings else {}
+        return {**color, "local": message, **findings}
 
 
-def _with_local(
-    words: dict[str, str], local: str, scores: dict[str, float], threshold: float
-) -> dict[str, str]:
-    """A clear defect comes before any change of texture, and after a wrong color."""
-    if scores["local"] <= _CLEAR_LOCAL * threshold:
-        return words or {"local": local}
-    first = {test: text for test, text in words.items() if test == "color"}
-    return first | {"local": local} | words
+def _frame_heatmap(heat: Array, measured: Measured, shape: tuple[int, ...], peak: float) -> Array:
+    """Return the heat of every pixel of the frame: 0 outside the region, and at most `peak`."""
+    image, box = measured.surface
+    heatmap = np.zeros(shape, np.float32)
+    upsample_bilinear(heat, measured.scene.cell, heatmap[box])
+    if image.inside is not None:
+        heatmap[box] *= image.inside
+    if highest := heatmap.max():
+        heatmap *= peak / highest
+    return heatmap
 
 
-def _without(
-    measured: Measured, listed: list[FoundDefect], heat: Array | None
+def _without_defects(
+    measured: Measured, listed: list[ListedDefect], heat: Array | None
 ) -> tuple[Array, float]:
-    """The features of what the defects leave, and the share of the surface that they take.
+    """Return the features of what the defects leave, and the share of the surface that they take.
 
-    With `heat`, what is hot around them goes too. If too little is left, nothing goes.
+    With `heat`, the hot cells are taken out too. If that leaves too little then only the defects
+    are, and if that does too then nothing is.
     """
     scene = measured.scene
     rows, cols = (np.arange(0, side, scene.cell) for side in scene.shape)
-    mask = mask_of_all(listed, scene.shape)
-    own = np.logical_or.reduceat(np.logical_or.reduceat(mask, cols, axis=1), rows)
-    choices = [ndimage.maximum_filter(own, 3)]
+    mask = combined_mask(listed, scene.shape)
+    cells = np.logical_or.reduceat(np.logical_or.reduceat(mask, cols, axis=1), rows)
+    choices = [ndimage.maximum_filter(cells, 3)]
     if heat is not None:
-        choices[:0] = [ndimage.binary_dilation(own | (heat > heat.max() / 3), iterations=2)]
-    for hot in (each for each in choices if each.mean() <= _LOCAL):
-        kept = enlarged(~hot, scene.cell, scene.shape)
-        features = overall.describe(tiles.sums_within(scene.image, measured.sums, kept))
-        if features is not None:
-            return features, float(hot.mean())
+        choices.insert(0, ndimage.binary_dilation(cells | (heat > heat.max() / 3), iterations=2))
+    for removed in choices:
+        if removed.mean() <= params.MAX_LOCAL_SHARE:
+            kept = upsample_nearest(~removed, scene.cell, scene.shape)
+            features = overall.describe(overall.sums_within(scene.image, measured.sums, kept))
+            if features is not None:
+                return features, float(removed.mean())
     return measured.sample.features, 0.0

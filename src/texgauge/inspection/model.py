@@ -1,172 +1,141 @@
-"""The four tests as one score, and the scores of samples that were left out of the fit."""
+"""The model of good surfaces: three global tests and the local one, each with its score.
+
+A test scores 1 at its *limit*, a high value that its statistic takes on good samples. The local
+test pools the statistics of several detectors. `cross_fit` fits all this.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 from scipy import ndimage
 
 from texgauge.core.types import Array
-from texgauge.inspection.detectors import overall
-from texgauge.inspection.detectors.base import Detector, Scene
-from texgauge.inspection.detectors.calibrated import Calibrated, Response
-from texgauge.inspection.detectors.overall import OverallModel
+from texgauge.descriptors.network import NetworkWeights
+from texgauge.inspection import parameters as params
+from texgauge.inspection.detectors.base import Detector
+from texgauge.inspection.detectors.calibrated import CalibratedDetector, Detection
+from texgauge.inspection.detectors.filters import Filters
+from texgauge.inspection.detectors.network import Network
+from texgauge.inspection.detectors.overall import GlobalTest, OverallModel
+from texgauge.inspection.detectors.shapes import Shapes
+from texgauge.inspection.detectors.whitening import Whitening
+from texgauge.inspection.scene import Scene
 
-TESTS = (*overall.TESTS, "local")
-FOLDS = 10
+Test = Literal[GlobalTest, "local"]
+TESTS: tuple[Test, ...] = get_args(Test)
+#: The detectors, by the names under which a reference stores them.
+DETECTORS: dict[str, type[Detector]] = {
+    kind.NAME: kind for kind in (Filters, Whitening, Shapes, Network)
+}
 
-#: A test scores 1 this many deviations above its median on good samples. The local test gets most
-#: of the false rejects: its faults are the faint ones, while a global change moves every pixel.
-_DEVIATIONS = np.array([3.0, 3.0, 3.0, 1.8])
-#: Light and lots vary with longer tails than a normal variable's. So a global limit is also this
-#: far beyond the farthest sample, unless that is more than these deviations.
-_BEYOND, _FARTHEST = 1.1, 5.5
-#: The least limit: a normal variable exceeds it often, so only identical samples need it.
-_LEAST = np.array([2.0, 2.0, 2.0, 1.0])
-#: The local statistic of a median good sample, in deviations. With it a deviation raises the local
-#: score by a quarter, about as it does a global one, so that one threshold suits both.
-TYPICAL = 2.5
-_LEAST_PART = 0.5  # deviations; so that a good surface has a heat map too
-_SECOND_OPINION = 2.0
-_SURE = 3.0  # deviations
-_STEADIEST = 0.2  # the least deviation of a detector's statistic, which is in spreads
+#: The 90th percentile of a normal variable is this many deviations above its median.
+_Z_90 = 1.2816
+
+
+def detectors_for(side: float, colored: bool, weights: NetworkWeights | None) -> list[Detector]:
+    """Return unfitted detectors for surfaces of about ``side × side`` pixels.
+
+    The filters must come first, and the network last.
+    """
+    detectors = [Filters(), Whitening(3 if colored else 1), Shapes.for_side(side)]
+    return [*detectors, Network.for_side(side, weights)] if weights else detectors
+
+
+def median_and_std(values: Array, min_std: float = 0) -> Array:
+    """Return two rows: the median of each column, and a deviation that outliers do not move."""
+    median, high = np.quantile(values, [0.5, 0.9], axis=0)
+    return np.array([median, np.maximum((high - median) / _Z_90, min_std)])
+
+
+def statistics_of(detections: Sequence[Detection]) -> Array:
+    return np.array([detection.statistic for detection in detections])
 
 
 @dataclass(frozen=True, eq=False)
 class Pooling:
-    """Adds up the detectors' statistics, each in deviations from its median on good samples.
+    """The weighted sum of the z-scores of the detectors' statistics.
 
-    A slow detector has much weight, and may be blind to a speck that the others see. So their sum
-    without it counts too, from `_SECOND_OPINION` deviations higher.
+    A slow detector has much weight, and may be blind to a speck that the others see. So the sum
+    without it counts too, less a penalty.
     """
 
-    #: On good samples, the medians and the deviations: of each statistic, and of the two sums.
-    each: Array
-    sums: Array
+    #: The `median_and_std` on good samples of each detector's statistic, and of the two sums.
+    per_detector: Array
+    per_sum: Array
 
     @classmethod
-    def fit(cls, detectors: Sequence[Detector], excesses: Array) -> Self:
-        each = _center_and_deviation(excesses, _STEADIEST)
-        return cls(each, _center_and_deviation(_sums(detectors, (excesses - each[0]) / each[1]), 1))
+    def fit(cls, detectors: Sequence[Detector], statistics: Array) -> Self:
+        per_detector = median_and_std(statistics, params.MIN_STATISTIC_STD)
+        sums = _weighted_sums(detectors, _standardize(statistics, per_detector))
+        return cls(per_detector, median_and_std(sums, 1))
 
     @property
-    def typical(self) -> Array:
+    def medians(self) -> Array:
         """Each detector's statistic on a median good sample."""
-        return np.asarray(self.each[0])
+        return np.asarray(self.per_detector[0])
 
-    def standard(self, excesses: Array) -> Array:
-        """A last axis with each detector's statistic, in its deviations."""
-        return np.asarray((excesses - self.each[0]) / self.each[1])
+    def z_scores(self, statistics: Array) -> Array:
+        """Standardize the detectors' statistics, which lie along the last axis."""
+        return _standardize(statistics, self.per_detector)
 
-    def pooled(self, detectors: Sequence[Detector], excesses: Array) -> Array:
-        """The local test's statistic, from a last axis with each detector's."""
-        deviations = (_sums(detectors, self.standard(excesses)) - self.sums[0]) / self.sums[1]
-        return np.asarray((TYPICAL + deviations - [0, _SECOND_OPINION]).max(axis=-1, initial=0))
+    def pool(self, detectors: Sequence[Detector], statistics: Array) -> Array:
+        """Return the local test's statistic, from those of the detectors along the last axis."""
+        z = _standardize(_weighted_sums(detectors, self.z_scores(statistics)), self.per_sum)
+        candidates = params.LOCAL_MEDIAN + z - [0, params.FAST_SUM_PENALTY]
+        return np.asarray(candidates.max(axis=-1, initial=0))
+
+
+def _standardize(values: Array, median_and_std: Array) -> Array:
+    return np.asarray((values - median_and_std[0]) / median_and_std[1])
+
+
+def _weighted_sums(detectors: Sequence[Detector], z: Array) -> Array:
+    """Return a last axis with the sum over all detectors, and with that over the fast ones."""
+    weights, floors, slow = np.transpose([(d.WEIGHT, d.Z_FLOOR, d.SLOW) for d in detectors])
+    terms = weights * np.maximum(z, floors)
+    return np.stack([terms.sum(axis=-1), (terms * (1 - slow)).sum(axis=-1)], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What good surfaces look like, and each test's statistic at which it scores 1."""
+    """What good surfaces look like."""
 
     overall: OverallModel
-    local: tuple[Calibrated, ...]
+    local: tuple[CalibratedDetector, ...]
     pooling: Pooling
+    #: For each of the `TESTS`, the statistic at which it scores 1.
     limits: Array
 
     @property
     def detectors(self) -> list[Detector]:
-        return [each.detector for each in self.local]
+        return [calibrated.detector for calibrated in self.local]
 
-    def respond(self, scene: Scene) -> list[Response]:
+    def detect(self, scene: Scene) -> list[Detection]:
         """Run every detector."""
-        return [each.respond(scene) for each in self.local]
+        return [calibrated.detect(scene) for calibrated in self.local]
 
     def global_scores(self, features: Array) -> Array:
-        """A last axis of features to one of color, contrast and roughness."""
+        """Turn a last axis of features into one with the scores of the three global tests."""
         return np.asarray(np.square(self.overall.distances(features) / self.limits[:-1]))
 
-    def local_scores(self, excesses: Array) -> Array:
-        """From a last axis with each detector's statistic."""
-        return np.asarray(self.pooling.pooled(self.detectors, excesses) / self.limits[-1])
+    def local_score(self, statistics: Array) -> float:
+        """Return the score of the local test, from each detector's statistic."""
+        return float(self.pooling.pool(self.detectors, statistics) / self.limits[-1])
 
-    def local_score(self, responses: Sequence[Response]) -> float:
-        return float(self.local_scores(_excesses(responses)))
+    def label(self, detections: Sequence[Detection]) -> str:
+        """Return the kind of defect that the detectors see. The filters' words are preferred."""
+        z = self.pooling.z_scores(statistics_of(detections))
+        return detections[0 if z[0] > params.FILTERS_NAMING_Z else int(z.argmax())].label
 
-    def finding(self, responses: Sequence[Response]) -> str:
-        """What the detectors have seen: in the filters' words, unless only others are sure."""
-        deviations = self.pooling.standard(_excesses(responses))
-        return responses[0 if deviations[0] > _SURE else int(deviations.argmax())].finding
-
-    def heat(self, responses: Sequence[Response], scene: Scene) -> Array:
-        """The detectors' maps on the scene's cells, each weighted by its part in the score."""
-        total = np.zeros(scene.cells, np.float32)
-        deviations = self.pooling.standard(_excesses(responses)).tolist()
-        for response, detector, own in zip(responses, self.detectors, deviations, strict=True):
-            squares = response.squares(scene)
+    def heat(self, detections: Sequence[Detection], scene: Scene) -> Array:
+        """Return the heat map on the scene's grid. A detector counts by its part in the score."""
+        total = np.zeros(scene.grid, np.float32)
+        z_scores = self.pooling.z_scores(statistics_of(detections)).tolist()
+        for detection, detector, z in zip(detections, self.detectors, z_scores, strict=True):
+            squares = detection.squared_z_map(scene)
             if peak := float(squares.max()):
-                part = detector.WEIGHT * max(own - max(detector.DOUBT, 0), 0) + _LEAST_PART
-                total += squares * (part**2 / peak)
+                contribution = detector.WEIGHT * max(z - max(detector.Z_FLOOR, 0), 0)
+                total += squares * ((contribution + params.MIN_HEAT_WEIGHT) ** 2 / peak)
         return np.asarray(np.sqrt(ndimage.gaussian_filter(total, 1.0, mode="constant")))
-
-
-class Fit(NamedTuple):
-    model: Model
-    #: For each fold, the model that never saw it.
-    without: dict[int, Model]
-    #: By those models: each sample's scores for the `TESTS`, and each detector's statistic.
-    scores: Array
-    excesses: Array
-
-
-def fit(
-    detectors: dict[int | None, list[Detector]],
-    features: Array,
-    peaks: Sequence[Array],
-    folds: Array,
-    used: Array,
-) -> Fit:
-    """Fit to the samples that are `used`, and score all.
-
-    `detectors` are those fitted without each fold, and under `None` to all. `peaks` has a stack
-    for each detector, in which no sample was scanned by a detector that had learned from it.
-    """
-
-    def fitted(fold: int | None) -> tuple[OverallModel, tuple[Calibrated, ...]]:
-        rest = used & (folds != fold)
-        pairs = zip(detectors[fold], peaks, strict=True)
-        return OverallModel.fit(features[rest]), tuple(Calibrated.fit(d, p[rest]) for d, p in pairs)
-
-    parts = {fold: fitted(fold) for fold in detectors}
-    distances, excesses = np.empty((len(folds), len(TESTS) - 1)), np.empty((len(folds), len(peaks)))
-    for fold in np.unique(folds).tolist():
-        (whole, local), out = parts[fold], folds == fold
-        distances[out] = whole.distances(features[out])
-        excesses[out] = np.transpose([c.excess(p[out]) for c, p in zip(local, peaks, strict=True)])
-    pooling = Pooling.fit(detectors[None], excesses[used])
-    statistics = np.column_stack([distances, pooling.pooled(detectors[None], excesses)])
-    center, deviation = _center_and_deviation(statistics[used])
-    deviation[-1] = 1  # also where the pooling met a floor
-    limits = np.maximum(center + _DEVIATIONS * deviation, _LEAST)
-    reach = np.minimum(_BEYOND * statistics[used].max(axis=0), center + _FARTHEST * deviation)
-    limits[:-1] = np.maximum(limits, reach)[:-1]
-    models = {fold: Model(*part, pooling, limits) for fold, part in parts.items()}
-    scores = statistics / limits
-    scores[:, :-1] **= 2
-    return Fit(models[None], {f: m for f, m in models.items() if f is not None}, scores, excesses)
-
-
-def _excesses(responses: Sequence[Response]) -> Array:
-    return np.array([response.excess for response in responses])
-
-
-def _sums(detectors: Sequence[Detector], deviations: Array) -> Array:
-    weights, doubts, slow = np.transpose([(d.WEIGHT, d.DOUBT, d.SLOW) for d in detectors])
-    parts = weights * np.maximum(deviations, doubts)
-    return np.stack([parts.sum(axis=-1), (parts * (1 - slow)).sum(axis=-1)], axis=-1)
-
-
-def _center_and_deviation(values: Array, least: float = 0) -> Array:
-    """From two quantiles, which outliers do not move; normal ones are 1.28 deviations apart."""
-    middle, high = np.quantile(values, [0.5, 0.9], axis=0)
-    return np.array([middle, np.maximum((high - middle) / 1.2816, least)])

@@ -1,9 +1,12 @@
-"""The shape that good parts have, and what a part lacks of it, wherever and however it lies.
+"""Find a part that lies on a plain background, and what it lacks of the outline of good parts.
 
-Find a part that lies on a plain background.
+The background is a smooth shading that is fitted to the frame's border, and the part is what
+differs from it. Outlines are registered by iterative closest points, so a part may lie anywhere
+and at any angle. Points in the plane are complex numbers x + iy here.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,202 +16,144 @@ from scipy.spatial import KDTree
 from texgauge.core.color import ColorImage, Crop
 from texgauge.core.regions import bounding_box, convex_hull
 from texgauge.core.types import Array
-from texgauge.inspection.cells import enlarged
+from texgauge.inspection import parameters as params
+from texgauge.inspection.scene import upsample_nearest
 
-POINTS = 256
-_STARTS, _ROUNDS = 4, 8  # ways in which the shape may lie, and steps to refine each
-_FINEST = 1.5  # pixels: no outline is trusted to repeat better
-_LOOSEST = 0.1  # of the radius: parts that differ by more have no one shape
+#: An outline has this many points, also in the reference file.
+OUTLINE_POINTS = 256
 
-
-class Outline(NamedTuple):
-    """In the pixels that the finder works on."""
-
-    #: ``POINTS`` pairs of x and y, at equal steps along the outline.
-    points: tuple[tuple[float, float], ...]
-    #: The outlines of good parts stay this close to it.
-    tolerance: float
-
-    @classmethod
-    def shared_by(cls, parts: Sequence[Array]) -> Self | None:
-        """The outline that three quarters of these masks have, if there is one."""
-        traced = sorted((_trace(piece) for part in parts for piece in _pieces(part)), key=_length)
-        if len(traced) < 3:
-            return None
-        shape = traced.pop(len(traced) // 2)
-        shape -= shape.mean()
-        usual = np.quantile([_placed(shape, each, _FINEST)[1] for each in traced], 0.75)
-        if usual > max(_LOOSEST * np.abs(shape).mean(), _FINEST):
-            return None
-        points = np.c_[shape.real, shape.imag].round(2).tolist()
-        return cls(tuple(map(tuple, points)), round(max(1.5 * float(usual), _FINEST), 2))
-
-    def lacking(self, part: Array) -> Array:
-        """What has to be added to each piece of a mask to give it this outline."""
-        from skimage.draw import polygon2mask
-
-        shape, lacking = np.array(self.points) @ [1, 1j], np.zeros_like(part)
-        for piece in _pieces(part):
-            placed, misfit = _placed(shape, _trace(piece), self.tolerance)
-            if misfit > self.tolerance:
-                gaps = polygon2mask(part.shape, np.c_[placed.imag, placed.real]) & ~part
-                deep = gaps & (ndimage.distance_transform_edt(~part) > self.tolerance + 0.5)
-                lacking |= ndimage.binary_dilation(deep, iterations=int(self.tolerance) + 2) & gaps
-        return lacking
-
-
-def _pieces(part: Array) -> Iterator[Array]:
-    labels, count = ndimage.label(part)
-    return (labels == number for number in range(1, count + 1))
-
-
-def _trace(piece: Array) -> Array:
-    """Points along the outline, as x + iy."""
-    from skimage.measure import find_contours
-
-    rows, cols = bounding_box(piece)
-    line = max(find_contours(np.pad(piece[rows, cols], 1), 0.5), key=len) @ [1j, 1]
-    along = np.append(0, np.abs(np.diff(line)).cumsum())
-    points = np.interp(np.arange(POINTS) * along[-1] / POINTS, along, line)
-    return np.asarray(points + complex(cols.start - 1, rows.start - 1))
-
-
-def _length(points: Array) -> float:
-    return float(np.abs(np.diff(points)).sum())
-
-
-def _placed(shape: Array, points: Array, enough: float) -> tuple[Array, float]:
-    """`shape` moved, turned, scaled and maybe mirrored onto `points`; and the largest gap left.
-
-    The first way that leaves less than `enough` is taken.
-    """
-    # Points midway too, so that the nearest one is also about the nearest place on the line.
-    dense = np.interp(np.arange(4 * POINTS) / 4, np.arange(POINTS), points, period=POINTS)
-    tree, tries = KDTree(np.c_[dense.real, dense.imag]), []
-    across = np.roll(dense, -6) - np.roll(dense, 6)
-    across = across * 1j / np.maximum(np.abs(across), 1e-9)
-    for placed in _starts(shape, points):
-        for _ in range(_ROUNDS):
-            gaps, nearest = tree.query(np.c_[placed.real, placed.imag])
-            if gaps.max() < enough:
-                return placed, float(gaps.max())
-            placed = _refined(placed, dense[nearest], across[nearest])
-        gaps = tree.query(np.c_[placed.real, placed.imag])[0]
-        tries.append((np.sqrt(gaps).mean(), float(gaps.max()), placed))
-    _, misfit, placed = min(tries, key=lambda each: each[0])
-    return placed, misfit
-
-
-def _starts(shape: Array, points: Array) -> list[Array]:
-    """The best fits of point to point, over all places where the two outlines may begin."""
-    center, found = points.mean(), []
-    for form in (shape, shape[::-1].conj()):
-        factors = np.fft.ifft(np.fft.fft(points - center) * np.fft.fft(form).conj())
-        sizes = np.abs(factors)
-        for at in np.flatnonzero((sizes >= np.roll(sizes, 1)) & (sizes >= np.roll(sizes, -1))):
-            found.append((sizes[at], center + form * factors[at] / np.vdot(form, form)))
-    return [placed for _, placed in sorted(found, key=lambda each: -each[0])[:_STARTS]]
-
-
-def _refined(placed: Array, nearest: Array, across: Array) -> Array:
-    """One least-squares step toward the other outline, in which a gap of pixels counts little."""
-    arms = placed - placed.mean()
-    moves = np.array([np.ones_like(arms), np.full_like(arms, 1j), arms, 1j * arms])
-    weights = 1 / (1 + np.square(np.abs(nearest - placed)))
-    effects, wanted = (moves * across.conj()).real, ((nearest - placed) * across.conj()).real
-    amounts = np.linalg.lstsq((effects * weights).T, wanted * weights, rcond=1e-4)[0]
-    return np.asarray(placed + amounts @ moves)
-
-
-_SIDE = 768  # larger images are searched at every second, third … pixel
-_PLAIN = 0.7  # this share of the frame's border must be background
-_NOISIEST = 6.0  # the median ΔE of a plain background from its smooth shading
-_NOISES = 3.0  # a part is this many of those medians from the background,
-_LEAST = 1.5  # and this ΔE
-_SMALLEST = 0.01  # of the frame
-_FAINT, _HIGHLIGHT = 0.5, 2.5  # see `Sighting.is_highlight`: a distance, and a ratio of areas
 _SQUARE = np.ones((3, 3), bool)
 
 
-class Sighting(NamedTuple):
-    """A part on its background, at every `step`-th pixel."""
+class Foreground(NamedTuple):
+    """A part on its background. The arrays have every `step`-th pixel of the image."""
 
-    part: Array
+    mask: Array
     step: int
-    #: How many rings of its outline are blurred with the background.
+    #: This many rings of pixels along its outline are blurred with the background.
     blurred: int
-    #: Each pixel's ΔE from the background, in multiples of what noise does not reach.
+    #: Each pixel's ΔE from the background, in multiples of the ΔE that noise does not reach.
     distance: Array
 
     @property
     def is_highlight(self) -> bool:
         """Whether it is only the bright place of something much larger that stands out faintly."""
-        labels, _ = ndimage.label(ndimage.uniform_filter(self.distance, 5) > _FAINT)
-        whole = np.isin(labels, np.unique(labels[self.part & (labels > 0)]))
-        return bool(np.count_nonzero(whole) > _HIGHLIGHT * np.count_nonzero(self.part))
+        faint = ndimage.uniform_filter(self.distance, 5) > params.HIGHLIGHT_FAINT_SHARE
+        labels, _ = ndimage.label(faint)
+        area = np.count_nonzero(np.isin(labels, np.unique(labels[self.mask & faint])))
+        return bool(area > params.HIGHLIGHT_AREA_RATIO * np.count_nonzero(self.mask))
 
     @property
     def spans_the_frame(self) -> bool:
-        return bool(self.part.any(axis=0).all() or self.part.any(axis=1).all())
+        return bool(self.mask.any(axis=0).all() or self.mask.any(axis=1).all())
 
     @property
     def notches(self) -> Array:
         """What the part lacks of its convex hull."""
-        return np.asarray(ndimage.binary_opening(convex_hull(self.part) & ~self.part, _SQUARE))
+        return _opening(convex_hull(self.mask) & ~self.mask)
+
+
+class Outline(NamedTuple):
+    """The outline of good parts, in the pixels of a `Foreground`."""
+
+    #: The x and y of `OUTLINE_POINTS` points, at equal steps along the outline.
+    points: tuple[tuple[float, float], ...]
+    #: The outlines of good parts stay this close to it.
+    tolerance: float
+
+    @classmethod
+    def shared_by(cls, masks: Sequence[Array]) -> Self | None:
+        """Return the outline that three quarters of these parts have, if there is one."""
+        contours = [_contour(piece) for mask in masks for piece in _pieces(mask)]
+        if len(contours) < 3:
+            return None
+        contours.sort(key=lambda contour: float(np.abs(np.diff(contour)).sum()))
+        shape = contours.pop(len(contours) // 2)
+        shape -= shape.mean()
+        finest = params.OUTLINE_MIN_TOLERANCE
+        misfit = np.quantile([_register(shape, contour, finest)[1] for contour in contours], 0.75)
+        if misfit > max(params.OUTLINE_MAX_MISFIT * np.abs(shape).mean(), finest):
+            return None
+        points = _xy(shape).round(2).tolist()
+        return cls(tuple(map(tuple, points)), round(max(1.5 * float(misfit), finest), 2))
+
+    def missing_from(self, mask: Array) -> Array:
+        """Return the pixels that each piece of a mask needs in order to have this outline."""
+        from skimage.draw import polygon2mask
+
+        shape, missing = np.array(self.points) @ [1, 1j], np.zeros_like(mask)
+        for piece in _pieces(mask):
+            placed, misfit = _register(shape, _contour(piece), self.tolerance)
+            if misfit > self.tolerance:
+                gaps = polygon2mask(mask.shape, _xy(placed)[:, ::-1]) & ~mask
+                deep = gaps & (ndimage.distance_transform_edt(~mask) > self.tolerance + 0.5)
+                missing |= ndimage.binary_dilation(deep, iterations=int(self.tolerance) + 2) & gaps
+        return missing
 
 
 def find_part(
     image: ColorImage, convex: bool = False, outline: Outline | None = None
 ) -> Array | None:
-    """Where the part is, without its blurred outline; None if no plain background surrounds one.
+    """Return the mask of the part without its blurred rim; None if it has no plain background.
 
     Holes in the part count as part, since they may be defects. So does a notch if good parts are
-    `convex`, and all that it lacks of their `outline`: the detectors then see background there.
+    `convex`, and so does all that it lacks of their `outline`. The detectors then see background
+    there, and fail it.
     """
-    if (seen := sight(image)) is None:
+    foreground = find_foreground(image)
+    if foreground is None:
         return None
-    lacking = seen.notches if convex else np.zeros_like(seen.part)
+    mask = foreground.mask
+    missing = foreground.notches if convex else np.zeros_like(mask)
     if outline:
-        lacking |= outline.lacking(seen.part)
-    whole = ndimage.binary_fill_holes(seen.part | lacking) if lacking.any() else seen.part
-    inner = ndimage.distance_transform_cdt(whole) > seen.blurred
-    return enlarged(inner | lacking if outline else inner, seen.step, image.pixels.shape[:2])
+        missing |= outline.missing_from(mask)
+    whole = _fill_holes(mask | missing) if missing.any() else mask
+    inner = ndimage.distance_transform_cdt(whole) > foreground.blurred
+    if outline:
+        inner |= missing
+    return upsample_nearest(inner, foreground.step, image.pixels.shape[:2])
 
 
-def sight(image: ColorImage) -> Sighting | None:
-    """Look for a part. The background is what the frame's border shows, and may be shaded.
+def find_foreground(image: ColorImage) -> Foreground | None:
+    """Return what stands out from the background, which is what the frame's border shows.
 
-    Further pieces count if they are a fifth of the largest.
+    Further pieces count if they have a fifth of the area of the largest.
     """
-    step = -(-max(image.pixels.shape[:2]) // _SIDE)
+    step = -(-max(image.pixels.shape[:2]) // params.PART_SEARCH_SIDE)
     small = Crop(image, (slice(step // 2, None, step),) * 2)
-    if min(small.pixels.shape[:2]) < 16 or (found := _from_background(small)) is None:
+    background = _subtract_background(small) if min(small.pixels.shape[:2]) >= 16 else None
+    if background is None:
         return None
-    distance, cut = found
-    if not (distance > cut).any():
+    distance, noise_limit = background
+    if not (distance > noise_limit).any():
         return None
-    # Faint shadows and halos are background too, beside a part that stands out clearly.
-    part = np.pad(distance > max(cut, float(np.median(distance[distance > cut])) / 4), 2)
-    part = ndimage.binary_fill_holes(ndimage.binary_closing(part, _SQUARE))
-    labels, _ = ndimage.label(ndimage.binary_opening(part, _SQUARE)[2:-2, 2:-2])
+
+    # Beside a part that stands out clearly, faint shadows and halos are background too.
+    limit = max(noise_limit, float(np.median(distance[distance > noise_limit])) / 4)
+    closed = _erode(_dilate(np.pad(distance > limit, 2)))
+    labels, _ = ndimage.label(_opening(_fill_holes(closed))[2:-2, 2:-2])
     areas = np.bincount(labels.ravel())
     areas[0] = 0
-    if areas.max() < _SMALLEST * labels.size:
+    if areas.max() < params.PART_MIN_AREA * labels.size:
         return None
-    part = (areas >= areas.max() / 5)[labels]
-    depth = ndimage.distance_transform_cdt(part)
-    rings = np.bincount(depth.ravel(), distance.ravel()) / np.bincount(depth.ravel()).clip(1)
-    # The outline ends at the first ring that is about as far from the background as the next.
+    mask = (areas >= areas.max() / 5)[labels]
+
+    # The blurred rim ends at the first ring that is about as far from the background as the next.
+    depth = ndimage.distance_transform_cdt(mask).ravel()
+    rings = np.bincount(depth, distance.ravel()) / np.bincount(depth).clip(1)
     settled = np.flatnonzero(rings[1:-1] > 0.9 * rings[2:]) + 1
     # Uneven light or a smooth texture also departs from the background, but gradually: its rings
     # never settle, or settle close to the noise. Then there is no part.
-    if not len(settled) or rings[settled[0]] < 1.5 * cut:
+    if not len(settled) or rings[settled[0]] < 1.5 * noise_limit:
         return None
-    return Sighting(part, step, int(settled[0]), distance / cut)
+    return Foreground(mask, step, int(settled[0]), distance / noise_limit)
 
 
-def _from_background(image: Crop) -> tuple[Array, float] | None:
-    """Each pixel's ΔE from the background, and the ΔE that noise does not reach."""
+def _subtract_background(image: Crop) -> tuple[Array, float] | None:
+    """Return each pixel's ΔE from the background, and the ΔE that noise does not reach.
+
+    The result is None if the frame's border is not plain.
+    """
     lab = image.planes("lab")
     rows, cols = lab.shape[1:]
     known = np.ones((rows, cols), bool) if image.inside is None else image.inside
@@ -217,17 +162,117 @@ def _from_background(image: Crop) -> tuple[Array, float] | None:
     border[band:-band, band:-band] = False
     if np.count_nonzero(border) < rows + cols:
         return None
-    y, x = np.meshgrid(np.linspace(-1, 1, rows), np.linspace(-1, 1, cols), indexing="ij")
-    shading = np.array([np.ones_like(x), x, y, x * x + y * y])  # uneven light, and vignetting
+    shading = _shading_terms(rows, cols)
     colors, terms = lab[:, border].T, shading[:, border].T
-    away = np.linalg.norm(colors - np.median(colors, axis=0), axis=1)
+    misfit = np.linalg.norm(colors - np.median(colors, axis=0), axis=1)
     for _ in range(3):  # the part may touch the border, so the fit leaves out what is furthest
-        near = away <= np.quantile(away, _PLAIN)
+        near = misfit <= np.quantile(misfit, params.MIN_BACKGROUND_SHARE)
         weights = np.linalg.lstsq(terms[near], colors[near])[0]
-        away = np.linalg.norm(colors - terms @ weights, axis=1)
-    noise = float(np.median(away))
-    cut = max(_NOISES * noise, _LEAST)
-    if noise > _NOISIEST or np.mean(away < cut) < _PLAIN:
+        misfit = np.linalg.norm(colors - terms @ weights, axis=1)
+    noise = float(np.median(misfit))
+    limit = max(params.PART_MIN_NOISES * noise, params.PART_MIN_DELTA_E)
+    if noise > params.MAX_BACKGROUND_NOISE or np.mean(misfit < limit) < params.MIN_BACKGROUND_SHARE:
         return None
     distance = np.linalg.norm(lab - np.einsum("tc,tyx->cyx", weights, shading), axis=0)
-    return np.where(known, distance, 0), cut
+    return np.where(known, distance, 0), limit
+
+
+@lru_cache(maxsize=1)
+def _shading_terms(rows: int, cols: int) -> Array:
+    """Return the planes whose sums model uneven light and vignetting."""
+    y, x = np.meshgrid(np.linspace(-1, 1, rows), np.linspace(-1, 1, cols), indexing="ij")
+    return np.array([np.ones_like(x), x, y, x * x + y * y])
+
+
+def _dilate(mask: Array) -> Array:
+    """Dilate by a 3 × 3 square. Like `_erode` and `_fill_holes`, it is quicker than SciPy's."""
+    padded = _with_border(mask)
+    rows = padded[:-2] | padded[1:-1] | padded[2:]
+    return np.asarray(rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:])
+
+
+def _erode(mask: Array) -> Array:
+    padded = _with_border(mask)
+    rows = padded[:-2] & padded[1:-1] & padded[2:]
+    return np.asarray(rows[:, :-2] & rows[:, 1:-1] & rows[:, 2:])
+
+
+def _opening(mask: Array) -> Array:
+    return _dilate(_erode(mask))
+
+
+def _fill_holes(mask: Array) -> Array:
+    labels, _ = ndimage.label(~_with_border(mask))
+    return np.asarray(labels[1:-1, 1:-1] != labels[0, 0])
+
+
+def _with_border(mask: Array) -> Array:
+    padded = np.zeros((mask.shape[0] + 2, mask.shape[1] + 2), bool)
+    padded[1:-1, 1:-1] = mask
+    return padded
+
+
+def _pieces(mask: Array) -> Iterator[Array]:
+    labels, count = ndimage.label(mask)
+    return (labels == label for label in range(1, count + 1))
+
+
+def _xy(points: Array) -> Array:
+    return np.column_stack([points.real, points.imag])
+
+
+def _contour(piece: Array) -> Array:
+    """Return `OUTLINE_POINTS` points at equal steps along the outline of a connected mask."""
+    from skimage.measure import find_contours
+
+    rows, cols = bounding_box(piece)
+    line = max(find_contours(_with_border(piece[rows, cols]), 0.5), key=len) @ [1j, 1]
+    along = np.append(0, np.abs(np.diff(line)).cumsum())
+    points = np.interp(np.arange(OUTLINE_POINTS) * along[-1] / OUTLINE_POINTS, along, line)
+    return np.asarray(points + complex(cols.start - 1, rows.start - 1))
+
+
+def _register(shape: Array, contour: Array, tolerance: float) -> tuple[Array, float]:
+    """Move, turn, scale and maybe mirror `shape` onto `contour`; return it and the largest gap.
+
+    The first pose with no gap as large as `tolerance` is taken, or else the best.
+    """
+    # With points between them, the nearest point is also about the nearest place on the line.
+    count = OUTLINE_POINTS
+    dense = np.interp(np.arange(4 * count) / 4, np.arange(count), contour, period=count)
+    tree = KDTree(_xy(dense))
+    tangents = np.roll(dense, -6) - np.roll(dense, 6)
+    normals = tangents * 1j / np.maximum(np.abs(tangents), 1e-9)
+    attempts = []
+    for placed in _initial_poses(shape, contour):
+        for _ in range(params.OUTLINE_STEPS):
+            gaps, nearest = tree.query(_xy(placed))
+            if gaps.max() < tolerance:
+                return placed, float(gaps.max())
+            placed = _refine(placed, dense[nearest], normals[nearest])
+        gaps = tree.query(_xy(placed))[0]
+        attempts.append((np.sqrt(gaps).mean(), float(gaps.max()), placed))
+    _, misfit, placed = min(attempts, key=lambda attempt: attempt[0])
+    return placed, misfit
+
+
+def _initial_poses(shape: Array, contour: Array) -> list[Array]:
+    """Return the best fits of point to point, over all places where the outlines may begin."""
+    center, poses = contour.mean(), []
+    for form in (shape, shape[::-1].conj()):
+        correlation = np.fft.ifft(np.fft.fft(contour - center) * np.fft.fft(form).conj())
+        sizes = np.abs(correlation)
+        for lag in np.flatnonzero((sizes >= np.roll(sizes, 1)) & (sizes >= np.roll(sizes, -1))):
+            poses.append((sizes[lag], center + form * correlation[lag] / np.vdot(form, form)))
+    poses.sort(key=lambda pose: -pose[0])
+    return [placed for _, placed in poses[: params.OUTLINE_STARTS]]
+
+
+def _refine(placed: Array, nearest: Array, normals: Array) -> Array:
+    """Take one least-squares step toward the other outline, in which wide gaps count little."""
+    arms = placed - placed.mean()
+    moves = np.array([np.ones_like(arms), np.full_like(arms, 1j), arms, 1j * arms])
+    weights = 1 / (1 + np.square(np.abs(nearest - placed)))
+    effects, wanted = (moves * normals.conj()).real, ((nearest - placed) * normals.conj()).real
+    amounts = np.linalg.lstsq((effects * weights).T, wanted * weights, rcond=1e-4)[0]
+    return np.asarray(placed + amounts @ moves)

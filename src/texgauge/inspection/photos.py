@@ -1,22 +1,20 @@
-"""From an array or a file to the numbers that inspection needs of it."""
+"""From an array or a file to the measurements that inspection needs of it."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge.core.color import ColorImage
 from texgauge.core.errors import UnreadableError
-from texgauge.core.types import Array
+from texgauge.core.types import Array, PathName
 from texgauge.inspection import capture
-from texgauge.inspection.detectors import overall, tiles
-from texgauge.inspection.detectors.base import Scene
+from texgauge.inspection import parameters as params
+from texgauge.inspection.detectors import overall
 from texgauge.inspection.framing import Framing, Surface, UnusableError
-from texgauge.inspection.web import SIDES
+from texgauge.inspection.scene import Scene
 from texgauge.io.color import as_srgb
-from texgauge.io.loader import Page, Source
-
-_BLANK = 0.1  # a surface whose pixels deviate by less than this ΔE shows nothing
+from texgauge.io.loader import Page, Source, is_path
 
 
 class Photo(NamedTuple):
@@ -27,20 +25,41 @@ class Photo(NamedTuple):
     facts: capture.Facts
 
     @classmethod
+    def read(cls, image: Source, mask: Source | None = None, page: int | None = None) -> Self:
+        """Read one page of a file, or take an array."""
+        return cls.of_page(Page.of(image, page), mask)
+
+    @classmethod
     def of_page(cls, page: Page, mask: Source | None) -> Self:
         if page.file is None:
             return cls(page.picture.pixels, page.inside(mask), {})
+        path, picture = page.file.path, page.picture
         try:
-            pixels = as_srgb(page.picture)
+            pixels = as_srgb(picture)
             ColorImage(pixels)  # values on another scale are the file's fault, not the caller's
         except ValueError as error:
-            raise UnreadableError(f"cannot read the colors of {page.file.path}: {error}") from error
-        return cls(pixels, page.inside(mask), capture.file_facts(page.file.path, page.picture))
+            raise UnreadableError(f"cannot read the colors of {path}: {error}") from error
+        inside = page.inside(mask)
+        quality = _jpeg_quality(path) if picture.lossy else capture.LOSSLESS
+        return cls(pixels, inside, capture.file_facts(picture, quality))
+
+
+def _jpeg_quality(path: PathName) -> float | None:
+    with open(path, "rb") as file:
+        return capture.jpeg_quality(file)
+
+
+def read_mask(mask: Source) -> ArrayLike:
+    """Read a mask file that belongs to no image in particular. An array is returned as it is."""
+    if not is_path(mask):
+        return cast(ArrayLike, mask)
+    return cast(Array, Page.of(mask).inside(mask))
 
 
 class Observation(NamedTuple):
     """What is known of a surface before any detector has looked at it."""
 
+    #: Those of the global tests.
     features: Array
     facts: capture.Facts
     #: The side of a square with the region's area, in pixels.
@@ -48,7 +67,7 @@ class Observation(NamedTuple):
 
 
 class Measured(NamedTuple):
-    """A sample, with what a heat map and an explanation need."""
+    """An observation, with the pixels and the sums that a heat map and a reason need."""
 
     sample: Observation
     surface: Surface
@@ -57,25 +76,36 @@ class Measured(NamedTuple):
 
 
 def frame_facts(photo: Photo, framing: Framing) -> capture.Facts:
-    """The facts of capture that are known before the surface is."""
+    """Return the facts of capture that are known before the surface is found."""
     corrected = capture.LIGHT if framing.gray_card else ()
-    sides = zip(("height", "width"), map(float, np.shape(photo.pixels)), strict=False)
-    return {name: v for name, v in photo.facts.items() if name not in corrected} | dict(sides)
+    facts = {name: value for name, value in photo.facts.items() if name not in corrected}
+    return facts | dict(zip(("height", "width"), map(float, np.shape(photo.pixels)), strict=False))
 
 
 def measure(photo: Photo, framing: Framing) -> Measured:
-    """Raises `UnusableError` for an image that is blank, clipped, or without a region."""
+    """Cut out the surface and describe it.
+
+    Raises `UnusableError` for an image that is blank, clipped, or without a region.
+    """
     surface = framing.surface(photo.pixels, photo.mask)
-    planes, sums = tiles.convert(surface.image)
-    if (features := overall.describe(sums)) is None:
+    planes, sums = overall.convert(surface.image)
+    features = overall.describe(sums)
+    if features is None:
         raise UnusableError("its region is too small: it holds no 3 × 3 square")
-    if overall.deviation(features) < _BLANK:
+    if overall.pixel_std(features) < params.BLANK_DELTA_E:
         raise UnusableError("it is blank")
+    scene = Scene(surface.image, planes)
     facts = frame_facts(photo, framing)
     side = float(np.sqrt(surface.area))
     if framing.part == "find" and photo.mask is None:
         facts["part_size"] = side
     if framing.part == "web" and photo.mask is None:
-        facts["web_width"] = surface.area / planes.shape[1 if framing.edges[0] in SIDES[:2] else 2]
-    scene = Scene(surface.image, planes)
+        length = scene.shape[0 if framing.edges[0] in ("left", "right") else 1]
+        facts["web_width"] = surface.area / length
     return Measured(Observation(features, facts, side), surface, scene, sums)
+
+
+def scene_of(photo: Photo, framing: Framing) -> Scene:
+    """Return only the scene of `measure`, for a photo that is known to be usable."""
+    image = framing.surface(photo.pixels, photo.mask).image
+    return Scene(image, overall.lab_planes(image))

@@ -1,10 +1,11 @@
-"""A reference: what was learned from good samples, and the check against it."""
+"""The reference: what was learned from good samples, the check against it, and its summary."""
 
 from __future__ import annotations
 
 import math
+import warnings
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,20 +13,30 @@ from texgauge import glossary
 from texgauge.core.errors import UnreadableError
 from texgauge.core.parallel import limited
 from texgauge.core.text import printable
-from texgauge.core.types import Array, PathName, Spacing
+from texgauge.core.types import PathName
 from texgauge.core.validation import as_real
 from texgauge.descriptors.network import NetworkWeights
-from texgauge.inspection import capture, conformal
+from texgauge.inspection import capture, conformal, storage
 from texgauge.inspection.detectors.network import Network
-from texgauge.inspection.faults import CAUGHT, Fault
-from texgauge.inspection.framing import Framing, MisfitError, UnusableError
-from texgauge.inspection.judge import judge
-from texgauge.inspection.model import Model
+from texgauge.inspection.faults import CAUGHT
+from texgauge.inspection.framing import MisfitError, UnusableError
+from texgauge.inspection.judge import Judge
 from texgauge.inspection.photos import Photo, frame_facts, measure
 from texgauge.inspection.verdict import Tolerances, Verdict, unjudged
-from texgauge.io.loader import Page, Source
+from texgauge.io.loader import Source
 
-_LISTED = 10
+#: A summary names at most this many samples of each kind.
+_MAX_LISTED = 10
+_VERSION_1_WARNING = (
+    "{path} was learned by texgauge 0.1.0, which misread some kinds of file: ImageJ, OME or LSM "
+    "with a lookup table or MinIsWhite; several channels, or four deep planes tagged RGBA; DICOM "
+    "padding, GDAL no-data and an electron microscope's information bar; slides and Micro-Manager "
+    "sets; NIfTI that is coarse along its first or second axis; BMP or OpenEXR with a channel that "
+    "is not declared as alpha; PNG gamma and chromaticities, EXIF's Adobe RGB mark and OpenEXR's "
+    "colors; masks with an inverted table, a white palette background, scaled labels, a position "
+    "in space or soft edges; masked Dask arrays and Pillow palette images. If its samples were "
+    "such, learn it again"
+)
 
 
 class Remark(NamedTuple):
@@ -51,7 +62,7 @@ class Remark(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Reference:
+class Reference(storage.ReferenceData):
     """What good surfaces look like, from `learn` or `load_reference`. Printing it gives a summary.
 
     Attributes
@@ -97,40 +108,22 @@ class Reference:
     (19, 0.05)
     """
 
-    false_reject: float
-    expected_rate: float
-    interval: tuple[float, float]
-    threshold: float
-    images: int
-    parts: int
-    framing: Framing = field(repr=False)
-    inspected: float | None = field(repr=False)
-    #: The size of a pixel, if it was given or the samples' files agree on it.
-    spacing: Spacing | None = field(repr=False)
-    sensitivity: tuple[Fault, ...] = field(repr=False)
     odd: tuple[Remark, ...] = field(repr=False)
     left_out: tuple[Remark, ...] = field(repr=False)
-    model: Model = field(repr=False)
-    ranges: capture.Ranges = field(repr=False)
-    #: The global features of every sample.
-    features: Array = field(repr=False)
-    #: The samples' scores; format 1 has none.
-    held_out: conformal.HeldOut | None = field(repr=False)
-    #: Stored in format 1, which was learned on files as a plain viewer shows them, and reads so.
-    as_shown: bool = field(default=False, repr=False)
 
     @property
     def pixel_size(self) -> float | None:
-        """In millimeters; the geometric mean, if pixels are not square."""
+        """The side of a pixel in millimeters; the geometric mean, if pixels are not square."""
         return math.sqrt(math.prod(self.spacing)) if self.spacing else None
 
     @property
     def unit(self) -> str:
-        """That of ``max_size``."""
+        """The unit of ``max_size``."""
         return "mm" if self.spacing else "pixels"
 
     @property
     def rate_words(self) -> str:
+        """The false-reject rates, as a sentence."""
         low, high = self.interval
         return (
             f"False rejects: {self.false_reject:.1%} asked, {self.expected_rate:.1%} expected; "
@@ -172,18 +165,18 @@ class Reference:
         ValueError
             If an array is no image, the mask does not fit, or a setting is out of range.
         """
-        moved = self.at_rate(false_reject)
-        limits = Tolerances(max_delta_e, max_contrast, max_delta_h, max_defects, max_size)
+        reference = self.at_rate(false_reject)
+        tolerances = Tolerances(max_delta_e, max_contrast, max_delta_h, max_defects, max_size)
         self.require_mask(mask is not None)
         with limited(threads):
             try:
-                photo = Photo.of_page(Page.of(image, page), mask)
+                photo = Photo.read(image, mask, page)
             except (OSError, UnreadableError) as error:
-                return unjudged(moved.threshold, "unusable", str(error), (0, 0))
-            return moved.check_photo(photo, limits)
+                return unjudged(reference.threshold, "unusable", str(error), (0, 0))
+            return reference.check_photo(photo, tolerances)
 
     def check_photo(self, photo: Photo, tolerances: Tolerances) -> Verdict:
-        """`check`, for an image that is already read."""
+        """Do what `check` does, for an image that is already read."""
         shape = np.shape(photo.pixels)[:2]
         try:
             measured = measure(photo, self.framing)
@@ -191,16 +184,15 @@ class Reference:
             camera = capture.changes(frame_facts(photo, self.framing), self.ranges)
             if isinstance(error, MisfitError) and camera:
                 return unjudged(self.threshold, "capture", "; ".join(camera), shape)
-            return unjudged(
-                self.threshold, "unusable", "; also, ".join([str(error), *camera]), shape
-            )
-        camera = capture.changes(measured.sample.facts, self.ranges)
-        return judge(measured, shape, self.model, self.threshold, tolerances, camera, self.spacing)
+            message = "; also, ".join([str(error), *camera])
+            return unjudged(self.threshold, "unusable", message, shape)
+        judge = Judge(self.model, self.threshold, tolerances, self.spacing)
+        return judge.verdict(measured, shape, capture.changes(measured.sample.facts, self.ranges))
 
     def at_rate(self, false_reject: float | None) -> Self:
-        """With the threshold that learning would have set for another rate.
+        """Return a copy with the threshold that learning would have set for another rate.
 
-        The smallest faults caught hold only for the first threshold, so it lists none.
+        The smallest faults were found for one threshold, so a copy with another lists none.
         """
         if false_reject is None or false_reject == self.false_reject:
             return self
@@ -216,7 +208,7 @@ class Reference:
                 f"has {self.parts:,}; use {conformal.lowest_rate(self.parts):g} or more, or learn "
                 "again from more parts"
             )
-        threshold, rate, interval = conformal.cutoff(*self.held_out, false_reject)
+        threshold, rate, interval = self.held_out.cutoff(false_reject)
         return replace(
             self,
             false_reject=false_reject,
@@ -227,29 +219,27 @@ class Reference:
         )
 
     def with_weights(self, source: PathName | None) -> Self:
-        """Taking the network's weights from another folder or name; they must be the same."""
+        """Return a copy that takes the same weights of the network from another folder or name."""
         if source is None:
             return self
         *others, last = self.model.local
-        if not isinstance(network := last.detector, Network):
+        if not isinstance(last.detector, Network):
             raise ValueError(
                 "weights are for a reference with the network; learn it again with that"
             )
-        network = replace(
-            network, weights=NetworkWeights.of(source)._replace(sha256=network.weights.sha256)
-        )
-        network.weights.verified()
-        local = (*others, replace(last, detector=network))
-        return replace(self, model=replace(self.model, local=local))
+        weights = NetworkWeights.of(source)._replace(sha256=last.detector.weights.sha256)
+        weights.verified()
+        last = replace(last, detector=replace(last.detector, weights=weights))
+        return replace(self, model=replace(self.model, local=(*others, last)))
 
     def require_weights(self) -> None:
-        """Refuse, before any work, if a detector cannot run here."""
+        """Raise if the reference has the network and cannot run it here."""
         for detector in self.model.detectors:
             if isinstance(detector, Network):
                 detector.weights.verified()
 
     def require_mask(self, given: bool) -> None:
-        """Refuse to check whole frames against samples that were masked one by one."""
+        """Raise if each sample had its own mask, and the image to check has none."""
         if self.framing.part == "masks" and not given:
             raise ValueError(
                 "this reference was learned with a mask for each image; give this one's too "
@@ -257,7 +247,7 @@ class Reference:
             )
 
     def outside(self, tolerances: Tolerances) -> int:
-        """How many of the good samples are past these tolerances."""
+        """Return how many of the good samples exceed these tolerances."""
         changes = map(self.model.overall.change, self.features)
         return sum(max(tolerances.shares(change).values(), default=0) > 1 for change in changes)
 
@@ -275,36 +265,85 @@ class Reference:
         FileExistsError
             If it exists, and `overwrite` is not set.
         """
-        from texgauge.inspection.storage import save_reference
-
-        save_reference(self, path, overwrite=overwrite)
+        storage.write(self, path, overwrite=overwrite)
 
     def __str__(self) -> str:
         parts = f" of {self.parts:,} parts" if self.parts != self.images else ""
         lines = [f"Learned from {self.images:,} images{parts}. Inspected: {self.framing}."]
         if self.inspected is not None:
-            lines.append(f"That is {self.inspected:.0%} of the frame{self._scale_words()}.")
-        if len(colors := self.model.overall.means) > 1:
-            lines.append(f"The samples come in {len(colors)} colors; those between them fail.")
-        headings = (
-            "could not be used, and were left out",
-            "look unlike the rest; if they are not good, remove them and learn again",
+            line = f"That is {self.inspected:.0%} of the frame"
+            if self.spacing:
+                sides = dict.fromkeys(f"{side:.4g}" for side in reversed(self.spacing))
+                line += f", at {' × '.join(sides)} mm a pixel"
+            if any(isinstance(detector, Network) for detector in self.model.detectors):
+                line += ", also by the network"
+            lines.append(f"{line}.")
+        if (colors := len(self.model.overall.means)) > 1:
+            lines.append(f"The samples come in {colors} colors; those between them fail.")
+        lines += _remark_lines(self.left_out, "could not be used, and were left out")
+        lines += _remark_lines(
+            self.odd, "look unlike the rest; if they are not good, remove them and learn again"
         )
-        for remarks, heading in zip((self.left_out, self.odd), headings, strict=True):
-            if remarks:
-                lines.append(f"{len(remarks):,} sample(s) {heading}:")
-                lines += [f"  {name}: {message}" for name, message in remarks[:_LISTED]]
-                lines += [f"  and {len(remarks) - _LISTED:,} more"] * (len(remarks) > _LISTED)
         lines.append(self.rate_words)
-        if self.left_out and self.held_out:
+        if self.left_out and self.version > 1:
             lines.append("Samples that could not be used count among them.")
         if self.sensitivity:
-            where = "good parts, in the worst direction" if self.held_out else "its own samples"
+            where = "good parts, in the worst direction" if self.version > 1 else "its own samples"
             lines.append(f"The smallest faults caught on {CAUGHT:.0%} of {where}:")
             lines += ["  {:<30}{}".format(*fault.words) for fault in self.sensitivity]
         return "\n".join(map(printable, lines))
 
-    def _scale_words(self) -> str:
-        sides = " × ".join(dict.fromkeys(f"{side:.4g}" for side in (self.spacing or ())[::-1]))
-        network = any(isinstance(each, Network) for each in self.model.detectors)
-        return f", at {sides} mm a pixel" * bool(sides) + ", also by the network" * network
+
+def _remark_lines(remarks: tuple[Remark, ...], heading: str) -> list[str]:
+    if not remarks:
+        return []
+    lines = [f"{len(remarks):,} sample(s) {heading}:"]
+    lines += [f"  {name}: {message}" for name, message in remarks[:_MAX_LISTED]]
+    if len(remarks) > _MAX_LISTED:
+        lines.append(f"  and {len(remarks) - _MAX_LISTED:,} more")
+    return lines
+
+
+@glossary.documented(glossary.CHECKING)
+def load_reference(path: PathName, *, weights: PathName | None = None) -> Reference:
+    """Read a reference file, of this version or any earlier one.
+
+    Parameters
+    ----------
+    path : path
+        A file that `learn`, `Reference.save` or ``texgauge learn`` wrote.
+
+    Returns
+    -------
+    Reference
+        For the same pixels, it gives the scores that it gave when it was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, from a newer version, or would now give other scores.
+    OSError
+        If it cannot be opened.
+
+    Warns
+    -----
+    UserWarning
+        If 0.1.0 learned it. That release misread some kinds of file, which the warning lists.
+
+    Examples
+    --------
+    >>> import texgauge as tg
+    >>> good = [0.5 + tg.fbm(48, 0.5, rng=seed) / 100 for seed in range(19)]
+    >>> reference = tg.learn(good)
+    >>> reference.save("product.ref")
+    >>> tg.load_reference("product.ref").threshold == reference.threshold
+    True
+    """
+    data = storage.read(path)
+    if data.version == 1:
+        warnings.warn(_VERSION_1_WARNING.format(path=path), UserWarning, stacklevel=2)
+    fields: dict[str, Any] = vars(data) | {
+        "odd": tuple(map(Remark._make, data.odd)),
+        "left_out": tuple(map(Remark._make, data.left_out)),
+    }
+    return Reference(**fields).with_weights(weights)

@@ -1,8 +1,7 @@
-"""The good images, and the passes over them, which run on the batch engine and can be resumed.
+"""The good images that `learn` is given: how they are listed and read, and which show one part.
 
-From the arguments of `learn` to the good images, each with its mask and its part.
-
-Which samples show one part: by their labels, or because one is a copy of another.
+Images show one part if they have the same group label, or if one is a copy of another, even a
+flipped or turned one.
 """
 
 import hashlib
@@ -12,15 +11,29 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from texgauge.core.errors import BadMaskError
 from texgauge.core.types import Array, PathName
 from texgauge.core.validation import as_array
+from texgauge.inspection import parameters as params
+from texgauge.inspection.framing import is_16_bit
 from texgauge.inspection.photos import Photo
 from texgauge.io.discovery import Entry, Found, check_masks, find_inputs
 from texgauge.io.files import ImageFile, close_files, open_cached, stamp
-from texgauge.io.loader import Page, Source, is_path
+from texgauge.io.loader import Page, Source, is_path, pages_of
 from texgauge.io.tables import folded, read_listing
 
 Item = TypeVar("Item")
+
+#: A table of groups may call its column ``group`` by any of these names.
+_GROUP_SYNONYMS = dict.fromkeys(
+    ("part", "part_id", "part_no", "serial", "tile", "sample", "groups"), "group"
+)
+_BIT_DEPTHS = (8, 10, 12, 14, 16)
+_THUMBNAIL_SIDE = 16
+#: Copies are sought among this many neighbors, twice the eight turned and flipped views of a part.
+_NEIGHBORS = 16
+#: The usual distance between samples is estimated from this many.
+_MAX_COMPARED = 64
 
 
 class GoodImage(NamedTuple):
@@ -36,32 +49,62 @@ class GoodImage(NamedTuple):
     page: int = 0
 
     def photo(self) -> Photo:
+        """Read its page. A file with several pages stays open for the next."""
         if not is_path(self.image):
-            return Photo.of_page(Page.of(self.image), self.mask)
+            return Photo.read(self.image, self.mask)
         file = open_cached(self.image, ImageFile)
         page = Page(file.read(self.page), file, self.page)
         if file.pages == 1:
             close_files(ImageFile)
         return Photo.of_page(page, self.mask)
 
+    def photos(self) -> Iterator[Photo]:
+        """Read all the pages of its file."""
+        if self.mask_problem:
+            raise BadMaskError(self.mask_problem)
+        for page in pages_of(self.image):
+            yield Photo.of_page(page, self.mask)
+
+    def preview(self) -> Photo:
+        """Read the first page of its file, without the mask."""
+        return Photo.read(self.image, page=0)
+
+    def bit_depth(self) -> int:
+        """Return how many bits its 16-bit pixels fill; 16 for other types, and 0 if unreadable.
+
+        Cameras save 10 to 14 bits in 16-bit files without saying so, which looks nearly black.
+        """
+        largest = 0
+        try:
+            for page in pages_of(self.image):
+                if page.picture.white:
+                    return 16
+                pixels = as_array(page.picture.image)
+                if not is_16_bit(pixels):
+                    return 16
+                largest = max(largest, int(np.ma.filled(pixels, 0).max(initial=0)))
+        except (OSError, ValueError):
+            return 0
+        return next(bits for bits in _BIT_DEPTHS if largest < 2**bits)
+
+    @property
+    def is_file(self) -> bool:
+        return is_path(self.image)
+
     @property
     def identity(self) -> str | None:
-        """Changes when its files do; None if it is not all in files."""
-        if not all(is_path(each) for each in (self.image, self.mask) if each is not None):
+        """A text that changes when its files do; None if the image or the mask is an array."""
+        sources = [self.image] if self.mask is None else [self.image, self.mask]
+        paths = [os.fspath(source) for source in sources if is_path(source)]
+        if len(paths) < len(sources):
             return None
-        paths = map(os.fspath, filter(is_path, (self.image, self.mask)))
         return ascii([self.page, self.mask_problem, *((path, stamp(path)) for path in paths)])
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:
-    """At most `count` of the items, evenly spaced."""
+    """Return at most `count` of the items, evenly spaced."""
     count = min(count, len(items))
     return [items[step * len(items) // count] for step in range(count)]
-
-
-_SYNONYMS = dict.fromkeys(
-    ("part", "part_id", "part_no", "serial", "tile", "sample", "groups"), "group"
-)
 
 
 def good_images(
@@ -72,54 +115,66 @@ def good_images(
     by_folder: bool,
     encoding: str | None,
 ) -> tuple[list[GoodImage], Found]:
-    """The images in the order given, and those of them that are files."""
+    """From the arguments of `learn`, return the images in their order, and the files among them."""
     if groups is not None and by_folder:
         raise ValueError("groups and by_folder both say what shows one part; choose one")
     check_masks(mask, masks)
-    each, given = one_for_each(mask), _listed(images)
-    # Lists that go with the images are matched by place, so a file may then occur twice.
-    by_place = each is not None or not (groups is None or is_path(groups))
+    mask_list, given = one_for_each(mask), _as_list(images)
+
+    # Paths are expanded together, so that no file occurs twice. But lists of masks or of labels
+    # are matched to the images by position, and then each path is expanded alone.
+    by_position = mask_list is not None or not (groups is None or is_path(groups))
+    together = bool(given) and all(map(is_path, given)) and not by_position
     sources: list[Any] = []
     passed_over = 0
-    for part in [given] if given and all(map(is_path, given)) and not by_place else given:
-        if part is given or is_path(part):
-            found = find_inputs(part, mask=mask if is_path(mask) else None, masks=masks)
-            sources += found.entries
-            passed_over += found.passed_over
+    for source in [given] if together else given:
+        if together or is_path(source):
+            inputs = find_inputs(source, mask=mask if is_path(mask) else None, masks=masks)
+            sources += inputs.entries
+            passed_over += inputs.passed_over
         else:
-            sources.append(part)
+            sources.append(source)
     entries = [source for source in sources if isinstance(source, Entry)]
     if len(entries) < len(sources) and (masks or by_folder or is_path(groups)):
         raise ValueError("masks, by_folder and a table of groups go by file names; pass files")
-    labels: list[Any] = [None] * len(sources)
+
+    labels: Sequence[Hashable | None] = [None] * len(sources)
     if by_folder:
         labels = [os.path.dirname(entry.path) for entry in entries]
+    elif isinstance(groups, str | os.PathLike):
+        labels = parts_from_table(groups, entries, encoding)
     elif groups is not None:
-        labels = parts_from_table(groups, entries, encoding) if is_path(groups) else list(groups)  # type: ignore[arg-type]
-    own: list[Any] = [e.mask for e in entries] if masks else each or [None] * len(sources)
-    for name, values in (("mask", own), ("groups", labels)):
+        labels = list(groups)
+    image_masks: Sequence[Source | None] = mask_list or [None] * len(sources)
+    if masks:
+        image_masks = [entry.mask for entry in entries]
+    for name, values in (("mask", image_masks), ("groups", labels)):
         if len(values) != len(sources):
             raise ValueError(
                 f"{name} has {len(values)} entries for {len(sources)} images; give one for each"
             )
-    items = [
-        GoodImage(source.relative, source.path, inside, label, source.mask_problem)
-        if isinstance(source, Entry)
-        else GoodImage(f"image {number}", source, inside, label)
-        for number, (source, inside, label) in enumerate(zip(sources, own, labels, strict=True))
-    ]
-    return items, Found(entries, passed_over, tuple(filter(is_path, [mask, *(each or ())])))
+
+    items = []
+    for n, source in enumerate(sources):
+        if isinstance(source, Entry):
+            name, path, problem = source.relative, source.path, source.mask_problem
+            items.append(GoodImage(name, path, image_masks[n], labels[n], problem))
+        else:
+            items.append(GoodImage(f"image {n}", source, image_masks[n], labels[n]))
+    mask_files = tuple(filter(is_path, [mask, *(mask_list or ())]))
+    return items, Found(entries, passed_over, mask_files)
 
 
 def one_for_each(mask: Any) -> list[Source] | None:
-    """`mask` if it is a list or a stack of masks, and not one gray or color mask."""
-    several = isinstance(mask, list | tuple | np.ndarray) and len(mask)
-    if not several or (isinstance(mask, np.ndarray) and mask.shape[2:] == (3,)):
+    """Return the masks if `mask` is a list or a stack of them, and None if it is one mask."""
+    if not isinstance(mask, list | tuple | np.ndarray) or not len(mask):
+        return None
+    if isinstance(mask, np.ndarray) and mask.shape[2:] == (3,):
         return None
     return list(mask) if is_path(mask[0]) or np.ndim(mask[0]) >= 2 else None
 
 
-def _listed(images: Any) -> list[Any]:
+def _as_list(images: Any) -> list[Any]:
     if is_path(images):
         return [images]
     if hasattr(images, "ndim"):
@@ -134,14 +189,16 @@ def _listed(images: Any) -> list[Any]:
 def parts_from_table(
     path: PathName, entries: Sequence[Entry], encoding: str | None = None
 ) -> list[str]:
-    """The part that each image shows, from a table with the columns ``file`` and ``group``.
+    """Return the part that each image shows, from a table with the columns ``file`` and ``group``.
 
     A file may be named by any end of its path that is unambiguous. Other files may be listed too.
     """
     parts: dict[str, str] = {}
-    for row in read_listing(path, (entry.path for entry in entries), _SYNONYMS, encoding):
-        if row.file and parts.setdefault(row.file, part := folded(row.filled("group"))) != part:
-            raise ValueError(f"{row.where} is listed before with another group; keep one")
+    for row in read_listing(path, (entry.path for entry in entries), _GROUP_SYNONYMS, encoding):
+        if row.file:
+            part = folded(row.filled("group"))
+            if parts.setdefault(row.file, part) != part:
+                raise ValueError(f"{row.where} is listed before with another group; keep one")
     if missing := [entry.name for entry in entries if entry.path not in parts]:
         raise ValueError(
             f"{len(missing):,} image(s) are not in {path}, such as {missing[0]}; add a row for each"
@@ -149,64 +206,64 @@ def parts_from_table(
     return [parts[entry.path] for entry in entries]
 
 
-_SIDE = 16
-#: A turned copy, also if it was compressed anew, is this much nearer than other samples are.
-_NEARER = 0.15
-_NEIGHBORS = 16  # a part has eight turned and flipped views
-_COMPARED = 64  # samples that tell how far apart they usually are
-
-
-def thumbnail(light: Array) -> Array:
-    """A small square of a plane's means, which turns and flips exactly as the plane does."""
+def thumbnail(lightness: Array) -> Array:
+    """Return a small square of a plane's means, which turns and flips exactly as the plane does."""
     from PIL import Image
 
-    filled = np.nan_to_num(light - np.nanmean(light, dtype=float).astype(np.float32))
-    means = Image.fromarray(filled).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
-    return np.asarray(means)
+    filled = np.nan_to_num(lightness - np.nanmean(lightness, dtype=float).astype(np.float32))
+    size = _THUMBNAIL_SIDE, _THUMBNAIL_SIDE
+    return np.asarray(Image.fromarray(filled).resize(size, Image.Resampling.BILINEAR))
 
 
-def digests(features: Array) -> list[bytes]:
-    """Equal for exact copies. They order samples by what they show, not by how they were listed."""
+def content_keys(features: Array) -> list[bytes]:
+    """Return a key for each row of features, which is equal for exact copies.
+
+    Sorting by these orders the samples by what they show, and not by how they were listed.
+    """
     return [hashlib.sha256(row.round(6).tobytes()).digest() for row in features]
 
 
 def number_parts(labels: Sequence[Hashable | None], keys: list[bytes], thumbnails: Array) -> Array:
-    """The part of each sample, from 0, in the order of the lowest of its samples' `keys`."""
+    """Return the part of each sample. Parts are numbered from 0, in the order of their `keys`."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     if not keys:
         return np.zeros(0, int)
     order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
-    pairs, firsts = list(_turned_copies(thumbnails[order])), dict[Hashable, int]()
+    links = _turned_copies(thumbnails[order])
+    first_with_key: dict[bytes, int] = {}
+    first_with_label: dict[Hashable, int] = {}
     for rank, index in enumerate(order):
-        for tie in [("copy", keys[index]), ("label", labels[index])]:
-            if tie[1] is not None:
-                pairs.append((rank, firsts.setdefault(tie, rank)))
-    ties = coo_array((np.ones(len(pairs)), np.transpose(pairs)), shape=(len(keys),) * 2)
-    return np.asarray(connected_components(ties, directed=False)[1][np.argsort(order)])
+        links.append((rank, first_with_key.setdefault(keys[index], rank)))
+        if labels[index] is not None:
+            links.append((rank, first_with_label.setdefault(labels[index], rank)))
+    graph = coo_array((np.ones(len(links)), np.transpose(links)), shape=(len(keys),) * 2)
+    return np.asarray(connected_components(graph, directed=False)[1][np.argsort(order)])
 
 
-def _turned_copies(thumbnails: Array) -> Iterator[tuple[int, int]]:
+def _turned_copies(thumbnails: Array) -> list[tuple[int, int]]:
+    """Return the pairs of samples of which one is a turned or flipped copy of the other."""
     from scipy.spatial import KDTree
 
     count = len(thumbnails)
+    if count < 2:
+        return []
     turns = [np.rot90(thumbnails, k, (1, 2)) for k in range(4)]
-    views = np.array([*turns, *(each[:, ::-1] for each in turns)]).reshape(8, count, -1)
+    views = np.array([*turns, *(turn[:, ::-1] for turn in turns)]).reshape(8, count, -1)
 
-    def distances(first: Array, second: Array) -> Array:
-        """From each view of the first samples to the second as they are."""
-        return np.asarray(
-            [np.linalg.norm(view[first] - views[0, second], axis=1) for view in views]
-        )
+    def distances(i: Array, j: Array) -> Array:
+        """Return the distances from each view of the samples `i` to the samples `j` as they are."""
+        return np.asarray([np.linalg.norm(view[i] - views[0, j], axis=1) for view in views])
 
-    few = np.triu_indices(min(count, _COMPARED), 1)
-    if not len(few[0]) or not (near := _NEARER * np.median(distances(*few).min(axis=0))):
-        return
+    usual = np.median(distances(*np.triu_indices(min(count, _MAX_COMPARED), 1)).min(axis=0))
+    limit = params.COPY_DISTANCE * usual
+    if not limit:
+        return []
     # The mean of all views is the same for copies, and no farther apart than any pair of views.
-    alike = views.mean(axis=0)
-    _, found = KDTree(alike).query(alike, _NEIGHBORS, distance_upper_bound=near)
-    first, second = np.nonzero(found < count)[0], found[found < count]
-    apart = distances(first, second)
-    copies = apart[1:].min(axis=0) < np.minimum(near, _NEARER * apart[0])
-    yield from zip(first[copies].tolist(), second[copies].tolist(), strict=True)
+    invariants = views.mean(axis=0)
+    _, neighbors = KDTree(invariants).query(invariants, _NEIGHBORS, distance_upper_bound=limit)
+    i, j = np.nonzero(neighbors < count)[0], neighbors[neighbors < count]
+    by_view = distances(i, j)
+    copies = by_view[1:].min(axis=0) < np.minimum(limit, params.COPY_DISTANCE * by_view[0])
+    return list(zip(i[copies].tolist(), j[copies].tolist(), strict=True))

@@ -1,9 +1,4 @@
-"""The result of a check.
-
-The user's own limits on a surface.
-
-What each test has found, as a sentence.
-"""
+"""The result of a check, the user's tolerances, and the sentences that explain a failure."""
 
 from __future__ import annotations
 
@@ -16,13 +11,18 @@ import numpy as np
 from texgauge.core.text import with_article
 from texgauge.core.types import Array
 from texgauge.core.validation import as_int, as_real
-from texgauge.inspection.detectors.overall import Change
+from texgauge.inspection.detectors.overall import Change, GlobalTest
 from texgauge.inspection.framing import Rectangle
+from texgauge.inspection.model import Test
 
+#: Why a part has not passed. Only a watch gives "missed", for a file that went before its turn.
 Reason = Literal["color", "contrast", "roughness", "local", "capture", "unusable", "missed"]
 REASONS: tuple[Reason, ...] = get_args(Reason)
 #: The score of an image that cannot be judged, in thresholds.
 UNUSABLE = 1e6
+
+#: The words for a fall and a rise in each of L, a and b.
+_HUES = (("darker", "lighter"), ("greener", "redder"), ("bluer", "yellower"))
 
 
 class Spot(NamedTuple):
@@ -109,11 +109,12 @@ class Defect(NamedTuple):
     spot: Spot
 
     def __str__(self) -> str:
-        size, way = f"about {self.length:.0f} pixels", "long" if "line" in self.kind else "across"
+        size = f"about {self.length:.0f} pixels"
         if self.length_mm is not None:
             size = f"about {self.length_mm:.3g} mm ({self.length:.0f} pixels)"
+        size += " long" if "line" in self.kind else " across"
         return (
-            f"{with_article(self.kind)} at x={self.spot.x}, y={self.spot.y}, {size} {way}, "
+            f"{with_article(self.kind)} at x={self.spot.x}, y={self.spot.y}, {size}, "
             f"ΔE {self.delta_e:.0f} from its surroundings"
         )
 
@@ -166,18 +167,18 @@ class Verdict:
 
     score: float
     threshold: float
-    reason: str | None
+    reason: Reason | None
     message: str
     heatmap: Array = field(repr=False)
     region: Array = field(repr=False)
     mask: Array = field(repr=False)
-    scores: Mapping[str, float] = field(default_factory=dict, repr=False)
+    scores: Mapping[Test, float] = field(default_factory=dict, repr=False)
     change: Change | None = field(default=None, repr=False)
     defects: tuple[Defect, ...] = field(default=(), repr=False)
 
     @property
     def spot(self) -> Spot | None:
-        """Of the worst defect."""
+        """The most unusual place of the worst defect."""
         return self.defects[0].spot if self.defects else None
 
     @property
@@ -185,19 +186,26 @@ class Verdict:
         return self.reason is None
 
     def __bool__(self) -> bool:
-        """So that ``if reference.check(image):`` cannot pass a surface that failed."""
+        """Return `passed`, so that ``if reference.check(image):`` cannot pass a failed surface."""
         return self.passed
 
 
-def unjudged(threshold: float, reason: str, message: str, shape: tuple[int, ...]) -> Verdict:
-    """The verdict on an image that could not be measured."""
-    blank = np.zeros(shape, np.float32), np.zeros(shape, bool), np.zeros(shape, bool)
-    return Verdict(UNUSABLE * threshold, threshold, reason, message, *blank)
+def unjudged(threshold: float, reason: Reason, message: str, shape: tuple[int, ...]) -> Verdict:
+    """Return the verdict on an image that could not be measured."""
+    return Verdict(
+        score=UNUSABLE * threshold,
+        threshold=threshold,
+        reason=reason,
+        message=message,
+        heatmap=np.zeros(shape, np.float32),
+        region=np.zeros(shape, bool),
+        mask=np.zeros(shape, bool),
+    )
 
 
 @dataclass(frozen=True)
 class Tolerances:
-    """As `Reference.check` takes them. Each replaces the learned limit, tighter or looser."""
+    """The user's limits in `Reference.check`. Each replaces a learned one, tighter or looser."""
 
     max_delta_e: float | None = None
     max_contrast: float | None = None
@@ -206,58 +214,57 @@ class Tolerances:
     max_size: float | None = None
 
     def __post_init__(self) -> None:
-        for name, least in {
-            "max_delta_e": 0,
-            "max_contrast": 1,
-            "max_delta_h": 0,
-            "max_size": 0,
-        }.items():
+        lower_bounds = {"max_delta_e": 0, "max_contrast": 1, "max_delta_h": 0, "max_size": 0}
+        for name, bound in lower_bounds.items():
             if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, as_real(value, name, least, strict=True))
+                object.__setattr__(self, name, as_real(value, name, bound, strict=True))
         if self.max_defects is not None:
             object.__setattr__(self, "max_defects", as_int(self.max_defects, "max_defects", 0))
 
     def allow(self, lengths: Sequence[float]) -> bool:
-        """Whether defects of these lengths pass."""
+        """Return whether defects of these lengths pass."""
         if self.max_defects is None and self.max_size is None:
             return False
         few = self.max_defects is None or len(lengths) <= self.max_defects
         return few and (self.max_size is None or max(lengths) <= self.max_size)
 
     def allowance(self, unit: str) -> str:
-        """The defects that pass, in words; empty if none do."""
+        """Describe the defects that pass. The text is empty if none do."""
         count = "any number of" if self.max_defects is None else f"up to {self.max_defects:,}"
         size = f"of at most {self.max_size:g} {unit}" if self.max_size else "of any size"
         return f"{count} defect(s) {size}" if self.allow([0]) else ""
 
-    def shares(self, change: Change) -> dict[str, float]:
-        """For each test that has a tolerance, the share of it that the change uses."""
-        limit = self.max_contrast and float(np.log(self.max_contrast))
-        pairs = {
-            "color": (change.delta_e, self.max_delta_e),
-            "contrast": (float(np.log(change.detail_ratio)), limit),
-            "roughness": (change.delta_h, self.max_delta_h),
-        }
-        return {test: abs(size) / most for test, (size, most) in pairs.items() if most}
+    def shares(self, change: Change) -> dict[GlobalTest, float]:
+        """Return for each global test that has a tolerance the share of it that a change uses."""
+        shares: dict[GlobalTest, float] = {}
+        if self.max_delta_e:
+            shares["color"] = change.delta_e / self.max_delta_e
+        if self.max_contrast:
+            shares["contrast"] = float(abs(np.log(change.detail_ratio)) / np.log(self.max_contrast))
+        if self.max_delta_h:
+            shares["roughness"] = abs(change.delta_h) / self.max_delta_h
+        return shares
 
-    def words(self) -> dict[str, str]:
-        """Each tolerance of a global test that is set, by its test."""
-        forms = {"color": "ΔE {:g}", "contrast": "contrast × {:g}", "roughness": "ΔH {:g}"}
-        values = (self.max_delta_e, self.max_contrast, self.max_delta_h)
-        return {t: form.format(v) for (t, form), v in zip(forms.items(), values, strict=True) if v}
-
-
-_HUES = (("darker", "lighter"), ("greener", "redder"), ("bluer", "yellower"))
+    def words(self) -> dict[GlobalTest, str]:
+        """Describe the tolerance of each global test that has one."""
+        words: dict[GlobalTest, str] = {}
+        if self.max_delta_e:
+            words["color"] = f"ΔE {self.max_delta_e:g}"
+        if self.max_contrast:
+            words["contrast"] = f"contrast × {self.max_contrast:g}"
+        if self.max_delta_h:
+            words["roughness"] = f"ΔH {self.max_delta_h:g}"
+        return words
 
 
 def hue(shift: Sequence[float]) -> str:
-    """The main direction of a change in CIELAB, such as ``redder``."""
+    """Return the main direction of a change in CIELAB, such as ``redder``."""
     axis = int(np.abs(shift).argmax())
     return _HUES[axis][shift[axis] > 0]
 
 
-def global_words(test: str, change: Change) -> str:
-    """What a global test that failed has found."""
+def global_message(test: GlobalTest, change: Change) -> str:
+    """Say what a failed global test has found."""
     if test == "color":
         return f"the color is {hue(change.delta_lab)}, by ΔE {change.delta_e:.2f}"
     if test == "contrast":
@@ -266,19 +273,18 @@ def global_words(test: str, change: Change) -> str:
         return f"the contrast of fine detail is × {change.detail_ratio:.2f}"
     if abs(change.delta_h) < 0.01:
         return "the grain has another direction or size, at about the usual H"
-    return (
-        f"the surface is {'smoother' if change.delta_h > 0 else 'rougher'}: H {change.delta_h:+.2f}"
-    )
+    direction = "smoother" if change.delta_h > 0 else "rougher"
+    return f"the surface is {direction}: H {change.delta_h:+.2f}"
 
 
-def local_words(defects: Sequence[Defect]) -> str:
-    """What the local test has found."""
+def local_message(defects: Sequence[Defect]) -> str:
+    """Say what the local test has found."""
     if not defects:
         return "the surface is unusual in many places"
     return str(defects[0]) + (f", and {len(defects) - 1:,} more" if len(defects) > 1 else "")
 
 
-def sharpness_words(factor: float) -> str:
-    """What a change of the finest detail alone suggests."""
+def sharpness_message(factor: float) -> str:
+    """Say what it suggests that only the finest detail has changed, by this factor."""
     cause = "blurred; check the focus" if factor < 1 else "sharper or noisier; check the camera"
     return f"the sharpness changed: only fine detail is × {factor:.2f}, as if {cause}"

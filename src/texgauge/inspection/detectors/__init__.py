@@ -1,1 +1,1 @@
-"""What finds a fault: in the whole surface, or in one place."""
+"""The tests of the whole surface (`overall`), and the detectors of local defects (`base`)."""

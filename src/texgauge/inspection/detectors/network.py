@@ -1,4 +1,8 @@
-"""A detector on the features of a pretrained network, for parts with a structure of their own."""
+"""A detector on the features of a pretrained network, for parts with a structure of their own.
+
+The network turns each 14 × 14 square into a vector, its token. The responses are a token's distance
+from the nearest token of the samples, and its Mahalanobis distance from the Gaussian of those.
+"""
 
 import math
 from collections.abc import Sequence
@@ -15,109 +19,121 @@ from texgauge.core.color import Crop
 from texgauge.core.types import Array
 from texgauge.descriptors import network
 from texgauge.descriptors.network import TOKEN, NetworkWeights
-from texgauge.inspection.detectors.base import Detector, Level, Scene, scattered
+from texgauge.inspection import parameters as params
+from texgauge.inspection.detectors.base import Detector, ResponseMap
+from texgauge.inspection.scene import Scene, subsample
 
-_FEWEST, _MOST = 64_000, 200_000  # pixels in the view of the whole surface
-_DETAIL = 0.5  # a large image is also seen in tiles, at this scale
-_TILE_TOKENS, _TILE_SIDE, _OVERLAP = 1200, 32, 2  # in tokens
-_NOTED, _REMEMBERED = 1024, 16_384  # tokens of each sample, and of all
-_RIDGE = 0.01  # of the mean variance
-_GAIN = 100  # so that the log(1 + response) of the peaks is nearly a logarithm
+#: Responses are multiplied by this, so that the log(1 + response) of a peak is nearly a logarithm.
+_GAIN = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Network(Detector):
-    """Each token's distance from the nearest that it remembers, and from the Gaussian of all."""
+    """Its four channels are the two distances, as they are and smoothed."""
 
-    NAME, FINDS, LEVELS, AGREEING = "network", ("unusual structure",) * 4, 2, 4
-    WEIGHT, SLOW = 3.0, True
+    NAME = "network"
+    LABELS = ("unusual structure",) * 4
+    LEVELS = 2
+    TOP_K = 4
+    WEIGHT = params.NETWORK_WEIGHT
+    SLOW = True
 
     weights: NetworkWeights
-    #: The factors by which a surface is resized, finest first.
+    #: The factors by which a surface is resized for each view, finest first.
     scales: tuple[float, ...]
 
-    def __post_init__(self) -> None:  # a file holds them as lists
+    def __post_init__(self) -> None:
+        # A reference file holds both as lists.
         object.__setattr__(self, "weights", NetworkWeights(*self.weights))
         object.__setattr__(self, "scales", tuple(map(float, self.scales)))
 
     @classmethod
     def for_side(cls, side: float, weights: NetworkWeights) -> Self:
-        """For surfaces of about ``side × side`` pixels."""
-        whole = math.sqrt(min(max(side**2, _FEWEST), _MOST)) / side
-        return cls(weights, (_DETAIL, whole) if 1.5 * whole < _DETAIL else (max(whole, _DETAIL),))
+        """Return a detector for surfaces of about ``side × side`` pixels."""
+        pixels = min(max(side**2, params.NETWORK_MIN_PIXELS), params.NETWORK_MAX_PIXELS)
+        whole, detail = math.sqrt(pixels) / side, params.NETWORK_DETAIL_SCALE
+        return cls(weights, (detail, whole) if 1.5 * whole < detail else (max(whole, detail),))
 
-    def note(self, scene: Scene) -> list[Array]:
+    def summarize(self, scene: Scene) -> list[Array]:
         views = (self.tokens(scene, scale)[0] for scale in self.scales)
-        return [found[scattered(len(found), _NOTED)].astype(np.float16) for found in views]
+        return [
+            tokens[subsample(len(tokens), params.NETWORK_PER_SAMPLE)].astype(np.float16)
+            for tokens in views
+        ]
 
-    def fit(self, notes: Sequence[list[Array]]) -> Self:
+    def fit(self, summaries: Sequence[list[Array]]) -> Self:
         learned = {}
-        for view, noted in enumerate(zip(*notes, strict=True)):
-            found = np.concatenate(noted)
-            mean = found.mean(axis=0, dtype=np.float32)
-            away = found - mean
-            covariance = (away.T @ away).astype(float) / len(found)
-            covariance += (_RIDGE * covariance.diagonal().mean() + 1e-9) * np.eye(len(mean))
+        for view, by_sample in enumerate(zip(*summaries, strict=True)):
+            tokens = np.concatenate(by_sample)
+            mean = tokens.mean(axis=0, dtype=np.float32)
+            centered = tokens - mean
+            covariance = (centered.T @ centered).astype(float) / len(tokens)
+            ridge = params.NETWORK_RIDGE * covariance.diagonal().mean() + 1e-9
+            covariance += ridge * np.eye(len(mean))
             whitening = np.linalg.inv(np.linalg.cholesky(covariance)) / np.sqrt(len(mean))
-            learned[f"memory{view}"] = found[scattered(len(found), _REMEMBERED)]
-            learned[f"mean{view}"], learned[f"whitening{view}"] = mean, whitening.astype(np.float32)
+            learned[f"memory{view}"] = tokens[subsample(len(tokens), params.NETWORK_MEMORY)]
+            learned[f"mean{view}"] = mean
+            learned[f"whitening{view}"] = whitening.astype(np.float32)
         return replace(self, learned=learned)
 
-    def scan(self, scene: Scene) -> list[Level]:
+    def scan(self, scene: Scene) -> list[ResponseMap]:
         levels = []
         for view, scale in enumerate(self.scales):
-            found, known = self.tokens(scene, scale)
+            tokens, inside = self.tokens(scene, scale)
             memory, mean, whitening = (
                 self.learned[f"{name}{view}"] for name in ("memory", "mean", "whitening")
             )
-            away = np.zeros((2, *known.shape), np.float32)
-            away[0, known] = network.nearest(found, memory)
-            away[1, known] = np.linalg.norm((found - mean) @ whitening.T, axis=1)
-            means = ndimage.correlate1d(away, [0.25, 0.5, 0.25], axis=1)
-            means = ndimage.correlate1d(means, [0.25, 0.5, 0.25], axis=2)
-            responses = np.where(known, _GAIN * np.concatenate([away, means]), np.float32(-1))
-            height, width = np.divide(scene.shape, known.shape).tolist()
-            zones = np.zeros(known.shape, np.uint8)
-            levels.append(Level(responses, zones, (height, width), 3 * max(height, width)))
+            distances = np.zeros((2, *inside.shape), np.float32)
+            distances[0, inside] = network.nearest(tokens, memory)
+            distances[1, inside] = np.linalg.norm((tokens - mean) @ whitening.T, axis=1)
+            smooth = ndimage.correlate1d(distances, [0.25, 0.5, 0.25], axis=1)
+            smooth = ndimage.correlate1d(smooth, [0.25, 0.5, 0.25], axis=2)
+            responses = _GAIN * np.concatenate([distances, smooth])
+            responses[:, ~inside] = -1
+            height, width = np.divide(scene.shape, inside.shape).tolist()
+            zones = np.zeros(inside.shape, np.uint8)
+            levels.append(ResponseMap(responses, zones, (height, width), 3 * max(height, width)))
         return levels
 
     def tokens(self, scene: Scene, scale: float) -> tuple[Array, Array]:
-        """The tokens that are mostly of the region, and where they are on their grid."""
+        """Return the tokens that are mostly inside the region, and their mask on the token grid."""
         grid = [max(round(side * scale / TOKEN), 1) for side in scene.shape]
-        pixels, inside = _resized(scene, grid[0] * TOKEN, grid[1] * TOKEN)
-        share = inside.reshape(grid[0], TOKEN, grid[1], TOKEN).mean(axis=(1, 3))
-        known = share >= share.max() / 2
-        whole = math.prod(grid) <= _TILE_TOKENS
-        tiles = list(product(*(_spans(count, count if whole else _TILE_SIDE) for count in grid)))
-        found = None
-        for done, ((rows, own_rows), (cols, own_cols)) in enumerate(tiles):
-            if known[rows, cols][own_rows, own_cols].any():
-                box = (slice(at.start * TOKEN, at.stop * TOKEN) for at in (rows, cols))
+        pixels, region = _resize(scene, grid[0] * TOKEN, grid[1] * TOKEN)
+        share = region.reshape(grid[0], TOKEN, grid[1], TOKEN).mean(axis=(1, 3))
+        inside = share >= share.max() / 2
+        fits = math.prod(grid) <= params.NETWORK_MAX_TOKENS
+        max_side = max(grid) if fits else params.NETWORK_TILE_SIDE
+        tiles = list(product(*(_tiles(length, max_side) for length in grid)))
+        tokens = None
+        for done, ((rows, kept_rows), (cols, kept_cols)) in enumerate(tiles):
+            if inside[rows, cols][kept_rows, kept_cols].any():
+                box = (slice(span.start * TOKEN, span.stop * TOKEN) for span in (rows, cols))
                 tile = network.tokens(self.weights, pixels[*box])
-                if found is None:
-                    found = np.empty((*grid, tile.shape[2]), np.float32)
-                found[rows, cols][own_rows, own_cols] = tile[own_rows, own_cols]
+                if tokens is None:
+                    tokens = np.empty((*grid, tile.shape[2]), np.float32)
+                tokens[rows, cols][kept_rows, kept_cols] = tile[kept_rows, kept_cols]
             progress.report(done / len(tiles))
-        assert found is not None
-        return found[known], known
+        assert tokens is not None
+        return tokens[inside], inside
 
 
-def _spans(count: int, most: int) -> list[tuple[slice, slice]]:
-    """Overlapping tiles of one size along an axis, each with the part of it that it answers for."""
-    if count <= most:
-        return [(slice(0, count), slice(None))]
-    tiles = math.ceil((count - 2 * _OVERLAP) / (most - 2 * _OVERLAP))
-    size = math.ceil((count - 2 * _OVERLAP) / tiles) + 2 * _OVERLAP
-    starts = np.linspace(0, count - size, tiles).round().astype(int).tolist()
-    ends = [0, *((a + size + b) // 2 for a, b in pairwise(starts)), count]
+def _tiles(length: int, max_side: int) -> list[tuple[slice, slice]]:
+    """Cover an axis with overlapping tiles of one size. Return each with the part that is kept."""
+    if length <= max_side:
+        return [(slice(0, length), slice(None))]
+    overlap = 2 * params.NETWORK_TILE_OVERLAP
+    count = math.ceil((length - overlap) / (max_side - overlap))
+    size = math.ceil((length - overlap) / count) + overlap
+    starts = np.linspace(0, length - size, count).round().astype(int).tolist()
+    seams = [0, *((a + size + b) // 2 for a, b in pairwise(starts)), length]
     return [
         (slice(start, start + size), slice(low - start, high - start))
-        for start, low, high in zip(starts, ends, ends[1:], strict=False)
+        for start, (low, high) in zip(starts, pairwise(seams), strict=True)
     ]
 
 
-def _resized(scene: Scene, rows: int, cols: int) -> tuple[Array, Array]:
-    """The surface as sRGB floats, with its mean color around it; and its region."""
+def _resize(scene: Scene, rows: int, cols: int) -> tuple[Array, Array]:
+    """Return the surface as sRGB floats with its mean color around it, and its region."""
     image = scene.image
     inside = np.ones(scene.shape, bool) if image.inside is None else image.inside
 

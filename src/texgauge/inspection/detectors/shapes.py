@@ -2,158 +2,125 @@
 
 One Gaussian cannot know that a dark line is normal along the rows and a crack across them. The
 distance to the nearest patch of the samples can, as in PatchCore (Roth and others 2022), here on
-the pixels themselves.
+the pixels themselves. Patches of lightness are reduced to their principal components, and a
+coreset of them is remembered.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from texgauge.core.jit import kernel
 from texgauge.core.types import Array
-from texgauge.inspection.detectors.base import Detector, Level, Scene, scattered
+from texgauge.inspection import parameters as params
+from texgauge.inspection.detectors.base import Detector, ResponseMap
+from texgauge.inspection.detectors.kernels import farthest_points, nearest_squared_distances
+from texgauge.inspection.scene import Scene, subsample
 
-_PIXELS = 2400  # at most, on the level that is looked at
-_PATCH, _COMPONENTS = 7, 15
-_NOTED, _REMEMBERED = 400, 1024  # patches of each sample, and of all
-_FEWEST_EACH = 16  # noted patches that a remembered one stands for
-_SOFTENING = 5  # a patch is divided by its strength, but a faint one by this many median ones
-_WIDTHS = (3, 7)
-_GAIN = 100  # so that the log(1 + response) of the peaks is nearly a logarithm
+#: Responses are multiplied by this, so that the log(1 + response) of a peak is nearly a logarithm.
+_GAIN = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Shapes(Detector):
-    """Distances of 7 × 7 patches of lightness from the nearest that it remembers."""
+    """The response is the distance of each patch from the nearest one in memory."""
 
-    NAME, FINDS, AGREEING = "shapes", ("unusual shape",) * len(_WIDTHS), len(_WIDTHS)
-    # On a random texture there is no shape to remember, so it only speaks when it is sure.
-    DOUBT = 2.0
+    NAME = "shapes"
+    LABELS = ("unusual shape",) * len(params.SHAPES_WIDTHS)
+    TOP_K = len(LABELS)
+    Z_FLOOR = params.SHAPES_Z_FLOOR
 
-    #: Of the pyramid.
+    #: The level of the pyramid that it looks at.
     level: int
 
     @classmethod
     def for_side(cls, side: float) -> Self:
-        """For surfaces of about ``side × side`` pixels."""
-        return cls(max(math.ceil(math.log(side**2 / _PIXELS, 4)), 0))
+        """Return a detector for surfaces of about ``side × side`` pixels."""
+        return cls(max(math.ceil(math.log(side**2 / params.SHAPES_MAX_PIXELS, 4)), 0))
 
-    def note(self, scene: Scene) -> list[Array]:
-        found, _ = self._patches(scene)
-        return [found[scattered(len(found), _NOTED)]]
+    def summarize(self, scene: Scene) -> list[Array]:
+        patches, _ = self._patches(scene)
+        return [patches[subsample(len(patches), params.SHAPES_PER_SAMPLE)]]
 
-    def fit(self, notes: Sequence[list[Array]]) -> Self:
-        patches = [note[0] for note in notes if len(note[0])]
-        if not patches:
+    def fit(self, summaries: Sequence[list[Array]]) -> Self:
+        by_sample = [summary[0] for summary in summaries if len(summary[0])]
+        if not by_sample:
             return self
-        found = np.concatenate(patches)
-        energy = float(np.median(np.einsum("ij,ij->i", found, found))) + 1e-6
-        found = _scaled(found, energy)
-        axes = np.linalg.eigh((found.T @ found).astype(float))[1][:, -_COMPONENTS:].T
-        codes = _encoded(found, axes := axes.astype(np.float32, "C"))
-        chosen, left = _farthest(codes, min(_REMEMBERED, len(found) // _FEWEST_EACH + 1))
-        each = np.split(left, np.cumsum([*map(len, patches)])[:-1])
-        high = np.quantile([np.median(own) for own in each], 0.9) + 1e-9
-        learned = {"axes": axes, "memory": codes[:, chosen].T.copy()}
-        return replace(self, learned=learned | {"scales": np.array([energy, high], np.float32)})
+        patches = np.concatenate(by_sample)
+        energy = float(_median(_energies(patches))) + 1e-6
+        patches = _normalize(patches, energy)
+        eigenvectors = np.linalg.eigh((patches.T @ patches).astype(float))[1]
+        axes = eigenvectors[:, -params.SHAPES_COMPONENTS :].T.astype(np.float32, "C")
+        codes = _encode(patches, axes)
+        count = min(params.SHAPES_MEMORY, len(patches) // params.SHAPES_MIN_PATCHES_PER_ENTRY + 1)
+        coreset, squares = farthest_points(codes, count)
+        ends = np.cumsum([len(sample) for sample in by_sample])
+        medians = [_median(sample) for sample in np.split(squares, ends[:-1])]
+        high_median = np.quantile(medians, 0.9) + 1e-9
+        learned = {
+            "axes": axes,
+            "memory": codes[:, coreset].T.copy(),
+            "scales": np.array([energy, high_median], np.float32),
+        }
+        return replace(self, learned=learned)
 
-    def scan(self, scene: Scene) -> list[Level]:
-        found, known = self._patches(scene)
-        if not (len(found) and self.learned):
+    def scan(self, scene: Scene) -> list[ResponseMap]:
+        patches, centers = self._patches(scene)
+        if not (len(patches) and self.learned):
             return []
-        memory, (energy, high) = self.learned["memory"], self.learned["scales"]
-        if memory.shape[1:] != (_COMPONENTS + 1,):
+        memory, (energy, high_median) = self.learned["memory"], self.learned["scales"]
+        if memory.shape[1:] != (params.SHAPES_COMPONENTS + 1,):
             raise ValueError("the remembered shapes are of another size")
-        squares = _nearest(_encoded(_scaled(found, energy), self.learned["axes"]), memory)
-        # What is unfamiliar all over is left to the global tests.
-        squares /= max(np.median(squares) / high, 1)
-        away = np.zeros(known.shape, np.float32)
-        away[known] = _GAIN * np.sqrt(squares)
-        means = np.array([ndimage.uniform_filter(away, width) for width in _WIDTHS])
-        responses = np.where(known, np.maximum(means, 0), np.float32(-1))
-        side, reach = 1 << self.level, (_PATCH + _WIDTHS[-1]) // 2 << self.level
-        return [Level(responses, np.zeros(known.shape, np.uint8), (side, side), reach)]
+        codes = _encode(_normalize(patches, energy), self.learned["axes"])
+        squares = nearest_squared_distances(codes, memory)
+        # A surface that is unfamiliar all over is left to the global tests.
+        squares /= max(_median(squares) / high_median, 1)
+        distances = np.zeros(centers.shape, np.float32)
+        distances[centers] = _GAIN * np.sqrt(squares)
+        means = np.array([ndimage.uniform_filter(distances, w) for w in params.SHAPES_WIDTHS])
+        responses = np.where(centers, np.maximum(means, 0), np.float32(-1))
+        side = 1 << self.level
+        radius = (params.SHAPES_PATCH + params.SHAPES_WIDTHS[-1]) // 2 * side
+        return [ResponseMap(responses, np.zeros(centers.shape, np.uint8), (side, side), radius)]
 
     def _patches(self, scene: Scene) -> tuple[Array, Array]:
-        """A row for each patch, without its mean; and where their centers are."""
-        if self.level >= len(scene.pyramid) or min(scene.pyramid[self.level].shape[1:]) < _PATCH:
-            return np.empty((0, _PATCH**2), np.float32), np.zeros((0, 0), bool)
-        light = np.log(np.maximum(scene.pyramid[self.level][0], 0) + 16)  # exposure only adds
-        windows = sliding_window_view(light, (_PATCH, _PATCH))
-        found = windows.reshape(-1, _PATCH**2)
-        found = found - found.mean(axis=1, keepdims=True)
-        whole, known = ~np.isnan(found[:, 0]), np.zeros(light.shape, bool)
-        known[_PATCH // 2 : -(_PATCH // 2), _PATCH // 2 : -(_PATCH // 2)] = whole.reshape(
-            windows.shape[:2]
-        )
-        return found[whole], known
+        """Return a row for each patch in the region, less its mean, and a mask of their centers."""
+        side = params.SHAPES_PATCH
+        if self.level >= len(scene.pyramid) or min(scene.pyramid[self.level].shape[1:]) < side:
+            return np.empty((0, side**2), np.float32), np.zeros((0, 0), bool)
+        # Exposure multiplies L + 16, so it only adds a constant to this logarithm.
+        lightness = np.log(np.maximum(scene.pyramid[self.level][0], 0) + 16)
+        windows = sliding_window_view(lightness, (side, side))
+        patches = windows.reshape(-1, side**2)
+        patches = patches - patches.mean(axis=1, keepdims=True)
+        complete = ~np.isnan(patches[:, 0])
+        centers, inner = np.zeros(lightness.shape, bool), slice(side // 2, -(side // 2))
+        centers[inner, inner] = complete.reshape(windows.shape[:2])
+        return patches[complete], centers
 
 
-def _scaled(found: Array, usual: float) -> Array:
-    """Strong patches to about unit length; `usual` is the energy of a median one."""
-    energy = np.einsum("ij,ij->i", found, found)
-    return np.asarray(found / np.sqrt(energy + _SOFTENING * usual)[:, None], np.float32)
+def _median(values: Array) -> Any:
+    """Return what `np.median` does for finite values, at a fraction of its cost on short arrays."""
+    ordered = np.sort(values)
+    return (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
-def _encoded(found: Array, axes: Array) -> Array:
-    """``(components + 1, n)``: along the main axes, and the length of what those leave out."""
-    along = np.einsum("ij,kj->ik", axes, found)
-    rest = np.einsum("ij,ij->i", found, found) - np.einsum("ij,ij->j", along, along)
-    return np.ascontiguousarray(np.vstack([along, np.sqrt(np.maximum(rest, 0))]))
+def _energies(patches: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", patches, patches))
 
 
-@kernel
-def _approach(codes: Array, point: Array, partial: Array, least: Array) -> None:
-    """Lower each of `least` to the squared distance of its column of `codes` from `point`."""
-    partial[:] = 0
-    for k in range(0, len(codes), 4):
-        p, q, r, s = point[k], point[k + 1], point[k + 2], point[k + 3]
-        for at in range(len(least)):
-            a, b, c, d = (
-                codes[k, at] - p,
-                codes[k + 1, at] - q,
-                codes[k + 2, at] - r,
-                codes[k + 3, at] - s,
-            )
-            partial[at] += (a * a + b * b) + (c * c + d * d)
-    for at in range(len(least)):
-        least[at] = partial[at] if partial[at] < least[at] else least[at]
+def _normalize(patches: Array, median_energy: float) -> Array:
+    """Scale strong patches to about unit length, and faint ones to less."""
+    lengths = np.sqrt(_energies(patches) + params.SHAPES_SOFTENING * median_energy)
+    return np.asarray(patches / lengths[:, None], np.float32)
 
 
-@kernel
-def _nearest(codes: Array, memory: Array) -> Array:
-    """For each column of `codes`, the squared distance to the nearest row of `memory`."""
-    least, partial = (
-        np.full(codes.shape[1], np.inf, np.float32),
-        np.empty(codes.shape[1], np.float32),
-    )
-    for point in memory:
-        _approach(codes, point, partial, least)
-    return least
-
-
-@kernel
-def _farthest(codes: Array, count: int) -> tuple[Array, Array]:
-    """Columns that cover all others, and the squared distances that are left.
-
-    Each is the farthest from those before (Gonzalez 1985).
-    """
-    least, partial = (
-        np.full(codes.shape[1], np.inf, np.float32),
-        np.empty(codes.shape[1], np.float32),
-    )
-    chosen = np.zeros(count, np.int64)
-    for step in range(1, count):
-        _approach(codes, codes[:, chosen[step - 1]].copy(), partial, least)
-        # The bits of floats that are not negative sort as they do, and as integers they vectorize.
-        bits, largest = least.view(np.int32), np.int32(0)
-        for at in range(len(bits)):
-            largest = max(largest, bits[at])
-        while bits[chosen[step]] != largest:
-            chosen[step] += 1
-    return chosen, least
+def _encode(patches: Array, axes: Array) -> Array:
+    """Return a column for each patch: its principal components, and the length of the residual."""
+    components = np.einsum("ij,kj->ik", axes, patches)
+    residuals = _energies(patches) - np.einsum("ij,ij->j", components, components)
+    return np.ascontiguousarray(np.vstack([components, np.sqrt(np.maximum(residuals, 0))]))

@@ -1,0 +1,239 @@
+"""The constants of inspection that were tuned or chosen by judgment, with what they were tuned on.
+
+Each section names its data as far as that is on record. docs/reference/detection.md describes them:
+
+- *The tiles* are the magnetic tiles, of which every second defective one was used.
+- *The five sets* are leather, fabric, commutator, solar cells and tire, of which all good images
+  and every second defective one were used. Six whole strips of fabric also had a part.
+- *Generated surfaces* are color fractals, with another seed than that of the published figures.
+
+Constants that follow from theory or from a format stay where they are used. So do the three that
+are compiled into `detectors.filter_kernels`: a kernel is compiled again whenever a module that it
+imports changes, so no module with kernels imports this one.
+
+A change to the detectors or to the score changes what stored references compute. `storage` notices
+that, and refuses them.
+"""
+
+import math
+
+# The filters, and the calibration of every detector.
+# Tuned on the tiles for 0.1.0, with generated surfaces in development.
+
+#: The statistic of the filters is the mean z-score of this many channels.
+FILTERS_TOP_K = 8
+#: A filter response this weak is rounding error; it corresponds to about 0.05 in L.
+FILTERS_NOISE_FLOOR = 1e-3
+#: The bands along a region's rim end at these shares of its width, or of its height.
+ZONE_BANDS = (0.05, 0.1, 0.2)
+#: The spread of a channel is shrunk toward that of the median channel, which counts as this many
+#: samples. A channel needs twice as many samples to be used.
+SPREAD_PRIOR_SAMPLES = 4
+#: No channel's peak is assumed to vary less than this, on the log scale.
+MIN_PEAK_STD = 0.02
+
+# The learned detectors. Tuned on the five sets.
+
+#: The detectors are fitted to at most this many samples. All samples set the threshold.
+MAX_FIT_SAMPLES = 64
+
+WHITENING_TOP_K = 3
+#: Strong edges in a good part blind this detector, so lower z-scores count as this.
+WHITENING_Z_FLOOR = 2.0
+#: Each channel is a kind of distance (0 for the patch, 1 for its mean color, 2 for its middle),
+#: and the radius in patches of the square over which it is averaged.
+WHITENING_CHANNELS = ((0, 0), (0, 1), (0, 3), (1, 0), (1, 1), (2, 0))
+#: This many patches are taken from each level of each sample.
+WHITENING_PATCHES = 2000
+#: The strength of the pattern is evened out over a square that is this many patches across.
+WHITENING_NEIGHBORHOOD = 19
+#: Rounding to 8 bits is assumed to add this variance in CIELAB.
+WHITENING_ROUNDING_VARIANCE = 0.02
+#: No image counts as having less than this share of the samples' variance.
+WHITENING_MIN_VARIANCE_SHARE = 0.05
+#: A defect can fill a level with fewer patches than this, so that the level's median is no longer
+#: that of a sound surface. There the median counts only up to the samples' mean.
+WHITENING_MIN_PATCHES_FOR_MEDIAN = 1000
+#: Shading is the median color of blocks. A side has at most this many, of at least this many
+#: pixels, and this many pixels along each block are looked at.
+SHADING_MAX_BLOCKS, SHADING_MIN_BLOCK_SIDE, SHADING_SAMPLED = 16, 96, 20
+
+#: A random texture has no shapes to remember, so lower z-scores count as this.
+SHAPES_Z_FLOOR = 2.0
+#: Shapes are taken from the finest pyramid level with at most this many pixels.
+SHAPES_MAX_PIXELS = 2400
+#: The side of a patch, and the number of its principal components that are kept. The kernels need
+#: the latter to be one less than a multiple of 4.
+SHAPES_PATCH, SHAPES_COMPONENTS = 7, 15
+#: This many patches are taken from each sample, and at most this many of all are remembered.
+SHAPES_PER_SAMPLE, SHAPES_MEMORY = 400, 1024
+#: A remembered patch stands for at least this many.
+SHAPES_MIN_PATCHES_PER_ENTRY = 16
+#: A patch is divided by the root of its energy plus this many median energies, so that faint
+#: patches stay faint.
+SHAPES_SOFTENING = 5
+#: Each channel averages the distances over a square of one of these widths.
+SHAPES_WIDTHS = (3, 7)
+
+#: The network counts this many times as much as another detector.
+NETWORK_WEIGHT = 3.0
+#: The whole surface is resized to a number of pixels in this range.
+NETWORK_MIN_PIXELS, NETWORK_MAX_PIXELS = 64_000, 200_000
+#: A large surface is also seen in tiles, at this scale.
+NETWORK_DETAIL_SCALE = 0.5
+#: A view with more tokens than this is cut into tiles of this side and overlap, in tokens.
+NETWORK_MAX_TOKENS, NETWORK_TILE_SIDE, NETWORK_TILE_OVERLAP = 1200, 32, 2
+#: This many tokens are taken from each sample, and at most this many of all are remembered.
+NETWORK_PER_SAMPLE, NETWORK_MEMORY = 1024, 16_384
+#: This share of the mean variance is added to the diagonal of the tokens' covariance.
+NETWORK_RIDGE = 0.01
+
+#: No detector's statistic is assumed to vary less than this.
+MIN_STATISTIC_STD = 0.2
+#: The sum without the slow detectors counts too, after this many deviations are taken off it.
+FAST_SUM_PENALTY = 2.0
+#: Above this z-score the filters name a defect, even if another detector responds more.
+FILTERS_NAMING_Z = 3.0
+#: Every detector has at least this weight in the heat map, so that a good surface has one too.
+MIN_HEAT_WEIGHT = 0.5
+
+# The limits of the tests, and the reason of a verdict. Those of 0.1.0 were developed on generated
+# surfaces and the tiles; the data of later changes is not on record. Tuples of four are for color,
+# contrast, roughness and the local test.
+
+#: A test scores 1 this many deviations above its median on good samples. The local test gets most
+#: of the false rejects: its faults are the faint ones, while a global change moves every pixel.
+LIMIT_STDS = (3.0, 3.0, 3.0, 1.8)
+#: No limit is lower than this. A normal variable exceeds it often, so it only matters for samples
+#: that are nearly identical.
+MIN_LIMITS = (2.0, 2.0, 2.0, 1.0)
+#: Light and lots vary with longer tails than a normal variable. So a global limit is at least this
+#: factor times the farthest sample, unless that is more than this many deviations.
+TAIL_FACTOR, TAIL_MAX_STDS = 1.1, 5.5
+#: The local statistic of a median good sample, in deviations. One deviation then raises the local
+#: score by a quarter, about as it does a global one, so that one threshold suits both.
+LOCAL_MEDIAN = 2.5
+#: No global feature is assumed to vary less than this: in ΔE, and as a share of a variance.
+MIN_GLOBAL_STD = {"color": 0.05, "contrast": 0.005, "roughness": 0.005}
+#: A product has at most this many color variants, each with at least this many samples.
+MAX_VARIANTS, MIN_VARIANT_SAMPLES = 8, 3
+#: Two variants are at least this many of their own deviations apart, and this ΔE. For comparison,
+#: the two halves of an even spread of colors are 3.5 deviations apart.
+VARIANT_MIN_STDS_APART, VARIANT_MIN_DELTA_E = 8.0, 2.0
+#: The color within a variant is assumed to vary by at least this ΔE.
+MIN_VARIANT_STD = 0.05
+#: A sample with a higher score in a test is an outlier, but at most this share of the samples are.
+#: The local bar is higher, since a rare kind of good part can reach a high local score.
+OUTLIER_SCORES, MAX_OUTLIER_SHARE = (2.0, 2.0, 2.0, 3.0), 0.1
+#: A surface whose pixels deviate by less than this ΔE is blank.
+BLANK_DELTA_E = 0.1
+#: An image from a changed camera scores at least this many thresholds.
+CAPTURE_SCORE = 2.0
+#: Chance seldom fails a good sample by this many thresholds. Global scores are squared distances,
+#: so the local equivalent is the root.
+CLEAR_FAILURE, CLEAR_LOCAL_FAILURE = 2.0, 2.0**0.5
+#: A change of H by this many standard errors is reported as roughness.
+CLEAR_HURST_Z = 3.0
+#: Defects seldom raise the roughness score to this many thresholds; another texture does.
+OTHER_TEXTURE_SCORE = 10.0
+#: What covers more than this share of a surface is not local.
+MAX_LOCAL_SHARE = 0.75
+
+# Tracing and listing defects. The rules for thin scratches and for sharp edges were made for
+# mottled surfaces; no other data is on record.
+
+#: A defect that is this many times as long as it is wide is a line.
+LINE_ASPECT = 5
+#: These are shares of the highest heat. A defect must stand out somewhere above the first. It may
+#: start anywhere above the second, which is also where its surroundings end. It has no pixels below
+#: the third.
+HEAT_PEAK, HEAT_CORE, HEAT_SUPPORT = 0.75, 0.35, 0.15
+#: These are distances from the Gaussian of the surroundings, in deviations. A defect ends at the
+#: first. Above the second a pixel is an outlier, and above the third it is clearly a defect. Above
+#: the fourth it is so even next to another defect.
+Z_EDGE, Z_OUTLIER, Z_DISTINCT, Z_OBVIOUS = 3.0, 3.5, 5.0, 8.0
+#: Pixels are one plain stain if their mean deviates by this share of their mean deviation.
+STAIN_UNIFORMITY = 0.9
+#: A defect is named by its color if the ΔE of its mean is this share of its pixels' mean ΔE.
+NAMING_UNIFORMITY = 0.5
+#: Bays in a defect belong to it if their radius is below this share of the root of its area.
+BAY_RADIUS = 0.5
+#: A defect is sought after smoothing by each of these Gaussians, whose deviations are in pixels.
+TRACE_SIGMAS = (0, 1.2, 3.0)
+#: On a mottled surface, pixels are also compared with their mean under this Gaussian.
+HIGH_PASS_SIGMA = 3.0
+#: Pieces of a defect are joined if they touch after growing by this many pixels.
+TRACE_GAP = 2
+#: The surroundings are at least this many pixels wide, and this many of their pixels are used.
+TRACE_MARGIN, TRACE_SAMPLED = 8, 800
+#: A window with more pixels is traced on a coarser level of the pyramid.
+TRACE_MAX_PIXELS = 400 * 400
+#: Rounding to 8 bits is assumed to add this variance in CIELAB.
+TRACE_ROUNDING_VARIANCE = 0.05
+#: The list of defects ends at this length. What is left then fails, whatever the tolerances.
+MAX_DEFECTS = 500
+#: It also ends after this many places whose colors do not stand out, or after the second number if
+#: the whole texture is another.
+MAX_FAINT_PLACES, MAX_FAINT_PLACES_OTHER_TEXTURE = 25, 2
+#: A defect is distinct if the detectors respond this many times as much to it as to all the rest.
+PROMINENCE = 1.5
+#: Suppress responses whose receptive field is at most this many times the defect's length.
+SUPPRESSION_LENGTHS = 8
+
+# Framing. No data is on record, but the tests hold these values to generated frames and to the
+# photographs of tires, solar cells, commutators and webs.
+
+#: This many samples decide the framing, and this share of them must agree.
+FRAMING_PREVIEWS, FRAMING_AGREEMENT = 9, 0.75
+#: A part is sought at every second, third … pixel of an image with a longer side than this.
+PART_SEARCH_SIDE = 768
+#: This share of the frame's border must be background.
+MIN_BACKGROUND_SHARE = 0.7
+#: The noise of a plain background, as the median ΔE from its smooth shading, is at most this.
+MAX_BACKGROUND_NOISE = 6.0
+#: A part differs from the background by this many times that noise, and by this ΔE.
+PART_MIN_NOISES, PART_MIN_DELTA_E = 3.0, 1.5
+#: A part covers at least this share of the frame.
+PART_MIN_AREA = 0.01
+#: What was found is only a highlight if the area that differs from the background by this share of
+#: the least difference of a part is this many times as large.
+HIGHLIGHT_FAINT_SHARE, HIGHLIGHT_AREA_RATIO = 0.5, 2.5
+#: An outline is fitted from this many starting poses, each refined in this many steps.
+OUTLINE_STARTS, OUTLINE_STEPS = 4, 8
+#: No outline is assumed to repeat better than this, in pixels.
+OUTLINE_MIN_TOLERANCE = 1.5
+#: Parts whose outlines differ by more than this share of the radius have no common outline.
+OUTLINE_MAX_MISFIT = 0.1
+#: Uneven light changes the sRGB of a web by less than the first, and the logarithm of its grain by
+#: less than the second.
+WEB_SHADING, WEB_GRAIN = 0.1, math.log(2.5)
+#: As shares of the frame, a backdrop is at least this wide, and a selvage at most this.
+MIN_BACKDROP_WIDTH, MAX_SELVAGE_WIDTH = 0.015, 0.05
+#: A selvage differs from the body next to it by this many deviations.
+SELVAGE_Z = 5.0
+#: The sRGB and the log grain of a web's cells are assumed to vary by at least this.
+WEB_MIN_STD = (0.004, 0.004, 0.004, 0.03)
+#: This many cells beyond the selvage are left out too.
+SELVAGE_MARGIN = 2
+
+# Samples and their smallest faults. No data is on record.
+
+#: At least this many parts are needed to estimate a spread.
+MIN_PARTS = 8
+#: A turned copy, even if it was compressed again, is nearer than this share of the usual distance
+#: between samples.
+COPY_DISTANCE = 0.15
+#: Marks are drawn into this many samples, in half of them each way along a direction of color.
+MARKED_SAMPLES = 20
+#: Marks keep this share of the region's shorter side away from its rim.
+MARK_RIM = 0.1
+
+# Drift. No data of the tuning is on record; docs/explanation/inspection.md gives the rate of false
+# warnings on generated surfaces.
+
+#: The newest part has this weight in the moving mean.
+DRIFT_WEIGHT = 0.15
+#: A part counts as at most this many deviations from the moving mean, however bad it is.
+DRIFT_MAX_STEP = 2.5
+#: A warning is given at this many standard errors.
+DRIFT_LIMITS = {"color": 4.6, "contrast": 4.4}
