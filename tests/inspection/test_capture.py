@@ -8,7 +8,6 @@ from scipy import ndimage
 import texgauge as tg
 from texgauge.inspection.capture import changes
 from texgauge.inspection.photos import Photo
-from texgauge.io.loader import Page
 
 pytestmark = pytest.mark.slow
 
@@ -27,16 +26,16 @@ def shot(path, image, speed=125, aperture=8, iso=100, quality=95, nested=True):
 
 
 @pytest.fixture(scope="module")
-def camera(tmp_path_factory):
+def camera(quick_learn, tmp_path_factory):
     folder = tmp_path_factory.mktemp("camera")
-    return tg.learn([shot(folder / f"{n}.jpg", image) for n, image in enumerate(good())])
+    return quick_learn([shot(folder / f"{n}.jpg", image) for n, image in enumerate(good())])
 
 
 @pytest.mark.parametrize("nested", [True, False])
 @pytest.mark.parametrize("ending", ["jpg", "png", "tif", "webp"])
 def test_exposure_is_read(tmp_path, ending, nested):
-    facts = Photo.of_page(
-        Page.of(shot(tmp_path / f"a.{ending}", good()[0], 250, 5.6, 400, nested=nested)), None
+    facts = Photo.read(
+        shot(tmp_path / f"a.{ending}", good()[0], 250, 5.6, 400, nested=nested)
     ).facts
     facts.pop("jpeg_quality")
     assert facts == pytest.approx(
@@ -46,7 +45,7 @@ def test_exposure_is_read(tmp_path, ending, nested):
 
 @pytest.mark.parametrize("quality", [30, 50, 75, 90, 98])
 def test_jpeg_quality_is_read(tmp_path, quality):
-    facts = Photo.of_page(Page.of(shot(tmp_path / "a.jpg", good()[0], quality=quality)), None).facts
+    facts = Photo.read(shot(tmp_path / "a.jpg", good()[0], quality=quality)).facts
     assert facts["jpeg_quality"] == pytest.approx(quality, abs=1)
 
 
@@ -72,8 +71,10 @@ def test_what_is_not_told_is_not_a_change(camera, tmp_path):
     assert camera.check(saved(tmp_path / "copy.png", pixels)).passed
 
 
-def test_jpeg_after_lossless_samples(tmp_path):
-    reference = tg.learn([saved(tmp_path / f"{n}.png", image) for n, image in enumerate(good(19))])
+def test_jpeg_after_lossless_samples(quick_learn, tmp_path):
+    reference = quick_learn(
+        [saved(tmp_path / f"{n}.png", image) for n, image in enumerate(good(19))]
+    )
     verdict = reference.check(saved(tmp_path / "a.jpg", good()[0], quality=80))
     assert verdict.reason == "capture"
     assert "the JPEG quality is 80, not lossless" in verdict.message
@@ -93,9 +94,11 @@ def test_a_setting_that_varied_among_the_samples_may_vary():
     ]
 
 
-def test_one_sample_from_another_camera_is_named_and_does_not_widen_the_range(tmp_path):
+def test_one_sample_from_another_camera_is_named_and_does_not_widen_the_range(
+    quick_learn, tmp_path
+):
     files = [shot(tmp_path / f"{n}.jpg", x, iso=100 if n else 800) for n, x in enumerate(good())]
-    reference = tg.learn(files)
+    reference = quick_learn(files)
     assert reference.odd == (("0.jpg", "the ISO speed is 800, not 100"),)
     assert reference.check(shot(tmp_path / "new.jpg", good()[1], iso=1600)).reason == "capture"
 

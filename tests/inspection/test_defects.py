@@ -6,15 +6,15 @@ from scipy.spatial.distance import pdist
 from skimage.color import deltaE_ciede2000
 
 import texgauge as tg
-from texgauge.inspection.defects import extent
+from texgauge.inspection.defects import feret_diameter
 
 SHAPE = 128, 128
 PLACES = [(20, 22), (24, 100), (64, 60), (105, 20), (100, 104)]
 
 
 @pytest.fixture(scope="module")
-def large():
-    return tg.learn(good(29, 128), pixel_size=0.05)
+def large(quick_learn):
+    return quick_learn(good(29, 128), pixel_size=0.05)
 
 
 def spotted(seed, sizes=(6,) * 5):
@@ -120,19 +120,20 @@ def test_a_defect_on_another_texture_is_still_local(large):
     assert "also, the surface is rougher" in verdict.message
 
 
-def test_the_size_of_a_pixel_comes_from_the_files(tmp_path, reference):
+def test_the_size_of_a_pixel_comes_from_the_files(quick_learn, tmp_path, reference):
     def tiff(name, image, per_centimeter=(100, 50)):
         tifffile.imwrite(tmp_path / name, image, resolution=per_centimeter, resolutionunit=3)
         return tmp_path / name
 
-    own = tg.learn([tiff(f"{n}.tif", image) for n, image in enumerate(good(19))])
-    assert own.spacing == pytest.approx((0.2, 0.1))
-    for each in (own, reference):
-        (defect,) = each.check(tiff("a.tif", pitted(surface(100)))).defects
+    calibrated = quick_learn([tiff(f"{n}.tif", image) for n, image in enumerate(good(19))])
+    assert calibrated.spacing == pytest.approx((0.2, 0.1))
+    for learned in (calibrated, reference):
+        (defect,) = learned.check(tiff("a.tif", pitted(surface(100)))).defects
         assert defect.area_mm2 == pytest.approx(0.5, rel=0.1)
         assert defect.length_mm == pytest.approx(np.hypot(1, 0.5), rel=0.1)
     assert (
-        "pixel width is 0.05 mm, not 0.1" in own.check(tiff("b.tif", good()[0], (200, 50))).message
+        "pixel width is 0.05 mm, not 0.1"
+        in calibrated.check(tiff("b.tif", good()[0], (200, 50))).message
     )
 
 
@@ -146,14 +147,16 @@ def test_both_color_differences(large):
 @pytest.mark.parametrize("seed", range(5))
 def test_length_is_the_longest_extent(seed):
     mask = np.random.default_rng(seed).random((20, 30)) < 0.05
-    assert extent(mask, (1, 1)) == pytest.approx(pdist(np.argwhere(mask)).max() + 1, abs=0.01)
-    assert (extent(np.ones((1, 7), bool), (3, 2)), extent(np.ones((1, 1), bool), (1, 1))) == (14, 1)
+    assert feret_diameter(mask, (1, 1)) == pytest.approx(
+        pdist(np.argwhere(mask)).max() + 1, abs=0.01
+    )
+    assert feret_diameter(np.ones((1, 7), bool), (3, 2)) == 14
+    assert feret_diameter(np.ones((1, 1), bool), (1, 1)) == 1
 
 
-@pytest.mark.usefixtures("quick_learning")
-def test_real_leather(data):
+def test_real_leather(quick_learn, data):
     folder = data / "surfaces" / "leather"
-    reference, overlaps = tg.learn(folder / "train"), []
+    reference, overlaps = quick_learn(folder / "train"), []
     for path in sorted((folder / "defective" / "color").iterdir()):
         verdict, true = (
             reference.check(path),

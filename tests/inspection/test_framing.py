@@ -37,9 +37,9 @@ def shaded(frame):
 def test_the_part_is_found_without_any_background(background, noise, camera):
     for seed in range(4):
         frame, place = framed(good()[seed], seed, background, noise)
-        found = find_part(ColorImage(camera(frame) if camera else frame))
-        assert (found & ~place).sum() <= 3
-        assert found.sum() > 0.8 * place.sum()
+        mask = find_part(ColorImage(camera(frame) if camera else frame))
+        assert (mask & ~place).sum() <= 3
+        assert mask.sum() > 0.8 * place.sum()
 
 
 def test_a_large_frame_two_parts_and_a_hole():
@@ -47,10 +47,10 @@ def test_a_large_frame_two_parts_and_a_hole():
     frame[100:500, 100:500] = frame[300:, 900:1400] = 90  # the second touches the border
     frame[200:300, 200:300] = 220
     frame[700:720, 300:320] = 90  # dirt on the table
-    found = find_part(ColorImage(frame))
-    assert found[110:490, 110:490].all()
-    assert found[310:890, 910:1390].all()
-    assert found.sum() < 400 * 400 + 600 * 500
+    mask = find_part(ColorImage(frame))
+    assert mask[110:490, 110:490].all()
+    assert mask[310:890, 910:1390].all()
+    assert mask.sum() < 400 * 400 + 600 * 500
 
 
 def test_a_surface_that_fills_the_frame_holds_no_part(reference):
@@ -61,8 +61,8 @@ def test_a_surface_that_fills_the_frame_holds_no_part(reference):
     assert reference.framing.part == "frame"
 
 
-def test_a_part_that_moves_is_found_by_default():
-    reference = tg.learn([framed(image, seed)[0] for seed, image in enumerate(good())])
+def test_a_part_that_moves_is_found_by_default(quick_learn):
+    reference = quick_learn([framed(image, seed)[0] for seed, image in enumerate(good())])
     assert reference.framing.part == "find"
     frame, place = framed(surface(100), 100)
     verdict = reference.check(frame)
@@ -78,16 +78,16 @@ def test_a_part_that_moves_is_found_by_default():
     assert (small.reason, "the size of the part is 38 pixels" in small.message) == ("capture", True)
 
 
-def test_a_chip_in_the_outline_fails_unless_good_parts_have_one(tmp_path):
+def test_a_chip_in_the_outline_fails_unless_good_parts_have_one(quick_learn, tmp_path):
     def chipped(image, seed):
         frame, place = framed(image, seed)
         top, left = np.argwhere(place)[0]
         frame[top : top + 8, left + 20 : left + 30] = 205
         return frame
 
-    tg.learn([framed(x, seed)[0] for seed, x in enumerate(good(19))]).save(tmp_path / "a.ref")
+    quick_learn([framed(x, seed)[0] for seed, x in enumerate(good(19))]).save(tmp_path / "a.ref")
     assert tg.load_reference(tmp_path / "a.ref").check(chipped(good()[0], 0)).reason == "local"
-    keyed = tg.learn([chipped(image, seed) for seed, image in enumerate(good(19))])
+    keyed = quick_learn([chipped(image, seed) for seed, image in enumerate(good(19))])
     verdict = keyed.check(frame := chipped(good()[0], 50))
     assert verdict.passed
     assert not (frame[verdict.region] == 205).all(axis=1).any()
@@ -99,9 +99,8 @@ def test_the_hull_equals_scikit_images():
         assert (convex_hull(part) == convex_hull_image(part, offset_coordinates=False)).all()
 
 
-@pytest.mark.usefixtures("quick_learning")
-def test_what_is_outside_the_region_has_no_effect(tmp_path):
-    reference = tg.learn(good(), mask=saved(tmp_path / "disc.png", DISC))
+def test_what_is_outside_the_region_has_no_effect(quick_learn, tmp_path):
+    reference = quick_learn(good(), mask=saved(tmp_path / "disc.png", DISC))
     image = surface(100) / 255
     expected = reference.check(image)
     wild, hidden = np.where(DISC[..., None], image, 1e9), np.where(DISC[..., None], image, np.nan)
@@ -117,13 +116,12 @@ def test_what_is_outside_the_region_has_no_effect(tmp_path):
         reference.check(image, np.ones((3, 3)))
 
 
-@pytest.mark.usefixtures("quick_learning")
-def test_a_mask_for_each_image_and_a_crop_see_the_same_pixels():
+def test_a_mask_for_each_image_and_a_crop_see_the_same_pixels(quick_learn):
     frames, places = zip(*(framed(image, seed) for seed, image in enumerate(good())), strict=True)
-    masked = tg.learn(frames, mask=places)
+    masked = quick_learn(frames, mask=places)
     pads = ((5, 9), (20, 1), (0, 0))
-    cropped = tg.learn([np.pad(image, pads) for image in good()], crop=(20, 5, 64, 64))
-    expected = tg.learn(good()).check(image := pitted(surface(100)))
+    cropped = quick_learn([np.pad(image, pads) for image in good()], crop=(20, 5, 64, 64))
+    expected = quick_learn(good()).check(image := pitted(surface(100)))
     assert masked.check(*framed(image, 3)).score == pytest.approx(expected.score)
     verdict = cropped.check(np.pad(image, pads))
     assert verdict.score == pytest.approx(expected.score)
@@ -132,16 +130,15 @@ def test_a_mask_for_each_image_and_a_crop_see_the_same_pixels():
         masked.check(frames[0])
 
 
-@pytest.mark.usefixtures("quick_learning")
-def test_a_gray_card_corrects_the_lighting():
+def test_a_gray_card_corrects_the_lighting(quick_learn):
     def photograph(image, light=(1, 1, 1)):
         scene = np.hstack([image, np.full((64, 16, 3), 150, np.uint8)])
         return encode_srgb(to_space(scene, "sensor") * light).clip(0, 1)
 
     lights = np.random.default_rng(0).uniform(0.8, 1.2, (39, 3))
     card = (64, 0, 16, 64)
-    reference = tg.learn(map(photograph, good(), lights), gray_card=card)
-    steady = tg.learn(map(photograph, good()), crop=(0, 0, 64, 64))
+    reference = quick_learn(map(photograph, good(), lights), gray_card=card)
+    steady = quick_learn(map(photograph, good()), crop=(0, 0, 64, 64))
     warm = photograph(surface(100), (1.4, 1, 0.6))
     assert reference.check(warm).passed
     assert not reference.check(warm).region[:, 64:].any()
@@ -155,8 +152,8 @@ def turned_part(seed, shape, cut=None):
     """A part anywhere and at any angle on a table; `cut` says where a piece is missing."""
     rng = np.random.default_rng([seed, 2])
     place = np.indices((128, 128)).T @ [1, 1j] - complex(*rng.uniform(56, 72, 2))
-    own = place * np.exp(1j * rng.uniform(0, 7))
-    inside = shape(own.real, own.imag) & ~(cut(own.real, own.imag) if cut else False)
+    turned = place * np.exp(1j * rng.uniform(0, 7))
+    inside = shape(turned.real, turned.imag) & ~(cut(turned.real, turned.imag) if cut else False)
     table = np.rint(rng.normal(205, 1, (128, 128, 3))).astype("u1")
     return np.where(inside[..., None], surface(seed, 128), table)
 
@@ -171,9 +168,8 @@ def turned_part(seed, shape, cut=None):
     ],
     ids=["rectangle", "square", "disc", "L"],
 )
-@pytest.mark.usefixtures("quick_learning")
-def test_a_corner_that_is_cut_off_fails(shape, cut, tmp_path):
-    tg.learn([turned_part(seed, shape) for seed in range(19)]).save(tmp_path / "a.ref")
+def test_a_corner_that_is_cut_off_fails(quick_learn, shape, cut, tmp_path):
+    quick_learn([turned_part(seed, shape) for seed in range(19)]).save(tmp_path / "a.ref")
     reference = tg.load_reference(tmp_path / "a.ref")
     whole = [turned_part(seed, shape)[:: (-1) ** seed] for seed in range(100, 110)]
     assert sum(reference.check(image).passed for image in whole) >= 8
@@ -183,8 +179,7 @@ def test_a_corner_that_is_cut_off_fails(shape, cut, tmp_path):
         assert (verdict.reason, (verdict.mask & lost).any()) == ("local", True)
 
 
-@pytest.mark.usefixtures("quick_learning")
-def test_a_highlight_is_not_a_part():
+def test_a_highlight_is_not_a_part(quick_learn):
     def dark_part(seed):
         frame = np.random.default_rng(seed).normal(0.1, 0.01, (160, 160, 3))
         frame[20:140, 30:130] += 0.035
@@ -193,10 +188,10 @@ def test_a_highlight_is_not_a_part():
 
     images = [dark_part(seed) for seed in range(19)]
     assert 0.03 < find_part(ColorImage(images[0])).mean() < 0.1
-    reference = tg.learn(images)
+    reference = quick_learn(images)
     assert (reference.framing.part, reference.inspected) == ("frame", pytest.approx(1))
     with pytest.raises(ValueError, match="only a highlight"):
-        tg.learn(images, part="find")
+        quick_learn(images, part="find")
 
 
 def web(seed, backdrop=250, left=None):
@@ -210,8 +205,8 @@ def web(seed, backdrop=250, left=None):
 
 
 @pytest.mark.parametrize("turns", [0, 1])
-def test_backdrop_and_selvage_are_not_surface(turns, tmp_path):
-    tg.learn([np.rot90(web(seed)[0], turns) for seed in range(19)]).save(tmp_path / "a.ref")
+def test_backdrop_and_selvage_are_not_surface(quick_learn, turns, tmp_path):
+    quick_learn([np.rot90(web(seed)[0], turns) for seed in range(19)]).save(tmp_path / "a.ref")
     reference = tg.load_reference(tmp_path / "a.ref")
     assert reference.framing.edges == (("left",), ("bottom",))[turns]
     assert "That is 9" in str(reference)
@@ -219,7 +214,7 @@ def test_backdrop_and_selvage_are_not_surface(turns, tmp_path):
         image, body = web(seed, **options)
         image[40:46, 130:136] = 40
         verdict = reference.check(np.rot90(image, turns))
-        region, mask = (np.rot90(each, -turns) for each in (verdict.region, verdict.mask))
+        region, mask = (np.rot90(plane, -turns) for plane in (verdict.region, verdict.mask))
         assert not (region & ~body).any()
         assert region.sum() > 0.97 * body.sum()
         assert (verdict.reason, len(verdict.defects), mask[42, 132]) == ("local", 1, True)

@@ -12,24 +12,23 @@ from texgauge.inspection.evaluation import auroc
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.usefixtures("quick_learning")
-def test_the_rate_holds_for_the_whole_verdict():
+def test_the_rate_holds_for_the_whole_verdict(quick_learn):
     pool, rng, rates = good(400, 32), np.random.default_rng(0), []
     for _ in range(12):
         order = rng.permutation(len(pool))
-        reference = tg.learn([pool[i] for i in order[:49]], false_reject=0.2)
+        reference = quick_learn([pool[i] for i in order[:49]], false_reject=0.2)
         rates += [not reference.check(pool[i]).passed for i in order[49:150]]
     assert 0.14 < np.mean(rates) < 0.24  # the standard error is 0.02
 
 
-def test_too_few_images_are_told_how_many_are_needed():
+def test_too_few_images_are_told_how_many_are_needed(quick_learn):
     with pytest.raises(ValueError, match=r"at least 19 .* there are 12; add 7 more, .* of 0\.077"):
-        tg.learn(good(12))
-    assert tg.learn(good(12), false_reject=0.077).expected_rate == 1 / 13
+        quick_learn(good(12))
+    assert quick_learn(good(12), false_reject=0.077).expected_rate == 1 / 13
     with pytest.raises(ValueError, match="at least 99"):
-        tg.learn(good(), false_reject=0.01)
+        quick_learn(good(), false_reject=0.01)
     with pytest.raises(ValueError, match="there are 0"):
-        tg.learn([])
+        quick_learn([])
 
 
 def test_groups_and_copies_count_once():
@@ -39,22 +38,21 @@ def test_groups_and_copies_count_once():
         tg.learn(good(10) * 4)
 
 
-@pytest.mark.usefixtures("quick_learning")
-def test_a_group_stays_on_one_side():
+def test_a_group_stays_on_one_side(quick_learn):
     rng = np.random.default_rng(0)
     shots = [
         part + rng.normal(0, 1e-4, part.shape) for part in np.array(good(19)) / 255 for _ in "abc"
     ]
-    grouped = tg.learn(shots, groups=np.repeat(range(19), 3))
+    grouped = quick_learn(shots, groups=np.repeat(range(19), 3))
     assert (grouped.images, grouped.parts) == (57, 19)
-    assert grouped.interval == pytest.approx(tg.learn(good(19)).interval)
+    assert grouped.interval == pytest.approx(quick_learn(good(19)).interval)
 
     def margin(reference):  # by how much the threshold clears the samples that the model has seen
         return reference.threshold / max(
             reference.check(shot).scores["local"] for shot in shots[::3]
         )
 
-    assert margin(grouped) > 1.1 * margin(tg.learn(shots))
+    assert margin(grouped) > 1.1 * margin(quick_learn(shots))
 
 
 def test_order_threads_and_form_of_the_samples_do_not_matter(reference, tmp_path):
@@ -66,10 +64,10 @@ def test_order_threads_and_form_of_the_samples_do_not_matter(reference, tmp_path
         assert other.sensitivity == reference.sensitivity
 
 
-def test_samples_unlike_the_rest_are_named_and_do_not_teach():
+def test_samples_unlike_the_rest_are_named_and_do_not_teach(quick_learn):
     images = list(good(59))
     images[7], images[20] = surface(7, shift=(0, 6, 0)), pitted(images[20], side=9)
-    reference = tg.learn(images)
+    reference = quick_learn(images)
     assert {name for name, _ in reference.odd} == {"image 7", "image 20"}
     assert "image 7: the color is redder" in str(reference)
     assert reference.check(surface(100, shift=(0, 1.8, 0))).reason == "color"
@@ -79,13 +77,12 @@ def test_clean_samples_are_not_called_odd(reference):
     assert reference.odd == reference.left_out == ()
 
 
-@pytest.mark.usefixtures("quick_learning")
-def test_a_blank_sample_is_left_out_and_an_unreadable_one_raises(tmp_path):
+def test_a_blank_sample_is_left_out_and_an_unreadable_one_raises(quick_learn, tmp_path):
     with pytest.warns(UserWarning, match="image 39 was left out: it is blank"):
-        assert tg.learn([*good(), np.full((64, 64), 90, np.uint8)]).images == 39
+        assert quick_learn([*good(), np.full((64, 64), 90, np.uint8)]).images == 39
     (tmp_path / "cut.png").write_bytes(b"\x89PNG\r\n\x1a\n")
     with pytest.raises(ValueError, match=r"cut\.png"):
-        tg.learn([*good(), tmp_path / "cut.png"])
+        quick_learn([*good(), tmp_path / "cut.png"])
 
 
 def test_gray_images_of_several_sizes():
@@ -105,9 +102,9 @@ def test_there_is_no_least_side(shape):
     assert reference.check(surface(50, shape, shift=(0, 0, 4))).reason == "color"
 
 
-def test_each_page_of_a_stack_is_a_sample(tmp_path):
+def test_each_page_of_a_stack_is_a_sample(quick_learn, tmp_path):
     tifffile.imwrite(tmp_path / "stack.tif", np.array(good(19)), photometric="rgb")
-    reference = tg.learn([tmp_path / "stack.tif"])
+    reference = quick_learn([tmp_path / "stack.tif"])
     assert reference.images == 19
     assert reference.check(tmp_path / "stack.tif", page=3).score == reference.check(good()[3]).score
     with pytest.raises(ValueError, match="19 pages"):
@@ -162,13 +159,14 @@ def test_wrong_images_are_named():
             tg.learn([*good()[:place], good()[0] * 1.0, *good()])
 
 
-@pytest.mark.usefixtures("quick_learning")
-def test_magnetic_tiles(data):
+def test_magnetic_tiles(quick_learn, data):
     folder = data / "magnetic-tile"
     with (folder / "split.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))[::3]
     learned = [row for row in rows if row["use"] == "learn"]
-    reference = tg.learn([folder / r["file"] for r in learned], groups=[r["tile"] for r in learned])
+    reference = quick_learn(
+        [folder / r["file"] for r in learned], groups=[r["tile"] for r in learned]
+    )
     scores = {"good": [], "defective": []}
     for row in (row for row in rows if row["use"] == "check"):
         scores[row["file"].split("/")[0]].append(reference.check(folder / row["file"]).score)
@@ -188,11 +186,11 @@ def test_flipped_and_turned_copies_are_one_part(tmp_path, ending):
         tg.learn(tmp_path)
 
 
-def test_the_shared_cases(data):
+def test_the_shared_cases(quick_learn, data):
     folder = data / "cases" / "flipped-copies"
     with pytest.raises(ValueError, match="there are 5 "):
         tg.learn(folder / "good")
-    assert tg.learn(folder / "distinct").parts == 40
+    assert quick_learn(folder / "distinct").parts == 40
     folder = data / "cases" / "twelve-bit-camera"
     twelve, sixteen = (tg.learn(folder / name) for name in ("good", "good_x16"))
     assert (twelve.threshold, twelve.sensitivity) == (sixteen.threshold, sixteen.sensitivity)
@@ -203,11 +201,11 @@ def test_the_shared_cases(data):
 
 
 @pytest.mark.parametrize("bits", [10, 12, 14])
-def test_a_camera_that_fills_part_of_16_bits(bits, tmp_path):
+def test_a_camera_that_fills_part_of_16_bits(quick_learn, bits, tmp_path):
     def shot(image):
         return image.astype(np.uint16) << (bits - 8)
 
-    tg.learn(map(shot, good(19))).save(tmp_path / "a.ref")
+    quick_learn(map(shot, good(19))).save(tmp_path / "a.ref")
     reference = tg.load_reference(tmp_path / "a.ref")
     assert f"as {bits}-bit data" in str(reference)
     verdict = reference.check(shot(pitted(surface(100))))
@@ -215,19 +213,17 @@ def test_a_camera_that_fills_part_of_16_bits(bits, tmp_path):
     assert f"past the {bits} bits" in reference.check(good()[0].astype(np.uint16) * 257).message
 
 
-@pytest.mark.usefixtures("quick_learning")
-def test_samples_that_cannot_be_used_count_against_the_rate():
+def test_samples_that_cannot_be_used_count_against_the_rate(quick_learn):
     blank = np.full((64, 64), 90, np.uint8)
     with pytest.warns(UserWarning, match="left out"):
-        reference = tg.learn([*good(33), *[blank] * 6])
+        reference = quick_learn([*good(33), *[blank] * 6])
     assert (reference.parts, reference.expected_rate) == (33, pytest.approx(7 / 40))
     assert reference.interval[0] > 0.05
     assert reference.threshold == reference.held_out.scores.max()
 
 
-@pytest.mark.usefixtures("quick_learning")
-def test_the_threshold_moves_without_learning_again(reference):
-    learned, moved = tg.learn(good(59), false_reject=0.25), reference.at_rate(0.25)
+def test_the_threshold_moves_without_learning_again(quick_learn, reference):
+    learned, moved = quick_learn(good(59), false_reject=0.25), reference.at_rate(0.25)
     assert (moved.threshold, moved.interval) == (learned.threshold, learned.interval)
     assert (
         reference.check(good()[0], false_reject=0.25).threshold

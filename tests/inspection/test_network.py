@@ -7,6 +7,7 @@ from inspection_oracles import good, pitted, saved, surface
 
 import texgauge as tg
 from texgauge.descriptors import network as dinov2
+from texgauge.inspection import parameters
 from texgauge.inspection.detectors import network
 from texgauge.inspection.framing import Framing
 from texgauge.inspection.photos import Photo, measure
@@ -31,15 +32,24 @@ def test_weights_need_a_network(reference):
 
 @pytest.mark.parametrize("count", [1, 32, 33, 60, 61, 143])
 def test_tiles_answer_for_every_token_once(count):
-    spans = network._spans(count, 32)
-    assert [k for tile, own in spans for k in range(count)[tile][own]] == list(range(count))
+    spans = network._tiles(count, 32)
+    assert [k for tile, kept in spans for k in range(count)[tile][kept]] == list(range(count))
     assert all(tile.stop - tile.start <= 32 and tile.stop <= count for tile, _ in spans)
 
 
 @pytest.mark.slow
 @needs_extra
-def test_the_real_model(tmp_path, cli):
+def test_the_real_model(tmp_path, cli, monkeypatch):
     """One test, so that the model is loaded and the samples are seen once."""
+    run, seen = dinov2.tokens, {}
+
+    def tokens_once(weights, pixels):
+        key = weights, pixels.shape, pixels.tobytes()
+        if key not in seen:
+            seen[key] = run(weights, pixels)
+        return seen[key]
+
+    monkeypatch.setattr(dinov2, "tokens", tokens_once)
     learned = tg.learn(good(9), false_reject=0.1, network=True, output=tmp_path / "a.ref")
     reference, image = tg.load_reference(tmp_path / "a.ref"), pitted(surface(100), side=8)
     verdict = reference.check(image)
@@ -50,18 +60,21 @@ def test_the_real_model(tmp_path, cli):
         True,
     )
 
-    own = reference.model.local[-1]
+    calibrated = reference.model.local[-1]
     scene = measure(Photo(image, None, {}), Framing()).scene
-    response = own.respond(scene)
-    assert response.excess > 3 * reference.model.pooling.typical[-1] + 3
-    assert np.unravel_index(response.squares(scene).argmax(), scene.cells) == pytest.approx(
+    detection = calibrated.detect(scene)
+    assert detection.statistic > 3 * reference.model.pooling.medians[-1] + 3
+    assert np.unravel_index(detection.squared_z_map(scene).argmax(), scene.grid) == pytest.approx(
         (8, 6), abs=2
     )
-    tokens, memory = own.detector.tokens(scene, 1.0)[0], own.detector.learned["memory0"]
+    tokens, memory = (
+        calibrated.detector.tokens(scene, 1.0)[0],
+        calibrated.detector.learned["memory0"],
+    )
     plain = [np.linalg.norm(memory.astype(float) - token, axis=1).min() for token in tokens]
     np.testing.assert_allclose(dinov2.nearest(tokens, memory), plain, atol=2e-3)
 
-    folder = shutil.copytree(own.detector.weights.verified(), tmp_path / "weights")
+    folder = shutil.copytree(calibrated.detector.weights.verified(), tmp_path / "weights")
     moved = tg.load_reference(tmp_path / "a.ref", weights=folder)
     assert moved.check(image).score == pytest.approx(verdict.score, rel=1e-4)
     with (folder / "model.safetensors").open("r+b") as file:
@@ -74,11 +87,11 @@ def test_the_real_model(tmp_path, cli):
 
     # A speck in a large image, which no view of the whole would hold, on the seam of two tiles.
     large = np.random.default_rng(0).normal(0.5, 0.02, (200, 1700))
-    detail = network.Network(own.detector.weights, (0.5,))
-    detail = detail.fit([detail.note(measure(Photo(large[::-1], None, {}), Framing()).scene)])
+    detail = network.Network(calibrated.detector.weights, (0.5,))
+    detail = detail.fit([detail.summarize(measure(Photo(large[::-1], None, {}), Framing()).scene)])
     large[100:108, 846:854] = 0.1
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(network, "_TILE_TOKENS", 100)
+        patch.setattr(parameters, "NETWORK_MAX_TOKENS", 100)
         (level,) = detail.scan(measure(Photo(large, None, {}), Framing()).scene)
     peak = np.unravel_index(level.responses[0].argmax(), level.zones.shape)
     assert np.multiply(np.add(peak, 0.5), level.side) == pytest.approx((104, 850), abs=28)

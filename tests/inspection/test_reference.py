@@ -143,20 +143,20 @@ def test_every_form_of_a_picture_gets_one_score(reference, tmp_path):
     assert (image == surface(100)).all()
 
 
-def test_the_variants_of_a_file_get_one_score(data):
+def test_the_variants_of_a_file_get_one_score(quick_learn, data):
     plain = tg.read_image(data / "variants" / "color" / "plain.png")
     rng = np.random.default_rng(0)
-    reference = tg.learn([plain / 255 + rng.normal(0, 0.01, plain.shape) for _ in range(19)])
+    reference = quick_learn([plain / 255 + rng.normal(0, 0.01, plain.shape) for _ in range(19)])
     expected = reference.check(plain).change.delta_lab
     for path in (data / "variants" / "color").iterdir():
         assert reference.check(path).change.delta_lab == pytest.approx(expected, abs=0.1), path.name
 
 
 @pytest.mark.slow
-def test_threads_change_nothing():
+def test_threads_change_nothing(quick_learn):
     rng = np.random.default_rng(0)
     images = [rng.integers(100, 140, (70, 600, 3), dtype=np.uint8) for _ in range(10)]
-    reference = tg.learn(images[:9], false_reject=0.1)
+    reference = quick_learn(images[:9], false_reject=0.1)
     one, four = (reference.check(pitted(images[9], x=509), threads=n) for n in (1, 4))
     assert (one.score, one.message, one.reason) == (four.score, four.message, "local")
     assert (one.heatmap == four.heatmap).all()

@@ -2,6 +2,7 @@ import hashlib
 import io
 import json
 import os
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -11,11 +12,14 @@ from inspection_oracles import good, pitted, surface
 from made_files import reinterpreted
 
 import texgauge as tg
-from texgauge.inspection import storage
+from texgauge.inspection import parameters, storage
 from texgauge.inspection.detectors import filters
 
 VERSION_1 = Path(__file__).with_name("version1.ref")
+VERSION_2 = VERSION_1.with_stem("version2")
 SCORES = [0.978579, 0.732008, 49.7902, 5.91841, 42.1667, 0.737861]
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* was learned by texgauge 0.1.0")
 
 
 def speckle(number):
@@ -27,14 +31,27 @@ def speckle(number):
 
 def rewritten(source, target, header=(), **members):
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
-        found = {name: old.read(name) for name in old.namelist()}
-        found["reference.json"] = json.dumps(json.loads(found["reference.json"]) | dict(header))
+        contents = {name: old.read(name) for name in old.namelist()}
+        contents["reference.json"] = json.dumps(
+            json.loads(contents["reference.json"]) | dict(header)
+        )
         for name, array in members.items():
             np.save(buffer := io.BytesIO(), array)
-            found[f"{name}.npy"] = buffer.getvalue()
-        for name, content in found.items():
+            contents[f"{name}.npy"] = buffer.getvalue()
+        for name, content in contents.items():
             new.writestr(name, content)
     return target
+
+
+def assert_saved_as(reference, original, release, folder):
+    """Saving it again must lose nothing of the file that a release wrote."""
+    reference.save(folder / "again.ref")
+    with zipfile.ZipFile(original) as old, zipfile.ZipFile(folder / "again.ref") as new:
+        assert sorted(new.namelist()) == sorted(old.namelist())
+        for name in set(old.namelist()) - {"probe.npy", "reference.json"}:
+            assert new.read(name) == old.read(name), name
+        before, after = (json.loads(archive.read("reference.json")) for archive in (old, new))
+    assert after | {"written_by": f"texgauge {release}"} == before
 
 
 def test_version_1_opens_and_gives_its_scores():
@@ -55,13 +72,37 @@ def test_version_1_opens_whole(tmp_path):
     expected = {"color": 9.832968, "contrast": 3.347147, "roughness": 1.630044, "local": 0.890459}
     assert (verdict.scores, verdict.region.sum()) == (pytest.approx(expected, rel=1e-4), 1236)
     assert [remark[0] for remark in reference.odd + reference.left_out] == ["5.png", "blank.png"]
-    reference.save(tmp_path / "again.ref")
-    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "again.ref") as new:
-        assert sorted(new.namelist()) == sorted(old.namelist())
-        for name in set(old.namelist()) - {"probe.npy", "reference.json"}:
-            assert new.read(name) == old.read(name), name
-        before, after = (json.loads(each.read("reference.json")) for each in (old, new))
-    assert after | {"written_by": "texgauge 0.1.0"} == before
+    assert_saved_as(reference, path, "0.1.0", tmp_path)
+
+
+def test_version_2_opens_whole(tmp_path):
+    """0.2.0 learned it from speckles 0 to 20, with a pit in the sixth, and from a blank image. It
+    has a mask, a crop, a gray card and a pixel size. The numbers are those that 0.2.0 gives."""
+    with warnings.catch_warnings(action="error"):
+        reference = tg.load_reference(VERSION_2)
+    brighter = speckle(32) + 9 * np.tri(40, k=-9, dtype=np.uint8)[..., None]
+    verdicts = [reference.check(x) for x in (speckle(30), pitted(speckle(31), 18, 18), brighter)]
+    assert [verdict.reason for verdict in verdicts] == [None, "local", "local"]
+    expected = [
+        [0.036358, 0.684522, 0.139112, 0.44744],
+        [0.287506, 32.715547, 10.075048, 50.898731],
+        [3.684181, 2.935153, 0.360847, 12.092092],
+    ]
+    np.testing.assert_allclose([list(v.scores.values()) for v in verdicts], expected, 1e-4)
+    assert verdicts[1].message.startswith("a dark spot at x=20, y=20, about 0.666 mm")
+    assert [remark.name for remark in reference.odd + reference.left_out] == ["image 5", "image 21"]
+    assert reference.at_rate(0.3).threshold == 0.8352770684666414
+    assert_saved_as(reference, VERSION_2, "0.2.0", tmp_path)
+
+
+def test_the_digest_is_that_of_0_2_0(monkeypatch):
+    """Tables of 0.2.0 are resumed by it."""
+    reference, probe = tg.load_reference(VERSION_2), np.load(VERSION_2)["probe"]
+    # The last bits of a probe depend on the processor and on NumPy, as they did in 0.2.0.
+    np.testing.assert_allclose(storage._probe(reference.model), probe, 1e-4, 1e-5, strict=True)
+    monkeypatch.setattr(storage, "_probe", lambda model: probe)
+    expected = "b6ab03faef1b2dfd8c64fb5834ea369e942abfd8be34072da598e044188fd0c6"
+    assert storage.digest(reference) == expected
 
 
 @pytest.mark.slow
@@ -76,9 +117,9 @@ def test_a_reloaded_reference_is_the_same(tmp_path, options):
     loaded = tg.load_reference(tmp_path / "a.ref")
     assert (str(loaded), loaded.framing) == (str(reference), reference.framing)
     for image in (surface(100), pitted(surface(101)), surface(102, 70)):
-        first, second = reference.check(image), loaded.check(image)
-        assert (first.score, first.message) == (second.score, second.message)
-        assert (first.heatmap == second.heatmap).all()
+        before, after = reference.check(image), loaded.check(image)
+        assert (before.score, before.message) == (after.score, after.message)
+        assert (before.heatmap == after.heatmap).all()
     loaded.save(tmp_path / "b.ref")
     assert (tmp_path / "a.ref").read_bytes() == (tmp_path / "b.ref").read_bytes()
 
@@ -135,7 +176,8 @@ def test_a_file_that_cannot_be_trusted_is_refused(tmp_path, header, members, wor
 
 
 @pytest.mark.parametrize(
-    ("owner", "constant", "value"), [(filters, "_NOTHING", 2e-3), (filters.Filters, "AGREEING", 4)]
+    ("owner", "constant", "value"),
+    [(parameters, "FILTERS_NOISE_FLOOR", 2e-3), (filters.Filters, "TOP_K", 4)],
 )
 def test_another_method_cannot_silently_give_other_scores(monkeypatch, owner, constant, value):
     monkeypatch.setattr(owner, constant, value)
@@ -144,14 +186,30 @@ def test_another_method_cannot_silently_give_other_scores(monkeypatch, owner, co
         tg.load_reference(VERSION_1)
 
 
-def test_version_1_reads_files_as_it_did(tmp_path):
+def test_version_1_says_once_which_files_were_misread(tmp_path):
     tg.load_reference(VERSION_1).save(tmp_path / "again.ref")
-    old, shown = tg.load_reference(tmp_path / "again.ref"), reinterpreted(tmp_path, speckle(30))
-    for row in tg.check_files(old, [tmp_path / name for name in shown]):
-        expected = old.check(shown[Path(row["file"]).name]).score
-        assert row["score"] == old.check(row["file"]).score == pytest.approx(expected)
-    new = tg.learn(list(map(speckle, range(19))))
-    assert new.check(tmp_path / "linear.png").reason == "color"
+    for path in (VERSION_1, tmp_path / "again.ref"):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            tg.load_reference(path).check(speckle(30))
+        (warning,) = caught
+        assert (warning.category, warning.filename) == (UserWarning, __file__)
+        for words in (path.name, "lookup table", "no-data", "PNG gamma", "masks", "learn it again"):
+            assert words in str(warning.message)
+
+
+def test_version_1_reads_files_as_every_reference_does(tmp_path):
+    old, new = tg.load_reference(VERSION_1), tg.load_reference(VERSION_2)
+    shown = reinterpreted(tmp_path, speckle(30))
+    rows = {Path(row["file"]).name: row for row in tg.check_files(old, tmp_path)}
+    assert rows.keys() == shown.keys()
+    for name, row in rows.items():
+        assert row["score"] == old.check(tmp_path / name).score
+    stored_values = speckle(30)[..., 1]
+    assert rows["table.tif"]["score"] == pytest.approx(old.check(stored_values).score)
+    assert rows["inverted.tif"]["score"] == pytest.approx(old.check(~stored_values).score)
+    assert rows["four.tif"]["reason"] == new.check(tmp_path / "four.tif").reason == "unusable"
+    assert (rows["linear.png"]["reason"], old.check(shown["linear.png"]).reason) == ("color", None)
 
 
 def test_version_1_lists_defects_and_says_what_needs_learning_again():
