@@ -6,6 +6,7 @@ import pytest
 from inspection_oracles import good, pitted, saved, surface
 
 import texgauge as tg
+from texgauge.core.parallel import limited
 from texgauge.descriptors import network as dinov2
 from texgauge.inspection import parameters
 from texgauge.inspection.detectors import network
@@ -37,9 +38,17 @@ def test_tiles_answer_for_every_token_once(count):
     assert all(tile.stop - tile.start <= 32 and tile.stop <= count for tile, _ in spans)
 
 
+@pytest.fixture
+def one_thread():
+    """PyTorch's idle threads spin, which costs much when tests run side by side."""
+    with limited(1):
+        yield
+
+
 @pytest.mark.slow
 @needs_extra
-def test_the_real_model(tmp_path, cli, monkeypatch):
+@pytest.mark.usefixtures("one_thread")
+def test_the_real_model(quick_learn, tmp_path, cli, monkeypatch):
     """One test, so that the model is loaded and the samples are seen once."""
     run, seen = dinov2.tokens, {}
 
@@ -50,7 +59,7 @@ def test_the_real_model(tmp_path, cli, monkeypatch):
         return seen[key]
 
     monkeypatch.setattr(dinov2, "tokens", tokens_once)
-    learned = tg.learn(good(9), false_reject=0.1, network=True, output=tmp_path / "a.ref")
+    learned = quick_learn(good(9), false_reject=0.1, network=True, output=tmp_path / "a.ref")
     reference, image = tg.load_reference(tmp_path / "a.ref"), pitted(surface(100), side=8)
     verdict = reference.check(image)
     assert verdict.score == pytest.approx(learned.check(image).score, rel=1e-4)

@@ -7,9 +7,10 @@ Each section names its data as far as that is on record. docs/reference/detectio
   and every second defective one were used. Six whole strips of fabric also had a part.
 - *Generated surfaces* are color fractals, with another seed than that of the published figures.
 
-Constants that follow from theory or from a format stay where they are used. So do the three that
-are compiled into `detectors.filter_kernels`: a kernel is compiled again whenever a module that it
-imports changes, so no module with kernels imports this one.
+Constants that follow from theory or from a format stay where they are used. So do the allowances in
+the table of `capture`, and the factors within single formulas. So do three that are compiled into
+`detectors.filter_kernels`: a kernel is compiled again whenever a module that it imports changes, so
+no module with kernels imports this one.
 
 A change to the detectors or to the score changes what stored references compute. `storage` notices
 that, and refuses them.

@@ -240,7 +240,7 @@ def _record(lanes: Array, lane: int, response: float) -> None:
 
 
 @kernel
-def _at(plane: Array, at: int) -> Any:
+def _at(plane: Array, at: int | np.int64) -> Any:
     return plane[np.uint64(at)]
 
 
