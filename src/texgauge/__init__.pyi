@@ -51,7 +51,7 @@ from .inspection.framing import Rectangle as Rectangle
 from .inspection.job import CheckRow as CheckRow
 from .inspection.reference import Reference as Reference
 from .inspection.reference import Remark as Remark
-from .inspection.storage import load_reference as load_reference
+from .inspection.reference import load_reference as load_reference
 from .inspection.verdict import Defect as Defect
 from .inspection.verdict import Spot as Spot
 from .inspection.verdict import Verdict as Verdict

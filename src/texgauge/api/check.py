@@ -16,8 +16,7 @@ from texgauge.batch.tables import Extras, TableOutputs, TableRun
 from texgauge.core.types import PathName, Paths, Row
 from texgauge.inspection.evaluation import detection_rates
 from texgauge.inspection.job import CheckJob, CheckRow, SavedMasks
-from texgauge.inspection.reference import Reference
-from texgauge.inspection.storage import load_reference
+from texgauge.inspection.reference import Reference, load_reference
 from texgauge.inspection.verdict import Tolerances
 from texgauge.inspection.watch import Watch
 from texgauge.io.discovery import Entry, find_inputs
