@@ -2,12 +2,18 @@ from .api.calibrate import calibration_report as calibration_report
 from .api.check import check_files as check_files
 from .api.check import watch as watch
 from .api.compare import compare as compare
+from .api.demo import run_demo as run_demo
 from .api.entropy import measure_files as measure_files
 from .api.groups import compare_groups as compare_groups
 from .api.learn import LeftOutWarning as LeftOutWarning
 from .api.learn import learn as learn
 from .api.map import map_file as map_file
+from .api.reproduce import reproduce_calibration as reproduce_calibration
+from .api.reproduce import reproduce_entropy as reproduce_entropy
 from .api.search import search_files as search_files
+from .api.synth import synth_fbm as synth_fbm
+from .api.synth import synth_mix as synth_mix
+from .api.synth import synth_scale as synth_scale
 from .batch.table_file import TableWarning as TableWarning
 from .batch.workers import Workers as Workers
 from .calibration.protocol import calibrate as calibrate
@@ -44,6 +50,7 @@ from .entropy.result import Result as Result
 from .entropy.result import UndefinedEntropyWarning as UndefinedEntropyWarning
 from .entropy.sample.measure import sample_entropy as sample_entropy
 from .groups.comparison import GroupComparison as GroupComparison
+from .groups.comparison import GroupTest as GroupTest
 from .inspection.detectors.overall import Change as Change
 from .inspection.evaluation import detection_rates as detection_rates
 from .inspection.faults import Fault as Fault

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import texgauge as tg
+from texgauge.api.demo import quick_calibration
 from texgauge.calibration import resolution
-from texgauge.demo import quick_calibration
 
 pytestmark = pytest.mark.slow
 

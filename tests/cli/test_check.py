@@ -12,7 +12,7 @@ from scipy import ndimage
 
 import texgauge as tg
 from texgauge import check_files
-from texgauge.demo import inspection_demo
+from texgauge.api.demo import inspection_demo
 from texgauge.inspection.job import CheckJob
 from texgauge.io.discovery import Entry
 from texgauge.report.inspection import check_report

@@ -67,7 +67,7 @@ def test_workers_a_cluster_and_the_index_all_give_the_table_of_the_library(cli):
 def test_a_file_that_kills_its_worker_costs_its_own_row(cli):
     Path("crashing_descriptor.py").write_text(CRASHING)
     Image.fromarray(IMAGES[0][:13]).save("in/2b.png")
-    options = ("--descriptor", "crashing_descriptor:describe", "--jobs", 1)
+    options = ("--descriptor", "crashing_descriptor:describe", "--jobs", 2)
     status, out, _ = cli("search", "query.png", "in", *options)
     *good, bad = table(out)
     assert (status, len(good), bad["file"], bad["rank"]) == (1, 6, "in/2b.png", "")

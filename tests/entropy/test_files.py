@@ -2,6 +2,7 @@
 
 import os
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -116,9 +117,10 @@ def test_a_bug_ends_the_run_and_keeps_the_rows(cli, monkeypatch, kind, workers):
         return tally(self, templates)
 
     monkeypatch.setattr(Permutation, "tally", broken)
-    run = partial(cli, "entropy", "study/in", "--measure", "permutation", "-o", "t.csv")
-    with pytest.raises(kind, match="fault in texgauge"):
-        run() if workers else tg.measure_files("study/in", "permutation", output="t.csv")
+    on_workers = partial(tg.measure_files, "study/in", "permutation", output="t.csv")
+    command = partial(cli, "entropy", "study/in", "--measure", "permutation", "-o", "t.csv")
+    with ThreadPoolExecutor(1) as threads, pytest.raises(kind, match="fault in texgauge"):
+        on_workers(executor=threads) if workers else command()
     table = Path("t.csv").read_text()
     assert all(f"a{number}.npy,0" in table for number in range(30))
     assert "unreadable" not in table

@@ -24,16 +24,16 @@ def here(tmp_path, monkeypatch):
 
 
 def rows_of(groups, measure="distribution", spacing=None, **options):
-    job = EntropyJob.of(measure, **options)
+    job = EntropyJob.of(measure, options)
     np.save("any", np.eye(2))
     with ImageFile("any.npy") as file:
         return [
             row | {"file": f"{group}/{number}.png"}
             for group, images in groups.items()
             for number, image in enumerate(images)
-            for row in job.answer(
+            for row in job.process(
                 Entry("", "", ""), Page(Picture(image, spacing=(spacing or {}).get(group)), file)
-            )
+            ).rows
         ]
 
 

@@ -3,7 +3,6 @@
 import csv
 import os
 import shlex
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,6 @@ from texgauge.groups import statistics
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("texgauge.cli.running.workers", lambda *_: nullcontext())
 
 
 def write(group, side=40, gain=1.0, mm=None, hot=False, ring=False, deep=False, like=None):

@@ -5,7 +5,7 @@ import pytest
 import tifffile
 
 import texgauge as tg
-from texgauge.io.loader import read_color
+from texgauge.io.reading import read_color
 
 #: From the Adobe RGB (1998) specification, for D65.
 ADOBE_TO_XYZ = [

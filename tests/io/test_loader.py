@@ -1,5 +1,7 @@
 """Every command takes channels, spacing and masks in the same way."""
 
+import os
+
 import nibabel
 import numpy as np
 import pytest
@@ -82,3 +84,13 @@ def test_a_search_names_the_files_that_a_setting_does_not_fit():
     assert [row["status"] for row in rows] == ["ok", "bad_setting"]
     with pytest.raises(ValueError, match="name one"):
         tg.search_files("a.tif", "a.tif", channel="each")
+
+
+def test_a_calibration_takes_one_channel_at_one_pixel_size():
+    for name, zoom in (("a/0", 1), ("a/1", 2), ("b/0", 1), ("b/1", 2)):
+        os.makedirs(f"photos/{name[0]}", exist_ok=True)
+        marker = MARKERS[0] // 4 if name[0] == "a" else MARKERS[1]
+        markers(f"photos/{name}.tif", np.array([MARKERS[0], marker]), zoom)
+    options = {"folder": "photos", "robustness": False, "channel": "CD3", "spacing": 0.001}
+    (scores,) = tg.calibration_report(["multiscale"], "out", **options).runs
+    assert scores["Multiscale"].score().precision == 1

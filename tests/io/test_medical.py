@@ -1,4 +1,6 @@
 import sys
+import threading
+import warnings
 
 import imagecodecs
 import nibabel
@@ -11,6 +13,7 @@ from pydicom.encaps import encapsulate
 
 import texgauge as tg
 from texgauge.io.files import ImageFile
+from texgauge.io.readers.dicom_frames import redact_errors
 
 VOLUME = np.random.default_rng(1).integers(0, 4096, (3, 20, 24), np.uint16)
 
@@ -82,3 +85,23 @@ def test_without_the_extra_the_message_says_how_to_install_it(tmp_path, monkeypa
     monkeypatch.setitem(sys.modules, "pydicom", None)
     with pytest.raises(ValueError, match=r"pip install 'texgauge\[medical\]'"):
         tg.read_image(path)
+
+
+def test_reading_on_threads_leaves_the_warning_filters_as_they_were():
+
+    first_is_in, second_is_in, first_is_out = (threading.Event() for _ in range(3))
+
+    def first():
+        with redact_errors("unreadable"):
+            first_is_in.set()
+            second_is_in.wait()
+        first_is_out.set()
+
+    before = list(warnings.filters)
+    threading.Thread(target=first).start()
+    first_is_in.wait()
+    with redact_errors("unreadable"):
+        second_is_in.set()
+        first_is_out.wait()
+        assert warnings.filters != before
+    assert warnings.filters == before

@@ -1,5 +1,3 @@
-from contextlib import nullcontext
-
 import pytest
 
 from texgauge.calibration.protocol import calibrate_all
@@ -44,7 +42,6 @@ def test_the_findings_on_the_paper_scale(paper):
 def test_the_command_its_page_and_its_tables(cli, tmp_path, browse, monkeypatch):
     runs, run = [], calibration.run
     monkeypatch.setattr(calibration, "run", lambda **given: runs.append(run(**given)) or runs[0])
-    monkeypatch.setattr("texgauge.cli.running.workers", lambda *_: nullcontext())
     assert cli("reproduce", "calibration", "--size", 24, "-o", tmp_path)[0] == 0
     (reproduction,) = runs
     tables = reproduction.tables

@@ -23,6 +23,7 @@ from texgauge.calibration.survey import TABLES, Survey
 from texgauge.core.types import PathName, is_path
 from texgauge.descriptors.registry import USUAL, as_descriptor, name_of
 from texgauge.io.discovery import find_images
+from texgauge.io.loader import LoadOptions
 from texgauge.io.output import check_apart, write_text
 from texgauge.io.tables import write_table
 from texgauge.report import calibration as report
@@ -37,6 +38,8 @@ def calibration_report(
     *,
     scale: Iterable[Any] | None = None,
     folder: PathName | None = None,
+    channel: str | int | None = None,
+    spacing: float | None = None,
     repeats: int = 1,
     rng: int = 0,
     input: str = "float",
@@ -63,6 +66,10 @@ def calibration_report(
         The folder to write into.
     scale : list
         Each as for `calibrate`. By default the three built-in ones, unless there is a `folder`.
+    channel : str or int
+        Use one channel of the photographs in `folder`, as for `read_image`, as a gray image.
+    spacing : float
+        First shrink those photographs to pixels of this many millimeters.
     resolution : bool
         Also find the smallest changes detected; by default, if a scale is built in.
     stage : callable
@@ -99,7 +106,9 @@ def calibration_report(
         executor=executor,
     )
     running.require_one_policy()
-    output = Path(output)
+    output, loading = Path(output), LoadOptions.for_color(channel, spacing)
+    if not folder and loading != LoadOptions():
+        raise ValueError("channel and spacing apply to the photographs of a folder; give one")
     given = [scale] if isinstance(scale, str | Scale) else list(scale or ())
     scales = _scales(given or ([] if folder else list(SCALES)))
     if repeats > 1 and not scales:
@@ -112,6 +121,7 @@ def calibration_report(
         "descriptors": [[name, _code_digest(descriptor)] for name, descriptor in named.items()],
         "scales": scales,
         "folder": folder and str(Path(folder).resolve()),
+        "loading": loading,
         "parts": [resolution, robustness, by_offset],
         "repeats": repeats,
         "rng": rng,
@@ -125,7 +135,9 @@ def calibration_report(
     run = Run(files, settings, images, running)
     check_apart(files, [*images, *filter(is_path, given)])
 
-    sources: list[dict[str, Any]] = [{"folder": folder, "robustness": robustness}] if folder else []
+    sources: list[dict[str, Any]] = []
+    if folder:
+        sources.append({"folder": folder, "loading": loading, "robustness": robustness})
     sources += [
         {"scale": chosen, "repeats": repeats, "robustness": robustness and chosen is scales[0]}
         for chosen in scales

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -11,7 +12,9 @@ from texgauge import glossary
 from texgauge.api import outputs
 from texgauge.api.outputs import listed
 from texgauge.batch.engine import OnProgress
+from texgauge.batch.journal import journal_path
 from texgauge.batch.options import RunOptions
+from texgauge.batch.resume import refusal
 from texgauge.batch.tables import Extras, TableOutputs, TableRun
 from texgauge.core.types import PathName, Paths, Row
 from texgauge.inspection.evaluation import detection_rates
@@ -121,6 +124,10 @@ def check_files(
     files = TableOutputs(output, defects, report)
     check_apart([output, report, defects, save_masks], [])
     files.check(job, inputs, running)
+    is_released_table = output and os.path.exists(output) and not journal_path(output).exists()
+    if resume and is_released_table and job.reference.version == 1:
+        reason = "its files were read as 0.1.0 did, for a reference of that version"
+        raise refusal(str(output), reason)
     extras = Extras()
     if save_masks is not None:
         extras = SavedMasks(save_masks, files.run_id(job), inputs, running)

@@ -19,9 +19,8 @@ from texgauge.core.types import PathName, Source, is_path
 from texgauge.core.validation import as_flag, as_real
 from texgauge.descriptors.network import DEFAULT, NetworkWeights
 from texgauge.inspection.learn import framing_for, learn_items
-from texgauge.inspection.reference import Reference
+from texgauge.inspection.reference import Reference, load_reference
 from texgauge.inspection.samples import good_images, one_for_each
-from texgauge.inspection.reference import load_reference
 from texgauge.io.output import check_apart, check_page, write_text
 
 

@@ -4,6 +4,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 
 from texgauge import glossary
+from texgauge.batch.options import RunOptions
 from texgauge.core.types import PathName, Row, Seed
 from texgauge.io.output import check_free, write_text
 from texgauge.io.tables import write_table
@@ -77,6 +78,8 @@ def reproduce_calibration(
     size: int = 256,
     rng: Seed = 0,
     overwrite: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
     executor: Executor | None = None,
 ) -> dict[str, list[Row]]:
     """Run the experiments of the calibration paper [1]_, and set our scores beside its own.
@@ -118,7 +121,8 @@ def reproduce_calibration(
     page = Path(output, CALIBRATION_PAGE)
     table = page.with_suffix(".csv")
     check_free(page, table, overwrite=overwrite)
-    reproduction = calibration.run(rng=rng, size=size, executor=executor)
+    with RunOptions(jobs=jobs, scheduler=scheduler, executor=executor).runner() as runner:
+        reproduction = calibration.run(rng=rng, size=size, executor=runner.executor)
     write_text(page, reproduction.page(), overwrite=overwrite)
     write_table(table, reproduction.tables["scores"], overwrite=overwrite)
     return reproduction.tables

@@ -88,7 +88,7 @@ class PageJob(Job[PageItem, PageResult[Value]]):
                         item = item._replace(page=first, pages=len(selected))
                     if (number := _page_number(item)) >= file.pages:
                         raise UnreadableError(f"{entry.path} changed during the run")
-                    page = Page(file.read(number), file, number)
+                    page = Page.read(file, number)
                 except OSError as error:
                     raise UnreadableError(str(error)) from error
                 is_last = item.pages == 1 or number == file.pages - 1

@@ -32,6 +32,7 @@ from texgauge.batch.resume import claim, digest, open_journal, owns, refusal, re
 from texgauge.batch.table_file import TableFile, TableWarning
 from texgauge.core.types import PathName, Row
 from texgauge.io.discovery import Entry, Found
+from texgauge.io.files import stamp
 from texgauge.io.output import check_apart, check_free, check_page, write_text
 from texgauge.io.tables import Columns, table_format
 
@@ -237,12 +238,12 @@ class TableJournal(Journal):
             first = page.rows[0]
             entry = entry_of(first)
             is_current = entry is not None and page.stamp == migration.released_stamp(entry)
-            stamp = input_stamp(entry) if entry is not None and is_current else page.stamp
+            state = input_stamp(entry) if entry is not None and is_current else page.stamp
             data = job.encode(PageRows(page.rows, page.details))
             variant = job.variant(first["file"], first.get("mask"))
             self.add(
                 Record(
-                    os.path.abspath(first["file"]), variant, page.number, page.pages, stamp, data
+                    os.path.abspath(first["file"]), variant, page.number, page.pages, state, data
                 )
             )
             self.commit_if_due()
@@ -385,11 +386,11 @@ class TableRun:
             name = entry.shown if entry else self.job.decode(record.data).rows[0]["file"]
             if not record.stamp:
                 pass  # The page failed, and is tried again.
-            elif not os.path.exists(record.file):
+            elif stamp(record.file) is None:
                 missing.add(name)
             elif number is None or entry is None:
                 others.append(name)
-            elif entry.mask_problem or (entry.mask and not os.path.exists(entry.mask)):
+            elif entry.mask_problem or (entry.mask and stamp(entry.mask) is None):
                 missing.add(f"the mask of {name}")
             elif record.stamp == input_stamp(entry) and self._is_whole(entry, record):
                 current[number].append(record._replace(data=b""))

@@ -24,6 +24,7 @@ from texgauge.descriptors.baseline import SixNumbers
 from texgauge.descriptors.c2o import C2O
 from texgauge.descriptors.protocol import Descriptor
 from texgauge.descriptors.registry import Metric
+from texgauge.io.loader import LoadOptions
 
 MAX_REPEATS = 1000
 _BASELINE = "the six-number baseline"
@@ -166,6 +167,7 @@ def calibrations(
     repeats: int = 1,
     by_offset: bool,
     robustness: bool,
+    loading: LoadOptions | None = None,
 ) -> dict[str, Calibration]:
     """Do the work of `calibrate_all`, for descriptors that are already checked."""
     seed, repeats = as_seed(rng), as_int(repeats, "repeats", 1, MAX_REPEATS)
@@ -174,7 +176,10 @@ def calibrations(
             "a folder takes the place of a scale, and cannot be repeated; pass it alone"
         )
     scale = as_scale("paper" if scale is None else scale)
-    collection = scale.collection(seed) if folder is None else folder_collection(folder)
+    if folder is None:
+        collection = scale.collection(seed)
+    else:
+        collection = folder_collection(folder, loading or LoadOptions())
 
     # The baseline, and C2O at each single offset, are described along with the user's descriptors.
     asked = describer.descriptors

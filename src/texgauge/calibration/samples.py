@@ -14,8 +14,8 @@ import numpy as np
 from texgauge.core.color import quantize
 from texgauge.core.types import Array, PathName, Seed
 from texgauge.io.discovery import find_images
-from texgauge.io.files import ImageFile, stamp
-from texgauge.io.reading import read_color
+from texgauge.io.files import stamp
+from texgauge.io.loader import LoadOptions, Page, load_color, opened, select_pages
 from texgauge.synthesis.color import mix_into_color
 from texgauge.synthesis.fractal import standard_fields
 
@@ -118,12 +118,14 @@ class Photograph:
     page: int
     #: The file's size and time, which keep saved work on an older version from being reused.
     stamp: tuple[int, int] | None
+    loading: LoadOptions
 
     def load(self) -> Array:
-        return read_color(self.path, page=self.page)
+        pixels, inside = load_color(Page.of(self.path, self.page), None, self.loading)
+        return pixels if inside is None else np.where(inside[..., None], pixels, np.nan)
 
 
-def folder_collection(folder: PathName) -> Collection:
+def folder_collection(folder: PathName, loading: LoadOptions) -> Collection:
     """Return every page of every image below `folder`, classed by its topmost subfolder."""
     if not Path(folder).is_dir():
         raise ValueError(f"folder={str(folder)!r} is not a folder; name one that exists")
@@ -136,15 +138,15 @@ def folder_collection(folder: PathName) -> Collection:
         if not below:
             raise ValueError(f"{entry.name} has no class; move it into a subfolder of {folder}")
         try:
-            with ImageFile(entry.path) as file:
-                pages = file.pages
+            with opened(entry.path) as file:
+                pages = select_pages(file, loading)
         except (OSError, ValueError) as error:
             unreadable.append(str(error))
             continue
-        for page in range(pages):
-            name = entry.name if pages == 1 else f"{entry.name}, page {page}"
+        for page in pages:
+            name = entry.name if file.pages == 1 else f"{entry.name}, page {page}"
             classes.setdefault(label, []).append(
-                Photograph(name, entry.path, page, stamp(entry.path))
+                Photograph(name, entry.path, page, stamp(entry.path), loading)
             )
     if unreadable:
         raise unreadable_error(unreadable)

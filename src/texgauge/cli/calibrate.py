@@ -50,6 +50,8 @@ def calibrate(
             help="The folder for the page and tables; by default a new calibration-N.",
         ),
     ] = None,
+    channel: flags.OneChannel = None,
+    spacing: flags.Spacing = None,
     repeats: Annotated[
         int, typer.Option(min=1, help="Draws of each scale, to tell if a lead is real.")
     ] = 1,
@@ -104,6 +106,8 @@ def calibrate(
         output,
         scale=scale,
         folder=folder,
+        channel=channel,
+        spacing=spacing,
         repeats=repeats,
         rng=rng,
         input=input,

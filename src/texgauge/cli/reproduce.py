@@ -45,9 +45,14 @@ def calibration(
     """Chatoux, Richard, Jebali, Lecellier and Fernandez-Maloigne (2021), on calibration."""
     from texgauge.api.reproduce import CALIBRATION_PAGE, reproduce_calibration
 
-    with running.workers(jobs, scheduler) as executor, running.following_progress("Reproducing"):
+    with running.following_progress("Reproducing"):
         tables = reproduce_calibration(
-            output, size=size, rng=rng, overwrite=overwrite, executor=executor
+            output,
+            size=size,
+            rng=rng,
+            overwrite=overwrite,
+            jobs=running.worker_count(jobs, scheduler),
+            scheduler=scheduler,
         )
     printing.print_table(tables["findings"])
     printing.say(f"Wrote {output / CALIBRATION_PAGE}.")

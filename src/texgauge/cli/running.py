@@ -58,14 +58,6 @@ def allow_own_descriptors(names: Iterable[str]) -> None:
 
 
 @contextmanager
-def workers(jobs: int | None, scheduler: str | None) -> Iterator[Any]:
-    from texgauge.batch.options import RunOptions
-
-    with RunOptions(jobs=worker_count(jobs, scheduler), scheduler=scheduler).runner() as runner:
-        yield runner.executor
-
-
-@contextmanager
 def advising_resume(table: "PathName | None") -> Iterator[None]:
     """If the enclosed run is interrupted, the disk fills up or a bug strikes, say how to go on."""
     from texgauge.core.errors import is_bug

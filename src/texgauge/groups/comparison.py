@@ -19,7 +19,7 @@ import numpy as np
 
 from texgauge.core import progress
 from texgauge.core.errors import FAILURES
-from texgauge.core.types import Array, PathName, Row
+from texgauge.core.types import Array, PathName, Row, is_path
 from texgauge.core.validation import as_real
 from texgauge.entropy.registry import all_options
 from texgauge.entropy.subsample import CONTROLS
@@ -28,7 +28,6 @@ from texgauge.groups.confounds import Confound, ConfoundChecker
 from texgauge.groups.design import Member, Subject, from_folders, from_table
 from texgauge.groups.remedy import Remedy, why_no_remedy
 from texgauge.io.discovery import natural
-from texgauge.io.loader import is_path
 from texgauge.io.tables import read_sheet
 
 GroupVerdict = Literal["different", "no evidence", "confounded", "too few subjects"]

@@ -5,16 +5,13 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from texgauge.core.color import ColorImage
-from texgauge.core.errors import UnreadableError
-from texgauge.core.types import Array, PathName
+from texgauge.core.types import Array, PathName, Source, is_path
 from texgauge.inspection import capture
 from texgauge.inspection import parameters as params
 from texgauge.inspection.detectors import overall
 from texgauge.inspection.framing import Framing, Surface, UnusableError
 from texgauge.inspection.scene import Scene
-from texgauge.io.color import as_srgb
-from texgauge.io.loader import Page, Source, is_path
+from texgauge.io.loader import Page, load_color
 
 
 class Photo(NamedTuple):
@@ -31,17 +28,11 @@ class Photo(NamedTuple):
 
     @classmethod
     def of_page(cls, page: Page, mask: Source | None) -> Self:
+        pixels, inside = load_color(page, mask)
         if page.file is None:
-            return cls(page.picture.pixels, page.inside(mask), {})
-        path, picture = page.file.path, page.picture
-        try:
-            pixels = as_srgb(picture)
-            ColorImage(pixels)  # values on another scale are the file's fault, not the caller's
-        except ValueError as error:
-            raise UnreadableError(f"cannot read the colors of {path}: {error}") from error
-        inside = page.inside(mask)
-        quality = _jpeg_quality(path) if picture.lossy else capture.LOSSLESS
-        return cls(pixels, inside, capture.file_facts(picture, quality))
+            return cls(pixels, inside, {})
+        quality = _jpeg_quality(page.file.path) if page.picture.lossy else capture.LOSSLESS
+        return cls(pixels, inside, capture.file_facts(page.picture, quality))
 
 
 def _jpeg_quality(path: PathName) -> float | None:

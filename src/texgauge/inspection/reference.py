@@ -13,7 +13,7 @@ from texgauge import glossary
 from texgauge.core.errors import UnreadableError
 from texgauge.core.parallel import limited
 from texgauge.core.text import printable
-from texgauge.core.types import PathName
+from texgauge.core.types import PathName, Source
 from texgauge.core.validation import as_real
 from texgauge.descriptors.network import NetworkWeights
 from texgauge.inspection import capture, conformal, storage
@@ -23,7 +23,6 @@ from texgauge.inspection.framing import MisfitError, UnusableError
 from texgauge.inspection.judge import Judge
 from texgauge.inspection.photos import Photo, frame_facts, measure
 from texgauge.inspection.verdict import Tolerances, Verdict, unjudged
-from texgauge.io.loader import Source
 
 #: A summary names at most this many samples of each kind.
 _MAX_LISTED = 10

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from texgauge.core.errors import BadMaskError
-from texgauge.core.types import Array, PathName
+from texgauge.core.types import Array, PathName, Source, is_path
 from texgauge.core.validation import as_array
 from texgauge.inspection import parameters as params
 from texgauge.inspection.framing import is_16_bit
 from texgauge.inspection.photos import Photo
 from texgauge.io.discovery import Entry, Found, check_masks, find_inputs
 from texgauge.io.files import ImageFile, close_files, open_cached, stamp
-from texgauge.io.loader import Page, Source, is_path, pages_of
+from texgauge.io.loader import Page, pages_of
 from texgauge.io.tables import folded, read_listing
 
 Item = TypeVar("Item")
@@ -53,7 +53,7 @@ class GoodImage(NamedTuple):
         if not is_path(self.image):
             return Photo.read(self.image, self.mask)
         file = open_cached(self.image, ImageFile)
-        page = Page(file.read(self.page), file, self.page)
+        page = Page.read(file, self.page)
         if file.pages == 1:
             close_files(ImageFile)
         return Photo.of_page(page, self.mask)

@@ -3,12 +3,13 @@
 import hashlib
 import importlib
 import os
+import stat
 import threading
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, filterfalse
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar, cast
 
@@ -20,7 +21,7 @@ from texgauge.core.text import needs_extra
 from texgauge.core.types import PathName
 from texgauge.core.validation import as_int, as_numbers, check_pages
 from texgauge.io.model import Picture, Series, with_photographs
-from texgauge.io.readers.formats import EXTRAS, dicom_files, reader_name, refusal
+from texgauge.io.readers.formats import EXTRAS, reader_name, refusal, source_files
 
 Value = TypeVar("Value")
 File = TypeVar("File", bound="ImageFile")
@@ -129,6 +130,8 @@ def stamp(path: PathName) -> tuple[int, int] | None:
         states = [os.stat(file) for file in source_files(os.fspath(path))]
     except OSError:
         return None
+    # A folder's own time changes whenever anything is written into it, such as a table.
+    states = [state for state in states if not stat.S_ISDIR(state.st_mode)]
     return sum(state.st_size for state in states), sum(state.st_mtime_ns for state in states)
 
 
@@ -136,17 +139,12 @@ def content_hash(path: PathName) -> str:
     """Return the SHA-256 of an image's files, or an empty string if one cannot be read."""
     hashed = hashlib.sha256()
     try:
-        for name in source_files(os.fspath(path)):
-            if not os.path.isdir(name):
-                with open(name, "rb") as file:
-                    hashlib.file_digest(file, lambda: hashed)
+        for name in filterfalse(os.path.isdir, source_files(os.fspath(path))):
+            with open(name, "rb") as file:
+                hashlib.file_digest(file, lambda: hashed)
     except OSError:
         return ""
     return hashed.hexdigest()
-
-
-def source_files(path: str) -> list[str]:
-    return [*map(str, dicom_files(Path(path)))] if os.path.isdir(path) else [path]
 
 
 class _OpenFiles(threading.local):

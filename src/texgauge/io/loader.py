@@ -28,8 +28,6 @@ from texgauge.io.masks.regions import Regions, close_masks, read_regions
 from texgauge.io.model import Picture
 from texgauge.io.stacks import Stack, only_stack, stacks_of
 
-__all__ = ["Source", "is_path"]
-
 
 @dataclass(frozen=True, kw_only=True)
 class LoadOptions:
@@ -243,7 +241,7 @@ def load_color(
 def _chosen_colors(page: Page, channel: str | None) -> Array:
     picture = page.picture
     if channel is None:
-        return as_srgb(picture)
+        return picture.pixels if page.file is None else as_srgb(picture)
     if page.file is None:
         is_photograph = picture.pixels.ndim == 3 or channel in CHANNELS
         return (

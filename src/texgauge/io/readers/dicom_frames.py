@@ -3,10 +3,11 @@
 Section numbers refer to the DICOM standard.
 """
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,8 @@ from texgauge.io.model import (
 
 DAMAGED_HEADER = "its DICOM header is damaged"
 _CENTIMETERS = 3  # the code of an ultrasound region's unit
+#: An entry of `warnings.filters`, for what pydicom says in its own name or in ours.
+_SILENCE = ("ignore", None, Warning, re.compile(r"pydicom|texgauge\.io\.readers"), 0)
 
 
 def read_header(path: Path) -> Any:
@@ -206,14 +209,18 @@ def redact_errors(problem: str) -> Iterator[None]:
 
     Both quote the values of fields, which may identify the patient.
     """
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            yield
-        except MemoryError:
-            raise
-        except Exception:
-            raise ValueError(problem) from None
+    # `catch_warnings` restores the whole list of filters, which goes wrong when threads overlap.
+    filters: Any = warnings.filters
+    filters.insert(0, _SILENCE)
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception:
+        raise ValueError(problem) from None
+    finally:
+        with suppress(ValueError):  # The caller may have reset the filters meanwhile.
+            filters.remove(_SILENCE)
 
 
 def holds_regions(data: Any) -> bool:
