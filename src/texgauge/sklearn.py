@@ -37,6 +37,8 @@ __all__ = ["DescriptorTransformer", "DivergenceTransformer", "EntropyTransformer
 
 
 class _ImageTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """What the transformers share: their input is a set of images."""
+
     n_jobs: int | None
 
     @glossary.documented()
@@ -62,27 +64,31 @@ class _ImageTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.string = tags.input_tags.allow_nan = True
         return tags
 
-    def _each(self, work: Callable[[Any, str], Array], X: Any) -> Array:
-        def one(image: Any, number: int) -> Array:
+    def _map_images(self, work: Callable[[Any, str], Array], X: Any) -> Array:
+        """Return a row for each image, from ``work(image, label)`` on `n_jobs` threads."""
+
+        def row(image: Any, number: int) -> Array:
             with parallel.limited(None if self.n_jobs in (None, 1) else 1):
                 return work(image, f"image {number}")
 
-        jobs = (delayed(one)(image, number) for number, image in enumerate(_images(X)))
+        jobs = (delayed(row)(image, number) for number, image in enumerate(_images(X)))
         return np.array(Parallel(self.n_jobs, prefer="threads")(jobs))
 
 
-class _Describing(_ImageTransformer):
+class _SignatureTransformer(_ImageTransformer):
+    """What the transformers with a descriptor share."""
+
     def __init__(self, descriptor: Any = "multiscale", *, n_jobs: int | None = None) -> None:
         self.descriptor = descriptor
         self.n_jobs = n_jobs
 
     def _signatures(self, X: Any) -> Array:
         descriptor = resolved(self.descriptor)
-        return self._each(lambda image, name: load(image, name).signature(descriptor), X)
+        return self._map_images(lambda image, name: load(image, name).signature(descriptor), X)
 
 
 @glossary.documented(glossary.IN_COLOR, glossary.TRANSFORMING)
-class DescriptorTransformer(_Describing):
+class DescriptorTransformer(_SignatureTransformer):
     """Each image's signature, as a row.
 
     The columns have different units, so scale them before a model that measures distances.
@@ -122,12 +128,12 @@ class DescriptorTransformer(_Describing):
         descriptor = resolved(self.descriptor)
         length = self._signatures(_images(X)[:1]).shape[1]
         groups = {"feature": slice(0, length)}
+        if isinstance(descriptor, Multiscale):
+            groups = dict(descriptor.layout)
         self.names_ = [
-            name if at.stop - at.start == 1 else f"{name}_{number}"
-            for name, at in (
-                descriptor.layout if isinstance(descriptor, Multiscale) else groups
-            ).items()
-            for number in range(at.stop - at.start)
+            name if columns.stop - columns.start == 1 else f"{name}_{number}"
+            for name, columns in groups.items()
+            for number in range(columns.stop - columns.start)
         ]
         return self
 
@@ -150,7 +156,7 @@ class DescriptorTransformer(_Describing):
 
 
 @glossary.documented(glossary.IN_COLOR, glossary.TRANSFORMING)
-class DivergenceTransformer(_Describing):
+class DivergenceTransformer(_SignatureTransformer):
     """Each image's divergence from every training image, for ``metric="precomputed"``.
 
     Methods
@@ -214,12 +220,15 @@ class DivergenceTransformer(_Describing):
         return np.asarray(resolved(self.descriptor).divergence(signatures, self.signatures_))
 
 
-def _naming_options(init: Callable[..., None]) -> Callable[..., None]:
+def _with_option_signature(init: Callable[..., None]) -> Callable[..., None]:
     """Show each option of the measures in place of ``**options``, as scikit-learn expects."""
     signature = inspect.signature(init)
-    *own, last = signature.parameters.values()
-    options = [last.replace(name=n, kind=last.KEYWORD_ONLY, default=None) for n in all_options()]
-    init.__signature__ = signature.replace(parameters=[*own, *options])  # type: ignore[attr-defined]
+    *named, var_keyword = signature.parameters.values()
+    options = [
+        var_keyword.replace(name=name, kind=inspect.Parameter.KEYWORD_ONLY, default=None)
+        for name in all_options()
+    ]
+    init.__signature__ = signature.replace(parameters=[*named, *options])  # type: ignore[attr-defined]
     return init
 
 
@@ -265,7 +274,7 @@ class EntropyTransformer(_ImageTransformer):
     (3, 4)
     """
 
-    @_naming_options
+    @_with_option_signature
     def __init__(
         self,
         measure: Any = "distribution",
@@ -305,14 +314,18 @@ class EntropyTransformer(_ImageTransformer):
         ValueError
             If `X` is no set of images, or a setting is wrong.
         """
-        first = _images(X, self._axes)[0]
-        count = len(self._channels(first)) if as_channel(self.channel) == EACH else 0
-        scales = range(1, as_int(self.scales, "scales", 1, MAX_SCALES) + 1)
+        example = _images(X, self._axes)[0]
+        channel_suffixes = [""]
+        if as_channel(self.channel) == EACH:
+            channel_suffixes = [f"_channel_{n}" for n in range(len(self._channels(example)))]
+        scale_suffixes = [""]
+        if as_int(self.scales, "scales", 1, MAX_SCALES) > 1:
+            scale_suffixes = [f"_scale_{n}" for n in range(1, self.scales + 1)]
         self.names_ = [
-            name + f"_channel_{channel}" * bool(count) + f"_scale_{scale}" * (len(scales) > 1)
-            for channel in range(count or 1)
+            name + channel + scale
+            for channel in channel_suffixes
             for name in self._options()
-            for scale in scales
+            for scale in scale_suffixes
         ]
         return self
 
@@ -335,20 +348,20 @@ class EntropyTransformer(_ImageTransformer):
         shared: dict[str, Any] = {"scales": self.scales, "refined": self.refined}
 
         def entropies(image: Any, label: str) -> Array:
-            found = np.concatenate([
-                multiscale_entropy(plane, name, channel_axis=axis, **shared, **own)
+            values = np.concatenate([
+                multiscale_entropy(plane, name, channel_axis=axis, **shared, **options)
                 for plane in self._channels(image)
-                for name, own in chosen.items()
+                for name, options in chosen.items()
             ])  # fmt: skip
-            if len(found) != len(self.names_):
+            if len(values) != len(self.names_):
                 raise ValueError(f"{label} has another number of channels than the one fitted to")
-            return found
+            return values
 
-        return self._each(entropies, _images(X, self._axes))
+        return self._map_images(entropies, _images(X, self._axes))
 
     @property
     def _axes(self) -> int:
-        """Of an image or a volume."""
+        """The number of spatial axes: 2 for images, 3 for volumes."""
         return 3 if np.size(vars(self).get("m", 2)) == 3 else 2
 
     @property
@@ -356,25 +369,25 @@ class EntropyTransformer(_ImageTransformer):
         return self.channel == JOINT or (self.channel is None and self.channel_axis is not None)
 
     def _channels(self, image: Any) -> list[Array]:
-        """What is measured: gray images or volumes, or one with its channels along a first axis."""
+        """Return the arrays to measure: one for each channel, or one with the channels joined."""
         channel = EACH if self._joint else as_channel(self.channel)
         if is_path(image):
-            found = self._of_file(image, channel)
+            channels = self._of_file(image, channel)
         else:
-            found = self._of_array(as_array(image), channel)
-        return [found] if self._joint else list(found)
+            channels = self._of_array(as_array(image), channel)
+        return [channels] if self._joint else list(channels)
 
     def _of_file(self, path: PathName, channel: str | None) -> Array:
-        """The chosen channels, along a first axis."""
+        """Return the chosen channels of a file, along a first axis."""
         if self._axes == 3:
-            found = read_volume(path, channel=channel)
+            channels = read_volume(path, channel=channel)
         else:
-            found = read_image(path, channel=channel)
-            found = found if channel == EACH else to_gray(found)
-        return found if channel == EACH else found[None]
+            channels = read_image(path, channel=channel)
+            channels = channels if channel == EACH else to_gray(channels)
+        return channels if channel == EACH else channels[None]
 
     def _of_array(self, array: Array, channel: str | None) -> Array:
-        """As `_of_file`."""
+        """Return the chosen channels of an array, along a first axis."""
         if array.ndim == self._axes:
             return array[None]
         axis = -1 if self.channel_axis is None else self.channel_axis
@@ -386,12 +399,13 @@ class EntropyTransformer(_ImageTransformer):
         colors = np.moveaxis(array, axis, -1)
         if self._axes == 2:
             return channel_of(colors, channel or "gray")[None]
-        return stacked([channel_of(each, channel or "gray") for each in colors])[None]
+        return stacked([channel_of(plane, channel or "gray") for plane in colors])[None]
 
     def _options(self) -> dict[str, dict[str, Any]]:
-        """The checked options that were given, for each measure."""
+        """Check the options that were given, and return those of each measure."""
         owners = all_options()
-        given = {name: v for name in owners if (v := getattr(self, name, None)) is not None}
+        given = {name: getattr(self, name, None) for name in owners}
+        given = {name: value for name, value in given.items() if value is not None}
         return {
             measure: {name: value for name, value in given.items() if measure in owners[name]}
             for measure in configured_all(self.measure, given)
@@ -399,7 +413,7 @@ class EntropyTransformer(_ImageTransformer):
 
 
 def _images(X: Any, axes: int = 2) -> list[Any]:
-    """The images in `X`, which may also be a table with one column of them."""
+    """Return the images in `X`, which may also be a table with one column of them."""
     if is_path(X):
         raise TypeError(f"X={X!r} is one name; pass a list of files or arrays")
     if hasattr(X, "__array__"):

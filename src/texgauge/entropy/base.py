@@ -1,6 +1,8 @@
-"""How a measure declares a setting, and the settings that several share.
+"""The base class of all measures, which leads from an image to a `Result`.
 
-What all measures share: their common settings, and the way from an image to a result.
+A measure declares its settings with `option`, counts over templates in `Measure.tally`, and turns
+the counts into a value in `Measure.evaluate`. Masks, stray pixels, statuses and subsamples are
+handled here.
 """
 
 import copy
@@ -15,17 +17,31 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from texgauge.core import validation
 from texgauge.core.parallel import limited, splitting
 from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array
-from texgauge.core.validation import as_flag, as_int, as_real
-from texgauge.entropy import templates
-from texgauge.entropy.image import Field, as_channels, as_image, prepare
-from texgauge.entropy.result import Result, Tally, Undefined, UndefinedEntropyWarning, pooled
-from texgauge.entropy.subsample import mean_of_draws, shuffle, with_control
-from texgauge.entropy.templates import Templates
+from texgauge.core.validation import MAX_LEVELS, as_flag, as_int, as_real
+from texgauge.entropy.image import PreparedImage, as_channels, as_image, prepare
+from texgauge.entropy.result import (
+    Result,
+    Status,
+    Tally,
+    Undefined,
+    UndefinedEntropyWarning,
+    pool_tallies,
+)
+from texgauge.entropy.subsample import mean_of_subsamples, shuffle, with_control
+from texgauge.entropy.templates import Templates, as_sides, check_size, extent
 from texgauge.entropy.windows import Windows
+
+#: These details describe the specimen, so they always leave out stray pixels.
+_SPECIMEN_FACTS = ("gray_steps", "source_levels", "bulk_share")
+#: The entries of `Result.details` that every measure has.
+FACTS = ("range_low", "range_high", "gray_step", *_SPECIMEN_FACTS, "strays", "stray_shift")
+#: Measures whose settings all have these types are cached.
+_HASHABLE = frozenset((int, float, str, bool, type(None)))
+
+at_least_zero = partial(as_real, low=0)
 
 
 def option(default: Any, check: Callable[[Any, str], Any], kind: type, help: str) -> Any:
@@ -34,6 +50,7 @@ def option(default: Any, check: Callable[[Any, str], Any], kind: type, help: str
 
 
 def as_range(value: Any, name: str) -> tuple[float, float]:
+    """Check a pair (low, high). Integers stay integers, so that large ones stay exact."""
     if np.shape(value) != (2,):
         raise ValueError(f"{name}={value!r} is not a range; pass (low, high)")
     low, high = (int(v) if isinstance(v, int | np.integer) else as_real(v, name) for v in value)
@@ -44,9 +61,6 @@ def as_range(value: Any, name: str) -> tuple[float, float]:
 
 def as_base(value: Any, name: str) -> float:
     return as_real(value, name, 1, strict=True)
-
-
-at_least_zero = partial(as_real, low=0)
 
 
 def error_option(default: float) -> Any:
@@ -62,19 +76,13 @@ def normalize_option() -> Any:
     return option(True, as_flag, bool, "Divide by the largest possible entropy.")
 
 
-_PLAIN = frozenset((int, float, str, bool, type(None)))
-_OF_THE_SPECIMEN = ("gray_steps", "source_levels", "bulk_share")
-#: The entries of `Result.details` that every measure has.
-FACTS = ("range_low", "range_high", "gray_step", *_OF_THE_SPECIMEN, "strays", "stray_shift")
-
-
 @dataclass(frozen=True, kw_only=True)
 class Measure(ABC):
     """A measure with its settings, which are checked when it is made."""
 
     #: Whether it compares templates with enlarged ones.
     enlarged: ClassVar[bool] = False
-    #: Whether the image's range decides its value, so that stray pixels deserve a remark.
+    #: Whether the range of the image decides its value, so that stray pixels deserve a remark.
     uses_range: ClassVar[bool] = False
     #: The entries it adds to `Result.details`, with their types.
     reports: ClassVar[Mapping[str, type]] = {}
@@ -84,13 +92,13 @@ class Measure(ABC):
     robust: ClassVar[tuple[str, ...]] = ()
 
     m: tuple[int, ...] = option(
-        2, templates.as_sides, tuple, "Template size: one number, ROWS,COLS, or SLICES,ROWS,COLS."
+        2, as_sides, tuple, "Template size: one number, ROWS,COLS, or SLICES,ROWS,COLS."
     )
     delay: int = option(1, as_int, int, "Spacing of the pixels in a template.")
     base: float = option(math.e, as_base, float, "Base of the logarithm.")
     levels: int | None = option(
         None,
-        partial(as_int, low=2, high=validation.MAX_LEVELS),
+        partial(as_int, low=2, high=MAX_LEVELS),
         int,
         "Reduce to this many gray levels.",
     )
@@ -112,13 +120,15 @@ class Measure(ABC):
 
     @classmethod
     def with_options(cls, **options: Any) -> Self:
-        """The measure with these settings; an unknown one is an error that lists the others."""
-        plain = all(type(value) in _PLAIN for value in options.values())
-        return _kept(cls, **options) if plain else cls._checked(**options)  # type: ignore[return-value]
+        """Return the measure with these settings. The error for an unknown one lists the others."""
+        if all(type(value) in _HASHABLE for value in options.values()):
+            return _cached_measure(cls, **options)  # type: ignore[return-value]
+        return cls._checked(**options)
 
     @classmethod
     def _checked(cls, **options: Any) -> Self:
-        if unknown := options.keys() - (known := [setting.name for setting in fields(cls)]):
+        known = [setting.name for setting in fields(cls)]
+        if unknown := options.keys() - known:
             raise TypeError(
                 f"{cls.__name__.lower()} entropy has no option {min(unknown)!r}; "
                 f"it takes {', '.join(known)}"
@@ -127,13 +137,13 @@ class Measure(ABC):
 
     @abstractmethod
     def tally(self, templates: Templates) -> Tally:
-        """Count, over at least two templates."""
+        """Return the counts that the value is computed from. There are at least two templates."""
 
     @abstractmethod
-    def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
-        """The value of the counts, or raise `Undefined`. Fills in the entries of `reports`.
+    def evaluate(self, tally: Tally, image: PreparedImage, details: dict[str, float]) -> float:
+        """Return the value of the counts, or raise `Undefined`.
 
-        `details` is empty if they are not wanted.
+        The entries of `reports` are written into `details`, which is empty if they are not wanted.
         """
 
     @property
@@ -142,31 +152,31 @@ class Measure(ABC):
         return False
 
     def shortage(self, windows: int) -> str | None:
-        """What to change if there are too few templates."""
+        """Return what to change if `windows` templates are too few, and otherwise `None`."""
         if windows >= 2:
             return None
         return f"only {windows} template(s) fit; use a smaller m or delay, or a larger region"
 
-    def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
-        """A whole map at once, or `None` to have each window measured on its own.
+    def quick_map(self, image: PreparedImage, windows: Windows) -> dict[str, Array] | None:
+        """Return a whole map at once, or `None` to have each window measured on its own.
 
         The result holds ``value``, and the entries of `mapped` if `windows.complete`.
         """
         return None
 
     def fits(self, shape: tuple[int, ...]) -> bool:
-        """Whether a template fits in a field of this shape; if so, `m` has a limit."""
-        if any(map(int.__gt__, templates.extent(self.m, self.delay, self.enlarged), shape)):
+        """Return whether a template fits in this shape. Raise if it does, but is past the limit."""
+        if any(map(int.__gt__, extent(self.m, self.delay, self.enlarged), shape)):
             return False
-        templates.check_size(self.m)
+        check_size(self.m)
         return True
 
     def on_volumes(self) -> Self:
-        """The measure for volumes, where an `m` of two sides is that of a flat template."""
+        """Return the measure for volumes, where an `m` of two sides means a flat template."""
         return replace(self, m=(1, *self.m)[-3:])
 
     def joined(self, channels: int) -> Self:
-        """The measure for fields of ``(channels, slices, rows, cols)``; see `blocks`."""
+        """Return the measure for images of shape ``(channels, slices, rows, cols)``."""
         joined = copy.copy(self)
         object.__setattr__(joined, "m", (channels, *(1, *self.m)[-3:]))
         return joined
@@ -174,127 +184,137 @@ class Measure(ABC):
     def read(
         self, image: ArrayLike, mask: ArrayLike | None, channel_axis: int | None = None
     ) -> tuple[Self, Array, Array | None]:
-        """A caller's image as checked pixels and what is inside, and the measure that fits them."""
+        """Check a caller's image. Return the measure that fits it, its pixels and its region."""
         if channel_axis is None:
             return self, *as_image(image, mask, len(self.m))
         pixels, inside = as_channels(image, mask, len(self.m), channel_axis)
         return self.joined(len(pixels)), pixels, inside
 
-    def templates_of(self, field: Field) -> Templates:
-        field = field.quantized(self.levels) if self.levels else field
-        return Templates(field, self.m, self.delay, self.enlarged)
+    def templates_of(self, image: PreparedImage) -> Templates:
+        """Return the templates of an image, after reducing it to `levels` if that is set."""
+        image = image.quantized(self.levels) if self.levels else image
+        return Templates(image, self.m, self.delay, self.enlarged)
 
-    def field(self, pixels: Array, inside: Array | None, *, complete: bool = True) -> Field | None:
-        """The field of a checked image, cropped to the region so that a mask equals a crop.
+    def prepare_cropped(
+        self, pixels: Array, inside: Array | None, *, complete: bool = True
+    ) -> PreparedImage | None:
+        """Prepare a checked image, cropped to its region so that a mask equals a crop.
 
-        Unless it is for a `complete` result, stray pixels are looked for only if they matter.
+        Unless the result is to be `complete`, stray pixels are looked for only if they matter.
         """
         if inside is not None and inside.any():
             box = bounding_box(inside)
             pixels, inside = pixels[box], inside[box]
         if complete or self.drop_strays or self.robust_value:
-            return self.prepared(pixels, inside)
+            return self.prepare(pixels, inside)
         return prepare(pixels, inside, self.value_range)
 
-    def prepared(
+    def prepare(
         self, pixels: Array, inside: Array | None, strays: Array | None = None
-    ) -> Field | None:
-        """The field of a checked image as it is cut; `strays` are those of a larger region."""
-        field = prepare(pixels, inside, self.value_range)
-        if field and (strays is None or not strays.any()):
-            strays = field.find_strays()
-        if field is None or strays is None:
-            return field
+    ) -> PreparedImage | None:
+        """Prepare a checked image and find its stray pixels.
+
+        A patch may be given the `strays` of the region that it was cut from.
+        """
+        image = prepare(pixels, inside, self.value_range)
+        if image and (strays is None or not strays.any()):
+            strays = image.find_strays()
+        if image is None or strays is None:
+            return image
         clean = prepare(pixels, ~strays if inside is None else inside & ~strays, self.value_range)
-        return clean if self.drop_strays else replace(field, clean=clean)
+        return clean if self.drop_strays else replace(image, clean=clean)
 
     def of_image(
         self,
         image: ArrayLike,
         mask: ArrayLike | None = None,
         threads: int | None = None,
-        executor: Any = None,
+        executor: object = None,
         *,
         channel_axis: int | None = None,
         shuffled: bool = False,
         complete: bool = True,
     ) -> Result:
+        """Measure a caller's image. Only a `complete` result has details."""
         if threads is not None or executor is not None:
             with limited(threads), splitting(executor):
                 return self.of_image(
                     image, mask, channel_axis=channel_axis, shuffled=shuffled, complete=complete
                 )
-        own, pixels, inside = self.read(image, mask, channel_axis)
-        field = own.field(pixels, inside, complete=complete)
-        result = own.of_fields([field], complete=complete)
-        return with_control(result, own.of_fields([shuffle(field)])) if shuffled else result
+        measure, pixels, inside = self.read(image, mask, channel_axis)
+        prepared = measure.prepare_cropped(pixels, inside, complete=complete)
+        result = measure.of_prepared([prepared], complete=complete)
+        if shuffled:
+            return with_control(result, measure.of_prepared([shuffle(prepared)]))
+        return result
 
-    def of_fields(self, given: Sequence[Field | None], *, complete: bool = True) -> Result:
-        """The result for one field, or for the pooled counts of several that share a ruler.
+    def of_prepared(
+        self, images: Sequence[PreparedImage | None], *, complete: bool = True
+    ) -> Result:
+        """Measure one image, or the pooled counts of several that share a level scale.
 
-        A `complete` one also has what a second count, without the stray pixels, tells.
+        If there are stray pixels, a `complete` result takes a second count without them.
         """
-        if not any(field and field.clean for field in given):
-            return self._result(given, complete)
-        cleaned = [field and (field.clean or field) for field in given]
+        with_strays = next((image for image in images if image and image.clean), None)
+        if with_strays is None or with_strays.clean is None:
+            return self._result(images, complete)
+        cleaned = [image and (image.clean or image) for image in images]
         if not complete:
-            return self._result(cleaned if self.robust_value else given, complete)
+            return self._result(cleaned if self.robust_value else images, complete)
         clean = self._result(cleaned)
-        result = clean if self.robust_value else self._result(given)
-        field = next(field for field in given if field and field.clean)
-        assert field.clean is not None
+        result = clean if self.robust_value else self._result(images)
         details = {
             **result.details,
-            **{name: clean.details[name] for name in (*self.robust, *_OF_THE_SPECIMEN)},
-            "strays": len(field.region) - len(field.clean.region),
+            **{name: clean.details[name] for name in (*self.robust, *_SPECIMEN_FACTS)},
+            "strays": len(with_strays.region) - len(with_strays.clean.region),
             "stray_shift": result.value - clean.value,
         }
-        felt = self.uses_range and not (
-            self.robust_value or self.value_range or math.isnan(result.value)
-        )
         error = max(result.error, clean.error) if self.robust else result.error
-        message = (
-            "a few stray pixels set the range; drop_strays leaves them out"
-            if felt
-            else result.message
-        )
+        message = result.message
+        strays_set_range = self.uses_range and not (self.robust_value or self.value_range)
+        if strays_set_range and not math.isnan(result.value):
+            message = "a few stray pixels set the range; drop_strays leaves them out"
         return replace(result, error=error, message=message, details=details)
 
-    def _result(self, given: Sequence[Field | None], complete: bool = True) -> Result:
+    def _result(self, images: Sequence[PreparedImage | None], complete: bool = True) -> Result:
+        """Count and evaluate the images as they are, with any stray pixels."""
         details = dict.fromkeys((*FACTS, *self.reports), math.nan) if complete else {}
-        found = [field for field in given if field is not None]
-        if not found:
+        nonempty = [image for image in images if image is not None]
+        if not nonempty:
             message = "the region is empty; check the mask"
             return Result(math.nan, "empty_region", message=message, details=details)
-        sets = [self.templates_of(field) for field in found if self.fits(field.values.shape)]
-        windows = max([each.count for each in sets], default=0)
-        first, used, remark = sets[0].field if sets else found[0], 0, ""
+        fitting = [image for image in nonempty if self.fits(image.values.shape)]
+        template_sets = [self.templates_of(image) for image in fitting]
+        windows = max([templates.count for templates in template_sets], default=0)
+        counted = template_sets[0].image if template_sets else nonempty[0]
+        used, remark = 0, ""
         if complete:
-            used = first.survey.used
-            details |= found[0].facts
-            details["gray_step"] = float(first.ruler.step) if first.top else math.nan
+            used = counted.summary.used
+            details |= nonempty[0].facts
+            details["gray_step"] = float(counted.level_scale.step) if counted.top else math.nan
             if details["bulk_share"] < 0.5 and self.uses_range and self.value_range is None:
                 remark = "a few pixels set the range; mask them, or set value_range"
+
         if self.templates and windows < self.templates:
-            few = f"only {windows:,} template(s) fit; use fewer templates, or a larger region"
-            return Result(math.nan, "too_small", math.nan, windows, used, few, details)
-        if lack := self.shortage(self.templates or windows):
-            return Result(math.nan, "too_small", math.nan, windows, used, lack, details)
-        if self.templates:
-            whole = [
-                Templates(f, self.m, self.delay, self.enlarged)
-                for f in found
-                if self.fits(f.values.shape)
-            ]
-            return mean_of_draws(self, whole, details, remark)
-        for each in sets:
-            each.complete = complete
-        tally = pooled([self.tally(each) for each in sets if each.count > 1])
+            message = f"only {windows:,} template(s) fit; use fewer templates, or a larger region"
+            return Result(math.nan, "too_small", math.nan, windows, used, message, details)
+        if shortage := self.shortage(self.templates or windows):
+            return Result(math.nan, "too_small", math.nan, windows, used, shortage, details)
+        if self.templates:  # each draw is reduced to `levels` over its own range
+            unquantized = [Templates(image, self.m, self.delay, self.enlarged) for image in fitting]
+            return mean_of_subsamples(self, unquantized, self.templates, details, remark)
+
+        tallies = []
+        for templates in template_sets:
+            if templates.count > 1:
+                templates.complete = complete
+                tallies.append(self.tally(templates))
+        tally = pool_tallies(tallies)
         try:
-            value = self.evaluate(tally, first, details) + 0.0  # never −0.0
+            value = self.evaluate(tally, counted, details) + 0.0  # this turns −0.0 into 0.0
         except Undefined as reason:
             return Result(math.nan, "undefined", math.nan, windows, used, str(reason), details)
-        status = "ok" if tally.error is None else "estimated"
+        status: Status = "ok" if tally.error is None else "estimated"
         return Result(value, status, tally.error or 0.0, windows, used, remark, details)
 
     @classmethod
@@ -306,7 +326,7 @@ class Measure(ABC):
         threads: int | None,
         **options: Any,
     ) -> float:
-        """For the arguments of a measure's own function: the value, or NaN with a warning."""
+        """Take the arguments of a measure's public function. Warn if the value is NaN."""
         result = cls.with_options(**options).of_image(
             image, mask, threads, channel_axis=channel_axis, complete=False
         )
@@ -318,6 +338,6 @@ class Measure(ABC):
 
 
 @lru_cache(maxsize=256, typed=True)
-def _kept(kind: type[Measure], /, **options: Any) -> Measure:
-    """Checking the settings would take a good part of a call on a small image."""
+def _cached_measure(kind: type[Measure], /, **options: Any) -> Measure:
+    """Cache a measure, since checking its settings takes a good part of a call on a small image."""
     return kind._checked(**options)

@@ -1,4 +1,4 @@
-"""Espinosa entropy (EspEn2D), as EntropyHub computes it."""
+"""Espinosa entropy (EspEn2D) of Espinosa and others (2021), as EntropyHub computes it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,52 +16,10 @@ from texgauge import glossary
 from texgauge.core.types import Array, Shape
 from texgauge.core.validation import as_real
 from texgauge.entropy.base import Measure, error_option, option, tolerance_option
-from texgauge.entropy.estimators import NATS_ERROR, Accuracy, all_pairs, some_pairs
-from texgauge.entropy.image import Field
+from texgauge.entropy.estimators import NATS_ERROR, Accuracy, all_pairs, shift_estimate
+from texgauge.entropy.image import PreparedImage
 from texgauge.entropy.result import Tally, Undefined
-from texgauge.entropy.sample.matches import close_counter
 from texgauge.entropy.templates import Templates
-
-
-@dataclass(frozen=True, kw_only=True)
-class Espinosa(Measure):
-    uses_range = True
-    reports: ClassVar[Mapping[str, type]] = {"tolerance": float}
-
-    share: float = option(
-        0.7, partial(as_real, low=0, high=1), float, "Share of a template's pixels that must match."
-    )
-    tolerance: float | None = tolerance_option()
-    error: float = error_option(NATS_ERROR)
-
-    def tally(self, templates: Templates) -> Tally:
-        """The similar pairs, then all pairs."""
-        field, depth = templates.field, templates.depth
-        needed = next(votes for votes in range(depth + 1) if votes / depth >= self.share)
-        counter = close_counter(field.within(self._tolerance(field)), needed)
-        if estimate := some_pairs(templates, counter, Accuracy(self.error), self._spread):
-            similar = int(estimate.totals[0]) / estimate.pairs * templates.pairs
-            return Tally(np.array([similar, templates.pairs]), estimate.error)
-        return Tally(np.array([all_pairs(templates, counter)[0], templates.pairs]))
-
-    def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
-        similar, pairs = tally.counts.tolist()
-        used = float(self._tolerance(field) * field.ruler.step)
-        details["tolerance"] = used if self.tolerance is None else self.tolerance
-        if not similar:
-            raise Undefined("no templates are similar; use a larger tolerance or a smaller share")
-        return math.log(pairs / similar) / math.log(self.base)
-
-    def _tolerance(self, field: Field) -> Fraction:
-        if self.tolerance is None:
-            return field.ruler.span * Fraction(20, 255)
-        return field.from_pixels(self.tolerance)
-
-    def _spread(self, totals: Array, pairs: int) -> tuple[float, float]:
-        if not (similar := int(totals[0])):
-            return math.inf, math.inf
-        unit = math.log(self.base)
-        return (pairs / similar - 1) / unit**2, 9 * pairs / similar / unit
 
 
 @glossary.documented(glossary.MEASURING)
@@ -91,7 +49,7 @@ def espinosa_entropy(
     Parameters
     ----------
     share : float
-        Of a template's pixels that must match, 0 to 1.
+        The share of a template's pixels that must match, 0 to 1.
     tolerance : float
         In pixel units; by default 20/255 of the region's range.
 
@@ -130,3 +88,50 @@ def espinosa_entropy(
     2.232896
     """
     return Espinosa.value_of(**locals())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Espinosa(Measure):
+    """The negative logarithm of the share of pairs of templates that are similar."""
+
+    uses_range = True
+    reports: ClassVar[Mapping[str, type]] = {"tolerance": float}
+
+    share: float = option(
+        0.7, partial(as_real, low=0, high=1), float, "Share of a template's pixels that must match."
+    )
+    tolerance: float | None = tolerance_option()
+    error: float = error_option(NATS_ERROR)
+
+    def tally(self, templates: Templates) -> Tally:
+        """Return the number of similar pairs, and that of all pairs."""
+        from texgauge.entropy.espinosa_kernels import close_counter  # this imports Numba
+
+        image, depth = templates.image, templates.depth
+        needed = next(votes for votes in range(depth + 1) if votes / depth >= self.share)
+        counter = close_counter(image.max_difference(self._tolerance(image)), needed)
+        if estimate := shift_estimate(templates, counter, Accuracy(self.error), self._error_terms):
+            similar = int(estimate.totals[0]) / estimate.pairs * templates.pairs
+            return Tally(np.array([similar, templates.pairs]), estimate.error)
+        return Tally(np.array([all_pairs(templates, counter)[0], templates.pairs]))
+
+    def evaluate(self, tally: Tally, image: PreparedImage, details: dict[str, float]) -> float:
+        similar, pairs = tally.counts.tolist()
+        used = float(self._tolerance(image) * image.level_scale.step)
+        details["tolerance"] = used if self.tolerance is None else self.tolerance
+        if not similar:
+            raise Undefined("no templates are similar; use a larger tolerance or a smaller share")
+        return math.log(pairs / similar) / math.log(self.base)
+
+    def _tolerance(self, image: PreparedImage) -> Fraction:
+        """Return the tolerance in the image's units."""
+        if self.tolerance is None:
+            return image.level_scale.span * Fraction(20, 255)
+        return image.from_pixels(self.tolerance)
+
+    def _error_terms(self, totals: Array, pairs: int) -> tuple[float, float]:
+        """Return the `ErrorTerms` of an estimate."""
+        if not (similar := int(totals[0])):
+            return math.inf, math.inf
+        unit = math.log(self.base)
+        return (pairs / similar - 1) / unit**2, 9 * pairs / similar / unit

@@ -1,24 +1,27 @@
-"""Run a pair kernel over all pairs of templates, or over enough of them for a stated error.
+"""Count over all pairs of templates, or over enough of them to meet a stated error.
 
-Put the N templates on a circle and pair each with the one s places on. The shifts s up to N/2 give
-every pair once. To estimate, the circle is in a fixed random order and only the first shifts are
-used. Every template then takes part equally often, so the error that comes from *which templates*
-were drawn vanishes, and the variance is at most that of drawing as many pairs without replacement.
+`all_pairs` puts the N templates on a circle and pairs each with the one s places on. The shifts s
+up to N/2 give every pair once.
 
-Estimate from a kernel that counts all pairs of a set much quicker than it could draw them.
+`shift_estimate` puts the circle in a fixed random order and uses only the first shifts. Every
+template then takes part equally often, so the error that comes from *which templates* were drawn
+vanishes, and the variance is at most that of drawing as many pairs without replacement. This is an
+incomplete U-statistic with a balanced design.
 
-The templates are dealt at random into equal groups, and each group is counted exactly. Every
-template takes part equally often, as on the circle of `pairing`, so the same bound holds. For a
-given size of group, the work is linear in the templates.
+`block_estimate` is for a kernel that counts all pairs of a set much quicker than it could draw
+them. It splits the templates at random into equal groups, and counts each group exactly. Every
+template again takes part equally often, so the same bound holds. For a given size of group, the
+work is linear in the templates.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from texgauge.core import progress
 from texgauge.core.parallel import sum_blocks
@@ -28,21 +31,38 @@ from texgauge.entropy.templates import Templates
 
 #: The default error of the measures that are in nats.
 NATS_ERROR = 1e-3
-#: Standard deviations for 99.7 % confidence.
+#: The number of standard deviations for 99.7 % confidence.
 SIGMAS = 3.0
 
 _SEED = 2017
-_FEWEST_APART = 1 << 16  # pairs; fewer would save no time
-_BLOCK_WORK = 1 << 24  # pairs times coordinates: some milliseconds
+#: Drawing fewer disjoint pairs than this would save no time.
+_MIN_DISJOINT_PAIRS = 1 << 16
+#: The pairs times coordinates in a block of work, which then takes some milliseconds.
+_BLOCK_WORK = 1 << 24
+#: A smaller group of templates would spend its time in Python.
+_MIN_GROUP = 4096
+#: A larger group gets all the threads, so that only one such group is in memory.
+_MAX_GROUP_PER_THREAD = 1 << 17
+
+#: Takes a counter's totals and their number of pairs. Returns the variance of one pair's influence
+#: on the value, and a remainder which, divided by the number of pairs, covers what the variance
+#: misses: bias and unseen rare pairs.
+ErrorTerms = Callable[[Array, int], tuple[float, float]]
+#: Takes the planes of some templates, and returns two counts over all their pairs.
+CountAll = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
 class PairCounter:
-    """``add(left, right, lines, totals)`` counts some pairs of two sets of planes into an array."""
+    """A pair kernel, with the shape and type of the totals that it counts into.
+
+    ``add(left, right, lines, totals)`` counts the pairs that `lines` name, of two sets of planes;
+    `kernels.pairs` describes lines. It must be picklable, to run on an executor.
+    """
 
     add: Callable[[Array, Array, Array, Array], object]
     shape: tuple[int, ...]
-    dtype: Any = np.int64
+    dtype: DTypeLike = np.int64
     #: How long a line should be, so that its planes stay in the fastest cache.
     line: int = 1024
 
@@ -57,7 +77,7 @@ class Estimate:
 
 
 class Accuracy(NamedTuple):
-    """The error that is asked for, and what the measure does by default."""
+    """The error that the caller asks for, and the measure's default."""
 
     error: float
     default: float = NATS_ERROR
@@ -66,27 +86,17 @@ class Accuracy(NamedTuple):
     exact_templates: int = 65536
 
     def is_exact(self, templates: int) -> bool:
+        """Return whether this many templates are counted exactly."""
         return not self.error or (templates <= self.exact_templates and self.error <= self.default)
 
     @property
-    def most_partners(self) -> float:
-        """An error below the default is met whatever it takes."""
+    def max_partners(self) -> float:
+        """How many others a template may meet. An error below the default has no such limit."""
         return self.exact_templates if self.error >= self.default else math.inf
 
 
-#: From totals and their number of pairs: the variance of one pair's influence on the value, and a
-#: term which, divided by the number of pairs, covers what that misses: bias and unseen rare pairs.
-Spread = Callable[[Array, int], tuple[float, float]]
-
-
-def shuffle_keys(count: int, turn: int = 0) -> Array:
-    """What `gather.shuffled` needs for a fixed random order; each `turn` has its own."""
-    radix = math.isqrt(count - 1) + 1
-    return np.random.default_rng(_SEED + turn).integers(0, radix, (4, radix), np.uint16)
-
-
 def all_pairs(templates: Templates, counter: PairCounter) -> Array:
-    """The counter's totals over every pair."""
+    """Return the counter's totals over every pair of templates."""
     count = templates.count
     if count <= kernels.pairs.LINE + 1:
         planes, totals = templates.planes(), np.zeros(counter.shape, counter.dtype)
@@ -95,60 +105,103 @@ def all_pairs(templates: Templates, counter: PairCounter) -> Array:
     tiles = [_Tiles.cover(count, range(1, (count + 1) // 2), templates.depth)]
     if count % 2 == 0:  # half the circle would meet each pair twice
         tiles.append(_Tiles.cover(count // 2, range(count // 2, count // 2 + 1), templates.depth))
-    return _count(templates, counter, tiles, None)
+    return _count_tiles(templates, counter, tiles, None)
 
 
-def some_pairs(
+def shift_estimate(
     templates: Templates,
     counter: PairCounter,
     accuracy: Accuracy,
-    spread: Spread,
-    worth: float = math.inf,
+    error_terms: ErrorTerms,
+    exact_cost: float = math.inf,
 ) -> Estimate | None:
-    """Draw pairs until the value is within the error; `None` where the exact result is due.
+    """Draw pairs until the value is within the error. Return `None` if all should be counted.
 
-    `worth` is the number of drawn pairs that cost as much as the exact result.
+    `exact_cost` is the number of drawn pairs that take as long as the exact result.
     """
-    count, error, most = templates.count, accuracy.error, accuracy.most_partners / 2
+    count, error, max_shifts = templates.count, accuracy.error, accuracy.max_partners / 2
     if accuracy.is_exact(count):
         return None
-    keys = shuffle_keys(count)
+    keys = permutation_keys(count)
 
     def bound_of(totals: Array, pairs: int) -> tuple[float, float, float]:
-        variance, rest = spread(totals, pairs)
+        variance, remainder = error_terms(totals, pairs)
         scatter = math.sqrt(variance * (1 / pairs - 1 / templates.pairs))
-        return SIGMAS * scatter + rest / pairs, variance, rest
+        return SIGMAS * scatter + remainder / pairs, variance, remainder
 
     done, wanted = 0, min(0.2 / error / error, 2e7)  # enough for most distribution entropies
-    if 2 * (pairs := max(math.ceil(wanted), _FEWEST_APART)) < count:
+    pairs = max(math.ceil(wanted), _MIN_DISJOINT_PAIRS)
+    if 2 * pairs < count:
         # One round of the circle may be more than enough. These pairs share no template.
         opposite = _Tiles.cover(pairs, range(count // 2, count // 2 + 1), templates.depth)
         with progress.step(0, 10):
-            totals = _count(templates, counter, [opposite], keys)
+            totals = _count_tiles(templates, counter, [opposite], keys)
         if (bound := bound_of(totals, pairs)[0]) <= error:
             return Estimate(totals, pairs, bound)
     totals = np.zeros(counter.shape, counter.dtype)
     while True:
-        shifts = int(min(max(math.ceil(wanted / count), done + 1), most))
-        if shifts >= (count + 1) // 2 or shifts * count > worth:
+        shifts = int(min(max(math.ceil(wanted / count), done + 1), max_shifts))
+        if shifts >= (count + 1) // 2 or shifts * count > exact_cost:
             return None
         tiles = _Tiles.cover(count, range(done + 1, shifts + 1), templates.depth)
         with progress.step(0, 1 if done else 10):
-            totals += _count(templates, counter, [tiles], keys)
+            totals += _count_tiles(templates, counter, [tiles], keys)
         done, pairs = shifts, shifts * count
-        bound, variance, rest = bound_of(totals, pairs)
-        if bound <= error or shifts == most:
+        bound, variance, remainder = bound_of(totals, pairs)
+        if bound <= error or shifts == max_shifts:
             return Estimate(totals, pairs, bound)
         if math.isfinite(bound):
             needed = 1 / (1 / templates.pairs + error**2 / (1.02 * SIGMAS**2 * variance + 1e-300))
-            wanted = max(needed + 2 * rest / error, 1.02 * pairs)
+            wanted = max(needed + 2 * remainder / error, 1.02 * pairs)
         else:  # nothing has matched yet
             wanted = 16 * pairs
 
 
+def block_estimate(
+    templates: Templates, count_all: CountAll, accuracy: Accuracy, error_terms: ErrorTerms
+) -> Estimate | None:
+    """Count random groups until the value is within the error.
+
+    Return `None` if all pairs should be counted.
+    """
+    count, error = templates.count, accuracy.error
+    if accuracy.is_exact(count):
+        return None
+    totals, pairs, partners = np.zeros(2, np.int64), 0, 0.0
+    wanted = _pilot_pairs(templates, count_all, error, error_terms)
+    for turn in range(1, 64):
+        room = accuracy.max_partners - partners
+        size = max(min(2 * (wanted - pairs) / count, room), min(_MIN_GROUP, count / 8), 2)
+        groups = round(count / size) if size == room else int(count / size)
+        if groups < 2 or 2 * (partners + size) > 1.5 * count:
+            break
+        work = partial(_add_group, templates, count_all, permutation_keys(count, turn), groups)
+        if count / groups <= _MAX_GROUP_PER_THREAD:
+            totals += sum_blocks(work, groups, 2)
+        else:
+            for group in range(groups):
+                with progress.step(group, groups):
+                    work(group, totals)
+        group_size, larger_groups = divmod(count, groups)
+        pairs += groups * math.comb(group_size, 2) + larger_groups * group_size
+        partners += group_size
+        variance, remainder = error_terms(totals, pairs)
+        bound = SIGMAS * math.sqrt(variance / pairs) + remainder / pairs
+        if bound <= error or size >= room or partners >= accuracy.max_partners:
+            return Estimate(totals, pairs, bound)
+        wanted = 1.05 * _pairs_needed(variance, remainder, error)
+    return None
+
+
+def permutation_keys(count: int, turn: int = 0) -> Array:
+    """Return the keys of a fixed random order of `count` templates. Each `turn` gives another."""
+    radix = math.isqrt(count - 1) + 1
+    return np.random.default_rng(_SEED + turn).integers(0, radix, (4, radix), np.uint16)
+
+
 @dataclass(frozen=True)
 class _Tiles:
-    """The first `places` templates times some shifts, cut into blocks of work."""
+    """The pairs of the first `places` templates at some shifts, cut into blocks of work."""
 
     places: int
     shifts: range
@@ -166,15 +219,17 @@ class _Tiles:
         return -(-self.places // self.width) * -(-len(self.shifts) // self.height)
 
     def block(self, number: int) -> tuple[int, int, range]:
+        """Return a block's first template, its number of templates, and its shifts."""
         row, column = divmod(number, -(-self.places // self.width))
         first = column * self.width
         shifts = self.shifts[row * self.height : (row + 1) * self.height]
         return first, min(self.width, self.places - first), shifts
 
 
-def _count(
+def _count_tiles(
     templates: Templates, counter: PairCounter, tiles: list[_Tiles], keys: Array | None
 ) -> Array:
+    """Return the totals over the tiles. With `keys`, the templates are in that random order."""
     work = partial(_add_block, templates, counter, tiles, keys)
     blocks = sum(part.count for part in tiles)
     small = sum(part.places * len(part.shifts) for part in tiles) * templates.depth < 1 << 21
@@ -192,12 +247,13 @@ def _add_block(
     def planes(first: int, length: int) -> Array:
         if keys is None:
             return templates.planes(np.arange(first, first + length) % templates.count)
-        return templates.planes(kernels.gather.shuffled(first, length, templates.count, keys))
+        return templates.planes(kernels.pairs.permuted_range(first, length, templates.count, keys))
 
     count = tiles[0].count
-    first, width, shifts = (
-        tiles[0].block(number) if number < count else tiles[1].block(number - count)
-    )
+    if number < count:
+        first, width, shifts = tiles[0].block(number)
+    else:
+        first, width, shifts = tiles[1].block(number - count)
     if shifts.start < width:  # the two sides overlap, so gather once
         both = planes(first, width + shifts[-1])
         left, right = both[:, :width].copy(), both[:, shifts.start :].copy()
@@ -206,66 +262,27 @@ def _add_block(
     counter.add(left, right, kernels.pairs.shifted_lines(width, len(shifts), counter.line), totals)
 
 
-#: Two counts over all pairs of the templates in a ``(depth, n)`` array.
-CountAll = Callable[[Array], Array]
-
-_SMALLEST = 4096  # a smaller group would spend its time in Python
-_ON_ONE_THREAD = 1 << 17  # a larger group has all threads, so that only one is in memory
-
-
-def dealt_pairs(
-    templates: Templates, count_all: CountAll, accuracy: Accuracy, spread: Spread
-) -> Estimate | None:
-    """Count groups until the value is within the error; `None` where the exact result is due."""
-    count, error = templates.count, accuracy.error
-    if accuracy.is_exact(count):
-        return None
-    totals, pairs, met = np.zeros(2, np.int64), 0, 0.0
-    wanted = _pilot(templates, count_all, error, spread)
-    for turn in range(1, 64):
-        room = accuracy.most_partners - met
-        size = max(min(2 * (wanted - pairs) / count, room), min(_SMALLEST, count / 8), 2)
-        groups = round(count / size) if size == room else int(count / size)
-        if groups < 2 or 2 * (met + size) > 1.5 * count:
-            break
-        work = partial(_add_group, templates, count_all, shuffle_keys(count, turn), groups)
-        if count / groups <= _ON_ONE_THREAD:
-            totals += sum_blocks(work, groups, 2)
-        else:
-            for group in range(groups):
-                with progress.step(group, groups):
-                    work(group, totals)
-        small, larger = divmod(count, groups)
-        pairs += groups * math.comb(small, 2) + larger * small
-        met += small
-        variance, rest = spread(totals, pairs)
-        bound = SIGMAS * math.sqrt(variance / pairs) + rest / pairs
-        if bound <= error or size >= room or met >= accuracy.most_partners:
-            return Estimate(totals, pairs, bound)
-        wanted = 1.05 * _needed(variance, rest, error)
-    return None
-
-
-def _pilot(templates: Templates, count_all: CountAll, error: float, spread: Spread) -> float:
-    """The number of pairs that the error calls for, from ever larger groups until one can tell."""
-    keys = shuffle_keys(templates.count)
+def _pilot_pairs(
+    templates: Templates, count_all: CountAll, error: float, error_terms: ErrorTerms
+) -> float:
+    """Estimate how many pairs the error calls for, from ever larger groups until one can tell."""
+    keys = permutation_keys(templates.count)
     for size in (max(min(size, templates.count // 3), 2) for size in (1 << 13, 1 << 15, 1 << 17)):
+        numbers = kernels.pairs.permuted_range(0, size, templates.count, keys)
         with progress.listening(None):
-            totals = count_all(
-                templates.planes(kernels.gather.shuffled(0, size, templates.count, keys))
-            )
+            totals = count_all(templates.planes(numbers))
         if totals.min() >= 1000:
             break
-    return 1.15 * _needed(*spread(totals, math.comb(size, 2)), error)
+    return 1.15 * _pairs_needed(*error_terms(totals, math.comb(size, 2)), error)
 
 
-def _needed(variance: float, rest: float, error: float) -> float:
-    return SIGMAS**2 * variance / error**2 + 2 * rest / error
+def _pairs_needed(variance: float, remainder: float, error: float) -> float:
+    return SIGMAS**2 * variance / error**2 + 2 * remainder / error
 
 
 def _add_group(
     templates: Templates, count_all: CountAll, keys: Array, groups: int, group: int, totals: Array
 ) -> None:
     first, stop = (templates.count * number // groups for number in (group, group + 1))
-    numbers = kernels.gather.shuffled(first, stop - first, templates.count, keys)
+    numbers = kernels.pairs.permuted_range(first, stop - first, templates.count, keys)
     totals += count_all(templates.planes(numbers))

@@ -1,6 +1,7 @@
-"""Entropy in a moving window.
+"""Entropy maps: a measure in a moving window, and where the map lies on its image and in space.
 
-Where a map lies on its image and in space.
+A measure may compute a whole map at once, in `Measure.quick_map`. Otherwise each window is measured
+on its own, with the same result.
 """
 
 from __future__ import annotations
@@ -22,11 +23,11 @@ from texgauge.core.types import Array, Box, Shape
 from texgauge.core.validation import as_flag
 from texgauge.entropy import kernels
 from texgauge.entropy.base import Measure
-from texgauge.entropy.image import FEWEST_PIXELS, Field, prepare
+from texgauge.entropy.image import MIN_PIXELS_FOR_STRAYS, PreparedImage, prepare
 from texgauge.entropy.registry import configured
 from texgauge.entropy.result import UndefinedEntropyWarning
 from texgauge.entropy.templates import Sides, as_sides, extent, spans_slices
-from texgauge.entropy.windows import UNSURE, Windows
+from texgauge.entropy.windows import REMEASURE, Windows
 
 
 @glossary.documented(glossary.MEASURING)
@@ -97,7 +98,7 @@ def entropy_map(
 
 
 def window_sides(value: Shape, name: str, m: Sides) -> Sides:
-    """A window or a step, with a side for each spatial axis of `m`.
+    """Check a window or a step, and return it with a side for each spatial axis of `m`.
 
     On a volume, one number stands for a cube if the templates span slices, and else for a square.
     """
@@ -122,43 +123,46 @@ def all_maps(
     channel_axis: int | None = None,
     complete: bool = True,
 ) -> dict[str, Array]:
-    """The map of ``value`` and, if `complete`, those of the measure's `mapped` entries."""
+    """Return the map of ``value`` and, if `complete`, those of the measure's `mapped` entries."""
     axes = len(measure.m)
     size, stride = window_sides(window, "window", measure.m), window_sides(step, "step", measure.m)
     measure, pixels, inside = measure.read(image, mask, channel_axis)
-    if any(map(int.__gt__, size, shape := pixels.shape[-axes:])):
+    shape = pixels.shape[-axes:]
+    if any(side > length for side, length in zip(size, shape, strict=True)):
         raise ValueError(f"window={window} is larger than the image, {shape}; use a smaller one")
     joined = pixels.shape[:-axes]
     keep_range = as_flag(keep_range, "keep_range")
     windows = Windows(
         pixels.shape, joined + size, (1,) * len(joined) + stride, keep_range, complete
     )
-    whole = measure.prepared(pixels, inside) if keep_range else None
-    mapping = _Mapping(measure, pixels, inside, windows, whole and whole.pinned())
+    whole = measure.prepare(pixels, inside) if keep_range else None
+    mapping = _Mapping(measure, pixels, inside, windows, whole and whole.with_fixed_moments())
     maps = mapping.maps().reshape(-1, *windows.shape[-axes:])
     return dict(zip(mapping.names, maps, strict=True))
 
 
 @dataclass(frozen=True)
 class _Mapping:
+    """The work of mapping one image or volume with one measure."""
+
     measure: Measure
     pixels: Array
     inside: Array | None
     windows: Windows
-    #: The field whose range, mean and deviation the windows keep, if they do.
-    whole: Field | None
+    #: The image whose range, mean and deviation the windows keep, if they do.
+    whole: PreparedImage | None
 
     @property
     def names(self) -> tuple[str, ...]:
         return "value", *(self.measure.mapped if self.windows.complete else ())
 
     def maps(self) -> Array:
-        """``(names, *windows.shape)``."""
+        """Return the maps as one array of shape ``(names, *windows.shape)``."""
         measure, windows = self.measure, self.windows
         maps = np.full((len(self.names), *windows.shape), np.nan)
         reach = extent(measure.m, measure.delay, measure.enlarged)
         count = math.prod(
-            max(side - own + 1, 0) for side, own in zip(windows.size, reach, strict=True)
+            max(side - needed + 1, 0) for side, needed in zip(windows.size, reach, strict=True)
         )
         if (
             not measure.fits(windows.size)
@@ -171,17 +175,17 @@ class _Mapping:
                 with progress.step(at, windows.shape[0]):
                     maps[:, at] = self._slice(at * windows.step[0]).maps()
             return maps
-        pending = self._quickly(maps) if len(windows.size) == 2 and not measure.templates else None
+        pending = None
+        if len(windows.size) == 2 and not measure.templates:
+            pending = self._fill_quickly(maps)
         if pending is None:
             pending = windows.touching(self.inside)
 
         def measure_windows(span: tuple[int, int]) -> None:
-            for place in np.transpose(
-                np.unravel_index(pending[slice(*span)], windows.shape)
-            ).tolist():
-                result = measure.of_fields(
-                    [self._field(windows.box(place))], complete=len(maps) > 1
-                )
+            places = np.unravel_index(pending[slice(*span)], windows.shape)
+            for place in np.transpose(places).tolist():
+                image = self._prepare_window(windows.box(place))
+                result = measure.of_prepared([image], complete=len(maps) > 1)
                 maps[:, *place] = [getattr(result, name) for name in self.names]
 
         # Small windows spend their time in Python, where a second thread only gets in the way.
@@ -190,51 +194,58 @@ class _Mapping:
         return maps
 
     def _slice(self, at: int) -> _Mapping:
-        """Windows within one slice are those of an image, and have its quick ways."""
+        """Return the work for one slice, which is an image and so has quick maps."""
         shape, size, step = (sides[1:] for sides in astuple(self.windows)[:3])
         return _Mapping(
             replace(self.measure, m=self.measure.m[1:]),
             self.pixels[at],
             None if self.inside is None else self.inside[at],
             replace(self.windows, image_shape=shape, size=size, step=step),
-            self.whole and self.whole.part(at),
+            self.whole and self.whole.crop(at),
         )
 
-    def _field(self, box: Box) -> Field | None:
+    def _prepare_window(self, box: Box) -> PreparedImage | None:
         if self.whole:
-            return self.whole.part(box)
+            return self.whole.crop(box)
         inside = None if self.inside is None else self.inside[box]
-        return self.measure.field(self.pixels[box], inside, complete=len(self.names) > 1)
+        return self.measure.prepare_cropped(self.pixels[box], inside, complete=len(self.names) > 1)
 
-    def _quickly(self, maps: Array) -> Array | None:
-        """Fill `maps` at once, if the measure can; returns the windows to measure after all."""
+    def _fill_quickly(self, maps: Array) -> Array | None:
+        """Fill `maps` from the measure's quick map, and return the windows that are still to
+        measure.
+
+        Return `None` if there is no quick map.
+        """
         measure, windows, names = self.measure, self.windows, self.names
-        field = self.whole or prepare(self.pixels, self.inside, measure.value_range)
-        if field is None or not (quick := measure.quick_map(field, windows)):
+        image = self.whole or prepare(self.pixels, self.inside, measure.value_range)
+        if image is None or not (quick := measure.quick_map(image, windows)):
             return None
         maps[:] = np.array([quick[name] for name in names]) + 0.0
-        pending = np.flatnonzero(quick.get(UNSURE, False))
+        pending = np.flatnonzero(quick.get(REMEASURE, False))
         robust = [
             n for n in names if n in measure.robust or (n == "value" and measure.robust_value)
         ]
         if not self.whole and (robust or measure.drop_strays):
-            return np.union1d(pending, _maybe_with_strays(field, windows))
-        if not (field.clean and robust):
+            return np.union1d(pending, _maybe_with_strays(image, windows))
+        if not (image.clean and robust):
             return pending
-        if not (clean := measure.quick_map(field.clean, windows)):
+        if not (clean := measure.quick_map(image.clean, windows)):
             return None
         maps[[names.index(name) for name in robust]] = [clean[name] + 0.0 for name in robust]
-        return np.union1d(pending, np.flatnonzero(clean.get(UNSURE, False)))
+        return np.union1d(pending, np.flatnonzero(clean.get(REMEASURE, False)))
 
 
-def _maybe_with_strays(field: Field, windows: Windows) -> Array:
-    """The flat numbers of the windows that may have stray pixels of their own."""
-    if math.prod(windows.size) < FEWEST_PIXELS:
+def _maybe_with_strays(image: PreparedImage, windows: Windows) -> Array:
+    """Return the flat numbers of the windows that may have stray pixels of their own."""
+    if math.prod(windows.size) < MIN_PIXELS_FOR_STRAYS:
         return np.empty(0, int)
     row = partial(
-        kernels.windows.stray_row, width=windows.size[1], step=windows.step[1], fewest=FEWEST_PIXELS
+        kernels.windows.stray_row,
+        width=windows.size[1],
+        step=windows.step[1],
+        min_pixels=MIN_PIXELS_FOR_STRAYS,
     )
-    return np.flatnonzero(windows.map_bands(row, field))
+    return np.flatnonzero(windows.map_bands(row, image))
 
 
 class MappedChannel(NamedTuple):
@@ -253,16 +264,16 @@ class MappedChannel(NamedTuple):
 
 
 def centers(window: Sequence[int], step: Sequence[int], shape: Sequence[int]) -> list[Array]:
-    """For each axis, where the middles of a map's windows lie in the image."""
+    """Return, for each axis, where the middles of a map's windows lie in the image."""
     sides = zip(window, step, shape, strict=True)
     return [(size - 1) / 2 + stride * np.arange(count) for size, stride, count in sides]
 
 
 def map_affine(mapped: MappedChannel, window: Sequence[int], step: Sequence[int]) -> Array:
-    """4 × 4, from a map's (column, row, slice) to the middle of its window in space."""
-    onto = np.diag([*(1.0, *step)[:-4:-1], 1])
-    onto[:3, 3] = (np.array((1, *window)[:-4:-1]) - 1) / 2
-    scan = np.diag([*(size or 1.0 for size in reversed(mapped.sizes)), 1])
+    """Return the 4 × 4 affine from a map's (column, row, slice) to its window's middle in space."""
+    map_to_image = np.diag([*(1.0, *step)[:-4:-1], 1])
+    map_to_image[:3, 3] = (np.array((1, *window)[:-4:-1]) - 1) / 2
+    image_to_space = np.diag([*(size or 1.0 for size in reversed(mapped.sizes)), 1])
     if mapped.affine is not None:
-        scan[:3] = mapped.affine
-    return np.asarray(scan @ onto)
+        image_to_space[:3] = mapped.affine
+    return np.asarray(image_to_space @ map_to_image)

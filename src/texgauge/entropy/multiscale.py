@@ -1,4 +1,4 @@
-"""Entropy of coarser and coarser versions of an image."""
+"""Multiscale entropy: the entropy of coarser and coarser versions of an image."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from texgauge import glossary
 from texgauge.core import progress
@@ -19,10 +19,10 @@ from texgauge.core.parallel import limited
 from texgauge.core.types import Array
 from texgauge.core.validation import MAX_SCALES, as_flag, as_int
 from texgauge.entropy.base import Measure
-from texgauge.entropy.image import Field, derive
+from texgauge.entropy.image import PreparedImage, derive_image
 from texgauge.entropy.registry import configured
 from texgauge.entropy.result import Result, UndefinedEntropyWarning
-from texgauge.entropy.templates import extending
+from texgauge.entropy.templates import growing_axes
 
 
 @glossary.documented(glossary.MEASURING)
@@ -72,13 +72,8 @@ def multiscale_entropy(
     chosen, pixels, inside = configured(measure, **options).read(image, mask, channel_axis)
     check_scales(chosen, scales, refined)
     with limited(threads):
-        results = by_scale(
-            chosen,
-            chosen.field(pixels, inside, complete=False),
-            scales,
-            refined,
-            complete=False,
-        )
+        prepared = chosen.prepare_cropped(pixels, inside, complete=False)
+        results = by_scale(chosen, prepared, scales, refined, complete=False)
     for scale, result in enumerate(results, 1):
         if math.isnan(result.value):
             message = f"scale {scale} is {result.status}: {result.message}"
@@ -87,27 +82,33 @@ def multiscale_entropy(
 
 
 def check_scales(measure: Measure, scales: int, refined: bool) -> None:
+    """Raise if `scales` or `refined` is wrong, or does not suit the measure."""
     as_int(scales, "scales", 1, MAX_SCALES)
     if as_flag(refined, "refined") and getattr(measure, "binning", None) == "observed":
         raise ValueError("refined pools counts in fixed bins; use binning='range' or 'dequantized'")
 
 
 def by_scale(
-    measure: Measure, field: Field | None, scales: int, refined: bool, *, complete: bool = True
+    measure: Measure,
+    image: PreparedImage | None,
+    scales: int,
+    refined: bool,
+    *,
+    complete: bool = True,
 ) -> list[Result]:
-    """The result at each scale."""
+    """Return the result at each scale. With `refined`, counts are pooled over all block offsets."""
     results = []
-    pinned = field.pinned() if field and scales > 1 else None
+    finest = image.with_fixed_moments() if image and scales > 1 else None
     for scale in range(1, scales + 1):
         with progress.step(scale - 1, scales):
-            if pinned is None or scale == 1:
-                results.append(measure.of_fields([field], complete=complete))
+            if finest is None or scale == 1:
+                results.append(measure.of_prepared([image], complete=complete))
                 continue
-            sides = [scale if own else 1 for own in extending(measure.m)]
+            sides = [scale if grows else 1 for grows in growing_axes(measure.m)]
             corners = product(*(range(side if refined else 1) for side in sides))
-            coarse = [_with_clean(pinned, sides, corner) for corner in corners]
+            coarse = [_coarsen(finest, sides, corner) for corner in corners]
             if any(coarse):
-                results.append(measure.of_fields(coarse, complete=complete))
+                results.append(measure.of_prepared(coarse, complete=complete))
             else:
                 block = " × ".join(str(side) for side in sides if side > 1)
                 message = f"no block of {block} fits; use fewer scales or a larger region"
@@ -115,19 +116,25 @@ def by_scale(
     return results
 
 
-def _with_clean(field: Field, sides: Sequence[int], corner: Sequence[int]) -> Field | None:
-    """Stray pixels are those of scale 1, since a block's mean would hide them."""
-    coarse, clean = (
-        _coarse(field, sides, corner),
-        field.clean and _coarse(field.clean, sides, corner),
-    )
+def _coarsen(
+    image: PreparedImage, sides: Sequence[int], corner: Sequence[int]
+) -> PreparedImage | None:
+    """Coarsen an image and its clean version alike, since block means would hide stray pixels."""
+    coarse = _block_means(image, sides, corner)
+    clean = image.clean and _block_means(image.clean, sides, corner)
     return replace(coarse, clean=clean) if coarse and clean else coarse
 
 
-def _coarse(field: Field, sides: Sequence[int], corner: Sequence[int]) -> Field | None:
-    """Block sums, which stay in integers; a block counts if all its pixels do."""
+def _block_means(
+    image: PreparedImage, sides: Sequence[int], corner: Sequence[int]
+) -> PreparedImage | None:
+    """Return the means of the blocks that start at `corner`.
 
-    def sums(values: Array, dtype: Any) -> Array:
+    Levels are kept as sums on a finer level scale, so that they stay integers. A block is inside if
+    all its pixels are.
+    """
+
+    def sums(values: Array, dtype: DTypeLike) -> Array:
         for axis, (side, start) in enumerate(zip(sides, corner, strict=True)):
             lines = np.moveaxis(values, axis, 0)[start:]
             stop = len(lines) // side * side
@@ -138,9 +145,13 @@ def _coarse(field: Field, sides: Sequence[int], corner: Sequence[int]) -> Field 
         return np.ascontiguousarray(values)
 
     area = math.prod(sides)
-    inside = None if field.inside is None else sums(field.inside, np.uint32) == area
-    if field.discrete and field.top * area < 2**64:
-        dtype = np.promote_types(np.min_scalar_type(field.top * area), field.values.dtype)
-        return derive(sums(field.values, dtype), inside, field.ruler.moved(0, Fraction(1, area)))
-    unit = 2**64 if field.discrete else 1
-    return derive(sums(field.values, float) / (area * unit), inside, field.ruler.moved(0, unit))
+    inside = None if image.inside is None else sums(image.inside, np.uint32) == area
+    if image.discrete and image.top * area < 2**64:
+        dtype = np.promote_types(np.min_scalar_type(image.top * area), image.values.dtype)
+        return derive_image(
+            sums(image.values, dtype), inside, image.level_scale.rescaled(0, Fraction(1, area))
+        )
+    unit = 2**64 if image.discrete else 1
+    return derive_image(
+        sums(image.values, float) / (area * unit), inside, image.level_scale.rescaled(0, unit)
+    )

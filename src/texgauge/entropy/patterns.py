@@ -1,8 +1,8 @@
-"""Measures that give each template a pattern, and take the entropy of the patterns.
+"""Measures that give each template a pattern, and take the entropy of how often the patterns occur.
 
-Dispersion entropy (DispEn2D), as EntropyHub computes it with ``Norm=True``.
-
-Permutation entropy and statistical complexity, as ordpy computes them.
+Dispersion entropy (DispEn2D) of Azami and others (2019) is computed as EntropyHub does with
+``Norm=True``. Permutation entropy and statistical complexity, of Ribeiro and others (2012), are
+computed as ordpy does.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from statistics import NormalDist
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,22 +24,26 @@ from texgauge.core.types import Array, Shape
 from texgauge.core.validation import as_int, one_of
 from texgauge.entropy import kernels
 from texgauge.entropy.base import Measure, normalize_option, option
-from texgauge.entropy.image import Field
-from texgauge.entropy.result import Tally, merged, shannon
+from texgauge.entropy.image import PreparedImage
+from texgauge.entropy.result import Tally, merge_counts, shannon
 from texgauge.entropy.templates import Templates
-from texgauge.entropy.windows import UNSURE, Windows
+from texgauge.entropy.windows import REMEASURE, Windows
 
+#: The patterns of many templates: an array for each digit, with that digit's radix.
 Digits = Iterable[tuple[Array, int]]
+#: `Templates.views`.
 Views = Callable[[Array], list[Array]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class PatternMeasure(Measure):
+    """The entropy of the patterns of templates. A subclass says what a pattern is."""
+
     normalize: bool = normalize_option()
 
     @abstractmethod
-    def digits(self, field: Field, pixels: Array, views: Views) -> Digits:
-        """The pattern of each template in `pixels`, a band of the field, as digits and radices."""
+    def digits(self, image: PreparedImage, pixels: Array, views: Views) -> Digits:
+        """Return the pattern of each template in `pixels`, which is a band of the image."""
 
     @property
     @abstractmethod
@@ -48,30 +52,36 @@ class PatternMeasure(Measure):
 
     @property
     def unit(self) -> float:
+        """What an entropy in nats is divided by."""
         return math.log(self.possible if self.normalize else self.base)
 
     def tally(self, templates: Templates) -> Tally:
+        """Return a sparse histogram of the patterns."""
+
         def count(band: tuple[int, int]) -> tuple[Array, Array]:
             codes = self._codes(templates, *band)
-            codes = (
-                codes.ravel() if templates.valid is None else codes[templates.valid[slice(*band)]]
-            )
+            if templates.valid is None:
+                codes = codes.ravel()
+            else:
+                codes = codes[templates.valid[slice(*band)]]
             if codes.itemsize > 2:
                 return np.unique(codes, return_counts=True)
             counts = np.zeros(int(codes.max(initial=0)) + 1, np.int64)
-            kernels.grid.add_histogram(codes, counts)
+            kernels.pixels.add_histogram(codes, counts)
             keys = np.flatnonzero(counts)
             return keys, counts[keys]
 
-        keys, counts = merged(*zip(*map_blocks(count, _bands(templates)), strict=True))
+        keys, counts = merge_counts(*zip(*map_blocks(count, _bands(templates)), strict=True))
         return Tally(counts, keys=keys)
 
-    def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
+    def evaluate(self, tally: Tally, image: PreparedImage, details: dict[str, float]) -> float:
         return shannon(tally.counts) / self.unit
 
-    def sliding_map(self, field: Field, windows: Windows) -> dict[str, Array]:
-        """The map for patterns that do not depend on the window, by updating their counts."""
-        templates = self.templates_of(field)
+    def sliding_map(self, image: PreparedImage, windows: Windows) -> dict[str, Array]:
+        """Return the map by updating counts, for patterns that do not depend on the window."""
+        from texgauge.entropy.pattern_kernels import entropy_table, pattern_row  # imports Numba
+
+        templates = self.templates_of(image)
         codes = np.concatenate(
             map_blocks(lambda band: self._codes(templates, *band), _bands(templates))
         )
@@ -82,40 +92,44 @@ class PatternMeasure(Measure):
         if templates.valid is not None:
             codes[~templates.valid] = outside
         size = windows.positions(templates)
-        table = kernels.sliding.entropy_table(size[0] * size[1])
+        table = entropy_table(size[0] * size[1])
         rows = windows.map_rows(
-            lambda band: kernels.sliding.pattern_row(
-                band, outside, size[1], windows.step[1], table
-            ),
+            lambda band: pattern_row(band, outside, size[1], windows.step[1], table),
             codes,
             size[0],
         )
         return {"value": rows / self.unit}
 
     def _codes(self, templates: Templates, first: int, stop: int) -> Array:
-        """One number per position in these rows; a string of bytes where 64 bits are too few."""
+        """Return a number for the pattern at each position in these rows.
+
+        Where 64 bits are too few, it is a string of bytes.
+        """
         words: list[Array] = []
-        room = 2**64
+        capacity = 2**64
         for digit, radix in self.digits(
-            templates.field, templates.band(first, stop), templates.views
+            templates.image, templates.band(first, stop), templates.views
         ):
-            if room * radix >= 2**64:
+            if capacity * radix >= 2**64:
                 words.append(digit)
-                room = radix
+                capacity = radix
             else:
-                room *= radix
-                words[-1] = words[-1] * np.min_scalar_type(room).type(radix) + digit
+                capacity *= radix
+                words[-1] = words[-1] * np.min_scalar_type(capacity).type(radix) + digit
         if len(words) == 1:
             return words[0]
         return np.stack(words, axis=-1).astype(np.uint64).view(f"V{8 * len(words)}")[..., 0]
 
 
 def _bands(templates: Templates) -> list[tuple[int, int]]:
+    """Return spans of rows of positions that are small enough to code at once."""
     return spans(templates.grid[0], 2**20 // (templates.grid[1] * templates.depth))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dispersion(PatternMeasure):
+    """The pattern is the class of each pixel, from the normal CDF of its z-score."""
+
     classes: int = option(3, partial(as_int, low=2, high=255), int, "Classes of pixel values.")
 
     @property
@@ -127,31 +141,33 @@ class Dispersion(PatternMeasure):
         """The z-scores at which each class after the first begins."""
         return np.array([NormalDist().inv_cdf(c / self.classes) for c in range(1, self.classes)])
 
-    def digits(self, field: Field, pixels: Array, views: Views) -> Digits:
-        mean, variance = field.moments
+    def digits(self, image: PreparedImage, pixels: Array, views: Views) -> Digits:
+        mean, variance = image.moments
         classes = np.zeros(pixels.shape, np.uint8)
         for cut in float(mean) + self._cuts * math.sqrt(variance):
-            classes += pixels >= (math.ceil(cut) if field.discrete else cut)
+            classes += pixels >= (math.ceil(cut) if image.discrete else cut)
         return ((view, self.classes) for view in views(classes))
 
-    def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
+    def quick_map(self, image: PreparedImage, windows: Windows) -> dict[str, Array] | None:
+        from texgauge.entropy.pattern_kernels import dispersion_row  # this imports Numba
+
         if windows.keep_range:
-            return self.sliding_map(field, windows)
-        if self.levels or field.top >= 2**52 or self.possible > 65536:
+            return self.sliding_map(image, windows)
+        if self.levels or image.top >= 2**52 or self.possible > 65536:
             return None
         counts = np.arange(math.prod(windows.size) + 1.0)
         table = counts * np.log(np.maximum(counts, 1))
         layout = windows.size[1], windows.step[1], (self.m[0], self.m[1]), self.delay
 
         def row(values: Array, inside: Array) -> Array:
-            low, high, mean, deviation = kernels.windows.facts_row(values, inside, *layout[:2])
+            low, high, mean, deviation = kernels.windows.stats_row(values, inside, *layout[:2])
             # Floats that lie on a grid in one window are rounded to it, by up to float32's noise.
-            doubts = np.maximum(-low, high) * (1e-12 if field.discrete else 5e-7) * (high > low)
+            margins = np.maximum(-low, high) * (1e-12 if image.discrete else 5e-7) * (high > low)
             cuts = np.where(high > low, mean + np.outer(self._cuts, deviation), np.inf).T.copy()
-            return kernels.dispersion.dispersion_row(values, inside, layout, cuts, doubts, table)
+            return dispersion_row(values, inside, layout, cuts, margins, table)
 
-        values = windows.map_bands(row, field)
-        return {"value": values / self.unit, UNSURE: np.isinf(values)}
+        values = windows.map_bands(row, image)
+        return {"value": values / self.unit, REMEASURE: np.isinf(values)}
 
 
 @glossary.documented(glossary.MEASURING)
@@ -180,7 +196,7 @@ def dispersion_entropy(
     Parameters
     ----------
     classes : int
-        Of pixel values, 2 to 255.
+        The number of classes of pixel values, 2 to 255.
 
     Returns
     -------
@@ -221,6 +237,8 @@ def dispersion_entropy(
 
 @dataclass(frozen=True, kw_only=True)
 class Permutation(PatternMeasure):
+    """The pattern is the order of the pixel values."""
+
     reports: ClassVar[Mapping[str, type]] = {"complexity": float}
 
     ties: str = option(
@@ -240,28 +258,36 @@ class Permutation(PatternMeasure):
         size = math.prod(self.m)
         return math.factorial(size) if self.ties == "order" else _weak_orders(size)
 
-    def digits(self, field: Field, pixels: Array, views: Views) -> Digits:
+    def digits(self, image: PreparedImage, pixels: Array, views: Views) -> Digits:
         coordinates = views(pixels)
-        for place, own in enumerate(coordinates):
-            # How many later pixels are smaller is the Lehmer code; with ties, it takes all pixels.
-            others = coordinates[place + 1 if self.ties == "order" else 0 :]
-            smaller = np.zeros(own.shape, np.min_scalar_type(len(others)))
+        for place, pixel in enumerate(coordinates):
+            if self.ties == "order":  # the Lehmer code counts the later pixels that are smaller
+                others = coordinates[place + 1 :]
+                radix = len(others) + 1
+            else:  # to tell ties apart, a pixel is compared with all of them
+                others = coordinates
+                radix = len(others)
+            smaller = np.zeros(pixel.shape, np.min_scalar_type(len(others)))
             for other in others:
-                smaller += other < own
+                smaller += other < pixel
             if others:
-                yield smaller, len(others) + (self.ties == "order")
+                yield smaller, radix
 
-    def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
+    def evaluate(self, tally: Tally, image: PreparedImage, details: dict[str, float]) -> float:
         if details:
             details["complexity"] = _complexity(tally.counts, math.log(self.possible)) + 0.0
-        return super().evaluate(tally, field, details)
+        return super().evaluate(tally, image, details)
 
-    def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
-        return None if self.levels and not windows.keep_range else self.sliding_map(field, windows)
+    def quick_map(self, image: PreparedImage, windows: Windows) -> dict[str, Array] | None:
+        return None if self.levels and not windows.keep_range else self.sliding_map(image, windows)
 
 
 def _complexity(counts: Array, log_n: float) -> float:
-    """Normalized entropy times the normalized Jensen-Shannon divergence from n equal shares."""
+    """Return the statistical complexity, for n possible patterns.
+
+    That is the normalized entropy times the normalized Jensen-Shannon divergence from n equal
+    shares.
+    """
     entropy, even = shannon(counts), math.exp(-log_n)
     mixed = (counts / counts.sum() + even) / 2
     unseen = (1 - len(counts) * even) / 2 * (log_n + math.log(2))
@@ -272,7 +298,7 @@ def _complexity(counts: Array, log_n: float) -> float:
 
 @cache
 def _weak_orders(size: int) -> int:
-    """The ways to rank `size` pixels if ties are allowed: 3 for two, 75 for four."""
+    """Return the number of ways to rank `size` pixels with ties: 3 for two, 75 for four."""
     by_ranks = [1]
     for _ in range(size):
         padded = [*by_ranks, 0]

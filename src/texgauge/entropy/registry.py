@@ -1,4 +1,4 @@
-"""The measures by name. The library, the command line and the table's columns all follow this."""
+"""The measures by name. The library, the command line and the table's columns all read this."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ MEASURES: dict[str, type[Measure]] = {
 
 
 def configured(name: str, **options: Any) -> Measure:
-    """The named measure with checked settings."""
+    """Return the named measure with checked settings."""
     return MEASURES[one_of(name, "measure", MEASURES)].with_options(**options)
 
 
@@ -86,7 +86,7 @@ def measure(
 
 
 def all_options() -> dict[str, dict[str, Field[Any]]]:
-    """Every setting, with its declaration in each measure that has it."""
+    """Return every setting, with its declaration in each measure that has it."""
     options: dict[str, dict[str, Field[Any]]] = {}
     for name, kind in MEASURES.items():
         for setting in fields(kind):
@@ -95,13 +95,16 @@ def all_options() -> dict[str, dict[str, Field[Any]]]:
 
 
 def option_kinds() -> dict[str, type]:
-    """The type of each setting; `tuple` stands for several numbers."""
+    """Return the type of each setting; `tuple` stands for several numbers."""
     declared = (setting for kind in MEASURES.values() for setting in fields(kind))
     return {setting.name: setting.metadata["kind"] for setting in declared}
 
 
 def configured_all(names: str | Iterable[str], options: Mapping[str, Any]) -> dict[str, Measure]:
-    """Several measures, by name or comma-separated; each takes the `options` that it has."""
+    """Return several measures, each with those of the `options` that it has.
+
+    `names` is a list, a comma-separated string, or ``"all"``.
+    """
     listed = names.replace(",", " ").lower().split() if isinstance(names, str) else list(names)
     listed = list(MEASURES) if listed == ["all"] else listed
     chosen = [one_of(name, "measure", MEASURES) for name in listed or [""]]
@@ -113,6 +116,6 @@ def configured_all(names: str | Iterable[str], options: Mapping[str, Any]) -> di
                 "add that measure, or leave the setting out"
             )
     return {
-        name: configured(name, **{o: value for o, value in options.items() if name in owners[o]})
+        name: configured(name, **{key: options[key] for key in options if name in owners[key]})
         for name in chosen
     }

@@ -1,9 +1,4 @@
-"""What a measurement returns, or why it returns no value.
-
-The counts that lie between an image and its entropy.
-"""
-
-from __future__ import annotations
+"""What a measurement returns: a `Result`, and the `Tally` of counts that it is computed from."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -66,7 +61,7 @@ class Result:
     """
 
     value: float
-    status: str
+    status: Status
     error: float = math.nan
     windows: int = 0
     levels_used: int = 0
@@ -81,38 +76,38 @@ class Result:
 
 
 class Undefined(Exception):
-    """The counts give no value; the message says what to change."""
+    """Raised if the counts give no value. The message says what to change."""
 
 
 class Tally(NamedTuple):
-    """Counts that add up across images of one range. Estimates are scaled to all pairs."""
+    """Counts that can be added over images of one range. Estimates are scaled to all pairs."""
 
     counts: Array
     #: The bound on the error, or `None` if the counts are exact.
     error: float | None = None
-    #: What each count is of, where that is not its position.
+    #: For a sparse histogram, the pattern that each count belongs to.
     keys: Array | None = None
 
 
 def shannon(counts: Array) -> float:
-    """The entropy of a histogram, in nats."""
-    return kernels.histograms.shannon(np.ascontiguousarray(counts, np.float64))
+    """Return the Shannon entropy of a histogram, in nats."""
+    return kernels.pixels.shannon(np.ascontiguousarray(counts, np.float64))
 
 
-def merged(keys: Sequence[Array], counts: Sequence[Array]) -> tuple[Array, Array]:
-    """One sparse histogram from several."""
+def merge_counts(keys: Sequence[Array], counts: Sequence[Array]) -> tuple[Array, Array]:
+    """Add up sparse histograms, and return the keys and the counts of the sum."""
     if len(keys) == 1:
         return keys[0], counts[0]
     distinct, which = np.unique(np.concatenate(keys), return_inverse=True)
     return distinct, np.bincount(which, np.concatenate(counts))
 
 
-def pooled(tallies: Sequence[Tally]) -> Tally:
-    """The tally of several images together."""
+def pool_tallies(tallies: Sequence[Tally]) -> Tally:
+    """Return the tally of several images together. Its error is the largest of theirs."""
     if len(tallies) == 1:
         return tallies[0]
     error = max((tally.error for tally in tallies if tally.error is not None), default=None)
     counts = [tally.counts for tally in tallies]
     if keys := [tally.keys for tally in tallies if tally.keys is not None]:
-        return Tally(merged(keys, counts)[1], error)
+        return Tally(merge_counts(keys, counts)[1], error)
     return Tally(np.sum(np.broadcast_arrays(*counts), axis=0), error)

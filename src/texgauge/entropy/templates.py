@@ -1,9 +1,10 @@
-"""The shape of a template, on images, volumes and joint channels.
+"""Templates: the blocks of pixels that every entropy compares, on images and on volumes.
 
-`m` has a side for each axis of a field: (rows, cols); (slices, rows, cols); or, with the channels
-joined, (channels, slices, rows, cols). Callers give two or three numbers.
+The size `m` has a side for each axis of a prepared image: (rows, cols); (slices, rows, cols); or,
+with the channels joined, (channels, slices, rows, cols). Callers give two or three numbers.
 
-The templates of a field: where they are, and their pixels as planes.
+A template's pixels are its *coordinates*, and their number is its *depth*. Kernels read n templates
+as *planes*: a ``(depth, n)`` array with a row for each coordinate.
 """
 
 import math
@@ -19,13 +20,16 @@ from texgauge.core.parallel import spans
 from texgauge.core.types import Array
 from texgauge.core.validation import as_int, as_shape
 from texgauge.entropy import kernels
-from texgauge.entropy.image import Field
+from texgauge.entropy.image import PreparedImage
 
 Sides = tuple[int, ...]
 
+#: Tells a kernel that every position holds a template.
+_NO_MASK = np.empty((0, 0), bool)
+
 
 def as_sides(value: Any, name: str, high: int | None = None) -> Sides:
-    """One number for (rows, cols), or two, or three for (slices, rows, cols)."""
+    """Check a size: one number or two for (rows, cols), or three for (slices, rows, cols)."""
     if not (isinstance(value, list | tuple) or np.ndim(value)) or len(value) == 2:
         return as_shape(value, name, high)
     if len(value) != 3:
@@ -37,24 +41,27 @@ def as_sides(value: Any, name: str, high: int | None = None) -> Sides:
 
 
 def spans_slices(m: Sides) -> bool:
+    """Return whether a template of this size covers more than one slice."""
     return len(m) > 2 and m[-3] > 1
 
 
-def extending(m: Sides) -> tuple[bool, ...]:
-    """The axes that templates grow along, that `delay` spaces out, and that scales coarsen.
+def growing_axes(m: Sides) -> tuple[bool, ...]:
+    """Return, for each axis, whether templates grow along it.
 
-    Those are rows and columns; slices only if a template spans several; and never channels.
+    These are also the axes that `delay` spaces out and that scales coarsen: rows and columns;
+    slices only if a template spans several; and never channels.
     """
     return (False, spans_slices(m), True, True)[-len(m) :]
 
 
 def extent(m: Sides, delay: int, enlarged: bool) -> Sides:
-    """How many pixels a template spans along each axis."""
-    sides = zip(m, extending(m), strict=True)
-    return tuple((side + enlarged - 1) * delay + 1 if own else side for side, own in sides)
+    """Return how many pixels a template spans along each axis."""
+    sides = zip(m, growing_axes(m), strict=True)
+    return tuple((side + enlarged - 1) * delay + 1 if grows else side for side, grows in sides)
 
 
 def check_size(m: Sides) -> None:
+    """Raise `SettingError` if a template is larger than the stated limits."""
     if max(m[-3:]) > validation.MAX_M:
         raise SettingError(f"m={max(m[-3:])} is past the limit; use {validation.MAX_M} or less")
     if math.prod(m) > validation.MAX_M**2:
@@ -64,27 +71,8 @@ def check_size(m: Sides) -> None:
         )
 
 
-@lru_cache(maxsize=256)
-def cells(m: Sides, delay: int, enlarged: bool) -> list[Sides]:
-    """Where each value of a template lies, in C order; those that enlarge it come last."""
-    grows = extending(m)
-    found = product(*(range(side + (enlarged and own)) for side, own in zip(m, grows, strict=True)))
-    ordered = sorted(found, key=lambda cell: any(map(int.__eq__, cell, m)))
-    steps = [delay if own else 1 for own in grows]
-    return [tuple(map(int.__mul__, cell, steps)) for cell in ordered]
-
-
-class _Layout(NamedTuple):
-    #: Each coordinate's row and column in a template, and how far it lies from the start.
-    cells: list[tuple[int, int]]
-    offsets: Array
-    #: The first rows of the slices that it spans, and each coordinate's slice, row and column.
-    tops: list[int]
-    places: list[tuple[int, int, int]]
-
-
 class Templates:
-    """Every block of `m` pixels, `delay` apart, whose pixels all lie inside the field's region.
+    """All the blocks of `m` pixels, `delay` apart, that lie wholly inside an image's region.
 
     With `enlarged`, blocks have grown by one, and their first `inner` coordinates are the block of
     `m`. A template is known by its number, in row order, or by its *start*: the flat index of its
@@ -94,40 +82,44 @@ class Templates:
     them is one with distant rows. No kernel then needs to know of volumes.
     """
 
-    #: Whether all that a measure reports is wanted of them, and not only its value.
+    #: Whether the measure must count for all that it reports, and not only for its value.
     complete = True
 
-    def __init__(self, field: Field, m: Sides, delay: int, enlarged: bool = False) -> None:
-        self.field, self.values = field, field.values.ravel()
-        shape: tuple[int, ...] = field.values.shape
+    def __init__(self, image: PreparedImage, m: Sides, delay: int, enlarged: bool = False) -> None:
+        self.image, self.values = image, image.values.ravel()
+        shape: tuple[int, ...] = image.values.shape
         self._height, self._stride = shape[-2:]
         self._layout = _layout(m, delay, enlarged, shape[1:])
         self.cells, self.offsets = self._layout[:2]
         self.inner, self.depth = math.prod(m), len(self.cells)
-        rows, self._reach = len(self.values) // self._stride, self._layout.places[-1][1]
+        rows = len(self.values) // self._stride
+        #: How many rows a template reaches below its first, within a slice.
+        self._reach = self._layout.places[-1][1]
         #: How many rows and columns of positions there are.
         self.grid = (max(rows - self.cells[-1][0], 0), max(self._stride - self.cells[-1][1], 0))
         #: Whether some of those rows would have templates that run on into the next slice.
         self._wraps = self.grid[0] > self._height - self._reach and self._reach > 0
-        fitting = self.grid[0] - self._reach * (self.grid[0] // self._height) * self._wraps
-        self.count: int = fitting * self.grid[1]
-        if field.inside is not None and self.count:
+        fitting_rows = self.grid[0]
+        if self._wraps:
+            fitting_rows -= self._reach * (self.grid[0] // self._height)
+        self.count: int = fitting_rows * self.grid[1]
+        if image.inside is not None and self.count:
             assert self.valid is not None
             self.count = int(np.count_nonzero(self.valid))
         self.pairs: int = self.count * (self.count - 1) // 2
 
-    def drawn(self, field: Field) -> Self:
-        """Templates like these, of a field whose rows are the `planes` of some of them."""
-        drawn = type(self)(field, (self.depth, 1), 1)
-        drawn.inner = self.inner
-        return drawn
+    def from_planes(self, planes: PreparedImage) -> Self:
+        """Return a subsample of these templates, given their `planes` as a prepared image."""
+        subsample = type(self)(planes, (self.depth, 1), 1)
+        subsample.inner = self.inner
+        return subsample
 
     @cached_property
     def valid(self) -> Array | None:
-        """Which positions hold a template, or `None` for all."""
-        if self.field.inside is not None and min(self.grid):
-            inside = self.field.inside.reshape(-1, self._stride)
-            valid = kernels.gather.fitting(inside, self.offsets, self.grid)
+        """A mask of the positions that hold a template, or `None` if all do."""
+        if self.image.inside is not None and min(self.grid):
+            inside = self.image.inside.reshape(-1, self._stride)
+            valid = kernels.pairs.valid_positions(inside, self.offsets, self.grid)
         elif self._wraps:
             valid = np.ones(self.grid, bool)
         else:
@@ -137,36 +129,38 @@ class Templates:
         return valid
 
     def band(self, first: int, stop: int) -> Array:
-        """For each slice that a template spans, the pixels under these rows of positions."""
+        """Return the pixels under these rows of positions, for each slice that a template spans."""
         rows = self.values.reshape(-1, self._stride)
         parts = [rows[top + first : top + stop + self._reach] for top in self._layout.tops]
         return parts[0][None] if len(parts) == 1 else np.array(parts)
 
     def views(self, band: Array) -> list[Array]:
-        """For each coordinate, its values at all positions in an array like a `band`."""
+        """Return, for each coordinate, its values at all positions in an array shaped like a
+        `band`.
+        """
         rows, cols = band.shape[1] - self._reach, self.grid[1]
         return [band[s, r : r + rows, c : c + cols] for s, r, c in self._layout.places]
 
     def starts(self) -> Array:
-        """A new ``uint32`` array of all starts."""
-        valid = _NONE if self.valid is None else self.valid
-        return kernels.gather.starts(valid, self.grid, self._stride, self.count)
+        """Return the starts of all templates, as a new ``uint32`` array."""
+        valid = _NO_MASK if self.valid is None else self.valid
+        return kernels.pairs.valid_starts(valid, self.grid, self._stride, self.count)
 
     def planes(self, numbers: Array | None = None) -> Array:
-        """A ``(depth, n)`` array of the templates with these numbers; by default all."""
+        """Return the templates with these numbers, by default all, as a ``(depth, n)`` array."""
         if numbers is None:
             starts = self.starts()
-        elif self.field.inside is None:
+        elif self.image.inside is None:
             if self._wraps:  # pass over the last rows of each slice
-                own = (self._height - self._reach) * self.grid[1]
-                numbers = numbers + numbers // own * (self._reach * self.grid[1])
-            starts = kernels.gather.starts_of(numbers, self.grid[1], self._stride)
+                per_slice = (self._height - self._reach) * self.grid[1]
+                numbers = numbers + numbers // per_slice * (self._reach * self.grid[1])
+            starts = kernels.pairs.starts_of(numbers, self.grid[1], self._stride)
         else:
             starts = self._valid_starts[numbers]
-        return kernels.gather.planes(self.values, starts, self.offsets)
+        return kernels.pairs.gather_planes(self.values, starts, self.offsets)
 
     def batches(self, size: int = 1 << 18) -> list[tuple[int, int]]:
-        """Spans of template numbers whose planes are small enough to hold."""
+        """Return spans of template numbers whose planes are small enough to hold in memory."""
         return spans(self.count, size * 4 // self.depth)
 
     @cached_property
@@ -174,18 +168,38 @@ class Templates:
         return self.starts()
 
 
-_NONE = np.empty((0, 0), bool)
+class _Layout(NamedTuple):
+    """Where the coordinates of a template lie in an image of a given shape."""
+
+    #: Each coordinate's row and column in a template, and its flat offset from the start.
+    cells: list[tuple[int, int]]
+    offsets: Array
+    #: The first rows of the slices that it spans, and each coordinate's slice, row and column.
+    tops: list[int]
+    places: list[tuple[int, int, int]]
 
 
 @lru_cache(maxsize=1024)
-def _layout(m: Sides, delay: int, enlarged: bool, later: Sides) -> _Layout:
-    """`later` is the field's shape without its first axis."""
-    heights = [math.prod(later[axis:-1]) for axis in range(len(m) - 2)]
-    found = [
+def _layout(m: Sides, delay: int, enlarged: bool, trailing_shape: Sides) -> _Layout:
+    """Lay a template out on an image whose shape, without its first axis, is `trailing_shape`."""
+    heights = [math.prod(trailing_shape[axis:-1]) for axis in range(len(m) - 2)]
+    places = [
         (sum(map(int.__mul__, leading, heights)), row, col)
-        for *leading, row, col in cells(m, delay, enlarged)
+        for *leading, row, col in _cells(m, delay, enlarged)
     ]
-    tops = sorted({top for top, _, _ in found})
-    pixels = [(top + row, col) for top, row, col in found]
-    offsets = np.array([row * later[-1] + col for row, col in pixels], np.int64)
-    return _Layout(pixels, offsets, tops, [(tops.index(top), row, col) for top, row, col in found])
+    tops = sorted({top for top, _, _ in places})
+    pixels = [(top + row, col) for top, row, col in places]
+    offsets = np.array([row * trailing_shape[-1] + col for row, col in pixels], np.int64)
+    return _Layout(pixels, offsets, tops, [(tops.index(top), row, col) for top, row, col in places])
+
+
+@lru_cache(maxsize=256)
+def _cells(m: Sides, delay: int, enlarged: bool) -> list[Sides]:
+    """Return where a template's coordinates lie, in C order. Those that enlarge it come last."""
+    grows = growing_axes(m)
+    cells = product(
+        *(range(side + (enlarged and grown)) for side, grown in zip(m, grows, strict=True))
+    )
+    ordered = sorted(cells, key=lambda cell: any(map(int.__eq__, cell, m)))
+    steps = [delay if grown else 1 for grown in grows]
+    return [tuple(map(int.__mul__, cell, steps)) for cell in ordered]

@@ -1,4 +1,4 @@
-"""Where the windows of a map lie."""
+"""The geometry of a moving window: where each window of an entropy map lies."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,16 +9,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from texgauge.core.parallel import map_blocks, spans
 from texgauge.core.types import Array, Box
-from texgauge.entropy.image import Field
+from texgauge.entropy.image import PreparedImage
 from texgauge.entropy.templates import Sides, Templates
 
-#: Under this name a quick map may mark windows that must be measured on their own after all.
-UNSURE = "unsure"
+#: Under this key, a quick map may mark the windows that must be measured on their own after all.
+REMEASURE = "remeasure"
 
 
 @dataclass(frozen=True)
 class Windows:
-    """On any field; but `positions` and the maps by rows are for images."""
+    """The windows of a map. `positions`, `covered` and the maps by rows are for 2-D images only."""
 
     image_shape: Sides
     size: Sides
@@ -35,16 +35,17 @@ class Windows:
         return tuple((length - size) // step + 1 for length, size, step in sides)
 
     def box(self, place: Sequence[int]) -> Box:
+        """Return the pixels under the window at this place in the map."""
         sides = zip(place, self.size, self.step, strict=True)
         return tuple(slice(at * step, at * step + size) for at, size, step in sides)
 
     def covered(self, rows: tuple[int, int], cols: tuple[int, int]) -> Box:
-        """The pixels under the windows in these spans of an image's map."""
+        """Return the pixels under all the windows in these spans of the map."""
         first, last = self.box((rows[0], cols[0])), self.box((rows[1] - 1, cols[1] - 1))
         return tuple(slice(a.start, b.stop) for a, b in zip(first, last, strict=True))
 
     def touching(self, inside: Array | None) -> Array:
-        """The flat numbers of the windows that hold any of a region."""
+        """Return the flat numbers of the windows that hold any pixel of a region."""
         if inside is None:
             return np.arange(math.prod(self.shape))
         for axis, (size, step) in enumerate(zip(self.size, self.step, strict=True)):
@@ -53,22 +54,25 @@ class Windows:
         return np.flatnonzero(inside)
 
     def positions(self, templates: Templates) -> tuple[int, int]:
-        """How many rows and columns of templates fit in a window."""
+        """Return how many rows and columns of templates fit in a window."""
         rows, cols = (self.size[a] - self.image_shape[a] + templates.grid[a] for a in (0, 1))
         return rows, cols
 
-    def map_bands(self, row_of: Callable[[Array, Array], Array], field: Field) -> Array:
-        """Apply `row_of` to the values under each row of windows, and to which are inside."""
-        inside = np.ones(field.values.shape, bool) if field.inside is None else field.inside
+    def map_bands(self, row_of: Callable[[Array, Array], Array], image: PreparedImage) -> Array:
+        """Call ``row_of(values, inside)`` on the band of pixels under each row of windows.
+
+        The values are ``float64``, so that a kernel is compiled for one type only.
+        """
+        inside = np.ones(image.values.shape, bool) if image.inside is None else image.inside
 
         def row(numbers: Array) -> Array:
             band = slice(numbers[0], numbers[-1] + 1)
-            return row_of(field.values[band], inside[band])
+            return row_of(image.values[band].astype(np.float64, copy=False), inside[band])
 
         return self.map_rows(row, np.arange(len(inside)), self.size[0])
 
     def map_rows(self, row_of: Callable[[Array], Array], values: Array, height: int) -> Array:
-        """Apply `row_of` to the `height` rows of `values` under each row of windows."""
+        """Call `row_of` on the `height` rows of `values` under each row of windows."""
 
         def rows(span: tuple[int, int]) -> list[Array]:
             tops = range(span[0] * self.step[0], span[1] * self.step[0], self.step[0])

@@ -1,4 +1,14 @@
-"""Distribution entropy (DistrEn2D) of Azami, Escudero and Humeau-Heurtier (2017)."""
+"""Distribution entropy (DistrEn2D) of Azami, Escudero and Humeau-Heurtier (2017).
+
+1. Take every block of `m` pixels as a template.
+2. For every pair of templates, take their Chebyshev distance: the largest pixel difference.
+3. Count the distances in a histogram whose bins cover the image's range.
+4. Divide the Shannon entropy of that histogram by ``log(bins)``.
+
+This module holds the settings and step 4. `histogram` does steps 2 and 3, with the bins of `bins`.
+The other modules of this package only get the same counts quicker. All of them import Numba, so
+they are imported on first use.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +16,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,114 +25,15 @@ from texgauge import glossary
 from texgauge.core.types import Array, Shape
 from texgauge.core.validation import MAX_BINS, as_int, one_of
 from texgauge.entropy.base import Measure, error_option, normalize_option, option
-from texgauge.entropy.distribution.histogram import counting_for
-from texgauge.entropy.distribution.sliding import sliding_maps, updating_is_quicker
-from texgauge.entropy.estimators import SIGMAS, Accuracy, some_pairs
-from texgauge.entropy.image import Field
+from texgauge.entropy.estimators import SIGMAS, Accuracy, shift_estimate
+from texgauge.entropy.image import PreparedImage
 from texgauge.entropy.result import Tally, Undefined, shannon
 from texgauge.entropy.templates import Templates
-from texgauge.entropy.window_counts import distribution_map
 from texgauge.entropy.windows import Windows
 
 #: With fewer gray levels than this, spreading each over its interval is guesswork.
 FEWEST_LEVELS = 16
 _DEFAULT_ERROR = 1e-4
-
-
-@dataclass(frozen=True, kw_only=True)
-class Distribution(Measure):
-    uses_range = True
-    reports: ClassVar[Mapping[str, type]] = {"dequantized": float}
-    mapped = robust = ("dequantized",)
-
-    bins: int = option(512, partial(as_int, low=2, high=MAX_BINS), int, "Bins of the histogram.")
-    binning: str = option(
-        "range",
-        partial(one_of, choices=("range", "dequantized", "observed")),
-        str,
-        "range (as published), dequantized, or observed (as EntropyHub).",
-    )
-    error: float = error_option(_DEFAULT_ERROR)
-    normalize: bool = normalize_option()
-
-    @property
-    def unit(self) -> float:
-        return math.log(self.bins if self.normalize else self.base)
-
-    @property
-    def robust_value(self) -> bool:
-        return self.binning == "dequantized"
-
-    def shortage(self, windows: int) -> str | None:
-        if windows < 2 or self.bins <= windows * (windows - 1):
-            return super().shortage(windows)
-        return (
-            f"{windows} templates cannot fill {self.bins} bins; "
-            f"use bins={windows * (windows - 1)} or fewer, a smaller m, or a larger region"
-        )
-
-    def tally(self, templates: Templates) -> Tally:
-        """The histograms of `Counting`."""
-        field, wanted = templates.field, templates.complete or self.robust_value
-        if field.discrete and not field.top:
-            counts = np.outer([1.0, 1.0], np.arange(self.bins) == 0) * templates.pairs
-            return Tally(counts)
-        counting = counting_for(templates, self.bins, self.binning == "observed", wanted)
-        estimate = some_pairs(
-            templates,
-            counting.counter,
-            Accuracy(self.error, _DEFAULT_ERROR),
-            lambda totals, _: self._spread(counting.histograms(totals)),
-            max(counting.cost, 1e9),  # below that, the estimate that was asked for is quick too
-        )
-        if estimate is None:
-            return Tally(counting.exact(templates))
-        counts = counting.histograms(estimate.totals) * (templates.pairs / estimate.pairs)
-        return Tally(counts, estimate.error)
-
-    def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
-        plain, dequantized = tally.counts[0], tally.counts[-1]
-        if details or self.robust_value:
-            used = field.survey.used
-            if not field.discrete or not 1 < used < FEWEST_LEVELS:
-                details["dequantized"] = shannon(dequantized) / self.unit + 0.0
-            elif self.robust_value:
-                raise Undefined(
-                    f"dequantizing needs {FEWEST_LEVELS} gray levels and there are {used}; "
-                    "use binning='range'"
-                )
-        return shannon(dequantized if self.robust_value else plain) / self.unit
-
-    def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
-        if self.binning == "observed" or (self.levels and not windows.keep_range):
-            return None
-        templates = self.templates_of(field)
-        if not Accuracy(self.error, _DEFAULT_ERROR).is_exact(
-            math.prod(windows.positions(templates))
-        ):
-            return None
-        fixed = windows.keep_range or self.value_range is not None
-        if not field.discrete:
-            found = distribution_map(templates, windows, self.bins, fixed)
-            if found is None:
-                return None
-            values = found["value"] / self.unit
-            return found | {"value": values, "dequantized": values}
-        if not updating_is_quicker(templates, windows):
-            return None
-        both = windows.complete or self.robust_value
-        maps = sliding_maps(templates, windows, self.bins, fixed, FEWEST_LEVELS if both else 0)
-        maps /= self.unit
-        return {"value": maps[int(self.robust_value)], "dequantized": maps[1]}
-
-    def _spread(self, histograms: Array) -> tuple[float, float]:
-        """A pair's influence is −ln p of its bin; the rest is a χ² of the number of bins."""
-        variance = 0.0
-        for counts in histograms:
-            shares = counts[counts > 0] / counts.sum()
-            variance = max(variance, shares @ (np.log(shares) + shannon(counts)) ** 2)
-        rest = self.bins / 2 + SIGMAS * math.sqrt(self.bins / 2) + 3 * math.log(histograms[0].sum())
-        return variance / self.unit**2, rest / self.unit
 
 
 @glossary.documented(glossary.MEASURING)
@@ -155,7 +66,7 @@ def distribution_entropy(
     Parameters
     ----------
     bins : int
-        Of the histogram, 2 to 2²⁰. N templates can fill at most N(N − 1).
+        The number of bins of the histogram, 2 to 2²⁰. N templates can fill at most N(N − 1).
     binning : str
         ``"range"`` is the published value, which falls when an image merely uses fewer gray levels.
         ``"dequantized"`` removes that, and leaves out stray pixels. ``"observed"`` places the bins
@@ -201,3 +112,113 @@ def distribution_entropy(
     0.78
     """
     return Distribution.value_of(**locals())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distribution(Measure):
+    """The entropy of the histogram of distances between templates."""
+
+    uses_range = True
+    reports: ClassVar[Mapping[str, type]] = {"dequantized": float}
+    mapped = robust = ("dequantized",)
+
+    bins: int = option(512, partial(as_int, low=2, high=MAX_BINS), int, "Bins of the histogram.")
+    binning: str = option(
+        "range",
+        partial(one_of, choices=("range", "dequantized", "observed")),
+        str,
+        "range (as published), dequantized, or observed (as EntropyHub).",
+    )
+    error: float = error_option(_DEFAULT_ERROR)
+    normalize: bool = normalize_option()
+
+    @property
+    def unit(self) -> float:
+        """What an entropy in nats is divided by."""
+        return math.log(self.bins if self.normalize else self.base)
+
+    @property
+    def robust_value(self) -> bool:
+        return self.binning == "dequantized"
+
+    def shortage(self, windows: int) -> str | None:
+        if windows < 2 or self.bins <= windows * (windows - 1):
+            return super().shortage(windows)
+        return (
+            f"{windows} templates cannot fill {self.bins} bins; "
+            f"use bins={windows * (windows - 1)} or fewer, a smaller m, or a larger region"
+        )
+
+    def tally(self, templates: Templates) -> Tally:
+        """Return histograms of the distances as rows: the plain one first, the dequantized last."""
+        from texgauge.entropy.distribution.histogram import plan_histogram
+
+        image = templates.image
+        if image.discrete and not image.top:  # a flat image has every pair in the first bin
+            counts = np.zeros((2, self.bins))
+            counts[:, 0] = templates.pairs
+            return Tally(counts)
+        dequantized = templates.complete or self.robust_value
+        plan = plan_histogram(templates, self.bins, self.binning == "observed", dequantized)
+        estimate = shift_estimate(
+            templates,
+            plan.counter,
+            Accuracy(self.error, _DEFAULT_ERROR),
+            lambda totals, _: self._error_terms(plan.histograms(totals)),
+            max(plan.cost, 1e9),  # below that, the estimate that was asked for is quick too
+        )
+        if estimate is None:
+            return Tally(plan.exact(templates))
+        counts = plan.histograms(estimate.totals) * (templates.pairs / estimate.pairs)
+        return Tally(counts, estimate.error)
+
+    def evaluate(self, tally: Tally, image: PreparedImage, details: dict[str, float]) -> float:
+        plain, dequantized = tally.counts[0], tally.counts[-1]
+        if details or self.robust_value:
+            used = image.summary.used
+            if not image.discrete or not 1 < used < FEWEST_LEVELS:
+                details["dequantized"] = shannon(dequantized) / self.unit + 0.0
+            elif self.robust_value:
+                raise Undefined(
+                    f"dequantizing needs {FEWEST_LEVELS} gray levels and there are {used}; "
+                    "use binning='range'"
+                )
+        return shannon(dequantized if self.robust_value else plain) / self.unit
+
+    def quick_map(self, image: PreparedImage, windows: Windows) -> dict[str, Array] | None:
+        from texgauge.entropy.distribution import maps
+
+        if self.binning == "observed" or (self.levels and not windows.keep_range):
+            return None
+        templates = self.templates_of(image)
+        per_window = math.prod(windows.positions(templates))
+        if not Accuracy(self.error, _DEFAULT_ERROR).is_exact(per_window):
+            return None
+        fixed_range = windows.keep_range or self.value_range is not None
+        if not image.discrete:
+            in_nats = maps.float_map(templates, windows, self.bins, fixed_range)
+            if in_nats is None:
+                return None
+            values = in_nats["value"] / self.unit
+            return in_nats | {"value": values, "dequantized": values}
+        if not maps.sliding_is_quicker(templates, windows):
+            return None
+        min_levels = FEWEST_LEVELS if windows.complete or self.robust_value else 0
+        both = maps.sliding_maps(templates, windows, self.bins, fixed_range, min_levels)
+        plain, dequantized = both / self.unit
+        return {"value": dequantized if self.robust_value else plain, "dequantized": dequantized}
+
+    def _error_terms(self, histograms: Array) -> tuple[float, float]:
+        """Return the `ErrorTerms` of an estimate.
+
+        A pair's influence on the entropy is −ln p of its bin. The remainder is a χ² with as many
+        degrees of freedom as there are bins.
+        """
+        variance = 0.0
+        for counts in histograms:
+            shares = counts[counts > 0] / counts.sum()
+            variance = max(variance, shares @ (np.log(shares) + shannon(counts)) ** 2)
+        remainder = (
+            self.bins / 2 + SIGMAS * math.sqrt(self.bins / 2) + 3 * math.log(histograms[0].sum())
+        )
+        return variance / self.unit**2, remainder / self.unit

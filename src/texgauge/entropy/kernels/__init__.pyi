@@ -1,14 +1,4 @@
-from . import bitsets as bitsets
-from . import dispersion as dispersion
-from . import fuzzy as fuzzy
-from . import gather as gather
-from . import grid as grid
-from . import histograms as histograms
 from . import pairs as pairs
-from . import ranked_wedges as ranked_wedges
-from . import sliding as sliding
-from . import sorting as sorting
-from . import sweep as sweep
-from . import thresholds as thresholds
-from . import wedges as wedges
+from . import pixels as pixels
+from . import ranks as ranks
 from . import windows as windows

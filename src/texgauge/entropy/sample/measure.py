@@ -1,4 +1,9 @@
-"""Sample entropy (SampEn2D), as Azami et al. (2017) define it."""
+"""Sample entropy (SampEn2D) of Silva and others (2016), as Azami and others (2017) define it.
+
+B counts the pairs of templates that match within a tolerance, and A those that still match once
+they are enlarged. The entropy is ``ln(B/A)``. `matches` counts them, and `maps` does so for moving
+windows. Both import Numba, so they are imported on first use.
+"""
 
 from __future__ import annotations
 
@@ -7,78 +12,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from numpy.typing import ArrayLike
 
 from texgauge import glossary
 from texgauge.core.types import Array, Shape
 from texgauge.entropy.base import Measure, at_least_zero, error_option, option, tolerance_option
-from texgauge.entropy.estimators import NATS_ERROR, Accuracy, dealt_pairs
-from texgauge.entropy.image import Field, exact
+from texgauge.entropy.estimators import NATS_ERROR, Accuracy, block_estimate
+from texgauge.entropy.image import PreparedImage, as_decimal
 from texgauge.entropy.result import Tally, Undefined
-from texgauge.entropy.sample.matches import count_among, count_matches
 from texgauge.entropy.templates import Templates
-from texgauge.entropy.window_counts import sample_map
 from texgauge.entropy.windows import Windows
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sample(Measure):
-    enlarged = True
-    reports: ClassVar[Mapping[str, type]] = {"A": int, "B": int, "tolerance": float}
-
-    r: float = option(0.25, at_least_zero, float, "Tolerance, in standard deviations.")
-    tolerance: float | None = tolerance_option()
-    error: float = error_option(NATS_ERROR)
-
-    def tally(self, templates: Templates) -> Tally:
-        """B, then A."""
-        tolerance = self._largest_match(templates.field)
-        count_all = partial(count_among, templates.inner, tolerance, templates.field.top)
-        if estimate := dealt_pairs(templates, count_all, self._accuracy, self._spread):
-            return Tally(estimate.totals * (templates.pairs / estimate.pairs), estimate.error)
-        return Tally(count_matches(templates, tolerance))
-
-    def quick_map(self, field: Field, windows: Windows) -> dict[str, Array] | None:
-        templates = self.templates_of(field)
-        exact = self._accuracy.is_exact(math.prod(windows.positions(templates)))
-        if not exact or (self.levels and not windows.keep_range) or field.top >= 2**52:
-            return None
-        fixed = windows.keep_range or self.tolerance is not None
-        tolerance = self._largest_match(templates.field) if fixed else None
-        found = sample_map(templates, windows, self.r, tolerance)
-        return found and found | {"value": found["value"] / math.log(self.base)}
-
-    @property
-    def _accuracy(self) -> Accuracy:
-        return Accuracy(self.error, exact_templates=1 << 20)
-
-    def evaluate(self, tally: Tally, field: Field, details: dict[str, Any]) -> float:
-        b, a = tally.counts.tolist()
-        tolerance = self.tolerance
-        if tolerance is None:
-            tolerance = self.r * math.sqrt(field.moments[1]) * float(field.ruler.step)
-        details.update(A=round(a), B=round(b), tolerance=tolerance)
-        if not a:
-            wider = "r" if self.tolerance is None else "tolerance"
-            raise Undefined(f"no enlarged templates match; use a larger {wider} or a smaller m")
-        return math.log(b / a) / math.log(self.base)
-
-    def _largest_match(self, field: Field) -> float:
-        if self.tolerance is not None:
-            return field.within(field.from_pixels(self.tolerance))
-        if field.discrete:
-            square = exact(self.r) ** 2 * field.moments[1]
-            return field.within(Fraction(math.isqrt(math.floor(square))))
-        return min(self.r * math.sqrt(field.moments[1]), 1e300)
-
-    def _spread(self, totals: Array, pairs: int) -> tuple[float, float]:
-        b, a = totals.tolist()
-        if not a:
-            return math.inf, math.inf
-        unit = math.log(self.base)
-        return pairs * (1 / a - 1 / b) / unit**2, 9 * pairs / a / unit
 
 
 @glossary.documented(glossary.MEASURING)
@@ -147,3 +92,71 @@ def sample_entropy(
     4.423116
     """
     return Sample.value_of(**locals())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample(Measure):
+    """The negative logarithm of the chance that matching templates still match when enlarged."""
+
+    enlarged = True
+    reports: ClassVar[Mapping[str, type]] = {"A": int, "B": int, "tolerance": float}
+
+    r: float = option(0.25, at_least_zero, float, "Tolerance, in standard deviations.")
+    tolerance: float | None = tolerance_option()
+    error: float = error_option(NATS_ERROR)
+
+    def tally(self, templates: Templates) -> Tally:
+        """Return the match counts B and A, for sizes m and m + 1."""
+        from texgauge.entropy.sample.matches import count_among, count_matches
+
+        tolerance = self._largest_match(templates.image)
+        count_all = partial(count_among, templates.inner, tolerance, templates.image.top)
+        if estimate := block_estimate(templates, count_all, self._accuracy, self._error_terms):
+            return Tally(estimate.totals * (templates.pairs / estimate.pairs), estimate.error)
+        return Tally(count_matches(templates, tolerance))
+
+    def quick_map(self, image: PreparedImage, windows: Windows) -> dict[str, Array] | None:
+        from texgauge.entropy.sample.maps import sample_map
+
+        templates = self.templates_of(image)
+        exact = self._accuracy.is_exact(math.prod(windows.positions(templates)))
+        if not exact or (self.levels and not windows.keep_range) or image.top >= 2**52:
+            return None
+        same_everywhere = windows.keep_range or self.tolerance is not None
+        tolerance = self._largest_match(templates.image) if same_everywhere else None
+        in_nats = sample_map(templates, windows, self.r, tolerance)
+        if in_nats is None:
+            return None
+        return in_nats | {"value": in_nats["value"] / math.log(self.base)}
+
+    @property
+    def _accuracy(self) -> Accuracy:
+        return Accuracy(self.error, exact_templates=1 << 20)
+
+    def evaluate(self, tally: Tally, image: PreparedImage, details: dict[str, float]) -> float:
+        b, a = tally.counts.tolist()
+        tolerance = self.tolerance
+        if tolerance is None:
+            tolerance = self.r * math.sqrt(image.moments[1]) * float(image.level_scale.step)
+        details.update(A=round(a), B=round(b), tolerance=tolerance)
+        if not a:
+            wider = "r" if self.tolerance is None else "tolerance"
+            raise Undefined(f"no enlarged templates match; use a larger {wider} or a smaller m")
+        return math.log(b / a) / math.log(self.base)
+
+    def _largest_match(self, image: PreparedImage) -> float:
+        """Return the tolerance in the image's units. For levels, it is rounded down exactly."""
+        if self.tolerance is not None:
+            return image.max_difference(image.from_pixels(self.tolerance))
+        if image.discrete:
+            square = as_decimal(self.r) ** 2 * image.moments[1]
+            return image.max_difference(Fraction(math.isqrt(math.floor(square))))
+        return min(self.r * math.sqrt(image.moments[1]), 1e300)
+
+    def _error_terms(self, totals: Array, pairs: int) -> tuple[float, float]:
+        """Return the `ErrorTerms` of an estimate of ``ln(B/A)``."""
+        b, a = totals.tolist()
+        if not a:
+            return math.inf, math.inf
+        unit = math.log(self.base)
+        return pairs * (1 / a - 1 / b) / unit**2, 9 * pairs / a / unit

@@ -1,5 +1,6 @@
-"""Facts about pixel values: their histogram, their common divisor, and whether they form a grid."""
+"""Kernels on pixel values: their histogram, their common divisor, and whether they form a grid."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ from texgauge.core.jit import inline, kernel
 from texgauge.core.simd import LANES, any_set, larger, load, running_sum, smaller, splat, store
 from texgauge.core.types import Array
 
-MOST_STEPS = 65535
-_BLOCK = 512  # counts of steps that are tried at once
+#: The most steps of a grid that is looked for in floats.
+_MAX_STEPS = 65535
+#: How many numbers of steps are ruled out at once.
+_BLOCK = 512
 
 
 @kernel
@@ -19,8 +22,21 @@ def add_histogram(levels: Array, counts: Array) -> None:
 
 
 @kernel
+def shannon(counts: Array) -> float:
+    """Return the entropy of a histogram, in nats, by compensated summation."""
+    total = entropy = lost = 0.0
+    for count in counts:
+        total += count
+    for count in counts:
+        if count > 0:
+            term = -count / total * math.log(count / total) - lost
+            lost, entropy = (entropy + term - entropy) - term, entropy + term
+    return entropy
+
+
+@kernel
 def divisor(levels: Array) -> int:
-    """The greatest common divisor of unsigned integers; 0 if all are 0."""
+    """Return the greatest common divisor of unsigned integers, or 0 if all are 0."""
     common = np.uint64(0)
     for level in levels:
         other = np.uint64(level)
@@ -32,18 +48,34 @@ def divisor(levels: Array) -> int:
 
 
 @kernel
-def sums(levels: Array) -> tuple[int, int]:
-    """The sum of 8- or 16-bit levels, and that of their squares."""
-    sums = squares = np.uint64(0)
+def sum_and_squares(levels: Array) -> tuple[int, int]:
+    """Return the sum of 8- or 16-bit levels, and that of their squares."""
+    total = squares = np.uint64(0)
     for i in range(len(levels)):
         level = np.uint64(levels[i])
-        sums, squares = sums + level, squares + level * level
-    return sums, squares  # type: ignore[return-value]
+        total, squares = total + level, squares + level * level
+    return total, squares  # type: ignore[return-value]
 
 
 @kernel
-def extent(values: Array) -> tuple[float, float, bool]:
-    """The lowest and the highest of some floats, and whether all are whole numbers."""
+def used_and_ends(levels: Array, top: int, n_ends: int) -> tuple[int, Array]:
+    """Return how many 8- or 16-bit levels are in use, and the `n_ends` lowest and highest."""
+    histogram, ends, used = np.zeros(top + 1, np.uint32), np.empty((2, n_ends), np.int64), 0
+    for i in range(len(levels)):
+        used += histogram[levels[i]] == 0
+        histogram[levels[i]] += 1
+    for side in range(2):
+        level, taken = side * top, 0
+        while taken < n_ends:
+            for place in range(taken, min(taken + histogram[level], n_ends)):
+                ends[side, place] = level
+            taken, level = taken + histogram[level], level + 1 - 2 * side
+    return used, ends
+
+
+@kernel
+def float_range(values: Array) -> tuple[float, float, bool]:
+    """Return the lowest and the highest of some floats, and whether all are whole numbers."""
     lows = highs = splat(values[0])
     for i in range(len(values) // LANES):
         lows, highs = smaller(lows, load(values, i)), larger(highs, load(values, i))
@@ -51,8 +83,8 @@ def extent(values: Array) -> tuple[float, float, bool]:
     store(ends, 0, lows)
     store(ends, 1, highs)
     low = high = values[0]
-    for some in (ends, values[-LANES:]):
-        for value in some:
+    for candidates in (ends, values[-LANES:]):
+        for value in candidates:
             low, high = min(low, value), max(high, value)
     for value in values:
         if value != np.rint(value):
@@ -62,32 +94,35 @@ def extent(values: Array) -> tuple[float, float, bool]:
 
 @kernel
 def find_grid(values: Array, low: float, high: float) -> tuple[int, float]:
-    """The number of steps of an even grid that floats lie on, or 0, and the noise allowed for.
+    """Return the steps of an even grid that floats lie on, or 0, and the noise allowed for.
 
-    They may have been rounded to float32 at some point, whatever their type is now.
+    The floats may have been rounded to float32 at some point, whatever their type is now.
     """
     for share in (2.0**-22, 2.0**-49):
         noise = share * max(-low, high)
-        most = int(min(0.1 * (high - low) / noise, MOST_STEPS))
-        found = _steps(values, low, high, noise, most)
-        if found or most == MOST_STEPS:
+        most = int(min(0.1 * (high - low) / noise, _MAX_STEPS))
+        steps = _fewest_steps(values, low, high, noise, most)
+        if steps or most == _MAX_STEPS:
             break
-    return found, noise
+    return steps, noise
 
 
 @kernel
-def _steps(values: Array, low: float, high: float, noise: float, most: int) -> int:
-    """The fewest equal steps from `low` to `high` that come within `noise` of every value, or 0.
+def _fewest_steps(values: Array, low: float, high: float, noise: float, most: int) -> int:
+    """Return the fewest equal steps from `low` to `high` within `noise` of every value, or 0.
 
-    Values that differ by more than float64 rounding must lie on different steps: otherwise one
-    huge pixel would make all the others look like a single level.
+    Values that differ by more than float64 rounding must lie on different steps: otherwise one huge
+    pixel would make all the others look like a single level.
     """
     span = high - low
     # Four values, as 32-bit fractions of the span, rule out nearly all counts at little cost.
     fractions, used = np.zeros(4, np.uint32), 0
     for value in values[:: max(len(values) // 64, 1) | 1]:
         fraction = np.uint32(np.int64((value - low) / span * 2.0**32))
-        if fraction and not (fractions[:used] == fraction).any():
+        is_new = fraction != 0
+        for i in range(used):
+            is_new &= fractions[i] != fraction
+        if is_new:
             fractions[used] = fraction
             used += 1
             if used == len(fractions):
@@ -107,13 +142,13 @@ def _steps(values: Array, low: float, high: float, noise: float, most: int) -> i
                 if abs(place - np.rint(place)) > noise * scale:
                     break
             else:
-                return count * _one_value_each(values, low, high, count)
+                return count * _one_value_per_step(values, low, high, count)
     return 0
 
 
 @inline
 def _may_fit(fractions: Array, first: int, slack: Any) -> Any:
-    """Whether a count in the block from `first` brings all fractions within `slack` of a step."""
+    """Return whether a count in the block from `first` brings all fractions near a step."""
     counts, reach = running_sum(splat(np.uint32(1))) + splat(np.uint32(first - 1)), splat(slack)
     p, q, r, s = splat(fractions[0]), splat(fractions[1]), splat(fractions[2]), splat(fractions[3])
     a, b, c, d = p * counts + reach, q * counts + reach, r * counts + reach, s * counts + reach
@@ -126,7 +161,7 @@ def _may_fit(fractions: Array, first: int, slack: Any) -> Any:
 
 
 @kernel
-def _one_value_each(values: Array, low: float, high: float, count: int) -> bool:
+def _one_value_per_step(values: Array, low: float, high: float, count: int) -> bool:
     seen, scale = np.full(count + 1, np.nan), count / (high - low)
     for value in values:
         level = np.uint64(np.rint((value - low) * scale))
@@ -143,25 +178,10 @@ def to_levels(values: Array, low: float, scale: float, levels: Array) -> None:
 
 
 @kernel
-def used_and_ends(levels: Array, top: int, few: int) -> tuple[int, Array]:
-    """How many 8- or 16-bit levels are in use, and the `few` lowest and highest, from the ends."""
-    histogram, ends, used = np.zeros(top + 1, np.uint32), np.empty((2, few), np.int64), 0
-    for i in range(len(levels)):
-        used += histogram[levels[i]] == 0
-        histogram[levels[i]] += 1
-    for side in range(2):
-        level, found = side * top, 0
-        while found < few:
-            for place in range(found, min(found + histogram[level], few)):
-                ends[side, place] = level
-            found, level = found + histogram[level], level + 1 - 2 * side
-    return used, ends
-
-
-@kernel
 def largest_square(inside: Array) -> int:
-    """The side of the largest square that lies wholly in a region."""
-    sides, best = np.zeros(inside.shape[1] + 1, np.int32), 0  # of those that end at each column
+    """Return the side of the largest square that lies wholly in a region."""
+    # `sides` holds the side of the largest square that ends at each column.
+    sides, best = np.zeros(inside.shape[1] + 1, np.int32), 0
     for line in inside:
         diagonal = 0
         for col, counts in enumerate(line):

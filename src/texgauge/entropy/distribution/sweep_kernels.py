@@ -1,4 +1,4 @@
-"""Distance counts in time linear in the number of templates, for up to four 8-bit coordinates.
+"""Count distances in time linear in the number of templates, for up to four 8-bit coordinates.
 
 A pair is farther apart than k if some coordinate is. Sort such pairs by the last coordinate c where
 that happens; for one order of the pair, y_c > x_c + k, while the later coordinates are within k.
@@ -14,11 +14,12 @@ from texgauge.core.jit import inline, kernel
 from texgauge.core.simd import LANES, last, load, new_rows, prefetch, running_sum, store, zeros
 from texgauge.core.types import Array
 
-_WIDTH = 256 + LANES  # each row of the table starts with a vector of zeros
+#: Each row of the table starts with a vector of zeros.
+_WIDTH = 256 + LANES
 
 
 @inline
-def _summed(cells: Array, table: Array, low: int, top: int) -> None:
+def _update_table(cells: Array, table: Array, low: int, top: int) -> None:
     """Bring the summed-area table up to date from row `low` on."""
     for row in range(low, top + 1):
         carried = zeros()
@@ -31,28 +32,36 @@ def _summed(cells: Array, table: Array, low: int, top: int) -> None:
 
 @kernel
 def box_edges(top: int) -> Array:
-    """For each radius and level: the table offsets of a box's two rows and two columns."""
+    """Return, for each radius and level, the table offsets of a box's two rows and two columns."""
     edges = np.empty((top + 1, top + 1, 4), np.uint32)
     for k in range(top + 1):
         for level in range(top + 1):
             low, high = max(level - k, 0), min(level + k, top) + 1
-            edges[k, level] = low * _WIDTH, high * _WIDTH, low + LANES - 1, high + LANES - 1
+            edges[k, level, 0], edges[k, level, 1] = low * _WIDTH, high * _WIDTH
+            edges[k, level, 2], edges[k, level, 3] = low + LANES - 1, high + LANES - 1
     return edges
 
 
 @kernel
 def add_beyond(
-    keys: Array, weights: Array, starts: Array, edges: Array, t: int, seconds: int, counts: Array
+    keys: Array,
+    weights: Array,
+    starts: Array,
+    edges: Array,
+    t: int,
+    second_levels: int,
+    counts: Array,
 ) -> None:
-    """Add to ``counts[k]`` the pairs with x_0 + k = t < y_0 and the rest within k.
+    """Add to ``counts[k]`` the pairs with x_0 + k = t < y_0 whose other coordinates are within k.
 
-    `keys` are the distinct templates, sorted, a byte per coordinate, and `weights` their numbers.
-    Those that begin with (x_0, x_1) start at ``starts[256·x_0 + x_1]``; x_1 is below `seconds`.
+    `keys` are the distinct templates, sorted, a byte per coordinate, and `weights` says how often
+    each occurs. Those that begin with (x_0, x_1) start at ``starts[256·x_0 + x_1]``, and x_1 is
+    below `second_levels`.
     """
     top = len(edges) - 1
     cells, table = new_rows(256 * LANES), new_rows(257 * (LANES + 1))
     empty = True
-    for u in range(seconds - 1, -1, -1):
+    for u in range(second_levels - 1, -1, -1):
         stale: Any = top + 1
         for lead in range(t + 1, top + 1):
             for i in range(starts[256 * lead + u], starts[256 * lead + u + 1]):
@@ -61,7 +70,9 @@ def add_beyond(
                 empty = False
         if empty:
             continue
-        _summed(cells, table, stale, top)  # it now holds the templates with y_0 > t and y_1 ≥ u
+        _update_table(
+            cells, table, stale, top
+        )  # it now holds the templates with y_0 > t and y_1 ≥ u
         for k in range(t + 1):
             row = 256 * (t - k)
             # Add y_1 ≥ x_1 − k, which at u = 0 serves every x_1 ≤ k; take off y_1 > x_1 + k.
@@ -70,7 +81,7 @@ def add_beyond(
                     low, high = min(u + k if u else 0, 256), min(u + k + 1, 256)
                 else:
                     low, high = max(u - k - 1, 0), max(u - k, 0)
-                radius, first, found = np.uint64(k), starts[row + low], 0
+                radius, first, pairs = np.uint64(k), starts[row + low], 0
                 soon = starts[min(max(row + low - 2 * (256 - sign), 0), 65536)] - first
                 for j in range(np.uint64(first), np.uint64(starts[row + high])):
                     # Asking for a later k's templates also keeps the compiler from using vector
@@ -82,13 +93,13 @@ def add_beyond(
                     left, right = edges[radius, b, 2], edges[radius, b, 3]
                     box = table[lower + right] - table[lower + left]
                     box -= table[upper + right] - table[upper + left]
-                    found += np.int64(box) * weights[j]
-                counts[k] += sign * found
+                    pairs += np.int64(box) * weights[j]
+                counts[k] += sign * pairs
 
 
 @kernel
 def add_differences(histogram: Array, first: int, stop: int, counts: Array) -> None:
-    """For one coordinate: add the pairs of a level from `first` to `stop` with each higher one."""
+    """For templates of one pixel, add the pairs of each of these levels with every higher one."""
     for level in range(first, stop):
         if histogram[level]:
             weight, higher = histogram[level], histogram[level:]
