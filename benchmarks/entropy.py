@@ -19,7 +19,7 @@ from benchmarks import released
 from benchmarks.images import texture
 from benchmarks.timing import against, duration, seconds, show
 from texgauge.core.gray import channel_of
-from texgauge.entropy.distribution.histogram import counting_for
+from texgauge.entropy.distribution.histogram import plan_histogram
 from texgauge.entropy.estimators import all_pairs
 from texgauge.entropy.image import prepare
 from texgauge.entropy.templates import Templates
@@ -56,7 +56,7 @@ def kd_trees(image):
 def versus_pairs(dtype):
     image = texture(256, dtype)
     templates = Templates(prepare(image, None), (2, 2), 1)
-    counter = counting_for(templates, 512, False, False).counter
+    counter = plan_histogram(templates, 512, False, False).counter
     now, both = seconds(ours("distribution", image)), seconds(lambda: tg.measure(image))
     pairs = seconds(lambda: all_pairs(templates, counter))
     then = released.seconds_of(f"x = texture(256, {dtype!r})", "tg.distribution_entropy(x)")

@@ -3,8 +3,8 @@
 from benchmarks.images import texture
 from benchmarks.timing import duration, seconds, show
 from texgauge.core.parallel import limited
-from texgauge.entropy.distribution import histogram
-from texgauge.entropy.distribution.histogram import counting_for
+from texgauge.entropy.distribution import shortcuts
+from texgauge.entropy.distribution.histogram import plan_histogram
 from texgauge.entropy.estimators import all_pairs
 from texgauge.entropy.image import prepare
 from texgauge.entropy.templates import Templates
@@ -14,13 +14,13 @@ SLOWEST = 3e9  # nanoseconds
 
 def methods(templates):
     """Names, expected nanoseconds, and calls."""
-    if templates.field.values.itemsize == 1 or (templates.depth == 1 and templates.field.narrow):
-        for name, method in histogram.METHODS.items():
+    if templates.image.values.itemsize == 1 or (templates.depth == 1 and templates.image.narrow):
+        for name, method in shortcuts.METHODS.items():
             yield name, method.cost(templates), lambda method=method: method.run(templates)
         return
-    counting = counting_for(templates, 512, False, False)
-    yield "pairs", histogram.pairs_cost(templates), lambda: all_pairs(templates, counting.counter)
-    yield "ranked wedges", counting.cost, counting.shortcut
+    plan = plan_histogram(templates, 512, False, False)
+    yield "pairs", shortcuts.pairs_cost(templates), lambda: all_pairs(templates, plan.counter)
+    yield "ranked wedges", plan.cost, plan.shortcut
 
 
 def run():

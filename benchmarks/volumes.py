@@ -11,10 +11,10 @@ import texgauge as tg
 from benchmarks import released
 from benchmarks.detection import DATA
 from benchmarks.timing import duration, peak_megabytes, seconds, show
-from texgauge.entropy.distribution.histogram import counting_for
+from texgauge.entropy.distribution.histogram import plan_histogram
+from texgauge.entropy.espinosa_kernels import close_counter
 from texgauge.entropy.estimators import all_pairs
 from texgauge.entropy.registry import MEASURES, configured
-from texgauge.entropy.sample.matches import close_counter
 
 CUBES = (2, 2, 2)
 R = 0.5  # at the default, no two cubes of 27 voxels match in so small a volume
@@ -35,9 +35,9 @@ def tissue(shape, seed=0):
 def against_pairs(volume):
     def by_pairs(name):
         measure = configured(name, m=CUBES)
-        templates = measure.templates_of(measure.field(volume, None))
+        templates = measure.templates_of(measure.prepare_cropped(volume, None))
         if name == "distribution":
-            return all_pairs(templates, counting_for(templates, 512, False, False).counter)
+            return all_pairs(templates, plan_histogram(templates, 512, False, False).counter)
         # One pass over the enlarged templates; it leaves out B, which only flatters it.
         return all_pairs(templates, close_counter(R * volume.std(), templates.depth))
 

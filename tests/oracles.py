@@ -3,11 +3,13 @@
 import math
 from collections import Counter
 from fractions import Fraction
-from itertools import combinations, product
+from functools import cache
+from itertools import product
 from statistics import NormalDist
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial.distance import pdist
 
 
 def numbers(image, mask=None):
@@ -35,10 +37,42 @@ def blocks(pixels, m, delay=1, grown=0):
     ]
 
 
+def differences(templates):
+    """Return the pixel differences of every pair as whole numbers, and their unit."""
+    denominator = math.lcm(*(value.denominator for template in templates for value in template))
+    whole = np.array([[int(value * denominator) for value in t] for t in templates], object)
+    if len(whole) < 2:
+        return np.zeros((0, 1), int), 1
+    whole = whole - whole.min()
+    if whole.max() < 2**62:
+        whole = whole.astype(np.int64)
+    one, other = np.triu_indices(len(whole), 1)
+    return abs(whole[one] - whole[other]), Fraction(1, denominator) if denominator > 1 else 1
+
+
 def distances(templates):
-    return [
-        max(abs(a - b) for a, b in zip(p, q, strict=True)) for p, q in combinations(templates, 2)
-    ]
+    """Return how many pairs of templates lie at each exact Chebyshev distance."""
+    whole, unit = differences(templates)
+    return {d * unit: count for d, count in Counter(whole.max(axis=1).tolist()).items()}
+
+
+def pairs_within(templates, squared_tolerance):
+    whole, unit = differences(templates)
+    limit = math.isqrt(math.floor(squared_tolerance / unit**2))
+    return sum(d <= limit for d in whole.max(axis=1).tolist())
+
+
+def similar_share(templates, tolerance, share):
+    """Return the share of pairs that have `share` of their pixels within the tolerance."""
+    whole, unit = differences(templates)
+    similar = (whole <= math.floor(tolerance / unit)).mean(axis=1) >= share
+    return similar.sum() / max(len(similar), 1)
+
+
+def summed_weights(centered, r, n):
+    if len(centered) < 2:
+        return 0
+    return math.fsum(np.exp(-(pdist(centered, "chebyshev") ** n) / r))
 
 
 def entropy(counts):
@@ -66,29 +100,34 @@ def distribution(pixels, m, bins, delay=1, binning="range", span=None):
         return math.nan
     if not spread(pixels):
         return 0.0
-    found, span, counts = Counter(distances(templates)), Fraction(span or spread(pixels)), Counter()
-    low, high, half = min(found), max(found), Fraction(1, 2)
-    for d, count in found.items():
-        if binning == "range":
-            counts[math.ceil(d / span * (bins - 1) - half)] += count
-        elif binning == "observed":
+    pairs, span, counts = distances(templates), span or spread(pixels), Counter()
+    if binning == "range":
+        for d, count in pairs.items():  # the bin is ceil(d / span · (bins − 1) − ½)
+            counts[-((span - 2 * d * (bins - 1)) // (2 * span))] += count
+    elif binning == "observed":
+        low, high = min(pairs), max(pairs)
+        for d, count in pairs.items():
             counts[min((d - low) * bins // (high - low), bins - 1) if high > low else 0] += count
-        elif len(set(pixels.values())) < 16:
-            return math.nan
-        else:
-            unit = math.gcd(*(value - min(pixels.values()) for value in pixels.values()))
-            ends = max(d - unit * half, 0), min(d + unit * half, span)
-            start, stop = (end / span * (bins - 1) for end in ends)
-            for b in range(math.floor(start), math.ceil(stop) + 1):
-                overlap = min(stop, b + half) - max(start, b - half)
+    elif len(set(pixels.values())) < 16:
+        return math.nan
+    else:
+        # Spread each distance over one gray step. In these units, which keep all numbers whole,
+        # bin b runs from (2b − 1)·span to (2b + 1)·span.
+        darkest = min(pixels.values())
+        step = math.gcd(*(value - darkest for value in pixels.values()))
+        for d, count in pairs.items():
+            start = max(2 * d - step, 0) * (bins - 1)
+            stop = min(2 * d + step, 2 * span) * (bins - 1)
+            for b in range(start // (2 * span), stop // (2 * span) + 2):
+                overlap = min(stop, (2 * b + 1) * span) - max(start, (2 * b - 1) * span)
                 counts[b] += count * max(overlap, 0) / (stop - start)
     return entropy(counts.values()) / math.log(bins)
 
 
 def matches(pixels, m, delay, squared_tolerance):
-    """B and A."""
+    """Return the match counts B and A, for sizes m and m + 1."""
     sets = blocks(pixels, m, delay, grown=1), blocks(pixels, (m[0] + 1, m[1] + 1), delay)
-    return [sum(d * d <= squared_tolerance for d in distances(templates)) for templates in sets]
+    return [pairs_within(templates, squared_tolerance) for templates in sets]
 
 
 def sample(pixels, m, r=0.25, delay=1):
@@ -102,17 +141,24 @@ def fuzzy(pixels, m, r=0.2, n=2, delay=1):
     sums = []
     for templates in blocks(pixels, m, delay, grown=1), blocks(pixels, (m[0] + 1, m[1] + 1), delay):
         centered = [[value - sum(t) / len(t) for value in t] for t in templates]
-        sums.append(sum(math.exp(-(d**n) / r) for d in distances(centered)))
+        sums.append(summed_weights(centered, r, n))
     return math.log(sums[0] / sums[1]) if sums[1] > 1e-290 else math.nan
 
 
 def espinosa(pixels, m, share=0.7, delay=1):
     tolerance = spread(pixels) * Fraction(20, 255)
-    similar = [
-        sum(abs(a - b) <= tolerance for a, b in zip(p, q, strict=True)) / len(p) >= share
-        for p, q in combinations(blocks(pixels, m, delay), 2)
-    ]
-    return -math.log(sum(similar) / len(similar)) if any(similar) else math.nan
+    similar = similar_share(blocks(pixels, m, delay), tolerance, share)
+    return -math.log(similar) if similar else math.nan
+
+
+@cache
+def weak_orders(size):
+    return len({dense_ranks(t) for t in product(range(size), repeat=size)})
+
+
+def dense_ranks(template):
+    distinct = sorted(set(template))
+    return tuple(map(distinct.index, template))
 
 
 def _of_patterns(patterns, possible):
@@ -135,12 +181,7 @@ def permutation(pixels, m, ties="order", delay=1):
     if ties == "order":
         orders = [tuple(sorted(range(size), key=t.__getitem__)) for t in templates]
         return _of_patterns(orders, math.factorial(size))
-
-    def ranks(t):
-        return tuple(sorted(set(t)).index(value) for value in t)
-
-    possible = len({ranks(t) for t in product(range(size), repeat=size)})
-    return _of_patterns([ranks(t) for t in templates], possible)
+    return _of_patterns([dense_ranks(t) for t in templates], weak_orders(size))
 
 
 def coarse(pixels, scale, corner=(0, 0)):
@@ -159,8 +200,8 @@ def strays(image, inside):
         for low in range(count + 1):
             others = ordered[low : len(ordered) - (count - low)]
             margin = (others[-1] - others[0]) / 4
-            found = inside & ((image < others[0] - margin) | (image > others[-1] + margin))
-            clumps = np.bincount(ndimage.label(found, np.ones((3, 3)))[0].ravel())[1:]
-            if found.sum() == count and clumps.max() <= 2:
-                return found
+            outliers = inside & ((image < others[0] - margin) | (image > others[-1] + margin))
+            clumps = np.bincount(ndimage.label(outliers, np.ones((3, 3)))[0].ravel())[1:]
+            if outliers.sum() == count and clumps.max() <= 2:
+                return outliers
     return np.zeros(image.shape, bool)

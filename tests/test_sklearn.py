@@ -78,19 +78,19 @@ def test_a_grid_search_picks_the_descriptor_that_sees_the_difference():
 
     model = make_pipeline(DivergenceTransformer(), KNeighborsClassifier(1, metric="precomputed"))
     grid = {"divergencetransformer__descriptor": [color, tg.Multiscale(rotation_invariant=True)]}
-    found = GridSearchCV(model, grid, cv=3, error_score="raise").fit(list(IMAGES), LABELS)
-    assert (found.best_index_, found.best_score_) == (1, 1)
+    search = GridSearchCV(model, grid, cv=3, error_score="raise").fit(list(IMAGES), LABELS)
+    assert (search.best_index_, search.best_score_) == (1, 1)
 
 
 def test_a_grid_search_reaches_the_entropys_options_in_a_union():
     features = make_union(EntropyTransformer("dispersion"), DescriptorTransformer("six-numbers"))
     model = make_pipeline(features, StandardScaler(), LogisticRegression())
     grid = {"featureunion__entropytransformer__classes": [2, 5]}
-    found = GridSearchCV(model, grid, cv=3, error_score="raise").fit(IMAGES, LABELS)
-    classes = found.best_params_["featureunion__entropytransformer__classes"]
-    first = found.best_estimator_[0].transform(IMAGES[:1])[0, 0]
+    search = GridSearchCV(model, grid, cv=3, error_score="raise").fit(IMAGES, LABELS)
+    classes = search.best_params_["featureunion__entropytransformer__classes"]
+    first = search.best_estimator_[0].transform(IMAGES[:1])[0, 0]
     assert first == tg.dispersion_entropy(tg.to_gray(IMAGES[0]), classes=classes)
-    assert found.best_score_ == 1
+    assert search.best_score_ == 1
 
 
 def test_every_option_of_an_entropy_is_a_parameter_and_is_checked():

@@ -3,11 +3,19 @@
 import math
 from collections import Counter
 from fractions import Fraction
-from itertools import combinations, product
+from itertools import product
 from statistics import NormalDist
 
 import numpy as np
-from oracles import distances, entropy, spread, variance
+from oracles import (
+    distances,
+    entropy,
+    pairs_within,
+    similar_share,
+    spread,
+    summed_weights,
+    variance,
+)
 
 
 def voxels(volume, mask=None):
@@ -20,7 +28,7 @@ def voxels(volume, mask=None):
 
 
 def templates(values, channels, m, delay, size, room):
-    """Of `m` grown by `size`, wherever one grown by `room` lies inside."""
+    """Return the templates of `m` grown by `size`, wherever one grown by `room` lies inside."""
 
     def cells(start, extra):
         sides = m[0] + extra * (m[0] > 1), m[1] + extra, m[2] + extra
@@ -41,7 +49,7 @@ def centered(template, deviation):
 
 
 def value(name, values, channels, m, delay=1, bins=8, r=0.9):
-    """NaN where there is none."""
+    """Return the named entropy, or NaN where there is none."""
     grows = name in ("sample", "fuzzy")
     small, large = (templates(values, channels, m, delay, size, grows) for size in (0, grows))
     if len(small) < 2 or (name == "distribution" and bins > len(small) * (len(small) - 1)):
@@ -50,27 +58,26 @@ def value(name, values, channels, m, delay=1, bins=8, r=0.9):
 
 
 def of_templates(name, small, large, values, bins=8, r=0.9):
-    """`values` give the range, the mean and the deviation."""
+    """Return the named entropy of templates. `values` give the range, mean and deviation."""
     size, deviation = len(small[0]), math.sqrt(variance(values))
     if name == "distribution":
         width = Fraction(spread(values)) / (bins - 1)
-        places = (math.ceil(d / width - Fraction(1, 2)) for d in distances(small))
-        return entropy(Counter(places).values()) / math.log(bins)
+        counts = Counter()
+        for d, count in distances(small).items():
+            counts[math.ceil(d / width - Fraction(1, 2))] += count
+        return entropy(counts.values()) / math.log(bins)
     if name == "sample":
         limit = Fraction(str(r)) ** 2 * variance(values)
-        b, a = (sum(d * d <= limit for d in distances(t)) for t in (small, large))
+        b, a = (pairs_within(t, limit) for t in (small, large))
         return math.log(b / a) if a else math.nan
     if name == "fuzzy":
-        sets = ([centered(t, deviation) for t in own] for own in (small, large))
-        b, a = (sum(math.exp(-(d**2) / r) for d in distances(own)) for own in sets)
+        sets = ([centered(t, deviation) for t in sized] for sized in (small, large))
+        b, a = (summed_weights(sized, r, 2) for sized in sets)
         return math.log(b / a)
     if name == "espinosa":
         limit = spread(values) * Fraction(20, 255)
-        alike = [
-            sum(abs(x - y) <= limit for x, y in zip(p, q, strict=True)) / size >= 0.25
-            for p, q in combinations(small, 2)
-        ]
-        return -math.log(sum(alike) / len(alike)) if any(alike) else math.nan
+        similar = similar_share(small, limit, 0.25)
+        return -math.log(similar) if similar else math.nan
     if name == "permutation":
         orders = Counter(tuple(sorted(range(size), key=t.__getitem__)) for t in small)
         return entropy(orders.values()) / math.log(math.factorial(size))

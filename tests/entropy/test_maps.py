@@ -11,7 +11,7 @@ from texgauge.core.regions import eroded, patch_boxes
 from texgauge.entropy.image import prepare
 from texgauge.entropy.maps import all_maps
 from texgauge.entropy.registry import MEASURES, configured
-from texgauge.entropy.windows import Windows
+from texgauge.entropy.windows import REMEASURE, Windows
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
@@ -50,8 +50,8 @@ def by_loop(image, name, window, step, mask=None, entry="value", **options):
     ],
 )
 def test_every_element_is_the_measure_of_its_window(name, kind, window, step, options):
-    found = tg.entropy_map(IMAGES[kind], name, window=window, step=step, **options)
-    assert_allclose(found, by_loop(IMAGES[kind], name, window, step, **options), atol=1e-12)
+    mapped = tg.entropy_map(IMAGES[kind], name, window=window, step=step, **options)
+    assert_allclose(mapped, by_loop(IMAGES[kind], name, window, step, **options), atol=1e-12)
 
 
 @pytest.mark.parametrize("bins", [7, 512])
@@ -60,11 +60,11 @@ def test_the_dequantized_map(bins, options):
     image = data.grass()[:24, :27].copy()
     image[:12, :12], image[12:] = 5, image[12:] // 2 * 2
     maps = all_maps(image, configured("distribution", bins=bins, **options), 10, 1, mask=MASK)
-    for entry, found in maps.items():
+    for entry, mapped in maps.items():
         expected = by_loop(
             image, "distribution", (10, 10), (1, 1), MASK, entry, bins=bins, **options
         )
-        assert_allclose(found, expected, atol=1e-12)
+        assert_allclose(mapped, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -72,8 +72,8 @@ def test_the_dequantized_map(bins, options):
 )
 def test_maps_of_several_tiles(name, m):
     image = data.grass()[:150, :170]
-    found = tg.entropy_map(image, name, window=8, m=m)
-    assert_allclose(found[::13, ::11], by_loop(image, name, (8, 8), (13, 11), m=m), atol=1e-12)
+    mapped = tg.entropy_map(image, name, window=8, m=m)
+    assert_allclose(mapped[::13, ::11], by_loop(image, name, (8, 8), (13, 11), m=m), atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", IMAGES)
@@ -86,8 +86,8 @@ def test_keep_range_uses_the_whole_image(kind):
         "espinosa": {"tolerance": (high - low) * 20 / 255},
     }
     for name, options in equivalents.items():
-        found = tg.entropy_map(image, name, window=10, step=2, keep_range=True)
-        assert_allclose(found, by_loop(image, name, (10, 10), (2, 2), **options), atol=1e-12)
+        mapped = tg.entropy_map(image, name, window=10, step=2, keep_range=True)
+        assert_allclose(mapped, by_loop(image, name, (10, 10), (2, 2), **options), atol=1e-12)
     whole = tg.entropy_map(image, "dispersion", window=image.shape, keep_range=True)
     assert_allclose(whole, [[tg.dispersion_entropy(image)]], atol=1e-12)
 
@@ -178,22 +178,22 @@ def patchwork(kind):
     ],
 )
 @pytest.mark.parametrize("masked", [False, True])
-def test_windows_with_limits_of_their_own(name, kind, options, masked):
+def test_windows_with_individual_limits(name, kind, options, masked):
     image, step = patchwork(kind), (1, 2) if masked else (1, 1)
     mask = np.random.default_rng(9).random(image.shape) < 0.97 if masked else None
     measure = configured(name, **{k: v for k, v in options.items() if k != "entry"})
     quick = measure.quick_map(
         prepare(image, mask), Windows(image.shape, (14, 15), step, False, True)
     )
-    assert quick["unsure"].mean() < 0.2
-    found = all_maps(image, measure, (14, 15), step, mask=mask)[options.get("entry", "value")]
+    assert quick[REMEASURE].mean() < 0.2
+    mapped = all_maps(image, measure, (14, 15), step, mask=mask)[options.get("entry", "value")]
     expected = by_loop(image, name, (14, 15), (3 * step[0], 2 * step[1]), mask, **options)
-    assert_allclose(found[::3, ::2], expected, atol=1e-12)
+    assert_allclose(mapped[::3, ::2], expected, atol=1e-12)
 
 
 def test_a_tile_with_more_pairs_than_are_held_at_once():
     image = np.random.default_rng(10).random((76, 76))
-    found = tg.entropy_map(image, window=45)
+    mapped = tg.entropy_map(image, window=45)
     assert_allclose(
-        found[::31, ::31], by_loop(image, "distribution", (45, 45), (31, 31)), atol=1e-12
+        mapped[::31, ::31], by_loop(image, "distribution", (45, 45), (31, 31)), atol=1e-12
     )

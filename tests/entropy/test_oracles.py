@@ -119,8 +119,10 @@ def test_multiscale_sample_keeps_the_tolerance_and_pools_counts(case, refined):
     counts = [oracles.matches(oracles.coarse(pixels, 2, at), (1, 1), 1, squared) for at in corners]
     b, a = np.sum(counts, axis=0)
     assume(a and (mask is None or (mask[0].any() and mask[:, 0].any())))
-    found = tg.multiscale_entropy(image, "sample", scales=2, refined=refined, mask=mask, m=1, r=1)
-    assert found[1] == pytest.approx(math.log(b / a), abs=1e-12)
+    by_scale = tg.multiscale_entropy(
+        image, "sample", scales=2, refined=refined, mask=mask, m=1, r=1
+    )
+    assert by_scale[1] == pytest.approx(math.log(b / a), abs=1e-12)
 
 
 @given(cases(INTEGERS, largest=1), st.sampled_from([None, 8]))
@@ -131,5 +133,7 @@ def test_multiscale_distribution_keeps_the_range(case, levels):
     if levels:
         low = 4 * min(pixels.values())
         sums, span = oracles.requantized(sums, levels, low, low + span), levels - 1
-    found = tg.multiscale_entropy(case[0], scales=2, m=1, bins=12, levels=levels)
-    assert found[1] == pytest.approx(oracles.distribution(sums, (1, 1), 12, span=span), abs=1e-12)
+    by_scale = tg.multiscale_entropy(case[0], scales=2, m=1, bins=12, levels=levels)
+    assert by_scale[1] == pytest.approx(
+        oracles.distribution(sums, (1, 1), 12, span=span), abs=1e-12
+    )

@@ -1,6 +1,7 @@
 """Every method gives one answer, on images large enough to fill many blocks."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 
 import numpy as np
 import pytest
@@ -12,13 +13,16 @@ from scipy.spatial.distance import pdist
 from skimage import data
 
 import texgauge as tg
-from texgauge.entropy import kernels
-from texgauge.entropy.distribution import histogram
-from texgauge.entropy.distribution.histogram import IntegerBins, counting_for, float_counter
+from texgauge.entropy.distribution import shortcuts
+from texgauge.entropy.distribution.bins import IntegerBins
+from texgauge.entropy.distribution.histogram import float_counter, limit_counter, plan_histogram
+from texgauge.entropy.espinosa_kernels import close_counter
 from texgauge.entropy.estimators import all_pairs
 from texgauge.entropy.image import prepare
+from texgauge.entropy.kernels.pairs import permuted_range
+from texgauge.entropy.kernels.ranks import radix_sort
 from texgauge.entropy.registry import MEASURES
-from texgauge.entropy.sample.matches import close_counter, count_among, count_matches
+from texgauge.entropy.sample.matches import count_among, count_matches
 from texgauge.entropy.templates import Templates
 
 pytestmark = pytest.mark.kernels
@@ -45,17 +49,17 @@ def test_distance_histograms(name, m):
     image = IMAGES[name]
     mask = np.random.default_rng(4).random(image.shape) < (0.98 if m != (2, 2) else 2)
     templates = Templates(prepare(image, mask), m, 1)
-    top = templates.field.top
+    top = templates.image.top
     expected = np.bincount(chebyshev(image, mask, m).astype(int), minlength=top + 1)
-    methods = [method for method in histogram.METHODS.values() if method.cost(templates)]
+    methods = [method for method in shortcuts.METHODS.values() if method.cost(templates)]
     assert len(methods) == (3 if 1 < m[0] * m[1] < 5 else 2)
-    for method in methods + [histogram.METHODS["ranked wedges"]] * (m != (1, 1)):
+    for method in methods + [shortcuts.METHODS["ranked wedges"]] * (m != (1, 1)):
         assert_array_equal(method.run(templates), expected)
     # The kernels for deeper data, on the same levels.
-    levels, bins = templates.values, IntegerBins(top, templates.field.ruler.span, 1000, None)
+    levels, bins = templates.values, IntegerBins(top, templates.image.level_scale.span, 1000, None)
     counters = {
-        np.uint16: histogram.level_counter(templates),
-        np.uint64: bins.counter(),
+        np.uint16: shortcuts.level_counter(templates),
+        np.uint64: limit_counter(bins.limits),
         np.float64: float_counter(top, top + 1, None),
     }
     for dtype, counter in counters.items():
@@ -92,32 +96,58 @@ def test_wedges_and_pairs_fill_the_bins_of_deep_data_alike(seed, kind, m, bins, 
     mask = rng.random(image.shape) < rng.choice([0.97, 2])
     mask[0] = True
     templates = Templates(prepare(image, mask), m, 1)
-    found, span = chebyshev(image, mask, m), np.ptp(image[mask]).item()
+    distances, span = chebyshev(image, mask, m), np.ptp(image[mask]).item()
     if image.dtype.kind == "f":
-        expected = [np.bincount(np.ceil(found * ((bins - 1) / span) - 0.5).astype(int), None, bins)]
+        expected = [
+            np.bincount(np.ceil(distances * ((bins - 1) / span) - 0.5).astype(int), None, bins)
+        ]
     else:
-        plain = (2 * found.astype(int) * (bins - 1) + span - 1) // (2 * span)
-        values, counts = np.unique(found, return_counts=True)
+        plain = (2 * distances.astype(int) * (bins - 1) + span - 1) // (2 * span)
+        values, counts = np.unique(distances, return_counts=True)
         low, high = np.maximum(values - 0.5, 0), np.minimum(values + 0.5, span)
-        edges = (np.arange(bins + 1)[:, None] - 0.5) * span / (bins - 1)
-        spread = np.diff(np.clip((edges - low) / (high - low), 0, 1) @ counts)
+        edges = (np.arange(bins + 1) - 0.5) * span / (bins - 1)
+        # The pairs below a distance rise evenly across the interval of each whole distance.
+        knots = np.column_stack([low, high]).ravel()
+        below = np.column_stack([counts.cumsum() - counts, counts.cumsum()]).ravel()
+        spread = np.diff(np.interp(edges, knots, below))
         expected = [np.bincount(plain, minlength=bins), spread][: 1 + dequantized]
-    counting = counting_for(templates, bins, False, dequantized)
+    plan = plan_histogram(templates, bins, False, dequantized)
     for histograms in (
-        counting.shortcut(),
-        counting.histograms(all_pairs(templates, counting.counter)),
+        plan.shortcut(),
+        plan.histograms(all_pairs(templates, plan.counter)),
     ):
         assert_array_equal(histograms[0], expected[0])
         assert_allclose(histograms[-1], expected[-1], atol=1e-3)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([1, 3, 25, 3000]), st.sampled_from([1, 9, 30, 62]))
-def test_the_kernels_own_sort(seed, count, bits):
+def test_radix_sort(seed, count, bits):
     rng = np.random.default_rng(seed)
     keys = rng.integers(-(2**bits) // 2, 2**bits // 2, count) >> rng.integers(0, bits, count)
     ordered = keys.copy()
-    assert_array_equal(kernels.sorting.sort(ordered), np.argsort(keys, kind="stable"))
+    assert_array_equal(radix_sort(ordered), np.argsort(keys, kind="stable"))
     assert_array_equal(ordered, np.sort(keys))
+
+
+@lru_cache(maxsize=1)
+def fuzzy_case(kind, side):
+    """Return an image, and the distances between its centered templates of sides 2 and 3."""
+    rng, grass = np.random.default_rng(7), data.grass()[:side, :side]
+    fine = {"smooth": 0.001, "offset": 1e6}.get(kind, 0) + grass + rng.random(grass.shape)
+    deep = {"12-bit": (16 * fine).astype(int), "16-bit": (255 * fine).astype(int)}
+    image = {"8-bit": grass, **deep, "smooth": np.cumsum(fine, 0), "offset": fine}.get(kind)
+    image = deep_image(rng, kind) if image is None else image
+    blocks, distances = sliding_window_view(image / image.std(), (3, 3)), []
+    for size in (2, 3):
+        vectors = blocks[..., :size, :size].reshape(-1, size * size)
+        distances.append(pdist(vectors - vectors.mean(axis=1, keepdims=True), "chebyshev"))
+    return image, distances
+
+
+def summed_weights(distances, r, n):
+    """Sum in pieces that fit in the cache. Weights below e⁻⁷⁰⁰ are slow, and count as that."""
+    pieces = np.array_split(distances, len(distances) // 16384 + 1)
+    return sum(np.exp(-np.minimum(piece**n / r, 700)).sum() for piece in pieces)
 
 
 @pytest.mark.slow
@@ -126,17 +156,9 @@ def test_the_kernels_own_sort(seed, count, bits):
     "kind", ["8-bit", "12-bit", "16-bit", "wide", "floats", "smooth", "offset"]
 )
 def test_fuzzy_weights(kind, r, n):
-    side = 68 if n == 2 else 30  # over 4,096 templates are weighed more coarsely
-    rng, grass = np.random.default_rng(7), data.grass()[:side, :side]
-    fine = {"smooth": 0.001, "offset": 1e6}.get(kind, 0) + grass + rng.random(grass.shape)
-    deep = {"12-bit": (16 * fine).astype(int), "16-bit": (255 * fine).astype(int)}
-    image = {"8-bit": grass, **deep, "smooth": np.cumsum(fine, 0), "offset": fine}.get(kind)
-    image = deep_image(rng, kind) if image is None else image
-    blocks, sums = sliding_window_view(image / image.std(), (3, 3)), []
-    for side in (2, 3):
-        vectors = blocks[..., :side, :side].reshape(-1, side * side)
-        found = pdist(vectors - vectors.mean(axis=1, keepdims=True), "chebyshev")
-        sums.append(np.exp(-(found**n) / r).sum())
+    # The weights of over 4,096 templates are computed more coarsely.
+    image, distances = fuzzy_case(kind, 68 if n == 2 else 30)
+    sums = [summed_weights(of_size, r, n) for of_size in distances]
     limit = 1e-6 if image.dtype.kind == "f" else 1e-10
     assert tg.fuzzy_entropy(image, r=r, n=n) == pytest.approx(np.log(sums[0] / sums[1]), abs=limit)
 
@@ -153,17 +175,17 @@ def test_matches(name, m, tolerance):
         templates.values = templates.values.astype(dtype)
         assert count_matches(templates, tolerance).tolist() == expected
         assert all_pairs(templates, counter).tolist() == expected[1:]
-        top = templates.field.top
+        top = templates.image.top
         assert count_among(templates.inner, tolerance, top, templates.planes()).tolist() == expected
 
 
 @pytest.mark.parametrize("count", [2, 3, 17, 100, 4099])
 def test_the_shuffle_is_a_permutation_that_wraps(count):
     radix = int(np.ceil(count**0.5))
-    keys = RNG.integers(0, radix, (4, radix))
-    order = kernels.gather.shuffled(0, count, count, keys)
+    keys = RNG.integers(0, radix, (4, radix), np.uint16)
+    order = permuted_range(0, count, count, keys)
     assert sorted(order) == list(range(count))
-    assert_array_equal(kernels.gather.shuffled(count + 1, count, count, keys), np.roll(order, -1))
+    assert_array_equal(permuted_range(count + 1, count, count, keys), np.roll(order, -1))
 
 
 @pytest.mark.parametrize("name", MEASURES)

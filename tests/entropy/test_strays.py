@@ -1,3 +1,5 @@
+"""Stray pixels: which they are, and what leaves them out."""
+
 import numpy as np
 import oracles
 import pytest
@@ -7,7 +9,7 @@ from numpy.testing import assert_allclose
 from skimage import data
 
 import texgauge as tg
-from texgauge.entropy.kernels.grid import largest_square
+from texgauge.entropy.kernels.pixels import largest_square
 from texgauge.entropy.maps import all_maps
 from texgauge.entropy.registry import MEASURES, configured
 
@@ -77,7 +79,7 @@ def test_a_map_equals_its_windows(image, name, drop):
     for row, col in np.ndindex(maps["value"].shape):
         result = measure.of_image(image[3 * row :, col:][:22, :22])
         assert_allclose(
-            [own[row, col] for own in maps.values()], [getattr(result, n) for n in maps], 1e-9
+            [entry[row, col] for entry in maps.values()], [getattr(result, n) for n in maps], 1e-9
         )
 
 

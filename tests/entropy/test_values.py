@@ -1,18 +1,20 @@
 """Known values, second opinions, and the promises made about estimates."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
 from skimage import data
 
 import texgauge as tg
-from texgauge.entropy.estimators import Accuracy, dealt_pairs, some_pairs
+from texgauge.entropy.espinosa_kernels import close_counter
+from texgauge.entropy.estimators import Accuracy, block_estimate, shift_estimate
 from texgauge.entropy.image import prepare
-from texgauge.entropy.sample.matches import close_counter, count_among
+from texgauge.entropy.sample.matches import count_among
 from texgauge.entropy.templates import Templates
 
 GRASS = data.grass()
+PHOTOGRAPHS = data.brick(), GRASS, data.camera()
 CHECKERS = np.indices((12, 12)).sum(axis=0) % 2
 
 
@@ -95,14 +97,13 @@ def test_base_and_normalize():
         assert bits == pytest.approx(tg.measure(image, name, base=2).value * np.log2(most))
 
 
+@cache
 def trial_image(number):
     """Photographs, noise, and the patterns that would trip a careless sampler."""
     rng = np.random.default_rng(number)
     top, left = rng.integers(0, 400, 2)
     rows, cols = rng.integers(50, 80, 2)
-    photograph = (data.brick, data.grass, data.camera)[number % 3]()[
-        top : top + rows, left : left + cols
-    ]
+    photograph = PHOTOGRAPHS[number % 3][top : top + rows, left : left + cols]
     kinds = (
         lambda: photograph,
         lambda: photograph + rng.random(photograph.shape),
@@ -184,8 +185,8 @@ def test_sample_entropy_is_estimated_past_a_million_templates():
     assert sample(image, threads=1) == estimate
 
 
-@pytest.mark.parametrize("dealing", [False, True])
-def test_a_template_meets_no_more_than_its_share(dealing):
+@pytest.mark.parametrize("in_blocks", [False, True])
+def test_a_template_meets_no_more_than_its_share(in_blocks):
     """So the time is linear where matches are too rare for the error."""
     templates = Templates(prepare(GRASS[:100, :100], None), (2, 2), 1, enlarged=True)
     accuracy = Accuracy(1e-3, exact_templates=1200)
@@ -193,12 +194,12 @@ def test_a_template_meets_no_more_than_its_share(dealing):
     def spread(totals, pairs):
         return 1e9, 1.0
 
-    if dealing:
-        found = dealt_pairs(templates, partial(count_among, 4, 9, 255), accuracy, spread)
+    if in_blocks:
+        estimate = block_estimate(templates, partial(count_among, 4, 9, 255), accuracy, spread)
     else:
-        found = some_pairs(templates, close_counter(9, 9), accuracy, spread)
-    assert found.pairs == pytest.approx(templates.count * 600, rel=0.01)
-    assert found.error > 1
+        estimate = shift_estimate(templates, close_counter(9, 9), accuracy, spread)
+    assert estimate.pairs == pytest.approx(templates.count * 600, rel=0.01)
+    assert estimate.error > 1
 
 
 def test_the_levels_of_a_large_float_image():

@@ -48,8 +48,8 @@ def test_every_measure_equals_its_definition(name, seed, channels, m, kind, dela
     mask = None if seed % 3 else np.random.default_rng(seed).random(volume.shape[1:]) > 0.04
     expected = oracles.value(name, oracles.voxels(volume, mask), channels, m, delay)
     given = (volume[0], {}) if channels == 1 else (np.moveaxis(volume, 0, -1), {"channel_axis": -1})
-    found = value(name, given[0], m=m, delay=delay, mask=mask, **given[1])
-    assert found == pytest.approx(expected, abs=1e-7, nan_ok=True)
+    measured = value(name, given[0], m=m, delay=delay, mask=mask, **given[1])
+    assert measured == pytest.approx(expected, abs=1e-7, nan_ok=True)
 
 
 @each_measure
@@ -57,8 +57,8 @@ def test_a_color_image_is_a_volume_that_does_not_grow(name):
     image = lumpy((3, 8, 7), kind="u1")
     expected = oracles.value(name, oracles.voxels(image[:, None]), 3, (1, 2, 2))
     function = getattr(tg, f"{name}_entropy")
-    found = function(image.transpose(1, 2, 0), channel_axis=-1, **OPTIONS.get(name, {}))
-    assert found == pytest.approx(expected, abs=1e-7)
+    measured = function(image.transpose(1, 2, 0), channel_axis=-1, **OPTIONS.get(name, {}))
+    assert measured == pytest.approx(expected, abs=1e-7)
 
 
 @each_measure
@@ -100,8 +100,8 @@ def test_a_box_as_mask_equals_the_crop_also_in_estimates(name, m):
 def test_scales_of_cubes_are_means_of_cubes():
     volume = lumpy((12, 14, 16))
     coarse = volume.reshape(6, 2, 7, 2, 8, 2).mean(axis=(1, 3, 5))
-    found = tg.multiscale_entropy(volume, "sample", scales=2, m=(2, 1, 1), r=0.9)[1]
-    assert found == pytest.approx(
+    measured = tg.multiscale_entropy(volume, "sample", scales=2, m=(2, 1, 1), r=0.9)[1]
+    assert measured == pytest.approx(
         tg.sample_entropy(coarse, (2, 1, 1), tolerance=0.9 * volume.std())
     )
 
@@ -113,24 +113,24 @@ def test_scales_of_cubes_are_means_of_cubes():
 def test_a_map_of_a_volume_holds_the_measure_of_each_window(name, m, window):
     volume, mask = lumpy((6, 11, 12), kind="f8"), np.ones((6, 11, 12), bool)
     mask[0] = mask[3, 4, 5] = False
-    found = tg.entropy_map(
+    measured = tg.entropy_map(
         volume, name, m=m, window=window, step=(1, 2, 3), mask=mask, **OPTIONS.get(name, {})
     )
-    assert found.shape == (7 - window[0], (11 - window[1]) // 2 + 1, (12 - window[2]) // 3 + 1)
-    for place, own in np.ndenumerate(found):
+    assert measured.shape == (7 - window[0], (11 - window[1]) // 2 + 1, (12 - window[2]) // 3 + 1)
+    for place, mapped in np.ndenumerate(measured):
         box = tuple(
             slice(k * step, k * step + side)
             for k, step, side in zip(place, (1, 2, 3), window, strict=True)
         )
-        assert own == pytest.approx(
+        assert mapped == pytest.approx(
             value(name, volume[box], m=m, mask=mask[box]), abs=1e-9, nan_ok=True
         )
 
 
 def test_maps_of_joined_channels_and_with_one_range():
     image = lumpy((20, 20, 3), kind="u1")
-    found = tg.entropy_map(image, window=12, step=8, channel_axis=2)
-    assert found[1, 0] == tg.distribution_entropy(image[8:, :12], channel_axis=2)
+    measured = tg.entropy_map(image, window=12, step=8, channel_axis=2)
+    assert measured[1, 0] == tg.distribution_entropy(image[8:, :12], channel_axis=2)
     kept = tg.entropy_map(image.T, m=(1, 2, 2), window=12, step=8, keep_range=True)
     assert kept[2, 1, 0] == pytest.approx(
         tg.distribution_entropy(image.T[2, 8:, :12], value_range=(0, 255))
@@ -181,10 +181,12 @@ def test_a_draw_has_the_range_and_deviation_of_its_own_values(name):
     small, large = (
         oracles.templates(oracles.voxels(image), 1, (1, 2, 2), 1, s, grows) for s in (0, grows)
     )
-    own = dict(enumerate(x for template in large for x in template))
-    found = tg.measure(image[0, 0], name, templates=len(small), **OPTIONS.get(name, {}))
-    assert (found.status, found.error) == ("ok", 0)
-    assert found.value == pytest.approx(oracles.of_templates(name, small, large, own), abs=1e-7)
+    drawn = dict(enumerate(x for template in large for x in template))
+    measured = tg.measure(image[0, 0], name, templates=len(small), **OPTIONS.get(name, {}))
+    assert (measured.status, measured.error) == ("ok", 0)
+    assert measured.value == pytest.approx(
+        oracles.of_templates(name, small, large, drawn), abs=1e-7
+    )
 
 
 @pytest.mark.parametrize("name", ["distribution", "sample"])
@@ -193,8 +195,8 @@ def test_the_error_of_draws_is_three_standard_errors(name, monkeypatch):
     for seed in range(12):
         monkeypatch.setattr("texgauge.entropy.subsample._SEED", seed)
         results.append(tg.measure(image, name, templates=300, **OPTIONS[name]))
-    scatter = np.std([each.value for each in results], ddof=1)
-    assert np.mean([each.error for each in results]) / 3 == pytest.approx(scatter, rel=0.5)
+    scatter = np.std([result.value for result in results], ddof=1)
+    assert np.mean([result.error for result in results]) / 3 == pytest.approx(scatter, rel=0.5)
 
 
 def test_the_control_keeps_the_histogram_and_nothing_else():
