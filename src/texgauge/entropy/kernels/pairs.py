@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numba.extending import register_jitable
 
-from texgauge.core.jit import kernel
+from texgauge.core.jit import inline, kernel
 from texgauge.core.simd import LANES, gap, larger, prefetch, read, splat, write
 from texgauge.core.types import Array
 
@@ -157,7 +157,7 @@ def line_distances(
     return size  # type: ignore[no-any-return]
 
 
-@force_inline
+@inline  # with `force_inline`, large 8-bit templates take a quarter longer
 def _vector_pass(
     left: Array,
     right: Array,
