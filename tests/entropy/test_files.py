@@ -112,7 +112,7 @@ def test_a_bug_ends_the_run_and_keeps_the_rows(cli, monkeypatch, kind, workers):
     tally = Permutation.tally
 
     def broken(self, templates):
-        if templates.field.values.shape == (50, 60):
+        if templates.image.values.shape == (50, 60):
             raise kind("our own")
         return tally(self, templates)
 
