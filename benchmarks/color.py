@@ -23,8 +23,8 @@ calibrate_all(PUBLISHED, "paper")
 class Converted(ColorImage):
     """An image that keeps its CIELAB planes and nothing else, so that every call does the work."""
 
-    def once(self, key, compute):
-        return super().once(key, compute) if key[0] == "lab" else compute()
+    def cached(self, key, compute):
+        return super().cached(key, compute) if key[0] == "lab" else compute()
 
 
 def numpy_c2o(planes, offsets):

@@ -24,11 +24,11 @@ def run():
 def small_files(root):
     arguments = command(make(root / "small", 2000, 64))
 
-    def once(env):
+    def cached(env):
         quiet = {"stderr": subprocess.DEVNULL, "check": True, "env": env}
         return seconds(lambda: subprocess.run(arguments, **quiet), budget=1e-9, warm=False)
 
-    turns = [(once(None), once(released.environment())) for _ in range(5)]
+    turns = [(cached(None), cached(released.environment())) for _ in range(5)]
     now, then = np.min(turns, axis=0)
     figure = f"{now / then:.2f}× the time ({duration(now)}, {duration(then)})"
     show("2,000 small PNG files against 0.1.0", figure, "at most 1.15×")

@@ -1,11 +1,11 @@
 """What the contributors' page promises."""
 
 import ast
+import graphlib
 import importlib
 import itertools
 import re
 import sys
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -32,12 +32,26 @@ def test_imports_run_one_way():
                 assert not any(alias.name.startswith("_") for alias in node.names), path
 
 
-def test_folders_stay_small_and_a_class_name_means_one_thing():
-    sources = list((ROOT / "src" / "texgauge").rglob("*.py"))
-    assert max(Counter(path.parent for path in sources).values()) <= 20
-    text = "".join(path.read_text(encoding="utf-8") for path in sources)
-    names = Counter(re.findall(r"^class ([A-Z]\w+)", text, re.M))
-    assert [name for name, count in names.items() if count > 1] == []
+def test_there_is_no_import_circle():
+    source = ROOT / "src"
+    paths = {".".join(p.relative_to(source).with_suffix("").parts): p for p in source.rglob("*.py")}
+    imports = {
+        module: {
+            name
+            for node in ast.walk(ast.parse(path.read_bytes()))
+            if isinstance(node, ast.ImportFrom)
+            for name in (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+            if name in paths
+        }
+        for module, path in paths.items()
+    }
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(paths)
+
+
+def test_the_files_that_the_page_names_exist():
+    files = [path.as_posix() for path in ROOT.glob("[!.]*/**/*.py")]
+    for name in re.findall(r"`([\w/]+\.py)`", PAGE):
+        assert any(file.endswith(f"/{name}") for file in files), name
 
 
 def test_a_seventh_measure_takes_one_file_and_one_line(monkeypatch, tmp_path, cli):

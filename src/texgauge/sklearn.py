@@ -15,7 +15,7 @@ from texgauge.core.text import needs_extra
 from texgauge.core.types import Array, PathName, is_path
 from texgauge.core.validation import MAX_SCALES, as_array, as_int
 from texgauge.descriptors.multiscale import Multiscale
-from texgauge.descriptors.registry import resolved
+from texgauge.descriptors.registry import load_descriptor
 from texgauge.entropy.multiscale import multiscale_entropy
 from texgauge.entropy.registry import all_options, configured_all
 from texgauge.io.channels import EACH, JOINT, as_channel
@@ -84,7 +84,7 @@ class _SignatureTransformer(_ImageTransformer):
         self.n_jobs = n_jobs
 
     def _signatures(self, X: Any) -> Array:
-        descriptor = resolved(self.descriptor)
+        descriptor = load_descriptor(self.descriptor)
         return self._map_images(
             lambda image, name: Texture.load(image, name, LoadOptions()).signature(descriptor), X
         )
@@ -128,7 +128,7 @@ class DescriptorTransformer(_SignatureTransformer):
         ValueError
             If `X` is no set of images, or a setting is wrong.
         """
-        descriptor = resolved(self.descriptor)
+        descriptor = load_descriptor(self.descriptor)
         length = self._signatures(_images(X)[:1]).shape[1]
         groups = {"feature": slice(0, length)}
         if isinstance(descriptor, Multiscale):
@@ -220,7 +220,7 @@ class DivergenceTransformer(_SignatureTransformer):
         return self._divergences(self.fit(X).signatures_)
 
     def _divergences(self, signatures: Array) -> Array:
-        return np.asarray(resolved(self.descriptor).divergence(signatures, self.signatures_))
+        return np.asarray(load_descriptor(self.descriptor).divergence(signatures, self.signatures_))
 
 
 def _with_option_signature(init: Callable[..., None]) -> Callable[..., None]:

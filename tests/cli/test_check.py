@@ -197,7 +197,8 @@ def test_the_demo_finds_each_fault():
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, texgauge.cli.check, texgauge.cli.learn; print(*sys.modules)"
+    code = "import sys, texgauge.cli.check, texgauge.cli.entropy, texgauge.cli.learn"
+    code += "; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

@@ -7,7 +7,7 @@ from scipy import ndimage
 from skimage import data
 
 import texgauge as tg
-from texgauge.core.regions import eroded, patch_boxes
+from texgauge.core.regions import erode_region, patch_boxes
 from texgauge.entropy.image import prepare
 from texgauge.entropy.maps import all_maps
 from texgauge.entropy.registry import MEASURES, configured
@@ -147,7 +147,8 @@ def test_patches_lie_inside_and_apart():
 def test_erosion_is_by_a_disk_and_from_the_edges_too():
     inside = ndimage.gaussian_filter(RNG.normal(size=(60, 70)), 5) > -0.02
     assert_array_equal(
-        eroded(inside, 3), ndimage.binary_erosion(inside, np.hypot(*np.ogrid[-3:4, -3:4]) <= 3)
+        erode_region(inside, 3),
+        ndimage.binary_erosion(inside, np.hypot(*np.ogrid[-3:4, -3:4]) <= 3),
     )
 
 

@@ -8,7 +8,7 @@ import texgauge as tg
 from texgauge.batch.engine import Runner
 from texgauge.core.color import ColorImage, encode_srgb, to_space
 from texgauge.core.regions import convex_hull
-from texgauge.inspection.learn import framing_for
+from texgauge.inspection.learn import choose_framing
 from texgauge.inspection.part_finder import find_part
 from texgauge.inspection.samples import GoodImage
 
@@ -233,7 +233,7 @@ def test_real_frames(data):
         items = [
             GoodImage(p.name, p) for p in sorted((data / "surfaces" / name / "train").iterdir())
         ]
-        return framing_for(items, Runner(), None, None, "auto", None)
+        return choose_framing(items, Runner(), None, None, "auto", None)
 
     assert [framing(name).part for name in ("tire", "solar-mono", "commutator")] == ["frame"] * 3
     cloth = framing("web")

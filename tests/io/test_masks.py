@@ -17,7 +17,7 @@ DISK = np.hypot(*np.ogrid[-20:28, -25:39]) < 15
 
 def regions(tmp_path, mask, name="mask.png", **options):
     Image.fromarray(mask).save(tmp_path / name)
-    return list(read_regions(tmp_path / name, SHAPE, **options).each()[1])
+    return list(read_regions(tmp_path / name, SHAPE, **options).split()[1])
 
 
 def test_the_mask_variants_are_one_region(data):

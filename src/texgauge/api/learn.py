@@ -18,9 +18,9 @@ from texgauge.core.parallel import limited
 from texgauge.core.types import PathName, Source, is_path
 from texgauge.core.validation import as_flag, as_real
 from texgauge.descriptors.network import DEFAULT, NetworkWeights
-from texgauge.inspection.learn import framing_for, learn_items
+from texgauge.inspection.learn import choose_framing, learn_items
 from texgauge.inspection.reference import Reference, load_reference
-from texgauge.inspection.samples import good_images, one_for_each
+from texgauge.inspection.samples import good_images, mask_list
 from texgauge.io.output import check_apart, check_page, write_text
 
 
@@ -155,9 +155,9 @@ def learn(
     outputs.log_passed_over(inputs)
 
     def fit(journal: Journal | None) -> Reference:
-        shared_mask = None if one_for_each(mask) else mask
+        shared_mask = None if mask_list(mask) else mask
         with limited(threads), running.runner() as runner:
-            framing = framing_for(items, runner, shared_mask, crop, part, gray_card)
+            framing = choose_framing(items, runner, shared_mask, crop, part, gray_card)
             return learn_items(
                 items,
                 framing,

@@ -155,7 +155,7 @@ def _channels(
             for image in load_channels(first, mask, loading, whole=True):
                 is_resampled = image.resampled != image.shape
                 pixels = image.pixels if is_resampled else image.stored
-                inside = image.together() if is_resampled or mask is not None else None
+                inside = image.union_mask() if is_resampled or mask is not None else None
                 if loading.channel == JOINT and not loading.volume:  # It is a stack of one slice.
                     pixels, inside = pixels[:, 0], None if inside is None else inside[0]
                 sizes, affine = image.resampled_geometry(first.sizes, first.stack(loading).affine)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from texgauge.core.types import PathName, Paths, is_path
-from texgauge.io.discovery import Found
+from texgauge.io.discovery import Inputs
 from texgauge.io.output import atomic, check_apart, check_free, write_text
 from texgauge.io.tables import write_table
 
@@ -31,7 +31,7 @@ def check(outputs: Sequence[Path], inputs: Iterable[PathName | None], overwrite:
     check_apart(outputs, inputs)
 
 
-def log_passed_over(inputs: Found) -> None:
+def log_passed_over(inputs: Inputs) -> None:
     if count := inputs.passed_over:
         logging.getLogger(__name__).info(
             f"Passed over {count:,} file(s) that are hidden or not images."

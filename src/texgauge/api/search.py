@@ -15,7 +15,7 @@ from texgauge.batch.resume import Run
 from texgauge.core.types import PathName, Paths, Source, is_path
 from texgauge.core.validation import as_int
 from texgauge.descriptors.multiscale import Multiscale
-from texgauge.descriptors.registry import name_of, resolved
+from texgauge.descriptors.registry import load_descriptor, name_of
 from texgauge.io.discovery import find_images
 from texgauge.io.output import check_apart
 from texgauge.search.comparison import Texture
@@ -101,7 +101,7 @@ def search_files(
     if resume and not (index or files):
         raise ValueError("resume needs the run to complete; name its --index or its -o")
     if rotation_invariant:
-        if not isinstance(resolved(descriptor), Multiscale):
+        if not isinstance(load_descriptor(descriptor), Multiscale):
             raise ValueError(f"rotation_invariant is an option of multiscale, not of {descriptor}")
         descriptor = Multiscale(rotation_invariant=True)
     inputs = find_images(paths, exclude=[index, *filter(outputs.is_our_figure, files)])
@@ -110,13 +110,13 @@ def search_files(
     outputs.check(files, [*query_files, *inputs.files()], overwrite or resume)
     loading = recorded_loading(index, channel, spacing)
     texture = Texture.load(query, "the query", loading, page, mask)
-    signature = texture.signature(resolved(descriptor))
+    signature = texture.signature(load_descriptor(descriptor))
     outputs.log_passed_over(inputs)
     with ExitStack() as stack:
         # The signatures are kept in the index, or else in the run's journal until it has finished.
         journal: Journal | None = None
         if files:
-            identity = descriptor_identity(resolved(descriptor))
+            identity = descriptor_identity(load_descriptor(descriptor))
             settings = {
                 "descriptor": identity,
                 "loading": loading,

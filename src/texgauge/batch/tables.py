@@ -31,7 +31,7 @@ from texgauge.batch.pages import (
 from texgauge.batch.resume import claim, digest, open_journal, owns, refusal, require_present
 from texgauge.batch.table_file import TableFile, TableWarning
 from texgauge.core.types import PathName, Row
-from texgauge.io.discovery import Entry, Found
+from texgauge.io.discovery import Entry, Inputs
 from texgauge.io.files import stamp
 from texgauge.io.output import check_apart, check_free, check_page, write_text
 from texgauge.io.tables import Columns, table_format
@@ -72,12 +72,12 @@ class TableJob(PageJob[PageRows]):
         return name
 
     def variant_of(self, entry: Entry) -> str:
-        return self.variant(entry.shown, None)
+        return self.variant(entry.table_name, None)
 
     def completed(self, entry: Entry, result: PageResult[PageRows]) -> PageResult[PageRows]:
         """Return a fresh result with every column in each row."""
         rows, details, attachment = result.value
-        place = {"file": entry.shown, "page": result.page}
+        place = {"file": entry.table_name, "page": result.page}
         blank = self._blank_row | place | {"version": __version__}
         rows = [blank | row for row in rows]
         details = details and [place | row for row in details]
@@ -109,7 +109,7 @@ class TableOutputs:
     details: PathName | None = None
     report: PathName | None = None
 
-    def check(self, job: TableJob, inputs: Found, options: RunOptions) -> None:
+    def check(self, job: TableJob, inputs: Inputs, options: RunOptions) -> None:
         """Raise if an output cannot be written, or would replace an input."""
         options.require_one_policy()
         if options.resume and self.table is None:
@@ -383,7 +383,7 @@ class TableRun:
         for record in journal.records():
             number = self._numbers.get((record.file, record.variant))
             entry = None if number is None else self.entries[number]
-            name = entry.shown if entry else self.job.decode(record.data).rows[0]["file"]
+            name = entry.table_name if entry else self.job.decode(record.data).rows[0]["file"]
             if not record.stamp:
                 pass  # The page failed, and is tried again.
             elif stamp(record.file) is None:

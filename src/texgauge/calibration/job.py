@@ -27,10 +27,10 @@ from texgauge.descriptors.registry import (
     Metric,
     as_descriptor,
     check_shape,
-    failure,
+    descriptor_error,
     is_built_in,
+    load_descriptor,
     name_of,
-    resolved,
     signature_of,
 )
 
@@ -65,7 +65,7 @@ class DescribeJob(Job[Batch, BatchResult]):
     seed: int
 
     def __call__(self, batch: Batch) -> BatchResult:
-        descriptors = {name: resolved(given) for name, given in self.descriptors.items()}
+        descriptors = {name: load_descriptor(given) for name, given in self.descriptors.items()}
         signatures: dict[str, list[Array]] = {name: [] for name in descriptors}
         errors = []
         with progress.listening(None):
@@ -81,7 +81,7 @@ class DescribeJob(Job[Batch, BatchResult]):
                         signature = signature_of(name, descriptors[name], image, label, self.input)
                         stack.append(signature)
                         check_shape(name, label, signature.shape, stack[0].shape)
-                    image.forget()
+                    image.clear_cache()
         if errors:
             return BatchResult([], errors)
         shape = (len(batch.samples), 1 + len(self.degradations))
@@ -225,8 +225,12 @@ class Describer:
                 try:
                     compute(a[row : row + 1])
                 except Exception as cause:
-                    raise failure(f"the divergence of {name}", sample.name, cause) from cause
-            raise failure(f"the divergence of {name}", f"{len(a)} images", error) from error
+                    raise descriptor_error(
+                        f"the divergence of {name}", sample.name, cause
+                    ) from cause
+            raise descriptor_error(
+                f"the divergence of {name}", f"{len(a)} images", error
+            ) from error
         if matrix.shape != (len(a), len(b)):
             raise DescriptorError(
                 f"the divergence of {name} has shape {matrix.shape} for stacks of {len(a)} and "

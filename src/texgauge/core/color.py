@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge import glossary
-from texgauge.core import color_kernels, parallel
+from texgauge.core import parallel
 from texgauge.core.regions import as_mask
 from texgauge.core.types import Array, Box
 from texgauge.core.validation import as_array, as_floats, one_of
@@ -53,14 +53,14 @@ class ColorImage:
         _check_scale(self.pixels, self.inside)
         self._results: dict[Hashable, Any] = {}
 
-    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def cached(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Return ``compute()``, cached under `key` so that descriptors can share it."""
         if key not in self._results:
             self._results[key] = compute()
         return cast(Value, self._results[key])
 
-    def forget(self) -> None:
-        """Empty the cache of `once`."""
+    def clear_cache(self) -> None:
+        """Empty the cache of `cached`."""
         self._results.clear()
 
     def planes(self, space: str = "lab", matrix: ArrayLike | None = None) -> Array:
@@ -75,7 +75,7 @@ class ColorImage:
             self._convert(mix, space == "lab", planes, 0.0)
             return planes
 
-        return self.once((space, mix.tobytes()), convert)
+        return self.cached((space, mix.tobytes()), convert)
 
     def mean(self, space: str = "lab", matrix: ArrayLike | None = None) -> Array:
         """Return the mean color of the region in `space`."""
@@ -98,13 +98,15 @@ class ColorImage:
 
     def _convert(self, mix: Array, lab: bool, planes: Array, outside: float = np.nan) -> None:
         """Write the converted image into `planes`, with the value `outside` beyond the region."""
+        from texgauge.core.color_kernels import mix_channels
+
         rows, cols = self.pixels.shape[:2]
 
         def convert_rows(span: tuple[int, int]) -> None:
             part = slice(*span)
             linear = linear_light(self.pixels[part].transpose(2, 0, 1))
             red, green, blue = linear.reshape(3, -1)
-            color_kernels.mix_channels(red, green, blue, mix, lab)
+            mix_channels(red, green, blue, mix, lab)
             if self.inside is not None:
                 linear[:, ~self.inside[part]] = outside
             planes[:, part] = linear
@@ -211,10 +213,12 @@ def from_lab(lab: ArrayLike) -> Array:
         raise ValueError(f"CIELAB of shape {colors.shape} has no last axis of 3; pass (..., 3)")
     flat = colors.reshape(-1, 3)
     result = np.empty(flat.shape)
+    from texgauge.core.color_kernels import linear_from_lab
+
     unmix = np.linalg.inv(_RELATIVE_XYZ)
     for start, stop in parallel.spans(len(flat), _BLOCK):
         planes = np.array(flat[start:stop].T, order="C")
-        color_kernels.linear_from_lab(planes[0], planes[1], planes[2], unmix)
+        linear_from_lab(planes[0], planes[1], planes[2], unmix)
         result[start:stop] = encode_srgb(planes).T
     return result.reshape(colors.shape)
 
@@ -325,7 +329,9 @@ def linear_light(pixels: Array) -> Array:
     if pixels.dtype == np.uint8:
         return np.take(_linear_levels(), np.ascontiguousarray(pixels))
     values = np.array(_unit_floats(pixels), order="C")
-    color_kernels.decode_srgb(values.reshape(-1))
+    from texgauge.core.color_kernels import decode_srgb
+
+    decode_srgb(values.reshape(-1))
     return values
 
 

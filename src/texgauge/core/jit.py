@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,6 +46,14 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a helper into each kernel that calls it."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def force_inline(function: Function) -> Function:
+    """Have LLVM compile a helper into each kernel that calls it.
+
+    Unlike `inline`, this types the helper once for all its calls, which compiles quicker.
+    """
+    return cast(Function, register_jitable(forceinline=True, error_model="numpy")(function))
 
 
 @cache

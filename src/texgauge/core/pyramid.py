@@ -6,7 +6,7 @@ from texgauge.core.jit import kernel
 from texgauge.core.types import Array
 
 
-def halved(planes: Array) -> Array:
+def downsample(planes: Array) -> Array:
     """Return the 2 × 2 block means of ``(channels, rows, cols)`` floats, in the same type."""
     channels, rows, cols = planes.shape
     result = np.empty((channels, rows // 2, cols // 2), planes.dtype)

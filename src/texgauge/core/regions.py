@@ -126,7 +126,7 @@ def bounding_box(inside: Array) -> Box:
     return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(cols[0]), int(cols[-1]) + 1)
 
 
-def eroded(inside: Array, rim: int) -> Array:
+def erode_region(inside: Array, rim: int) -> Array:
     """Return the pixels farther than `rim` from the outside. Beyond the edges is outside."""
     from scipy import ndimage
 
@@ -188,7 +188,7 @@ def convex_hull(inside: Array) -> Array:
     )
 
 
-def shrunk(
+def shrink_region(
     box: Sequence[slice], inside: Array, shape: Sequence[int], smaller: Sequence[int]
 ) -> tuple[Box, Array]:
     """Resample a region as `area_means` resamples its image, from `shape` to `smaller`.

@@ -121,7 +121,7 @@ def as_array(image: Any) -> Array:
     if hasattr(image, "getpalette") and image.mode in _CODED_MODES:
         samples = np.asarray(image.convert("RGBA"))
         gray = (samples[..., :2] == samples[..., 1:3]).all()
-        return without(samples[..., 0] if gray else samples[..., :3], samples[..., 3] == 0)
+        return mask_pixels(samples[..., 0] if gray else samples[..., :3], samples[..., 3] == 0)
     if isinstance(image, list | tuple) and any(map(np.ma.isMaskedArray, image)):
         image = np.ma.asarray(image)
     array: Array = np.asanyarray(image)
@@ -142,7 +142,7 @@ def as_floats(image: Any) -> Array:
     return np.asarray(np.ma.filled(as_array(image).astype(np.float64, copy=False), np.nan))
 
 
-def without(pixels: Array, hidden: Array | None) -> Array:
+def mask_pixels(pixels: Array, hidden: Array | None) -> Array:
     """Mask gray or color pixels where `hidden` is true. If it is nowhere, return them unchanged."""
     if hidden is None or not hidden.any():
         return pixels

@@ -90,7 +90,7 @@ class C2O(InSpace):
     def signature(self, image: ColorImage) -> Array:
         # The sums are cached by offset, for RC2O and for this descriptor with other offsets.
         cached: dict[tuple[int, int], Array]
-        cached = image.once(("difference sums", self.space, repr(self.matrix)), dict)
+        cached = image.cached(("difference sums", self.space, repr(self.matrix)), dict)
         if missing := [offset for offset in self.offsets if offset not in cached]:
             computed = _difference_sums(
                 image.planes(self.space, self.matrix), image.inside, missing

@@ -12,7 +12,7 @@ import numpy as np
 from texgauge.core import parallel
 from texgauge.core.color import ColorImage, Crop
 from texgauge.core.jit import inline, kernel
-from texgauge.core.pyramid import halved, halved_region
+from texgauge.core.pyramid import downsample, halved_region
 from texgauge.core.regions import bounding_box
 from texgauge.core.simd import SUM_LANES, sum_lanes
 from texgauge.core.types import Array, Box
@@ -62,7 +62,7 @@ class Statistics:
 
 def statistics(image: ColorImage) -> Statistics:
     """Return the statistics of the image's region. They do not depend on the thread count."""
-    return image.once("pyramid", lambda: _statistics(image, PATTERNS))
+    return image.cached("pyramid", lambda: _statistics(image, PATTERNS))
 
 
 def statistics_without_patterns(image: ColorImage) -> Statistics:
@@ -127,7 +127,7 @@ def _sum_tile(
     )
     for level in range(LEVELS):
         if level:
-            planes = halved(planes)
+            planes = downsample(planes)
             inside = None if inside is None else halved_region(inside)
         if min(planes.shape[1:]) < 3:
             break

@@ -19,7 +19,7 @@ from scipy.spatial.distance import cdist
 
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array
-from texgauge.core.validation import without
+from texgauge.core.validation import mask_pixels
 from texgauge.descriptors.protocol import BuiltIn, Descriptor
 
 Metric = str | Callable[[Array, Array], float]
@@ -151,7 +151,7 @@ class DescriptorError(ValueError):
     """A descriptor raised, or returned something that cannot be ranked."""
 
 
-def resolved(descriptor: Any) -> Descriptor:
+def load_descriptor(descriptor: Any) -> Descriptor:
     """Call `as_descriptor`, but load each name only once in a process."""
     return _by_name(descriptor) if isinstance(descriptor, str) else as_descriptor(descriptor)
 
@@ -179,7 +179,7 @@ def signature_of(
         # A built-in descriptor raises ValueError on purpose, to refuse an image.
         if isinstance(error, ValueError) and is_built_in(descriptor, "describe"):
             raise DescriptorError(f"{label}: {error}") from error
-        raise failure(name, label, error) from error
+        raise descriptor_error(name, label, error) from error
     if numbers.dtype.kind not in "buif" or numbers.size == 0:
         raise DescriptorError(f"{name} returned {returned!r:.60} for {label}; return real numbers")
     signature = np.array(numbers, np.float64, ndmin=1)
@@ -197,10 +197,10 @@ def _as_user_input(image: ColorImage, form: str) -> Array:
     if image.inside is None:
         return pixels
     pixels[~image.inside] = 0
-    return without(pixels, ~image.inside)
+    return mask_pixels(pixels, ~image.inside)
 
 
-def failure(who: str, label: str, error: Exception) -> DescriptorError:
+def descriptor_error(who: str, label: str, error: Exception) -> DescriptorError:
     """Wrap an exception from a descriptor, naming the first line of code outside this package."""
     package = Path(__file__).parents[1]
     frames = traceback.extract_tb(error.__traceback__)

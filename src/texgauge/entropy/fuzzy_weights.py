@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from texgauge.core.jit import kernel
+from texgauge.core.jit import force_inline, kernel
 from texgauge.core.simd import (
     LANES,
     exponent_bits,
@@ -31,7 +31,7 @@ from texgauge.core.simd import (
 )
 from texgauge.core.types import Array
 from texgauge.entropy.estimators import PairCounter
-from texgauge.entropy.kernels.pairs import LINE, force_inline, line_distances
+from texgauge.entropy.kernels.pairs import LINE, line_distances
 from texgauge.entropy.templates import Templates
 
 #: Over the pairs of more templates than this, errors of rounding average out.

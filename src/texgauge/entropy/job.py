@@ -165,7 +165,7 @@ class EntropyJob(TableJob):
         return f"{name}\n{mask}" if self.manifest else name
 
     def variant_of(self, entry: Entry) -> str:
-        return self.variant(entry.shown, self._mask_cell(entry))
+        return self.variant(entry.table_name, self._mask_cell(entry))
 
     def process(self, entry: Entry, page: Page) -> PageRows:
         channels = load_channels(page, mask_of(entry), self.loading)
@@ -181,7 +181,7 @@ class EntropyJob(TableJob):
                 measures, self.scales, self.refined, self.patch, self.shuffled
             )
             whole = measuring.whole(image) if self.keep_range else None
-            count, regions = image.each()
+            count, regions = image.prepared_regions()
             for index, region in enumerate(regions):
                 with progress.step(channel_index * count + index, len(channels) * count):
                     sizes, results = measuring.measured(image, region, whole)

@@ -16,7 +16,7 @@ from texgauge.entropy.image import PreparedImage
 from texgauge.entropy.multiscale import by_scale
 from texgauge.entropy.result import Result
 from texgauge.entropy.subsample import shuffle, with_control
-from texgauge.io.areas import Areas
+from texgauge.io.image import LoadedImage
 from texgauge.io.masks.regions import Region
 
 
@@ -30,18 +30,18 @@ class RegionMeasures:
     patch: int | None
     shuffled: bool
 
-    def whole(self, areas: Areas) -> PreparedImage | None:
+    def whole(self, loaded: LoadedImage) -> PreparedImage | None:
         """Prepare all the regions as one image, whose range and deviation each then takes."""
         image = self._any_measure.prepare(
-            areas.pixels, _broadcast_mask(areas.pixels, areas.together())
+            loaded.pixels, _broadcast_mask(loaded.pixels, loaded.union_mask())
         )
         return image and image.with_fixed_moments()
 
     def measured(
-        self, areas: Areas, region: Region, whole: PreparedImage | None
+        self, loaded: LoadedImage, region: Region, whole: PreparedImage | None
     ) -> tuple[Row, dict[str, list[Result]]]:
         """Return the region's table cells, and each measure's result at each scale."""
-        values, inside = areas.pixels[_with_channels(region.box)], region.inside
+        values, inside = loaded.pixels[_with_channels(region.box)], region.inside
         shape = values.shape[-len(region.box) :]
         area = math.prod(shape) if inside is None else int(np.count_nonzero(inside))
         box: Any = None
@@ -63,7 +63,7 @@ class RegionMeasures:
             "largest_square": min(shape[-2:]) if inside is None else _largest_square(inside)
         }
         if not (self.patch and image):
-            return cells | {"measured_share": area / areas.size}, self._results(image)
+            return cells | {"measured_share": area / loaded.size}, self._results(image)
         boxes = _patch_boxes(np.ones(shape, bool) if inside is None else inside, self.patch)
         by_patch = []
         for index, patch in enumerate(self._patches(values, boxes, image, whole is not None)):
@@ -78,7 +78,7 @@ class RegionMeasures:
             message = f"no patch of {self.patch} × {self.patch} fits; use a smaller patch"
             too_small = Result(math.nan, "too_small", message=message)
             results = {name: [too_small] * self.scales for name in self.measures}
-        return cells | {"measured_share": len(boxes) * self.patch**2 / areas.size}, results
+        return cells | {"measured_share": len(boxes) * self.patch**2 / loaded.size}, results
 
     def _results(self, image: PreparedImage | None) -> dict[str, list[Result]]:
         control = shuffle(image) if self.shuffled else None

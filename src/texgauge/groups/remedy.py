@@ -13,7 +13,7 @@ import numpy as np
 
 from texgauge.core.text import as_flags
 from texgauge.core.types import Array, Row
-from texgauge.entropy.distribution.measure import FEWEST_LEVELS
+from texgauge.entropy.distribution.measure import MIN_DEQUANTIZE_LEVELS
 from texgauge.entropy.templates import spans_slices
 from texgauge.groups.confounds import (
     COVARIATES,
@@ -231,7 +231,7 @@ class Remedy:
         too_few_to_dequantize = (
             any(subject.column == "dequantized" for subject in self._subjects)
             and (steps < 950 or patch < 6)
-            and fewest_levels < 2 * FEWEST_LEVELS
+            and fewest_levels < 2 * MIN_DEQUANTIZE_LEVELS
         )
         # Levels that are set already were chosen for larger regions.
         return unequal_now or unequal_later or too_few_to_dequantize or self._any_row_has("levels")

@@ -93,7 +93,7 @@ def detection_rates(rows: Sequence[Row], defective: Paths) -> list[Row]:
     [('good', 0.0), ('defective', 1.0)]
     """
     folders = {
-        entry.shown: Path(entry.path).parent.name for entry in find_images(defective).entries
+        entry.table_name: Path(entry.path).parent.name for entry in find_images(defective).entries
     }
     good, kinds = [], defaultdict(list)
     for row in rows:

@@ -163,7 +163,7 @@ class Framing:
 
         The image's own `mask` takes the place of the stored one, and of the search for the part.
         """
-        pixels = self.exposed(pixels)
+        pixels = self.stretch_bits(pixels)
         if mask is None and self.mask is not None:
             mask, shape = self.mask.unpacked(), np.shape(pixels)[:2]
             if len(shape) == 2 and mask.shape != shape:
@@ -195,7 +195,7 @@ class Framing:
         _refuse_clipped(image, "it", np.all, 0.5)
         return Surface(image if gains is None else _relight(image, gains), box)
 
-    def exposed(self, pixels: ArrayLike) -> ArrayLike:
+    def stretch_bits(self, pixels: ArrayLike) -> ArrayLike:
         """Stretch 16-bit pixels so that the camera's white is that of the type. Others stay."""
         if self.bits == 16:
             return pixels

@@ -22,7 +22,7 @@ from texgauge.inspection.detectors.overall import Change
 from texgauge.inspection.photos import Photo
 from texgauge.inspection.reference import Reference
 from texgauge.inspection.verdict import Reason, Tolerances, Verdict, unjudged
-from texgauge.io.discovery import Entry, Found, mask_of
+from texgauge.io.discovery import Entry, Inputs, mask_of
 from texgauge.io.loader import Page
 from texgauge.io.output import atomic, check_apart, check_free
 from texgauge.io.tables import Columns, declared_columns
@@ -173,7 +173,7 @@ class SavedMasks(Extras):
     """
 
     def __init__(
-        self, folder: PathName, run_id: str, inputs: Found, options: RunOptions, root: str = ""
+        self, folder: PathName, run_id: str, inputs: Inputs, options: RunOptions, root: str = ""
     ) -> None:
         self._folder, self._run_id, self._root = Path(folder), run_id, root
         self._stems = _distinct_stems(inputs.entries)

@@ -1,6 +1,6 @@
 """Learn a reference from photographs of good parts.
 
-`framing_for` chooses the framing from a few samples. `learn_items` then measures all of them,
+`choose_framing` chooses the framing from a few samples. `learn_items` then measures all of them,
 groups them into parts, fits the model, sets the threshold, and finds the smallest faults caught.
 Each pass over the samples is a job of the batch engine, so it runs in parallel and can be resumed.
 """
@@ -240,7 +240,7 @@ def _with_unusable(
     )
 
 
-def framing_for(
+def choose_framing(
     items: Sequence[GoodImage],
     runner: Runner,
     mask: Any,
@@ -263,7 +263,7 @@ def framing_for(
         framing = replace(framing, bits=max(runner.map(_BitDepthJob(), items), default=0) or 16)
 
     def read(item: GoodImage) -> ColorImage:
-        return ColorImage(framing.exposed(item.preview().pixels))
+        return ColorImage(framing.stretch_bits(item.preview().pixels))
 
     def on_previews(function: Callable[[ColorImage], Result]) -> list[Result]:
         """Apply a function to each preview. Faults are reported later, with all the samples."""

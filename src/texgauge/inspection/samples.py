@@ -17,7 +17,7 @@ from texgauge.core.validation import as_array
 from texgauge.inspection import parameters as params
 from texgauge.inspection.framing import is_16_bit
 from texgauge.inspection.photos import Photo
-from texgauge.io.discovery import Entry, Found, check_masks, find_inputs
+from texgauge.io.discovery import Entry, Inputs, check_masks, find_inputs
 from texgauge.io.files import ImageFile, close_files, open_cached, stamp
 from texgauge.io.loader import Page, pages_of
 from texgauge.io.tables import folded, read_listing
@@ -114,16 +114,16 @@ def good_images(
     groups: Iterable[Hashable] | PathName | None,
     by_folder: bool,
     encoding: str | None,
-) -> tuple[list[GoodImage], Found]:
+) -> tuple[list[GoodImage], Inputs]:
     """From the arguments of `learn`, return the images in their order, and the files among them."""
     if groups is not None and by_folder:
         raise ValueError("groups and by_folder both say what shows one part; choose one")
     check_masks(mask, masks)
-    mask_list, given = one_for_each(mask), _as_list(images)
+    own_masks, given = mask_list(mask), _as_list(images)
 
     # Paths are expanded together, so that no file occurs twice. But lists of masks or of labels
     # are matched to the images by position, and then each path is expanded alone.
-    by_position = mask_list is not None or not (groups is None or is_path(groups))
+    by_position = own_masks is not None or not (groups is None or is_path(groups))
     together = bool(given) and all(map(is_path, given)) and not by_position
     sources: list[Any] = []
     passed_over = 0
@@ -145,7 +145,7 @@ def good_images(
         labels = parts_from_table(groups, entries, encoding)
     elif groups is not None:
         labels = list(groups)
-    image_masks: Sequence[Source | None] = mask_list or [None] * len(sources)
+    image_masks: Sequence[Source | None] = own_masks or [None] * len(sources)
     if masks:
         image_masks = [entry.mask for entry in entries]
     for name, values in (("mask", image_masks), ("groups", labels)):
@@ -161,11 +161,11 @@ def good_images(
             items.append(GoodImage(name, path, image_masks[n], labels[n], problem))
         else:
             items.append(GoodImage(f"image {n}", source, image_masks[n], labels[n]))
-    mask_files = tuple(filter(is_path, [mask, *(mask_list or ())]))
-    return items, Found(entries, passed_over, mask_files)
+    mask_files = tuple(filter(is_path, [mask, *(own_masks or ())]))
+    return items, Inputs(entries, passed_over, mask_files)
 
 
-def one_for_each(mask: Any) -> list[Source] | None:
+def mask_list(mask: Any) -> list[Source] | None:
     """Return the masks if `mask` is a list or a stack of them, and None if it is one mask."""
     if not isinstance(mask, list | tuple | np.ndarray) or not len(mask):
         return None

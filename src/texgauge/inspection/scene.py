@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from texgauge.core import parallel
 from texgauge.core.color import ColorImage
-from texgauge.core.pyramid import halved
+from texgauge.core.pyramid import downsample
 from texgauge.core.types import Array
 
 #: A heat map has at most this many cells along a side, unless its cells would be too large.
@@ -28,7 +28,7 @@ class Scene:
         #: Each level is ``(3, rows, cols)`` float32, and NaN outside the region.
         self.pyramid = [planes]
         while min(self.pyramid[-1].shape[1:]) >= 2 * _MIN_LEVEL_SIDE:
-            self.pyramid.append(halved(self.pyramid[-1]))
+            self.pyramid.append(downsample(self.pyramid[-1]))
         self.shape = rows, cols = planes.shape[1:]
         power_of_two = 1 << (-(-max(rows, cols) // _MAX_CELLS) - 1).bit_length()
         #: The side of the heat map's cells, in pixels.

@@ -20,7 +20,7 @@ from texgauge.inspection.drift import Drift
 from texgauge.inspection.framing import Framing
 from texgauge.inspection.job import CheckJob, SavedMasks
 from texgauge.io.arrivals import Arrival, Arrivals
-from texgauge.io.discovery import Entry, Found, MaskFolder, check_masks, with_mask
+from texgauge.io.discovery import Entry, Inputs, MaskFolder, check_masks, with_mask
 from texgauge.io.files import content_hash
 from texgauge.io.output import check_apart
 
@@ -57,7 +57,7 @@ class Watch:
                 raise ValueError(f"{folder} is not a folder; name the one that images arrive in")
         check_masks(job.mask, job.masks)
         check_apart([outputs.table, outputs.details, save_masks], folders)
-        outputs.check(job, Found([], 0, (job.mask,)), options)
+        outputs.check(job, Inputs([], 0, (job.mask,)), options)
         self._job, self._folders, self._threads = job, folders, options.threads
         self._journal = TableJournal(job, outputs, options)
         self._drift = Drift(job.reference.model.overall)
@@ -66,7 +66,7 @@ class Watch:
         self._extras = Extras()
         if save_masks is not None:
             root = os.path.commonpath([os.path.abspath(folder) for folder in folders])
-            self._extras = SavedMasks(save_masks, outputs.run_id(job), Found([], 0), options, root)
+            self._extras = SavedMasks(save_masks, outputs.run_id(job), Inputs([], 0), options, root)
 
     def rows(self, until: Callable[[], bool]) -> Generator[Row, None, None]:
         """Yield the row of each page once it is in the journal, until ``until()`` is true."""

@@ -8,7 +8,7 @@ from texgauge.core.errors import SettingError
 from texgauge.core.gray import CHANNELS, COLORS, channel_of
 from texgauge.core.text import first_few
 from texgauge.core.types import Array, Row
-from texgauge.core.validation import as_int, without
+from texgauge.core.validation import as_int, mask_pixels
 from texgauge.io.files import ImageFile
 from texgauge.io.model import CHANNEL, UNNAMED, Picture, Series
 
@@ -64,13 +64,15 @@ def views(file: ImageFile, page: int, picture: Picture, channel: str | None) -> 
     if axis is not None:
         name, image = series.channel_name(getattr(series.place(number), axis)), picture.image
         yield View(name, channel_of(image), _CONVERTED * (image.ndim == 3))
-    elif picture.doubtful and picture.alpha is not None and channel not in (None, *CHANNELS):
+    elif picture.ambiguous_alpha and picture.alpha is not None and channel not in (None, *CHANNELS):
         planes = [*picture.pixels.transpose(2, 0, 1), picture.alpha]
         for at in _chosen_numbers(["0", "1", "2", "3"], channel):
-            yield View(str(at), without(planes[at], picture.excluded))
+            yield View(str(at), mask_pixels(planes[at], picture.excluded))
     else:
         image = (
-            replace(picture, doubtful=False) if picture.doubtful and channel else picture
+            replace(picture, ambiguous_alpha=False)
+            if picture.ambiguous_alpha and channel
+            else picture
         ).image
         stored = series.channel_name(0) if any(series.channels[:1]) else "gray"
         if channel is None or channel in CHANNELS:

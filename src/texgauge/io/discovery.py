@@ -47,12 +47,12 @@ class Entry(NamedTuple):
     source: str | None = None
 
     @property
-    def shown(self) -> str:
+    def table_name(self) -> str:
         """The name as it reads back from a table, also if it is not valid Unicode."""
         return as_read_back(self.name)
 
 
-class Found(NamedTuple):
+class Inputs(NamedTuple):
     """The inputs of a run."""
 
     entries: list[Entry]
@@ -77,7 +77,7 @@ def natural(name: str) -> list[str | int]:
 
 def find_images(
     paths: PathName | Iterable[PathName], *, exclude: Iterable[PathName | None] = ()
-) -> Found:
+) -> Inputs:
     """List the images, each once: arguments in their order, and their contents in natural order.
 
     In folders and globs, hidden files and files that are no images are passed over, and anything
@@ -104,7 +104,7 @@ def find_images(
                 passed_over += 1
     if not entries:
         raise ValueError(f"found no images in {', '.join(given) or 'an empty list of paths'}")
-    return Found(list(entries.values()), passed_over)
+    return Inputs(list(entries.values()), passed_over)
 
 
 def slices_joined(entries: Iterable[Entry], exclude: Iterable[PathName | None] = ()) -> list[Entry]:
@@ -277,7 +277,7 @@ def find_inputs(
     encoding: str | None = None,
     exclude: PathName | None = None,
     volume: bool = False,
-) -> Found:
+) -> Inputs:
     """Return the images of a run with their masks. Masks and `exclude` are not among them.
 
     With `volume`, a folder of DICOM slices is one image.
@@ -287,7 +287,7 @@ def find_inputs(
     if manifest:
         if paths or mask or masks:
             raise ValueError("a manifest names the images and their masks; leave out the others")
-        return Found(read_manifest(manifest, encoding), 0, (manifest,))
+        return Inputs(read_manifest(manifest, encoding), 0, (manifest,))
     if paths is None:
         raise ValueError("name the images, or give a manifest")
     entries, passed_over, _ = find_images(paths, exclude=[mask, masks, exclude])
@@ -299,7 +299,7 @@ def find_inputs(
         folder = MaskFolder(masks)
         entries = [with_mask(entry, folder) for entry in entries]
     else:
-        return Found(entries, passed_over)
+        return Inputs(entries, passed_over)
     mask_by_image = {os.path.realpath(e.path): e.mask and os.path.realpath(e.mask) for e in entries}
     used_as_mask, kept = set(mask_by_image.values()), []
     for entry in entries:
@@ -309,7 +309,7 @@ def find_inputs(
             kept.append(entry._replace(mask=None, mask_problem=problem))
         elif path not in used_as_mask or len(entries) == 1:
             kept.append(entry)
-    return Found(kept, passed_over)
+    return Inputs(kept, passed_over)
 
 
 def with_mask(entry: Entry, folder: MaskFolder) -> Entry:

@@ -20,8 +20,8 @@ from texgauge.core.gray import equal_channels
 from texgauge.core.text import needs_extra
 from texgauge.core.types import PathName
 from texgauge.core.validation import as_int, as_numbers, check_pages
-from texgauge.io.model import Picture, Series, with_photographs
-from texgauge.io.readers.formats import EXTRAS, reader_name, refusal, source_files
+from texgauge.io.model import Picture, Series, join_rgb_channels
+from texgauge.io.readers.formats import EXTRAS, reader_name, source_files, why_unreadable
 
 Value = TypeVar("Value")
 File = TypeVar("File", bound="ImageFile")
@@ -44,13 +44,13 @@ class ImageFile:
         with ExitStack() as resources, self._naming_errors():
             stored = _open(self.path, resources)
             check_pages(sum(map(len, stored)))
-            self.series = [with_photographs(series) for series in stored if len(series)]
+            self.series = [join_rgb_channels(series) for series in stored if len(series)]
             if not self.series:
                 raise ValueError("it holds no image")
             *self._starts, self.pages = accumulate(map(len, self.series), initial=0)
             self._resources, self.is_open = resources.pop_all(), True
 
-    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def cached(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Return ``compute()``, which is kept while the file is open and so serves every page."""
         if key not in self._cache:
             self._cache[key] = compute()
@@ -81,7 +81,7 @@ class ImageFile:
         with self._naming_errors():
             picture = series.read(number)
             pixels = as_numbers(picture.pixels)
-            if pixels.ndim == 3 and not picture.doubtful and equal_channels(pixels):
+            if pixels.ndim == 3 and not picture.ambiguous_alpha and equal_channels(pixels):
                 pixels = pixels[..., 0]
             return replace(picture, pixels=np.ascontiguousarray(pixels))
 
@@ -112,7 +112,7 @@ def _open(path: Path, resources: ExitStack) -> list[Series]:
         raise ValueError("the file is empty")
     name = reader_name(path)
     if name is None:
-        raise ValueError(refusal(path))
+        raise ValueError(why_unreadable(path))
     try:
         reader = importlib.import_module(f"texgauge.io.readers.{name}")
     except ModuleNotFoundError as error:

@@ -20,10 +20,10 @@ from texgauge.core.regions import as_mask, as_volume_mask
 from texgauge.core.text import first_few
 from texgauge.core.types import Array, PathName, Source, is_path
 from texgauge.core.validation import as_array, as_flag, as_int, as_real
-from texgauge.io.areas import Areas, VoxelSize, resampled_shape
 from texgauge.io.channels import EACH, JOINT, View, as_channel, chosen_pages, views
 from texgauge.io.color import as_srgb
 from texgauge.io.files import ImageFile
+from texgauge.io.image import LoadedImage, VoxelSize, resampled_shape
 from texgauge.io.masks.regions import Regions, close_masks, read_regions
 from texgauge.io.model import Picture
 from texgauge.io.stacks import Stack, only_stack, stacks_of
@@ -184,7 +184,7 @@ def pages_at_one_place(file: ImageFile, channel: str | None, page: int | None) -
 
 def load_channels(
     page: Page, mask: Source | None, options: LoadOptions, *, whole: bool = False
-) -> list[Areas]:
+) -> list[LoadedImage]:
     """Return each chosen channel of the image that begins with `page`, with its regions.
 
     Of a volume, only the box around the regions is read, unless the `whole` is asked for.
@@ -206,7 +206,9 @@ def load_channels(
         regions = _regions(page, None, mask, options)
         resampled = resampled_shape(shape, page.sizes[1:], options.spacing, False)
     return [
-        Areas(view.image, regions, shape, resampled, options.erode, corner, view.channel, view.note)
+        LoadedImage(
+            view.image, regions, shape, resampled, options.erode, corner, view.channel, view.note
+        )
         for view in channels
     ]
 
@@ -234,8 +236,8 @@ def load_color(
     if resampled == page.shape:
         return pixels, inside
     planes = np.moveaxis(ColorImage(pixels).srgb(), 2, 0)
-    image = Areas(planes, Regions(inside), page.shape, resampled)
-    return np.moveaxis(image.pixels, 0, 2), image.together()
+    image = LoadedImage(planes, Regions(inside), page.shape, resampled)
+    return np.moveaxis(image.pixels, 0, 2), image.union_mask()
 
 
 def _chosen_colors(page: Page, channel: str | None) -> Array:
@@ -249,16 +251,16 @@ def _chosen_colors(page: Page, channel: str | None) -> Array:
             if is_photograph
             else picture.pixels
         )
-    if picture.pixels.ndim == 3 and (channel in CHANNELS or not picture.doubtful):
+    if picture.pixels.ndim == 3 and (channel in CHANNELS or not picture.ambiguous_alpha):
         # A photograph's channels are those of its sRGB colors.
-        picture = Picture(ColorImage(as_srgb(replace(picture, doubtful=False))).srgb())
+        picture = Picture(ColorImage(as_srgb(replace(picture, ambiguous_alpha=False))).srgb())
     (view,) = views(page.file, page.number, picture, channel)
-    return as_srgb(replace(picture, pixels=view.image, alpha=None, doubtful=False))
+    return as_srgb(replace(picture, pixels=view.image, alpha=None, ambiguous_alpha=False))
 
 
 def _stacks(file: ImageFile, options: LoadOptions) -> dict[int, Stack]:
     choice = options.channel, options.volume
-    return file.once(choice, partial(stacks_of, file, *choice))
+    return file.cached(choice, partial(stacks_of, file, *choice))
 
 
 def _regions(page: Page, stack: Stack | None, mask: Source | None, options: LoadOptions) -> Regions:

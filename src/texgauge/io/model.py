@@ -13,7 +13,7 @@ import numpy as np
 
 from texgauge.core.errors import SettingError
 from texgauge.core.types import Array, Spacing
-from texgauge.core.validation import without
+from texgauge.core.validation import mask_pixels
 
 #: The signs that convert LPS coordinates (left, posterior, superior; DICOM and ITK) to RAS.
 TO_RAS = np.array([-1, -1, 1])
@@ -65,7 +65,7 @@ class Picture:
     excluded: Array | None = None
     exclusion: str = ""
     #: The four samples may be unrelated channels, though they are tagged as color and alpha.
-    doubtful: bool = False
+    ambiguous_alpha: bool = False
     #: The stored values behind a palette or an inversion, where a mask should be read from those.
     codes: Array | None = None
     #: The color of index 0, if `pixels` came through a palette.
@@ -83,13 +83,13 @@ class Picture:
     @property
     def image(self) -> Array:
         """The pixels, as a masked array if any are `hidden`."""
-        if self.doubtful:
+        if self.ambiguous_alpha:
             raise SettingError(
                 "its four planes are tagged RGBA, and may be four markers or a photograph; choose "
                 "with --channel (channel= in Python): each or a number for markers, gray for a "
                 "photograph. For color work, save a photograph as RGB"
             )
-        return without(self.pixels, self.hidden)
+        return mask_pixels(self.pixels, self.hidden)
 
 
 def from_samples(
@@ -97,14 +97,14 @@ def from_samples(
     *,
     orientation: int = 1,
     maximum: int | None = None,
-    doubtful: bool = False,
+    ambiguous_alpha: bool = False,
     **metadata: Any,
 ) -> Picture:
     """Build a picture from ``(rows, cols, n)`` samples: gray or RGB, then alpha if n is even.
 
     `orientation` is the EXIF and TIFF code. `maximum` is the largest value the file can hold.
-    `doubtful` says that the format's writers tag any four planes as RGBA. `metadata` holds other
-    fields of `Picture`.
+    `ambiguous_alpha` says that the format's writers tag any four planes as RGBA. `metadata` holds
+    other fields of `Picture`.
     """
     samples = _upright(samples, orientation)
     for name in ("excluded", "codes"):
@@ -115,7 +115,9 @@ def from_samples(
     channels = samples.shape[2]
     pixels = samples[..., :3] if channels > 2 else samples[..., 0]
     alpha = None if channels % 2 else samples[..., -1]
-    doubtful = doubtful and channels == 4 and not _is_opacity(samples[..., 3], maximum)
+    ambiguous_alpha = (
+        ambiguous_alpha and channels == 4 and not _is_opacity(samples[..., 3], maximum)
+    )
     white = None
     if maximum is not None and maximum != (full := int(np.iinfo(pixels.dtype).max)):
         # Stretching by a fraction would put the levels on an uneven grid and change entropies.
@@ -125,7 +127,7 @@ def from_samples(
             pixels = pixels / np.float32(maximum)
         else:
             white = maximum
-    return Picture(pixels, alpha, white, doubtful=doubtful, **metadata)
+    return Picture(pixels, alpha, white, ambiguous_alpha=ambiguous_alpha, **metadata)
 
 
 def _upright(plane: Array, orientation: int) -> Array:
@@ -230,7 +232,7 @@ def distinct(names: Sequence[str]) -> list[str]:
     ]
 
 
-def with_photographs(series: Series) -> Series:
+def join_rgb_channels(series: Series) -> Series:
     """Join channels that are named R, G and B, or red, green and blue in that order."""
     names = [(name or "").casefold() for name in series.channels]
     if names != ["red", "green", "blue"] and sorted(names) != ["b", "g", "r"]:

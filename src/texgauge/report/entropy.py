@@ -82,7 +82,7 @@ def entropy_page(job: EntropyJob, measured: Sequence[tuple[Entry, Row]]) -> str:
         "entropy.html",
         files=len({row["file"] for row in rows}),
         statuses=Counter(row["status"] for row in rows),
-        sections=[_section(*names, own, thumbnail) for names, own in outcomes.items()],
+        sections=[_section(*names, members, thumbnail) for names, members in outcomes.items()],
         missing=[{name: row[name] for name in listed} for row in missing[:_LISTED]],
         more_missing=[
             "\t".join(str(row[name]) for name in listed if row[name] is not None)
@@ -99,9 +99,9 @@ def _section(
     label = f"{measure} entropy" + (", dequantized" if key == "dequantized" else "")
     named = _folders(rows)
     table = []
-    for name, own in named.items():
-        values, first = _values(own, key, 1), [row for row in own if row["scale"] == 1]
-        published = _values(own, "value", 1)
+    for name, members in named.items():
+        values, first = _values(members, key, 1), [row for row in members if row["scale"] == 1]
+        published = _values(members, "value", 1)
         table.append(
             {
                 "folder": name,
@@ -151,8 +151,8 @@ def _folders(rows: list[Row]) -> dict[str, list[Row]]:
         folders[os.path.dirname(folder) if subjects else folder].append(row)
     common = len(os.path.commonprefix([Path(folder).parts for folder in folders]))
     return {
-        os.path.join(*Path(folder).parts[common:] or [os.path.basename(folder) or "."]): own
-        for folder, own in folders.items()
+        os.path.join(*Path(folder).parts[common:] or [os.path.basename(folder) or "."]): members
+        for folder, members in folders.items()
     }
 
 
@@ -226,7 +226,7 @@ def _thumbnail(job: EntropyJob, entry: Entry, row: Row) -> str | None:
         if page.picture.annotated:
             return None
         for image in load_channels(page, entry.mask, job.loading):
-            for region in image.each()[1] if image.channel == row["channel"] else ():
+            for region in image.prepared_regions()[1] if image.channel == row["channel"] else ():
                 if region.name == row["region"]:
                     return region_uri(image.pixels, region)
     return None

@@ -156,7 +156,7 @@ def check_report(
     rates: Sequence[Row] = (),
 ) -> str:
     """`name` is the reference's, and `rates` come from `detection_rates`. Files are read anew."""
-    rows, entries = [row for _, row in checked], {entry.shown: entry for entry, _ in checked}
+    rows, entries = [row for _, row in checked], {entry.table_name: entry for entry, _ in checked}
     worst = sorted(rows, key=lambda row: -row["score"])
     room = Counter({"failed": _FAILED, "unusable": _UNMAPPED, "passed": _PASSED})
     cards: dict[bool, list[Row]] = {False: [], True: []}
@@ -217,7 +217,7 @@ def _shown(job: CheckJob, entry: Entry, page: int) -> Row:
         if not verdict.region.any():
             pictures["Photograph"] = photograph_uri(photo.pixels)
         else:
-            pixels = job.reference.framing.exposed(photo.pixels)
+            pixels = job.reference.framing.stretch_bits(photo.pixels)
             pictures["Photograph"] = outlines_uri(pixels, verdict)
             pictures["Heat map"] = heat_uri(pixels, verdict)
             if close_up := close_up_uri(pixels, verdict):
@@ -242,7 +242,7 @@ def learn_report(reference: Reference, items: Sequence[GoodImage]) -> str:
             photo = Photo.of_page(Page.of(item.image, 0), item.mask)
             surface = reference.framing.surface(photo.pixels, photo.mask)
             region = surface.region(np.shape(photo.pixels)[:2])
-            uri = region_uri(reference.framing.exposed(photo.pixels), region)
+            uri = region_uri(reference.framing.stretch_bits(photo.pixels), region)
             cards.append(
                 {"name": item.name, "uri": uri, "share": region.mean(), "odd": odd.get(item.name)}
             )

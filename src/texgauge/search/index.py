@@ -25,7 +25,7 @@ from texgauge.core.types import Array, PathName, Paths, Source
 from texgauge.core.validation import as_int
 from texgauge.descriptors.multiscale import Multiscale
 from texgauge.descriptors.protocol import BuiltIn, Descriptor
-from texgauge.descriptors.registry import DescriptorError, name_of, resolved
+from texgauge.descriptors.registry import DescriptorError, load_descriptor, name_of
 from texgauge.io.discovery import Entry, find_images
 from texgauge.io.loader import LoadOptions, Page
 from texgauge.search.comparison import Texture
@@ -80,7 +80,7 @@ class _DescribeJob(PageJob[Array | _Refusal]):
     def process(self, entry: Entry, page: Page) -> Array | _Refusal:
         try:
             texture = Texture.of_page(page, entry.name, None, self.loading)
-            signature = texture.signature(resolved(self.descriptor))
+            signature = texture.signature(load_descriptor(self.descriptor))
         except (UnreadableError, DescriptorError) as error:
             return _Refusal("unusable", str(error).replace(entry.path, entry.name))
         if len(signature) == self.signature_length:
@@ -194,7 +194,7 @@ class TextureIndex:
         options: RunOptions,
         journal: Journal | None,
     ) -> None:
-        self.descriptor, self._loading = resolved(descriptor), loading
+        self.descriptor, self._loading = load_descriptor(descriptor), loading
         probe = Texture("a test image", ColorImage(_test_image())).signature(self.descriptor)
         kept: dict[int, list[Record]] = {}
         if journal is not None:
@@ -222,7 +222,9 @@ class TextureIndex:
                 entry = entries[result.number]
                 if isinstance(result.value, _Refusal):
                     cells = result.value._asdict()
-                    failures[result.position] = _row(file=entry.shown, page=result.page, **cells)
+                    failures[result.position] = _row(
+                        file=entry.table_name, page=result.page, **cells
+                    )
                     continue
                 data = signatures[result.position] = pack_signature(result.value)
                 if journal is not None:

@@ -32,7 +32,7 @@ from texgauge.entropy.templates import Templates
 from texgauge.entropy.windows import Windows
 
 #: With fewer gray levels than this, spreading each over its interval is guesswork.
-FEWEST_LEVELS = 16
+MIN_DEQUANTIZE_LEVELS = 16
 _DEFAULT_ERROR = 1e-4
 
 
@@ -176,11 +176,11 @@ class Distribution(Measure):
         plain, dequantized = tally.counts[0], tally.counts[-1]
         if details or self.robust_value:
             used = image.summary.used
-            if not image.discrete or not 1 < used < FEWEST_LEVELS:
+            if not image.discrete or not 1 < used < MIN_DEQUANTIZE_LEVELS:
                 details["dequantized"] = shannon(dequantized) / self.unit + 0.0
             elif self.robust_value:
                 raise Undefined(
-                    f"dequantizing needs {FEWEST_LEVELS} gray levels and there are {used}; "
+                    f"dequantizing needs {MIN_DEQUANTIZE_LEVELS} gray levels and there are {used}; "
                     "use binning='range'"
                 )
         return shannon(dequantized if self.robust_value else plain) / self.unit
@@ -203,7 +203,7 @@ class Distribution(Measure):
             return in_nats | {"value": values, "dequantized": values}
         if not maps.sliding_is_quicker(templates, windows):
             return None
-        min_levels = FEWEST_LEVELS if windows.complete or self.robust_value else 0
+        min_levels = MIN_DEQUANTIZE_LEVELS if windows.complete or self.robust_value else 0
         both = maps.sliding_maps(templates, windows, self.bins, fixed_range, min_levels)
         plain, dequantized = both / self.unit
         return {"value": dequantized if self.robust_value else plain, "dequantized": dequantized}

@@ -6,28 +6,14 @@ the index on the left, the index on the right, its length, and whether the left 
 distances fill a small buffer.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
 import numpy as np
-from numba.extending import register_jitable
 
-from texgauge.core.jit import inline, kernel
+from texgauge.core.jit import force_inline, inline, kernel
 from texgauge.core.simd import LANES, gap, larger, prefetch, read, splat, write
 from texgauge.core.types import Array
 
 #: The most pairs in a line.
 LINE = 1024
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def force_inline(function: _Function) -> _Function:
-    """Have LLVM compile a helper into each kernel that calls it.
-
-    Unlike `jit.inline`, this types the helper once for all its calls, which compiles quicker.
-    """
-    return cast(_Function, register_jitable(forceinline=True, error_model="numpy")(function))
 
 
 @kernel

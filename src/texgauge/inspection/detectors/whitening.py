@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from texgauge.core.pyramid import halved
+from texgauge.core.pyramid import downsample
 from texgauge.core.types import Array
 from texgauge.inspection import parameters as params
 from texgauge.inspection.detectors.base import (
@@ -110,7 +110,7 @@ class Whitening(Detector):
             np.subtract(planes, flat, out=flat)
         yield flat
         for _ in scene.pyramid[1:]:
-            flat = halved(flat)
+            flat = downsample(flat)
             yield flat
 
 

@@ -41,7 +41,7 @@ class Regions:
     #: Regions with names, which may overlap. They take the place of `labels`.
     named: Sequence[Region] = ()
 
-    def each(self) -> tuple[int, Iterator[Region]]:
+    def split(self) -> tuple[int, Iterator[Region]]:
         """Return the number of regions, and an iterator over them in the order of their labels."""
         if self.named:
             return len(self.named), iter(self.named)

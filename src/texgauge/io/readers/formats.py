@@ -114,7 +114,7 @@ def foreign_format(path: Path) -> str | None:
     return None
 
 
-def refusal(path: Path) -> str:
+def why_unreadable(path: Path) -> str:
     """Return a message that says why a file has no reader."""
     if path.is_dir():
         return "it is a folder without DICOM slices; name a file in it"

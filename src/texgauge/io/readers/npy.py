@@ -21,6 +21,6 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
 
     def read(number: int) -> Picture:
         samples = np.array(array[np.unravel_index(number, stack)])
-        return from_samples(samples, doubtful=array.itemsize > 1)
+        return from_samples(samples, ambiguous_alpha=array.itemsize > 1)
 
     return [Series(read, [(UNNAMED, length) for length in stack])]

@@ -220,8 +220,8 @@ def _read_plane(
         )
 
     if color or page.photometric == PHOTOMETRIC.MINISBLACK:
-        doubtful = samples.itemsize > 1 or page.shaped[0] > 1
-        return picture(stored, maximum=maximum, doubtful=doubtful)
+        ambiguous_alpha = samples.itemsize > 1 or page.shaped[0] > 1
+        return picture(stored, maximum=maximum, ambiguous_alpha=ambiguous_alpha)
     # What is left has a palette or is inverted. In microscopy that is only how it is displayed.
     first = file.pages.first
     if first.is_imagej or first.is_ome or first.is_lsm or first.is_stk or first.is_micromanager:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from texgauge.core.errors import SettingError, UnreadableError
-from texgauge.core.regions import area_means, eroded, shrunk
+from texgauge.core.regions import area_means, erode_region, shrink_region
 from texgauge.core.types import Array, Box
 from texgauge.io.masks.regions import Region, Regions
 
@@ -46,7 +46,7 @@ def resampled_shape(
 
 
 @dataclass(frozen=True)
-class Areas:
+class LoadedImage:
     """One channel of a page or a volume, or several channels along a first axis."""
 
     #: The values as they were read, masked where the file says that there is no specimen.
@@ -77,15 +77,15 @@ class Areas:
         """The number of pixels of the whole image, once resampled."""
         return math.prod(self.resampled)
 
-    def each(self) -> tuple[int, Iterator[Region]]:
+    def prepared_regions(self) -> tuple[int, Iterator[Region]]:
         """Return the number of regions, and each one's valid pixels, resampled and eroded."""
-        count, regions = self.regions.each()
+        count, regions = self.regions.split()
         return count, map(self._prepared, regions)
 
-    def together(self) -> Array:
+    def union_mask(self) -> Array:
         """Return a mask of `pixels` that is true in any region."""
         inside = np.zeros(self._pixels_shape, bool)
-        for region in self.each()[1]:
+        for region in self.prepared_regions()[1]:
             inside[region.box] |= True if region.inside is None else region.inside
         return inside
 
@@ -124,10 +124,14 @@ class Areas:
         if inside is None:
             inside = np.ones(self._pixels_shape, bool) if self.erode else None
         elif self.resampled != self.shape:
-            box, inside = shrunk(box, inside, self.shape, self.resampled)
+            box, inside = shrink_region(box, inside, self.shape, self.resampled)
         if inside is not None and self.erode and inside.size:
             flat = self.resampled[:-2] == (1,)  # A volume of one slice has no rim above and below.
-            inside = eroded(inside[0], self.erode)[None] if flat else eroded(inside, self.erode)
+            inside = (
+                erode_region(inside[0], self.erode)[None]
+                if flat
+                else erode_region(inside, self.erode)
+            )
         return region._replace(box=box, inside=inside)
 
     @cached_property
