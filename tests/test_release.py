@@ -7,9 +7,11 @@ import sys
 import zipfile
 from pathlib import Path
 
+import filelock
 import pytest
 
 import texgauge as tg
+from texgauge.core import jit
 
 ROOT = Path(__file__).parents[1]
 
@@ -77,3 +79,15 @@ def test_a_kernel_runs_though_its_cache_cannot_be_filled(tmp_path):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
     assert done.stdout.decode().strip() == str(tg.dispersion_entropy(tg.mix2d(20, 1, rng=0)))
+
+
+def test_a_process_waits_for_the_kernel_that_another_compiles(tmp_path):
+    lock = filelock.FileLock(tmp_path / "kernel.lock")
+
+    def compile(signature):
+        with pytest.raises(filelock.Timeout):
+            lock.acquire(blocking=False)
+        return signature
+
+    assert jit._compile_once(compile, tmp_path / "kernel.lock", "a signature") == "a signature"
+    assert lock.acquire(blocking=False)

@@ -72,7 +72,7 @@ def test_a_study_of_0_2_0_is_resumed(name):
     assert Path(name).with_stem("study.kept-1").read_bytes() == stored
 
 
-@pytest.mark.parametrize("fault", ["other settings", "missing", "no table of this command"])
+@pytest.mark.parametrize("fault", ["other settings", "missing", "gave other values"])
 def test_a_table_that_cannot_be_resumed_is_named_and_left_as_it_is(fault):
     if fault == "missing":
         os.remove("in/1.ppm")

@@ -48,7 +48,7 @@ def test_tables_and_page(cli, browse, tmp_path, monkeypatch):
     status, printed, _ = cli("calibrate", "c2o", "my_features:color", *arguments)
     assert status == 0
     assert printed.splitlines() == Path("out/scores.csv").read_text().splitlines()
-    assert {path.stem for path in Path("out").iterdir()} == {
+    assert {path.stem for path in Path("out").glob("[!.]*")} == {
         *("report", "scores", "differences", "breakdown", "confusions", "robustness", "resolution")
     }
     expected = tg.calibrate("c2o", "small.toml", repeats=2)
@@ -125,7 +125,7 @@ def test_existing_results_are_refused_before_the_work(cli, existing):
     for extra in ([], ["--resume"]):
         status, _, said = cli("calibrate", "my_features:fragile", "-o", "out", "--jobs", 1, *extra)
         assert (status, "--overwrite" in said) == (2, True)
-    assert [path.read_text() for path in Path("out").iterdir()] == ["mine"]
+    assert [path.read_text() for path in Path("out").glob("[!.]*")] == ["mine"]
     assert not Path("calls").exists()
 
 

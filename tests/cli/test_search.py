@@ -2,7 +2,7 @@ import csv
 import io
 import os
 import sys
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -32,12 +32,6 @@ def images(tmp_path, monkeypatch):
     names = [*(f"in/{number}.png" for number in range(5)), "in/<b>$x^$.png", "query.png"]
     for name, image in zip(names, IMAGES, strict=True):
         Image.fromarray(image).save(name)
-
-
-@pytest.fixture
-def here(monkeypatch):
-    """Spares the tests that are not about workers the time to start them."""
-    monkeypatch.setattr(running, "workers", lambda jobs, scheduler: nullcontext())
 
 
 def table(text):
@@ -74,7 +68,7 @@ def test_a_file_that_kills_its_worker_costs_its_own_row(cli):
     assert "crashed" in bad["message"]
 
 
-def test_the_contact_sheet(cli, here, tmp_path, browse):
+def test_the_contact_sheet(cli, tmp_path, browse):
     Path("in/bad.png").write_text("<i>")
     files = ("-o", "s.html", "-o", "in/s.png", "-o", "s.csv")
     assert cli("search", "in/<b>$x^$.png", "in", "--top", 3, *files)[:2] == (1, "")
@@ -88,7 +82,7 @@ def test_the_contact_sheet(cli, here, tmp_path, browse):
     assert sorted(os.listdir()) == ["in", "query.png", "s.csv", "s.html"]
 
 
-def test_a_folder_with_nothing_readable_still_gets_its_page(cli, here):
+def test_a_folder_with_nothing_readable_still_gets_its_page(cli):
     os.mkdir("bad")
     Path("bad/a.png").write_text("")
     status, out, _ = cli("search", "query.png", "bad", "-o", "s.html", "-o", "s.svg")
@@ -96,7 +90,7 @@ def test_a_folder_with_nothing_readable_still_gets_its_page(cli, here):
     assert "the file is empty" in Path("s.html").read_text()
 
 
-def test_resume_completes_an_interrupted_run_without_an_index(cli, here, monkeypatch):
+def test_resume_completes_an_interrupted_run_without_an_index(cli, monkeypatch):
     @contextmanager
     def interrupting(label):
         def update(done, total):
@@ -112,10 +106,11 @@ def test_resume_completes_an_interrupted_run_without_an_index(cli, here, monkeyp
     status, _, said = cli("search", "query.png", "in", "-o", "s.csv", "--resume")
     assert (status, Path("s.csv").read_bytes().decode()) == (0, undisturbed)
     assert "4 were in the index" in said
-    assert sorted(os.listdir()) == ["in", "query.png", "s.csv"]
+    assert sorted(os.listdir()) == [".s.csv.journal", "in", "query.png", "s.csv"]
+    assert cli("search", "query.png", "in", "-o", "s.csv", "--resume")[0] == 0
 
 
-def test_a_turned_or_masked_query_finds_its_image(cli, here):
+def test_a_turned_or_masked_query_finds_its_image(cli):
     Image.fromarray(np.rot90(IMAGES[2])).save("turned.png")
     best = table(cli("search", "turned.png", "in", "--rotation-invariant")[1])[0]
     assert (best["file"], float(best["divergence"])) == ("in/2.png", pytest.approx(0, abs=1e-9))
@@ -138,7 +133,7 @@ def test_a_turned_or_masked_query_finds_its_image(cli, here):
         (["query.png", "in", "--descriptor", "sift"], 2, "unknown"),
     ],
 )
-def test_refusals_change_nothing(cli, here, tmp_path, arguments, status, message):
+def test_refusals_change_nothing(cli, tmp_path, arguments, status, message):
     def contents():
         return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 

@@ -1,10 +1,8 @@
-import io
-
 import pytest
 
 from texgauge.io.discovery import find_images
 from texgauge.io.output import atomic, write_text
-from texgauge.io.tables import Csv, JsonLines
+from texgauge.io.tables import Csv, read_written_table, write_table
 
 
 @pytest.fixture
@@ -51,12 +49,15 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-@pytest.mark.parametrize("kind", [Csv, JsonLines])
-def test_rows_read_back_as_written(kind):
-    form = kind({"file": str, "value": float})
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl"])
+def test_rows_read_back_as_written(tmp_path, name):
     names = ["=1+1.png", "'=a", "'b", '-"a",\n試料', "@x"]
-    rows = [{"file": name, "value": -0.1 - 0.2} for name in names]
-    assert [form.decode(r) for r in form.records(io.BytesIO(form.encode(rows)))] == rows
+    rows = [{"file": name, "value": -0.1 - 0.2, "count": 365.0} for name in names]
+    write_table(tmp_path / name, rows)
+    read = list(
+        read_written_table(tmp_path / name, {"file": str, "value": float, "count": int}, [])
+    )
+    assert (read, type(read[0]["count"])) == (rows, int)
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers():

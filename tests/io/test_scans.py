@@ -206,7 +206,7 @@ def test_spacing_and_erosion_work_in_three_dimensions(here):
         nifti(here / "m.nii", BALL, (1, 0.5, 0.5)),
     )
     assert "pass --spacing 1" in values(scan, m=(2, 2, 2))[None]
-    with pytest.raises(ValueError, match="span slices; resample it to 1, or use flat ones"):
+    with pytest.raises(ValueError, match="span slices; pass --spacing 1, or use flat ones"):
         tg.map_file(scan, m=(2, 2, 2), window=4)
     coarse = VOLUME.reshape(6, 12, 2, 14, 2).mean(axis=(2, 4))
     assert values(scan, m=(2, 2, 2), spacing=1) == {None: expected(None, coarse, m=(2, 2, 2))}
@@ -248,7 +248,7 @@ def test_times_channels_and_joined_channels(here, cli):
         resume=True,
         on_progress=lambda *at: done.append(at),
     )
-    assert ((here / "a.csv").read_bytes(), done[-1]) == (whole, (1, 1))
+    assert ((here / "a.csv").read_bytes(), done[-1]) == (whole, (0, 0))
     assert_array_equal(tg.read_volume("a.ome.tif", time=1, channel="each"), stack[1])
     assert_array_equal(tg.read_volume("a.ome.tif", time=0, channel="b"), stack[0, 1])
     np.save("m.npy", BALL)

@@ -118,7 +118,7 @@ class Journal:
 
     def set_facts(self, **facts: Any) -> None:
         with self.transaction() as database:
-            rows = [(name, json.dumps(value)) for name, value in facts.items()]
+            rows = [(name, json.dumps(v)) for name, v in facts.items() if v != self.fact(name)]
             database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
 
     def add(self, record: Record) -> None:

@@ -4,17 +4,21 @@ import contextlib
 import hashlib
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import filelock
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parents[2]
+#: The longest wait for another process's compilation, which may have been suspended.
+_LOCK_SECONDS = 60
 _IMPORT = re.compile(rb"^from (texgauge[\w.]*) import (\([^)]*|.*)", re.M)
 
 
@@ -39,8 +43,19 @@ def kernel(function: Function) -> Function:
     function.__qualname__ = f"{name}_{_digest(function.__module__)}"
     with contextlib.suppress(RuntimeError):  # A read-only install compiles in every run.
         dispatcher._cache = _Cache(function)
+        lock_file = Path(dispatcher._cache.cache_path, f"{name}.lock")
+        dispatcher.compile = partial(_compile_once, dispatcher.compile, lock_file)
     function.__qualname__ = name
     return cast(Function, dispatcher)
+
+
+def _compile_once(compile: Callable[[Any], Any], lock_file: Path, signature: Any) -> Any:
+    """Wait while another process compiles the kernel, and so find it in the cache."""
+    # Numba's own lock comes first, since a thread that holds it may call this for an inner kernel.
+    with global_compiler_lock, contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError, NotImplementedError):  # Without the lock, both compile.
+            stack.enter_context(filelock.FileLock(lock_file, _LOCK_SECONDS, is_singleton=True))
+        return compile(signature)
 
 
 def inline(function: Function) -> Function:

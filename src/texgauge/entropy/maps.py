@@ -271,7 +271,7 @@ def centers(window: Sequence[int], step: Sequence[int], shape: Sequence[int]) ->
 
 def map_affine(mapped: MappedChannel, window: Sequence[int], step: Sequence[int]) -> Array:
     """Return the 4 × 4 affine from a map's (column, row, slice) to its window's middle in space."""
-    map_to_image = np.diag([*(1.0, *step)[:-4:-1], 1])
+    map_to_image = np.diag([*(1, *step)[:-4:-1], 1.0])
     map_to_image[:3, 3] = (np.array((1, *window)[:-4:-1]) - 1) / 2
     image_to_space = np.diag([*(size or 1.0 for size in reversed(mapped.sizes)), 1])
     if mapped.affine is not None:
