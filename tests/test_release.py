@@ -7,11 +7,9 @@ import sys
 import zipfile
 from pathlib import Path
 
-import filelock
 import pytest
 
 import texgauge as tg
-from texgauge.core import jit
 
 ROOT = Path(__file__).parents[1]
 
@@ -81,13 +79,20 @@ def test_a_kernel_runs_though_its_cache_cannot_be_filled(tmp_path):
     assert done.stdout.decode().strip() == str(tg.dispersion_entropy(tg.mix2d(20, 1, rng=0)))
 
 
-def test_a_process_waits_for_the_kernel_that_another_compiles(tmp_path):
-    lock = filelock.FileLock(tmp_path / "kernel.lock")
-
-    def compile(signature):
-        with pytest.raises(filelock.Timeout):
-            lock.acquire(blocking=False)
-        return signature
-
-    assert jit._compile_once(compile, tmp_path / "kernel.lock", "a signature") == "a signature"
-    assert lock.acquire(blocking=False)
+@pytest.mark.slow
+def test_processes_that_start_together_compile_a_kernel_once(tmp_path):
+    (tmp_path / "kernels.py").write_text(
+        "from texgauge.core.jit import kernel\n@kernel\ndef total(a): return a.sum()"
+    )
+    code = "import numpy, kernels; print(flush=True); input(); kernels.total(numpy.ones(3));"
+    code += "print(len(kernels.total.stats.cache_misses))"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": tmp_path}
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    processes = [
+        subprocess.Popen([sys.executable, "-c", code], env=environment, **pipes) for _ in "ab"
+    ]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        print(file=process.stdin, flush=True)
+    assert sorted(process.communicate()[0].strip() for process in processes) == ["0", "1"]

@@ -3,9 +3,10 @@
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import accumulate, count
 from pathlib import Path
 
 from texgauge.core.types import PathName, Row
@@ -41,6 +42,8 @@ class TableFile:
         self.path = Path(path)
         self._format, self._all_rows = table_format(path, columns), all_rows
         self._pending: list[bytes] = []
+        #: Where the header and the rows of each page end in the file.
+        self._ends = array("q")
         #: The state in which the file is known to hold nothing of the user's.
         self._known_state: tuple[int, ...] | None = None
         self._needs_rewrite = True
@@ -50,6 +53,7 @@ class TableFile:
         """Note rows for the next `update`, which must come after they are in the journal."""
         if not self._needs_rewrite:
             self._pending.append(self._format.encode(rows))
+            self._ends.append(self._ends[-1] + len(self._pending[-1]))
 
     def invalidate(self) -> None:
         """Have the next `update` write the whole table."""
@@ -87,7 +91,7 @@ class TableFile:
             return
         try:
             if self._needs_rewrite or not self._append():
-                self._rewrite()
+                self._rewrite(self._chunks())
         except PermissionError as error:
             self.invalidate()
             held = f"cannot write {self.path}, which another program may have open"
@@ -101,6 +105,28 @@ class TableFile:
             self._retry_at = time.monotonic() + _RETRY_SECONDS
         else:
             self._retry_at = 0.0
+
+    def reorder(self, order: Sequence[int]) -> None:
+        """Put the pages in another order, which ``all_rows()`` must from now on have too.
+
+        If the file is as it was left, its bytes are copied, which is quicker than formatting rows.
+        """
+        state, ends = self._known_state, self._ends
+        if self._needs_rewrite or self._pending or self._state() != state:
+            self.invalidate()
+            return
+
+        def copied() -> Iterator[bytes]:
+            yield self._format.header
+            with self.path.open("rb") as file:
+                for page in order:
+                    file.seek(ends[page])
+                    yield file.read(ends[page + 1] - ends[page])
+            if self._state() != state:
+                raise InterruptedError
+
+        with suppress(OSError):  # The next `update` then writes it from the journal, or raises.
+            self._rewrite(copied())
 
     def _append(self) -> bool:
         """Return whether the file was as we left it, and now has the pending rows too."""
@@ -119,18 +145,17 @@ class TableFile:
         self._known_state, self._needs_rewrite = after, False
         return True
 
-    def _rewrite(self) -> None:
+    def _rewrite(self, chunks: Iterable[bytes]) -> None:
         self.invalidate()
         with suppress(FileNotFoundError):
             self.path.open("r+b").close()  # A held file fails here, before the work of writing.
         with atomic(self.path, overwrite=True) as draft:
             with draft.open("wb") as file:
-                file.writelines(self._chunks())
-            written = draft.stat()
+                self._ends = array("q", accumulate(map(file.write, chunks)))
             if self.look_for_edits():
                 self._move_aside()
         state = self._state()
-        if state is not None and state[1] == written.st_size:
+        if state is not None and state[1] == self._ends[-1]:
             self._known_state, self._needs_rewrite = state, False
 
     def _move_aside(self) -> None:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
 from texgauge import __version__
@@ -154,7 +155,7 @@ class TableJournal(Journal):
             for part, (path, columns) in parts.items()
             if path is not None
         }
-        #: The numbers of the records in the order of the tables, if not that of their adding.
+        #: The numbers of the records in the order of the tables, once they have been sorted.
         self._order: list[int] | None = None
         self._is_started = False
 
@@ -193,12 +194,15 @@ class TableJournal(Journal):
         for table in self._tables.values() if self._is_started else ():
             table.update()
 
-    def finish(self, order: list[int] | None, rows: int) -> None:
-        """Write the tables with their records in this `order`, and mark the run as finished."""
-        self._order = order
+    def finish(self, position: Callable[[Record], tuple[int, int]], rows: int) -> None:
+        """Put the tables in the order of their records' `position`, and mark the run finished."""
+        self.commit()
+        keys = [(*position(record), record.id or 0) for record in self.records()]
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        self._order = [keys[index][-1] for index in order]
         for table in self._tables.values():
-            if order is not None:
-                table.invalidate()
+            if any(before > after for before, after in pairwise(order)):
+                table.reorder(order)
             table.update(last_try=True)
         self.set_facts(finished=True, rows=rows)
 
@@ -345,13 +349,7 @@ class TableRun:
                 journal.add_result(self.entries[result.number], result)
                 rows += len(result.value.rows)
                 yield result
-        journal.commit()
-        positions = [
-            (self._numbers[record.file, record.variant], record.page, record.id or 0)
-            for record in journal.records()
-        ]
-        ordered = sorted(positions)
-        journal.finish(None if ordered == positions else [id for *_, id in ordered], rows)
+        journal.finish(lambda r: (self._numbers[r.file, r.variant], r.page), rows)
 
     def _fresh_results(
         self, runner: Runner, current: Mapping[int, Sequence[Record]]
@@ -363,7 +361,9 @@ class TableRun:
                 entry = self.entries[result.number]
                 result = self.job.completed(entry, result)
                 self.extras.write(entry, result)
-                yield replace(result, value=result.value._replace(attachment=None))
+                if result.value.attachment is not None:
+                    result = replace(result, value=result.value._replace(attachment=None))
+                yield result
 
     @cached_property
     def _numbers(self) -> dict[tuple[str, str], int]:

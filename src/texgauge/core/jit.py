@@ -8,7 +8,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import filelock
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
@@ -23,7 +22,28 @@ _IMPORT = re.compile(rb"^from (texgauge[\w.]*) import (\([^)]*|.*)", re.M)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache on disk, except that failing to write it is not an error."""
+    """Numba's cache on disk, which one process fills at a time. A failed write is no error."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._lock_file = Path(self.cache_path, f"{function.__name__}.lock")
+        self._locks = contextlib.ExitStack()
+
+    def load_overload(self, *arguments: Any) -> Any:
+        """On a miss, wait for any process that compiles the kernel, and look again."""
+        if (compiled := super().load_overload(*arguments)) is not None:
+            return compiled
+        import filelock
+
+        with contextlib.suppress(OSError, NotImplementedError):  # Without the lock, both compile.
+            lock = filelock.FileLock(self._lock_file, _LOCK_SECONDS, is_singleton=True)
+            self._locks.enter_context(lock)
+        return super().load_overload(*arguments)
+
+    def compile(self, compile: Callable[[Any], Any], signature: Any) -> Any:
+        """Call a dispatcher's `compile`, and then release the lock that a miss took."""
+        with global_compiler_lock, self._locks:
+            return compile(signature)
 
     def save_overload(self, *arguments: Any) -> None:
         with contextlib.suppress(OSError):  # On a full disk, the next run compiles again.
@@ -43,19 +63,9 @@ def kernel(function: Function) -> Function:
     function.__qualname__ = f"{name}_{_digest(function.__module__)}"
     with contextlib.suppress(RuntimeError):  # A read-only install compiles in every run.
         dispatcher._cache = _Cache(function)
-        lock_file = Path(dispatcher._cache.cache_path, f"{name}.lock")
-        dispatcher.compile = partial(_compile_once, dispatcher.compile, lock_file)
+        dispatcher.compile = partial(dispatcher._cache.compile, dispatcher.compile)
     function.__qualname__ = name
     return cast(Function, dispatcher)
-
-
-def _compile_once(compile: Callable[[Any], Any], lock_file: Path, signature: Any) -> Any:
-    """Wait while another process compiles the kernel, and so find it in the cache."""
-    # Numba's own lock comes first, since a thread that holds it may call this for an inner kernel.
-    with global_compiler_lock, contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError, NotImplementedError):  # Without the lock, both compile.
-            stack.enter_context(filelock.FileLock(lock_file, _LOCK_SECONDS, is_singleton=True))
-        return compile(signature)
 
 
 def inline(function: Function) -> Function:

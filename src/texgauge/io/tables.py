@@ -25,6 +25,7 @@ from texgauge.io.readers.formats import stem
 #: Column names, in order, with the type of their cells.
 Columns = Mapping[str, type]
 
+_SAFE_TYPES = frozenset({type(None), bool, int})
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 #: What spreadsheets and editors save in. Rarer encodings would win on a table of few words.
 _ENCODINGS = (
@@ -47,8 +48,12 @@ class Csv:
         self.header = self._lines([self._names])
 
     def encode(self, rows: Iterable[Mapping[str, Any]]) -> bytes:
+        # Most cells are empty or plain numbers, which are spared a call.
         return self._lines(
-            [None if cell is None else _csv_cell(cell) for cell in map(row.get, self._names)]
+            [
+                cell if type(cell) in _SAFE_TYPES else _csv_cell(cell)
+                for cell in map(row.get, self._names)
+            ]
             for row in rows
         )
 
@@ -137,6 +142,8 @@ def unescape(cell: str) -> str:
 
 
 def _csv_cell(cell: Any) -> Any:
+    if type(cell) is float:
+        return cell if math.isfinite(cell) else None
     if isinstance(cell, str):
         return f"'{cell}" if _FORMULA.match(cell) else cell
     return _plain(cell)
