@@ -24,7 +24,8 @@ lint: $(VENV)/.installed-dev
 # Numba checks no bounds, so the kernel tests run a second time with its checks compiled in.
 pytest: $(VENV)/.installed-dev
 	$(PYTEST)
-	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 NUMBA_LOOP_VECTORIZE=0 NUMBA_CACHE_DIR=$(abspath $(VENV))/numba-boundscheck $(PYTEST) -m kernels
+	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 NUMBA_LOOP_VECTORIZE=0 NUMBA_CACHE_DIR=$(abspath $(VENV))/numba-boundscheck $(PYTEST) -m kernels \
+		$$(grep -rl --include='test_*.py' 'mark.kernels' tests)
 
 docs: $(VENV)/.installed-dev
 	$(BIN)/python docs/examples.py

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -5,6 +6,12 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+# Idle BLAS threads spin, and the collector walks all the libraries' objects again and again. Both
+# cost processor time and test nothing. NumPy is not yet imported here.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+gc.set_threshold(50_000, 20, 100)
 
 settings.register_profile(
     "seeded",

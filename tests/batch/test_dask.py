@@ -24,6 +24,8 @@ def client():
     with (
         # By default a LocalCluster gives up on a worker that is down again 15 seconds later.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        # By default a task may kill four workers, each of which takes seconds to start again.
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
         LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

@@ -147,7 +147,7 @@ def test_stopping_keeps_the_rows_behind_a_slow_file_and_leaves_no_worker(cli, st
 
 @posix
 def test_a_split_computation_answers_an_interrupt():
-    np.save("large.npy", np.random.default_rng(0).random((2000, 2000)))
+    np.save("large.npy", np.random.default_rng(0).random((1000, 1000)))
     with start("large.npy", "--error", "0", "--split", start_new_session=True) as process:
         try:
             parent = psutil.Process(process.pid)
