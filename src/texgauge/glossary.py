@@ -139,6 +139,8 @@ window, step : int or tuple of int
 volume : bool
     Take the slices of a file, or of a folder of DICOM slices, as one volume. A plain `m` then
     means flat templates.
+region : str, int or list
+    Take only these regions of the mask, by a structure's name, a class, or a label's value.
 invert_mask : bool
     Measure what is outside the mask.
 resample_mask : bool

@@ -13,6 +13,7 @@ from texgauge.batch.options import RunOptions
 from texgauge.batch.tables import Extras, TableOutputs, TableRun
 from texgauge.core.parallel import splitting
 from texgauge.core.types import PathName, Paths, Row
+from texgauge.core.validation import as_names
 from texgauge.entropy.job import EntropyJob, EntropyRow
 from texgauge.io.discovery import Entry, find_inputs
 
@@ -34,6 +35,7 @@ def measure_files(
     manifest: PathName | None = None,
     encoding: str | None = None,
     labels: bool = False,
+    region: str | int | Iterable[str | int] | None = None,
     invert_mask: bool = False,
     resample_mask: bool = False,
     patch: int | None = None,
@@ -126,6 +128,7 @@ def measure_files(
         masks=masks,
         manifest=manifest,
         labels=labels,
+        region=as_names(region),
         invert_mask=invert_mask,
         resample_mask=resample_mask,
         patch=patch,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from texgauge.api.outputs import FIGURES, listed
 from texgauge.core import progress
 from texgauge.core.parallel import limited
 from texgauge.core.types import Array, PathName, Paths, Shape, Source, is_path
-from texgauge.core.validation import as_flag
+from texgauge.core.validation import as_flag, as_names
 from texgauge.entropy.maps import MappedChannel, all_maps, map_affine, window_sides
 from texgauge.entropy.registry import configured_all
 from texgauge.entropy.templates import spans_slices
@@ -41,6 +41,7 @@ def map_file(
     volume: bool = False,
     spacing: float | None = None,
     mask: Source | None = None,
+    region: str | int | Iterable[str | int] | None = None,
     invert_mask: bool = False,
     resample_mask: bool = False,
     threads: int | None = None,
@@ -90,8 +91,8 @@ def map_file(
     (name, chosen), *others = configured_all(measure, options).items()
     if others:
         raise ValueError("a map shows one measure; make one map for each")
-    if mask is None and (invert_mask or resample_mask):
-        raise ValueError("invert_mask and resample_mask need a mask; give one")
+    if mask is None and (region is not None or invert_mask or resample_mask):
+        raise ValueError("region, invert_mask and resample_mask need a mask; give one")
     files, channel = listed(output), as_channel(channel)
     for path in files:
         if not path.name.lower().endswith(endings := _ARRAYS + _SCANS + FIGURES):
@@ -108,6 +109,7 @@ def map_file(
         channel=channel,
         volume=len(chosen.m) == 3,
         spacing=spacing,
+        region=as_names(region),
         invert_mask=invert_mask,
         resample_mask=resample_mask,
         cubic=spans_slices(chosen.m),

@@ -9,6 +9,7 @@ from texgauge.cli import flags, printing, running
 from texgauge.cli.measures import (
     Channel,
     InvertMask,
+    RegionNames,
     ResampleMask,
     Volume,
     typed_options,
@@ -66,6 +67,7 @@ def entropy(
         Path | None, _region("A table of file and mask, in place of paths.")
     ] = None,
     encoding: flags.Encoding = None,
+    region: RegionNames = None,
     invert_mask: InvertMask = False,
     resample_mask: ResampleMask = False,
     labels: Annotated[
@@ -122,6 +124,7 @@ def entropy(
             manifest=manifest,
             encoding=encoding,
             labels=labels,
+            region=region,
             invert_mask=invert_mask,
             resample_mask=resample_mask,
             patch=patch,

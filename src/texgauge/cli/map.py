@@ -9,6 +9,7 @@ from texgauge.cli import flags, printing, running
 from texgauge.cli.measures import (
     Channel,
     InvertMask,
+    RegionNames,
     ResampleMask,
     Volume,
     typed_options,
@@ -41,6 +42,7 @@ def map_command(
         ),
     ] = False,
     mask: Annotated[Path | None, typer.Option(help="Only pixels inside this mask count.")] = None,
+    region: RegionNames = None,
     invert_mask: InvertMask = False,
     resample_mask: ResampleMask = False,
     page: Annotated[int | None, typer.Option(help="The page of a stack, from 0.")] = None,
@@ -69,6 +71,7 @@ def map_command(
             volume=volume,
             spacing=spacing,
             mask=mask,
+            region=region,
             invert_mask=invert_mask,
             resample_mask=resample_mask,
             threads=threads,

@@ -29,6 +29,15 @@ Volume = Annotated[
         "--volume", help="Take the slices of a file, or of a DICOM folder, as one volume."
     ),
 ]
+RegionNames = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--region",
+        metavar="NAME",
+        help="Take only this structure, class or label of the mask. May be repeated.",
+        rich_help_panel="Regions",
+    ),
+]
 InvertMask = Annotated[
     bool,
     typer.Option(

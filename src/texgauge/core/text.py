@@ -20,6 +20,8 @@ def as_flags(options: Mapping[str, Any]) -> str:
         flag = name.replace("_", "-")
         if isinstance(value, bool):
             words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif name == "region":  # Its names may hold commas, so each has a flag of its own.
+            words += [f"--region={item}" for item in value]
         else:
             text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
             words += [f"--{flag}={text}"] if text.startswith("-") else [f"--{flag}", text]

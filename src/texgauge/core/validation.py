@@ -5,7 +5,7 @@ argument, before it starts.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -66,6 +66,14 @@ def one_of(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name}={value!r} is unknown; choose from {', '.join(choices)}")
     return value
+
+
+def as_names(names: str | int | Iterable[str | int] | None) -> tuple[str, ...]:
+    """Return no, one or several names or numbers as text, each once."""
+    if names is None:
+        return ()
+    listed = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    return tuple(dict.fromkeys(str(name).strip() for name in listed))
 
 
 def as_flag(value: Any, name: str) -> bool:

@@ -29,6 +29,7 @@ class _ResultCells(TypedDict):
     file: str
     page: int | None
     region: str | None
+    region_class: str | None
     measure: str
     scale: int
     value: float | None
@@ -66,6 +67,10 @@ class _ImageCells(TypedDict):
     gray_steps: float | None
     source_levels: float | None
     bulk_share: float | None
+    outlier_share: float | None
+    inlier_low: float | None
+    inlier_high: float | None
+    enlargement: float | None
     strays: int | None
     stray_shift: float | None
     largest_square: int | None
@@ -98,7 +103,7 @@ class EntropyRow(_ResultCells, _SettingCells, _ImageCells):
 class EntropyJob(TableJob):
     """The fields, and those of `loading`, are the keywords of `measure_files`."""
 
-    VALUES_SINCE = "0.2.0"
+    VALUES_SINCE = "0.3.0"
 
     measures: Mapping[str, Measure]
     scales: int = 1
@@ -138,7 +143,7 @@ class EntropyJob(TableJob):
             raise ValueError("patches are flat; for templates that span slices, use templates=N")
         if self.patch is not None:
             as_int(self.patch, "patch", 2)
-        for name in ("labels", "invert_mask", "resample_mask"):
+        for name in ("labels", "region", "invert_mask", "resample_mask"):
             if getattr(self.loading, name) and not (self.mask or self.masks or self.manifest):
                 raise ValueError(f"{name} needs masks; give mask, masks or manifest")
 
@@ -183,9 +188,15 @@ class EntropyJob(TableJob):
             whole = measuring.whole(image) if self.keep_range else None
             count, regions = image.prepared_regions()
             for index, region in enumerate(regions):
+                place = {"channel": image.channel, "region": region.name}
+                place["region_class"] = region.category
+                if region.problem is not None:
+                    failed = self.failed(entry, page, "bad_mask", region.problem)
+                    rows += [row | place for row in failed.rows]
+                    continue
                 with progress.step(channel_index * count + index, len(channels) * count):
                     sizes, results = measuring.measured(image, region, whole)
-                cells = page_cells | sizes | {"channel": image.channel, "region": region.name}
+                cells = page_cells | sizes | place
                 rows += [
                     self._row(name, scale, result, [region.note, image.note, exclusion]) | cells
                     for name, by_scale in results.items()

@@ -45,6 +45,8 @@ class Entry(NamedTuple):
     mask_problem: str | None = None
     #: The file, folder or glob that it was found by.
     source: str | None = None
+    #: The further cells of its row in a manifest, by their column.
+    cells: tuple[tuple[str, str], ...] = ()
 
     @property
     def table_name(self) -> str:

@@ -116,6 +116,8 @@ class LoadedImage:
         )
 
     def _prepared(self, region: Region) -> Region:
+        if region.problem is not None:
+            return region._replace(box=(slice(0, 0),) * len(self.shape), inside=None)
         box, inside = self._stored_box(region.box), region.inside
         if inside is not None and not inside.size:
             return region._replace(box=(slice(0, 0),) * len(box))

@@ -37,6 +37,8 @@ class LoadOptions:
     volume: bool = False
     spacing: float | None = None
     labels: bool = False
+    #: The names or label values of the regions to take. By default all are taken.
+    region: tuple[str, ...] = ()
     invert_mask: bool = False
     resample_mask: bool = False
     erode: int = 0
@@ -274,6 +276,7 @@ def _regions(page: Page, stack: Stack | None, mask: Source | None, options: Load
             page.file,
             page.number if stack is None else stack.pages[0],
             labels=options.labels,
+            names=options.region,
             invert=options.invert_mask,
             resample=options.resample_mask,
         )

@@ -25,6 +25,10 @@ class Region(NamedTuple):
     box: Box = EVERYTHING
     inside: Array | None = None
     note: str = ""
+    #: Its class, such as the one that QuPath gives an annotation or a cell.
+    category: str | None = None
+    #: Why it cannot be measured, if the fault is its own and not that of the whole mask.
+    problem: str | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,7 @@ def read_regions(
     page: int | Sequence[int] = 0,
     *,
     labels: bool = False,
+    names: Sequence[str] = (),
     invert: bool = False,
     resample: bool = False,
 ) -> Regions:

@@ -19,12 +19,11 @@ from texgauge.io.readers.dicom_frames import (
     count_frames,
     file_series,
     frame_layout,
-    holds_regions,
     placement_of,
     read_header,
     redact_errors,
-    region_series,
 )
+from texgauge.io.readers.dicom_regions import holds_regions, region_series
 from texgauge.io.readers.formats import dicom_files
 
 
