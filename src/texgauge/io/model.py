@@ -22,6 +22,24 @@ EXPOSURE_TAGS = ("ExposureTime", "FNumber", "PhotographicSensitivity", "Exposure
 
 TIME, CHANNEL, SLICE, UNNAMED = "time", "channel", "slice", "unnamed"
 
+#: The millimeters in a unit of length, by the names that files give it, in lower case.
+MILLIMETERS = {
+    **dict.fromkeys(("µm", "μm", "um", r"\u00b5m", "micron", "microns"), 1e-3),
+    **dict.fromkeys(("å", r"\u00c5", "angstrom", "angstroms"), 1e-7),
+    **dict.fromkeys(("in", "inch", "inches"), 25.4),
+    "pm": 1e-9,
+    "nm": 1e-6,
+    "mm": 1.0,
+    "cm": 10.0,
+    "dm": 100.0,
+    "m": 1e3,
+    **{
+        prefix + word: size
+        for prefix, size in {"nano": 1e-6, "micro": 1e-3, "milli": 1, "centi": 10, "": 1e3}.items()
+        for word in ("meter", "meters", "metre", "metres")
+    },
+}
+
 
 def stated_length(size: float | None, unit: float = 1.0) -> float | None:
     """Convert a size in units of `unit` millimeters to millimeters, or None if it is unknown.
@@ -34,6 +52,12 @@ def stated_length(size: float | None, unit: float = 1.0) -> float | None:
 def as_spacing(rows: float | None, cols: float | None) -> Spacing | None:
     """Return the size of a pixel, or None unless both its sides are known."""
     return (rows, cols) if rows and cols else None
+
+
+def maximum_of(samples: Array, bits: int) -> int | None:
+    """Return the largest value of a stated bit depth, or None if the samples cannot have it."""
+    fits = samples.dtype.kind == "u" and 0 < bits <= 8 * samples.itemsize
+    return int(2**bits - 1) if fits else None
 
 
 def normal_of(placement: Array) -> Array:
@@ -183,6 +207,8 @@ class Series:
     present: Sequence[int] | None = None
     name: str | None = None
     channels: Sequence[str | None] = ()
+    #: Why its planes cannot be sorted into volumes, though each can be read.
+    volume_problem: str = ""
     #: The distance between slices, in millimeters.
     slice_spacing: float | None = None
     #: For a plane, a 3 × 3 matrix from (column, row, 1) to RAS millimeters, if the file has one.

@@ -1,6 +1,6 @@
 """Recognize file formats: which reader a file needs, and which files its pixels come from.
 
-Nothing here imports a reader or its library.
+Importing this module imports no reader or its library.
 """
 
 import os
@@ -8,8 +8,10 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from functools import lru_cache
+from itertools import islice, takewhile
 from pathlib import Path
+from xml.etree import ElementTree
 
 from texgauge.core.validation import MAX_PAGES
 
@@ -59,6 +61,8 @@ SUFFIXES = (
 
 #: Micro-Manager gives the files of an NDTiff data set such names.
 _NDTIFF_NAME = re.compile(r"NDTiffStack(_\d+)?\.tif$")
+#: The endings that the OME-TIFF specification prescribes.
+_OME_ENDINGS = (".ome.tif", ".ome.tiff", ".ome.btf", ".ome.tf2", ".ome.tf8")
 #: The start of a numbered pattern of file names, such as ``slice%03d.raw``.
 _NUMBERED = re.compile(r"[^%]*%\d{0,3}[diu]")
 #: At most this many bytes of a line in a text header are read at once.
@@ -126,9 +130,10 @@ def why_unreadable(path: Path) -> str:
 def source_files(path: str) -> list[str]:
     """Return `path`, and then every other file that its pixels come from.
 
-    These are the DICOM files of a folder, the data files of a MetaImage or NRRD header, and the
-    other files of an NDTiff data set. A data file is listed even if it is missing. The name decides
-    whether a file is opened, and a damaged or missing one raises nothing.
+    These are the DICOM files of a folder, the data files of a MetaImage or NRRD header, the file
+    with an OME-TIFF's metadata, and the other files of an NDTiff data set. A data file is listed
+    even if it is missing. The name decides whether a file is opened, and a damaged or missing one
+    raises nothing.
     """
     files = [path]
     folder, ending = os.path.dirname(path), os.path.splitext(path)[1].lower()
@@ -139,12 +144,41 @@ def source_files(path: str) -> list[str]:
             files += [os.path.join(folder, name) for name in _metaimage_data_files(path)]
         elif ending in (".nhdr", ".nrrd") and os.path.isfile(path):
             files += [os.path.join(folder, name) for name in _nrrd_data_files(path)]
+        elif path.lower().endswith(_OME_ENDINGS) and os.path.isfile(path):
+            state = os.stat(path)
+            name = _companion_of_file(os.path.abspath(path), state.st_size, state.st_mtime_ns)
+            # An image of one page can be read without it, so it counts only while it exists.
+            if name and os.path.isfile(companion := os.path.join(folder, name)):
+                files.append(companion)
         elif _NDTIFF_NAME.search(path):
             names = os.listdir(folder or ".")
             if "NDTiff.index" in names:  # tifffile reads every file that the index lists.
                 stacks = sorted(filter(_NDTIFF_NAME.search, names))
                 files += [os.path.join(folder, name) for name in ("NDTiff.index", *stacks)]
     return list(dict.fromkeys(files))
+
+
+def ome_companion(root: ElementTree.Element) -> str | None:
+    """Return the name of the file with the metadata, if this OME header only refers to one."""
+    link = root.find("{*}BinaryOnly")
+    return None if link is None else link.get("MetadataFile")
+
+
+@lru_cache(maxsize=64)
+def _companion_of_file(path: str, size: int, modified: int) -> str | None:
+    """Return the `ome_companion` of a file. It is asked for at each page, and so is cached."""
+    from tifffile import tiffcomment
+
+    with suppress(Exception):  # tifffile raises all kinds of error on damaged files.
+        if "BinaryOnly" in (header := tiffcomment(path) or ""):
+            return ome_companion(ElementTree.fromstring(header))
+    return None
+
+
+def nrrd_fields(path: str) -> dict[str, str]:
+    """Return the fields of an NRRD header, by their names in lower case and without spaces."""
+    lines = (line.partition(": ") for line in takewhile(bool, _header_lines(path)))
+    return {name.lower().replace(" ", ""): value.strip() for name, _, value in lines}
 
 
 def _metaimage_data_files(path: str) -> list[str]:

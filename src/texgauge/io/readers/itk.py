@@ -13,8 +13,18 @@ import SimpleITK
 
 from texgauge.core.types import Array
 from texgauge.core.validation import check_pixels
-from texgauge.io.model import CHANNEL, TIME, TO_RAS, Segment, Series, distinct, stated_length
+from texgauge.io.model import (
+    CHANNEL,
+    MILLIMETERS,
+    TIME,
+    TO_RAS,
+    Segment,
+    Series,
+    distinct,
+    stated_length,
+)
 from texgauge.io.readers.axes import scan_series
+from texgauge.io.readers.formats import nrrd_fields
 
 
 def open_series(path: Path, resources: ExitStack) -> list[Series]:
@@ -36,10 +46,17 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
     affine[:spatial, :spatial] = np.reshape(reader.GetDirection(), (axes, axes))[:3, :3]
     affine[:, :3] *= steps
     metadata = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-    # ITK fills in steps of 1 where a file states none.
-    placed = not nrrd or "NRRD_space" in metadata
+    fields = nrrd_fields(str(path)) if nrrd else {}
+    units = _units(fields, metadata, spatial)
+    if "spaceunits" in fields:  # These are the units of the coordinates, not of the array's axes.
+        affine *= units[:, None]
+        steps = np.linalg.norm(affine[:, :3], axis=0)
+    else:
+        affine, steps = affine * [*units, units[0]], steps * units
+    placed = (not nrrd or "NRRD_space" in metadata) and np.isfinite(units).all()
     sizes = [0.0, 0.0, 0.0]
-    if placed or (steps != 1).any():
+    # ITK fills in steps of 1 where a file states none.
+    if placed or (steps != 1).any() or fields.keys() >= {"spacings", "units"}:
         sizes[:spatial] = [stated_length(step) or 0.0 for step in steps[:spatial]]
     series = scan_series(
         voxels, sizes, affine * TO_RAS[:, None] if placed else None, (TIME, CHANNEL)
@@ -48,6 +65,21 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
         return [replace(series, segments=segments)]
     color = voxels.shape[-1] == 3 and reader.GetPixelID() == SimpleITK.sitkVectorUInt8
     return [replace(series, channels=("R", "G", "B")) if color else series]
+
+
+def _units(fields: dict[str, str], metadata: dict[str, str], count: int) -> Array:
+    """Return the millimeters in each of three units, which ITK does not apply.
+
+    A unit that is not stated is a millimeter, and one that is no length, such as a pixel, is NaN.
+    """
+    names = [metadata.get("ITK_VoxelUnits", "mm")] * count
+    if fields.keys() & {"spacedirections", "spacings"}:
+        stated = re.findall(r'"([^"]*)"', fields.get("spaceunits") or fields.get("units", ""))
+        names = [name for name in stated if name]  # An axis of colors or layers has none.
+    units = np.ones(3)
+    for axis, name in enumerate(names[:count]):
+        units[axis] = MILLIMETERS.get(name.strip().lower(), np.nan)
+    return units
 
 
 def _segments(metadata: dict[str, str], layers: int) -> list[Segment]:

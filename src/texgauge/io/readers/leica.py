@@ -8,7 +8,7 @@ import liffile
 import numpy as np
 
 from texgauge.core.validation import check_pixels
-from texgauge.io.model import Picture, Series, as_spacing, from_samples, stated_length
+from texgauge.io.model import Picture, Series, as_spacing, from_samples, maximum_of, stated_length
 from texgauge.io.readers.axes import microscope_series
 
 
@@ -30,10 +30,14 @@ def _series(image: Any) -> list[Series]:
         for axis, coordinates in image.coords.items()
         if axis in "XYZ" and len(coordinates) > 1
     }
+    channels = image.xml_element.findall("Data/Image/ImageDescription/Channels/ChannelDescription")
+    channels.sort(key=lambda channel: int(channel.get("BytesInc")))
 
     def read(place: dict[str, int]) -> Picture:
         values = np.reshape(image.frame(**place), shape)
-        return from_samples(values, spacing=as_spacing(steps.get(rows), steps.get(cols)))
+        bits = int(channels[place.get("C", 0) * samples].get("Resolution"))
+        spacing = as_spacing(steps.get(rows), steps.get(cols))
+        return from_samples(values, maximum=maximum_of(values, bits), spacing=spacing)
 
     spectral = [axis for axis in sizes if axis in "CλΛ"]
     names: list[str | None] = []

@@ -8,7 +8,7 @@ import nd2
 import numpy as np
 
 from texgauge.core.validation import check_pixels
-from texgauge.io.model import Picture, Series, as_spacing, from_samples, stated_length
+from texgauge.io.model import Picture, Series, as_spacing, from_samples, maximum_of, stated_length
 from texgauge.io.readers.axes import microscope_series
 
 
@@ -32,8 +32,9 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
             np.ravel_multi_index([place[axis] for axis in loops], [*loops.values()]) if loops else 0
         )
         samples = np.array(file.read_frame(int(frame)).reshape(-1, *shape)[place.get("C", 0)])
-        maximum = 2**bits - 1 if samples.dtype.kind == "u" else None
-        return from_samples(samples, maximum=maximum, spacing=as_spacing(y, x))
+        if not file.is_legacy:  # Raw frames hold blue first, and the library leaves them so.
+            samples = samples[..., ::-1]
+        return from_samples(samples, maximum=maximum_of(samples, bits), spacing=as_spacing(y, x))
 
     names = [entry.channel.name for entry in channels]
     return microscope_series(sizes, read, None, names, z if "Z" in sizes else None)

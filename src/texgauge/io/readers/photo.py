@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 import OpenImageIO
 
@@ -15,6 +16,7 @@ from texgauge.core.types import Array
 from texgauge.core.validation import check_pages, check_pixels
 from texgauge.io.color import SRGB, declared_space, exif_space
 from texgauge.io.model import CHANNEL, EXPOSURE_TAGS, TIME, Picture, Series, from_samples
+from texgauge.io.readers import deep_jpeg
 
 oiio: Any = OpenImageIO
 
@@ -43,7 +45,7 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
         while counter.seek_subimage(frames, 0):
             frames += 1
             check_pages(frames)
-    return [Series(partial(_read, file, head, metadata), [(TIME, frames)])]
+    return [Series(partial(_read, path, file, head, metadata), [(TIME, frames)])]
 
 
 def _open(path: Path, resources: ExitStack) -> Any:
@@ -59,17 +61,22 @@ def _open(path: Path, resources: ExitStack) -> Any:
     return file
 
 
-def _read(file: Any, head: bytes, metadata: dict[str, Any], page: int) -> Picture:
+def _read(path: Path, file: Any, head: bytes, metadata: dict[str, Any], page: int) -> Picture:
     file.seek_subimage(page, 0)
     kind, spec = file.format_name(), file.spec()
     if spec.nchannels > 4 and kind != "openexr":  # there R, G, B and A come first
         raise ValueError(f"it has {spec.nchannels} channels; save it as gray, RGB or a TIFF stack")
-    samples = _decode(file, page, 0, min(spec.nchannels, 4))
-    maximum = _stored_maximum(kind, spec, head) if samples.dtype.kind == "u" else None
-    if maximum is not None and maximum < (full := np.iinfo(samples.dtype).max):
-        # Undo the stretch to the type's range, whether it rounded or cut.
-        counts = (np.arange(full + 1, dtype=np.int64) * maximum + maximum // 2) / full
-        samples = np.rint(counts).astype(samples.dtype)[samples]
+    if kind == "jpeg" and (bits := deep_jpeg.precision(path)) > 8:
+        samples, maximum = np.atleast_3d(deep_jpeg.decode(path.read_bytes())), 2**bits - 1
+    elif kind == "jpeg2000" and deep_jpeg.is_signed_jpeg2000(head):
+        samples, maximum = np.atleast_3d(imagecodecs.jpeg2k_decode(path.read_bytes())), None
+    else:
+        samples = _decode(file, page, 0, min(spec.nchannels, 4))
+        maximum = _stored_maximum(path, kind, spec, head, samples)
+        if maximum is not None and maximum < (full := np.iinfo(samples.dtype).max):
+            # Undo the stretch to the type's range, whether it rounded or cut.
+            counts = (np.arange(full + 1, dtype=np.int64) * maximum + maximum // 2) / full
+            samples = np.rint(counts).astype(samples.dtype)[samples]
     icc = spec.getattribute("ICCProfile")
     exif = {
         tag: spec.getattribute(tag) or spec.getattribute(f"Exif:{tag}") for tag in EXPOSURE_TAGS
@@ -96,12 +103,16 @@ def _decode(file: Any, page: int, first: int, stop: int) -> Array:
     return samples
 
 
-def _stored_maximum(kind: str, spec: Any, head: bytes) -> int | None:
-    """Return the file's own largest value, for formats that OpenImageIO stretches."""
+def _stored_maximum(path: Path, kind: str, spec: Any, head: bytes, samples: Array) -> int | None:
+    """Return the file's own largest value, for formats whose `samples` OpenImageIO stretches."""
+    if samples.dtype.kind != "u":
+        return None
     if kind == "pnm" and head[1:2] in b"2356":
         return int(re.sub(rb"#[^\r\n]*", b" ", head).split()[3])
-    if kind in ("jpeg2000", "jpegxl") and (bits := spec.getattribute("oiio:BitsPerSample")):
+    if kind == "jpeg2000" and (bits := spec.getattribute("oiio:BitsPerSample")):
         return int(2**bits - 1)
+    if kind == "jpegxl" and samples.dtype == np.uint16:
+        return deep_jpeg.jpegxl_maximum(path, samples)
     return None
 
 

@@ -20,7 +20,7 @@ from texgauge.core.types import Array, Spacing
 from texgauge.core.validation import check_pages, check_pixels
 from texgauge.io.color import exif_space
 from texgauge.io.model import CHANNEL, EXPOSURE_TAGS, SLICE, UNNAMED, Picture, Series, from_samples
-from texgauge.io.readers import tiff_metadata
+from texgauge.io.readers import tiff_metadata, zeiss_sem
 
 #: The axis for each of tifffile's letters. S is a sample, and E a wavelength.
 _AXES = {**tiff_metadata.AXIS_LETTERS, "S": CHANNEL, "E": CHANNEL}
@@ -215,7 +215,7 @@ def _read_plane(
             exif=_exposure(page.tags),
             lossy=page.compression in _JPEG,
             spacing=spacing or tiff_metadata.resolution_spacing(page),
-            **tiff_metadata.excluded_area(file, stored),
+            **tiff_metadata.excluded_area(file, page, stored),
             **metadata,
         )
 
@@ -225,6 +225,8 @@ def _read_plane(
     # What is left has a palette or is inverted. In microscopy that is only how it is displayed.
     first = file.pages.first
     if first.is_imagej or first.is_ome or first.is_lsm or first.is_stk or first.is_micromanager:
+        return picture(stored, maximum=maximum)
+    if first.is_sem and zeiss_sem.annotation_codes(page.colormap) is not None:
         return picture(stored, maximum=maximum)
     by_tifffile = first.is_shaped or first.software.startswith("tifffile")
     codes = stored[..., 0] if by_tifffile else None

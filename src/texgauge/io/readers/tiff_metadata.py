@@ -5,32 +5,25 @@ and Micro-Manager files.
 """
 
 import math
+import os
 import re
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
-from tifffile import TiffFile
+from tifffile import PHOTOMETRIC, TiffFile, tiffcomment
 
 from texgauge.core.types import Array, Spacing
 from texgauge.core.validation import check_pages
-from texgauge.io.model import CHANNEL, SLICE, TIME, as_spacing, stated_length
+from texgauge.io.model import CHANNEL, MILLIMETERS, SLICE, TIME, as_spacing, stated_length
+from texgauge.io.readers import zeiss_sem
+from texgauge.io.readers.formats import ome_companion, reader_name
 
-_MILLIMETERS = {
-    **dict.fromkeys(("µm", "μm", "um", "micron", "microns", "micrometer", r"\u00b5m"), 1e-3),
-    **dict.fromkeys(("å", r"\u00c5", "angstrom"), 1e-7),
-    **dict.fromkeys(("in", "inch", "inches"), 25.4),
-    "pm": 1e-9,
-    "nm": 1e-6,
-    "mm": 1.0,
-    "cm": 10.0,
-    "dm": 100.0,
-    "m": 1e3,
-    "meter": 1e3,
-}
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
-#: Cameras, screens and printers write these whatever the picture shows.
-_PRINT_DPI = (72, 96, 180, 240, 300, 350)
+#: Cameras, screens, printers and JEOL's microscopes (93) write these whatever the picture shows.
+_PRINT_DPI = (72, 93, 96, 180, 240, 300, 350)
 _TESCAN_TAG = 50431
 
 AXIS_LETTERS = {"T": TIME, "Z": SLICE, "C": CHANNEL}
@@ -39,7 +32,7 @@ AXIS_LETTERS = {"T": TIME, "Z": SLICE, "C": CHANNEL}
 def _millimeters(length: Any, unit: Any) -> float | None:
     """Convert a length to millimeters, or None unless it is a positive number in a known unit."""
     try:
-        size, factor = float(length), _MILLIMETERS[str(unit).strip().lower()]
+        size, factor = float(length), MILLIMETERS[str(unit).strip().lower()]
     except (KeyError, TypeError, ValueError):
         return None
     return stated_length(size, factor) if size > 0 else None
@@ -52,12 +45,15 @@ def _spacing_in(down: Any, across: Any, unit: Any) -> Spacing | None:
 def resolution_spacing(page: Any, unit: str | None = None) -> Spacing | None:
     """Return the pixel size from the resolution tags, in their own unit or in `unit`."""
     unit = unit or _RESOLUTION_UNITS.get(page.tags.valueof("ResolutionUnit"))
+    # Writers fill in 1 or a printer's resolution, but in inches or centimeters only.
+    may_be_default = MILLIMETERS.get(str(unit).strip().lower(), 0) >= 10
     sizes = []
     for name in ("YResolution", "XResolution"):
         pixels, length = (*np.ravel(page.tags.valueof(name, 0)).tolist(), 1)[:2]
-        size = _millimeters(length / pixels, unit) if pixels and pixels != length else None
-        is_print_dpi = size and any(abs(25.4 / size / dpi - 1) < 0.002 for dpi in _PRINT_DPI)
-        if not size or (is_print_dpi and _MILLIMETERS[str(unit).strip().lower()] >= 10):
+        if not (size := pixels and _millimeters(length / pixels, unit)):
+            return None
+        is_print_dpi = any(abs(25.4 / size / dpi - 1) < 0.002 for dpi in _PRINT_DPI)
+        if may_be_default and (is_print_dpi or pixels == length):
             return None
         sizes.append(size)
     return sizes[0], sizes[1]
@@ -70,8 +66,8 @@ def pixel_size(file: TiffFile) -> Spacing | None:
         scan = fei.get("Scan", {})
         return _spacing_in(scan.get("PixelHeight"), scan.get("PixelWidth"), "m")
     if zeiss := file.sem_metadata:
-        _, *stated = zeiss.get("ap_image_pixel_size") or zeiss.get("ap_pixel_size") or ("",)
-        return _spacing_in(stated[0], *stated) if len(stated) == 2 else None
+        side, unit = zeiss_sem.pixel_size(zeiss, page.imagewidth)
+        return _spacing_in(side, side, unit)
     if tescan := _tescan_header(file):
         return _spacing_in(tescan.get("PixelSizeY"), tescan.get("PixelSizeX"), "m")
     if lsm := file.lsm_metadata:
@@ -103,7 +99,9 @@ def slice_spacing(file: TiffFile) -> float | None:
     if lsm := file.lsm_metadata:
         return _millimeters(lsm.get("VoxelSizeZ"), "m")
     imagej = file.imagej_metadata or {}
-    return _millimeters(imagej.get("spacing"), imagej.get("zunit", imagej.get("unit")))
+    # ImageJ leaves out a step of 1 in a calibrated stack.
+    default = 1 if imagej.get("slices", 1) > 1 and pixel_size(file) else None
+    return _millimeters(imagej.get("spacing", default), imagej.get("zunit", imagej.get("unit")))
 
 
 def channel_names(file: TiffFile, series: Any, count: int) -> list[str]:
@@ -122,11 +120,15 @@ def channel_names(file: TiffFile, series: Any, count: int) -> list[str]:
     return [] if automatic else labels[:count]
 
 
-def excluded_area(file: TiffFile, stored: Array) -> dict[str, Any]:
+def excluded_area(file: TiffFile, page: Any, stored: Array) -> dict[str, Any]:
     """Return the `excluded` and `exclusion` fields of a `Picture`, if the file marks any.
 
     They cover an electron microscope's information bar, or the no-data value of a GeoTIFF.
     """
+    if file.is_sem:
+        palette = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
+        drawn = zeiss_sem.drawn_area(stored, palette)
+        return {"excluded": drawn, "exclusion": "the information bar or annotation"}
     rows, fei = len(stored), file.fei_metadata or {}
     bar = fei.get("PrivateFei", {}).get("DatabarHeight") or _tescan_header(file).get(
         "ImageStripSize", 0
@@ -175,11 +177,42 @@ def acquisitions(file: TiffFile) -> list[Acquisition]:
     Such a header describes a whole acquisition, which may be spread over many files. tifffile would
     open them all, and a folder would then be measured several times over.
     """
-    manager = file.micromanager_metadata or {}
-    described = _from_ome(file) if file.pages.first.is_ome else []
-    if len(manager.get("IndexMap", ())) == len(file.pages) and not described:
+    manager, first = file.micromanager_metadata or {}, file.pages.first
+    is_indexed = len(manager.get("IndexMap", ())) == len(file.pages)
+    try:
+        root = ElementTree.fromstring(first.description if first.is_ome else "<OME/>")
+    except ElementTree.ParseError:
+        root = ElementTree.Element("OME")
+    companion = ome_companion(root)
+    header = _companion_header(Path(file.filehandle.dirname, companion)) if companion else root
+    if described := _from_ome(file, header, root.get("UUID"), bool(companion)):
+        return described
+    if is_indexed:
         return _from_index(manager["IndexMap"], manager.get("Summary", {}))
-    return described
+    if companion and len(file.pages) > 1:
+        raise ValueError(
+            f"only {companion} says which of its pages are channels, slices or times, and that "
+            "file is missing, damaged or of other images; put it beside this one"
+        )
+    return []
+
+
+def _companion_header(path: Path) -> ElementTree.Element:
+    """Return the OME-XML of a companion file or of another OME-TIFF, or else an empty header."""
+    if not os.path.isfile(path):
+        return ElementTree.Element("OME")
+    return _parsed_companion(path, (state := path.stat()).st_size, state.st_mtime_ns)
+
+
+@lru_cache(maxsize=1)
+def _parsed_companion(path: Path, size: int, modified: int) -> ElementTree.Element:
+    """Parse a companion once for all of its files, of which a plate has thousands."""
+    try:
+        if reader_name(path) == "tiff":
+            return ElementTree.fromstring(tiffcomment(path) or "")
+        return ElementTree.parse(path).getroot()
+    except (ElementTree.ParseError, ValueError):
+        return ElementTree.Element("OME")
 
 
 def _from_index(index: Any, summary: dict[str, Any]) -> list[Acquisition]:
@@ -201,18 +234,17 @@ def _from_index(index: Any, summary: dict[str, Any]) -> list[Acquisition]:
     ]
 
 
-def _from_ome(file: TiffFile) -> list[Acquisition]:
-    try:
-        root = ElementTree.fromstring(file.pages.first.description)
-    except ElementTree.ParseError:
-        return []
+def _from_ome(
+    file: TiffFile, root: ElementTree.Element, uuid: str | None, is_companion: bool
+) -> list[Acquisition]:
+    """Return the images of an OME header that have pages in the file with this `uuid`."""
     uuids = {link.text for link in root.iterfind(".//{*}TiffData/{*}UUID")}
 
     def is_this_file(link: ElementTree.Element | None) -> bool:
-        if link is None or len(uuids) == 1:
+        if link is None or (len(uuids) == 1 and not is_companion):
             return True
-        if root.get("UUID") in uuids:
-            return link.text == root.get("UUID")
+        if uuid in uuids:
+            return link.text == uuid
         return link.get("FileName") == file.filename
 
     images = []

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 from pylibCZIrw import czi
 
 from texgauge.core.validation import check_pixels
-from texgauge.io.model import Picture, Series, as_spacing, from_samples, stated_length
+from texgauge.io.model import Picture, Series, as_spacing, from_samples, maximum_of, stated_length
 from texgauge.io.readers.axes import microscope_series
 
 
@@ -23,9 +23,10 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
         )
         for axis in "XYZ"
     )
-    names = [
-        channel.get("Name") for channel in metadata.iterfind(".//Image/Dimensions/Channels/Channel")
-    ]
+    channels = metadata.findall(".//Image/Dimensions/Channels/Channel")
+    names = [channel.get("Name") for channel in channels]
+    image_bits = metadata.findtext(".//Information/Image/ComponentBitCount")
+    channel_bits = dict(enumerate(channel.findtext("ComponentBitCount") for channel in channels))
     bounds = {a: ends for a, ends in file.total_bounding_box.items() if a not in "XYS"}
     sizes = {axis: stop - start for axis, (start, stop) in bounds.items() if stop - start > 1}
 
@@ -36,9 +37,13 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
         if not samples.all():  # Pixels that no tile covers take whichever background is asked for.
             on_white = file.read(area, plane, scene, background_pixel=(1, 1, 1))
             gaps = (samples != on_white).any(axis=2)
-        size = as_spacing(y, x)
+        bits = int(channel_bits.get(place.get("C", 0)) or image_bits or 0)
         return from_samples(
-            samples[..., ::-1], spacing=size, excluded=gaps, exclusion="what no tile covers"
+            samples[..., ::-1],
+            maximum=maximum_of(samples, bits),
+            spacing=as_spacing(y, x),
+            excluded=gaps,
+            exclusion="what no tile covers",
         )
 
     scenes = file.scenes_bounding_rectangle_no_pyramid or {
