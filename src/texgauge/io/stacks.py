@@ -25,6 +25,8 @@ from texgauge.io.model import SLICE, UNNAMED, Picture, Place, Series, normal_of
 
 #: The gaps between slices may vary by this share of the usual one.
 _GAP_RTOL = 0.2
+#: A stack that leans by more than this many degrees is called tilted.
+_MAX_TILT = 1.0
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Stack:
     file: ImageFile
     pages: Sequence[Sequence[int]]
     channel: str | None
+    #: Whether it stands for all slices at its time, and not for one.
+    is_volume: bool = False
 
     @cached_property
     def series(self) -> Series:
@@ -55,36 +59,42 @@ class Stack:
         known = all(self.series.placement(number) is not None for number in self._numbers)
         return affine_of(self.series, self._numbers) if known else None
 
-    def check(self) -> None:
-        """Refuse, before any more is read, what is too large or is no whole volume."""
+    @cached_property
+    def tilt(self) -> float:
+        """The degrees by which the stack leans off its slices' normal, if it does notably."""
+        if len(self._numbers) < 2 or self.affine is None:
+            return 0.0
+        step, normal = self.affine[:, 2], normal_of(self.affine)
+        angle = np.degrees(np.arctan2(np.linalg.norm(np.cross(step, normal)), abs(step @ normal)))
+        return float(angle) if angle > _MAX_TILT else 0.0
+
+    def check(self, cubic: bool = False) -> None:
+        """Refuse, before any more is read, what is too large or is no whole volume.
+
+        `cubic` says that the work spans slices, which must then lie straight above each other.
+        """
         _check_size(self.pages, self.shape[1:])
+        if self.is_volume and self.series.volume_problem:
+            raise UnreadableError(self.series.volume_problem)
+        for pages in self.pages if self.is_volume else ():
+            _check_slices(self.series, [self.file.locate(page).number for page in pages])
         if len({*map(len, self.pages)}) > 1:
             raise UnreadableError("its channels have different numbers of slices")
-        heights = _heights(self.series, self._numbers)
-        if heights is None:
-            heights = np.array(
-                [self.series.place(n).slice or at for at, n in enumerate(self._numbers)]
+        if cubic and self.tilt:
+            raise SettingError(
+                f"its gantry is tilted by {self.tilt:.3g}°, which shears templates that span "
+                "slices; use flat ones, or resample the scan to a straight grid"
             )
-        gaps = np.abs(np.diff(heights))
-        if len(gaps) < 2:
-            return
-        usual = np.sort(gaps)[(len(gaps) - 1) // 2]
-        if np.ptp(gaps) <= _GAP_RTOL * usual:
-            return
-        at = int(np.abs(gaps - usual).argmax())
-        names = self.series.files or [f"page {n}" for n in range(len(self.series))]
-        between = "between {} and {}".format(*(names[n] for n in self._numbers[at : at + 2]))
-        sizes = f"which are {gaps[at]:.4g} apart where others are {usual:.4g}"
-        if (missing := round(gaps[at] / usual) - 1 if usual else 0) > 0:
-            raise UnreadableError(f"{missing} slice(s) are missing {between}, {sizes}; add them")
-        raise UnreadableError(f"its slices are not evenly spaced {between}, {sizes}; resample it")
 
     def views(self, box: Box = (slice(None),) * 3) -> list[View]:
         """Return the chosen channels within a box as volumes, joined ones along a first axis."""
         channels = [view for pages in self.pages for view in self._read(pages, box)]
-        if self.channel != JOINT:
+        if self.channel == JOINT:
+            channels = [View(JOINT, stacked([view.image for view in channels]))]
+        if not self.tilt:
             return channels
-        return [View(JOINT, stacked([view.image for view in channels]))]
+        note = f"the gantry is tilted by {self.tilt:.3g}°, and slices are measured as they lie"
+        return [view._replace(note="; ".join(filter(None, [view.note, note]))) for view in channels]
 
     def _read(self, pages: Sequence[int], box: Box) -> list[View]:
         wanted, planes = pages[box[0]], list[list[View]]()
@@ -131,9 +141,9 @@ def stacks_of(file: ImageFile, channel: str | None, volume: bool) -> dict[int, S
         slices.append((getattr(place, along) or 0, page))
     stacks = {}
     for channels in grouped.values():
-        pages = [_in_order(file, [page for _, page in sorted(part)]) for part in channels.values()]
+        pages = [[page for _, page in sorted(part)] for part in channels.values()]
         _check_size(pages, file.locate(pages[0][0]).series.plane_shape)
-        stacks[min(map(min, pages))] = Stack(file, pages, channel)
+        stacks[min(map(min, pages))] = Stack(file, pages, channel, volume)
     return dict(sorted(stacks.items()))
 
 
@@ -187,12 +197,34 @@ def _heights(series: Series, numbers: Sequence[int]) -> Array | None:
     return np.asarray(np.array(placements)[:, :, 2] @ normal_of(placements[0]))
 
 
-def _in_order(file: ImageFile, pages: list[int]) -> list[int]:
-    """Return the pages as stored if that runs one way through space, and else by position."""
-    series = file.locate(pages[0]).series
-    heights = (
-        _heights(series, [file.locate(page).number for page in pages]) if len(pages) > 2 else None
-    )
-    if heights is None or (np.diff(heights) >= 0).all() or (np.diff(heights) <= 0).all():
-        return pages
-    return [pages[at] for at in np.argsort(heights)]
+def _check_slices(series: Series, numbers: Sequence[int]) -> None:
+    """Refuse planes that lack a slice, or whose spacing changes."""
+
+    def name(at: int) -> str:
+        return series.files[numbers[at]] if series.files else f"page {numbers[at]}"
+
+    slices = [series.place(number).slice or at for at, number in enumerate(numbers)]
+    heights = _heights(series, numbers)
+    gaps = np.abs(np.diff(slices if heights is None else heights))
+    usual = np.sort(gaps)[(len(gaps) - 1) // 2] if len(gaps) else 0
+    if len(gaps) and np.ptp(gaps) > _GAP_RTOL * usual:
+        at = int(np.abs(gaps - usual).argmax())
+        steps = gaps / (usual or 1)
+        is_odd = np.abs(steps - 1) > _GAP_RTOL
+        # Lost slices leave lone gaps of whole steps. Equal gaps in a row are another spacing.
+        is_whole = (np.abs(steps - steps.round()) <= _GAP_RTOL) & (steps > 0.5)
+        is_run = is_odd[1:] & (np.abs(np.diff(steps)) <= _GAP_RTOL)
+        where = f"between {name(at)} and {name(at + 1)}"
+        sizes = f"which are {gaps[at]:.4g} apart where others are {usual:.4g}"
+        if is_whole.all() and not is_run.any() and (missing := round(steps[at]) - 1):
+            raise UnreadableError(f"{missing} slice(s) are missing {where}, {sizes}; add them")
+        raise UnreadableError(
+            f"its slices are not evenly spaced: the spacing changes {where}, {sizes}; "
+            "resample it, or leave out --volume"
+        )
+    # A file without positions may be one of several that share the slices of an acquisition.
+    if heights is not None and (missing := series.length(SLICE) - len(numbers)) > 0:
+        raise UnreadableError(
+            f"{missing} slice(s) are missing from the volume of {name(0)} to {name(-1)}, which "
+            "other times or channels of its series have; add them"
+        )

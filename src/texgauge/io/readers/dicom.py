@@ -1,36 +1,32 @@
 """Read DICOM files, and folders of slices, through pydicom.
 
-This module sorts files into series, and `dicom_frames` reads each file. Only geometry, pixels and
-the names of regions leave the two, so that no field can identify a patient.
+This module opens files and folders, `dicom_frames` reads each file, and `dicom_stacks` sorts frames
+into volumes. Only geometry, pixels, the numbers of a sequence and the names of regions leave the
+three, so that no field can identify a patient.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from texgauge.core.types import Array
 from texgauge.core.validation import check_pages
-from texgauge.io.model import Picture, Series, distinct, normal_of
+from texgauge.io.model import Picture, Series, distinct
 from texgauge.io.readers.dicom_frames import (
     DAMAGED_HEADER,
+    Frame,
     count_frames,
-    file_series,
-    frame_layout,
+    placed_frames,
     placement_of,
+    read_frame,
     read_header,
     redact_errors,
+    unplaced_series,
 )
 from texgauge.io.readers.dicom_regions import holds_regions, region_series
+from texgauge.io.readers.dicom_stacks import stack_frames
 from texgauge.io.readers.formats import dicom_files
-
-
-class _Slice(NamedTuple):
-    path: Path
-    data: Any
-    placement: Array
 
 
 def open_series(path: Path, resources: ExitStack) -> list[Series]:
@@ -38,7 +34,13 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
     if path.is_dir():
         return _open_folder(path)
     data = read_header(path)
-    return [region_series(data) if holds_regions(data) else file_series(path, data)]
+    if holds_regions(data):
+        return [region_series(data)]
+    if not (frames := placed_frames(path, data)):
+        return [unplaced_series(path, data)]
+    with redact_errors(DAMAGED_HEADER):
+        stacks = stack_frames(frames, lambda f: read_frame(path, data, f.number, f.tile))
+    return [series for _, series in stacks]
 
 
 def _open_folder(folder: Path) -> list[Series]:
@@ -48,7 +50,7 @@ def _open_folder(folder: Path) -> list[Series]:
     """
     paths = dicom_files(folder)
     check_pages(len(paths))
-    scans: dict[object, dict[object, _Slice]] = defaultdict(dict)
+    frames: list[Frame] = []
     numbered: list[tuple[int, Series]] = []
     for path in paths:
         try:
@@ -56,17 +58,16 @@ def _open_folder(folder: Path) -> list[Series]:
             with redact_errors(DAMAGED_HEADER):
                 if not _is_image(data):
                     continue
-            if (placement := _slice_placement(data)) is None:
-                numbered.append((_integer_field(data), file_series(path, data)))
-                continue
+            if placed := placed_frames(path, data):
+                frames += placed
+            else:
+                numbered.append((_series_number(data), unplaced_series(path, data)))
         except ValueError as error:
             raise ValueError(f"{path.name}: {error}") from None
-        # One series number may hold several stacks, such as the three views of a localizer.
-        orientation = tuple((placement[:, :2].round(2) + 0.0).ravel())
-        scan = data.get("SeriesInstanceUID"), data.Rows, data.Columns, orientation
-        instance = data.get("SOPInstanceUID") or path, tuple(placement[:, 2])
-        scans[scan].setdefault(instance, _Slice(path, data, placement))
-    numbered += [_stack_slices(slices.values()) for slices in scans.values()]
+        check_pages(len(frames))
+    with redact_errors(DAMAGED_HEADER):
+        stacks = stack_frames(frames, _read_in_folder)
+    numbered += [(_series_number(planes[0].data), series) for planes, series in stacks]
     if not numbered:
         raise ValueError(
             "it holds no DICOM image; a structure set or segmentation goes after --mask"
@@ -77,12 +78,21 @@ def _open_folder(folder: Path) -> list[Series]:
     return [replace(series, name=name) for (_, series), name in zip(numbered, names, strict=True)]
 
 
+def _read_in_folder(frame: Frame) -> Picture:
+    try:  # The header of a slice is read anew, since a kept one would keep its pixels.
+        data = frame.data if count_frames(frame.data) > 1 else read_header(frame.path)
+        return read_frame(frame.path, data, frame.number, frame.tile)
+    except ValueError as error:
+        raise ValueError(f"{frame.path.name}: {error}") from None
+
+
 def holds_slices(paths: Iterable[str]) -> bool:
-    """Return whether the first image among these DICOM files is one slice of a scan."""
+    """Return whether any of these DICOM files is one slice of a scan."""
     for path in paths:
         with suppress(OSError, ValueError), redact_errors(DAMAGED_HEADER):
-            if _is_image(data := read_header(Path(path))):
-                return _slice_placement(data) is not None
+            data = read_header(Path(path))
+            if _is_image(data) and count_frames(data) == 1 and placement_of(data, 0) is not None:
+                return True
     return False
 
 
@@ -97,45 +107,6 @@ def _is_image(data: Any) -> bool:
     )
 
 
-def _slice_placement(data: Any) -> Array | None:
-    """Return the placement of a file that holds one slice, and None for any other."""
-    frames = count_frames(data)
+def _series_number(data: Any) -> int:
     with redact_errors(DAMAGED_HEADER):
-        return placement_of(data, 0) if frames == 1 else None
-
-
-def _integer_field(data: Any, name: str = "SeriesNumber") -> int:
-    with redact_errors(DAMAGED_HEADER):
-        return int(data.get(name) or 0)
-
-
-def _stack_slices(unsorted: Iterable[_Slice]) -> tuple[int, Series]:
-    """Sort slices into a series by position, and return it after its series number.
-
-    Slices at one position are time points or echoes, in the order of their instance numbers.
-    """
-    slices = list(unsorted)
-    normal = normal_of(slices[0].placement)
-    slices.sort(
-        key=lambda item: (
-            round(float(item.placement[:, 2] @ normal), 4),
-            _integer_field(item.data, "InstanceNumber"),
-        )
-    )
-    header, placements = slices[0].data, [file.placement for file in slices]
-    paths = [file.path for file in slices]
-
-    def read(number: int) -> Picture:
-        try:  # The header is read anew, since a kept one would keep its pixels.
-            return file_series(paths[number], read_header(paths[number])).read(0)
-        except ValueError as error:
-            raise ValueError(f"{paths[number].name}: {error}") from None
-
-    with redact_errors(DAMAGED_HEADER):
-        return _integer_field(header), Series(
-            read,
-            **frame_layout(header, placements),
-            placement=placements.__getitem__,
-            frame=header.get("FrameOfReferenceUID") or None,
-            files=[path.name for path in paths],
-        )
+        return int(data.get("SeriesNumber") or 0)

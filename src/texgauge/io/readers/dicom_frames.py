@@ -5,36 +5,38 @@ Section numbers refer to the DICOM standard.
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import imagecodecs
 import numpy as np
 import pydicom
 from pydicom.encaps import get_frame
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 from pydicom.pixels.utils import pixel_array
 
-from texgauge.core.types import Array, Spacing
+from texgauge.core.types import Array, Box, Spacing
 from texgauge.core.validation import check_pages, check_pixels
-from texgauge.io.model import (
-    SLICE,
-    TIME,
-    TO_RAS,
-    UNNAMED,
-    Picture,
-    Series,
-    from_samples,
-    normal_of,
-)
+from texgauge.io.model import SLICE, TIME, TO_RAS, UNNAMED, Picture, Series, from_samples
+from texgauge.io.readers import deep_jpeg
 
 DAMAGED_HEADER = "its DICOM header is damaged"
 _CENTIMETERS = 3  # the code of an ultrasound region's unit
 #: An entry of `warnings.filters`, for what pydicom says in its own name or in ours.
 _SILENCE = ("ignore", None, Warning, re.compile(r"pydicom|texgauge\.io\.readers"), 0)
+
+
+class Frame(NamedTuple):
+    """A plane that has a position: a frame of a file, or a tile of a mosaic."""
+
+    path: Path
+    data: Any
+    #: The number of the frame in its file.
+    number: int
+    placement: Array
+    tile: Box | None = None
 
 
 def read_header(path: Path) -> Any:
@@ -58,53 +60,76 @@ def count_frames(data: Any) -> int:
     return frames
 
 
-def file_series(path: Path, data: Any) -> Series:
-    """Return the frames of one file as a series."""
+def placed_frames(path: Path, data: Any) -> list[Frame]:
+    """Return the planes of a file, or none unless each has a position."""
+    count, frames = count_frames(data), []
+    with redact_errors(DAMAGED_HEADER):
+        for number in range(count):
+            if (placement := placement_of(data, number)) is None:
+                return []
+            frames.append(Frame(path, data, number, placement))
+        return _tiles(frames[0]) if _is_mosaic(data) else frames
+
+
+def _is_mosaic(data: Any) -> bool:
+    return "MOSAIC" in (data.get("ImageType") or ())
+
+
+def _tiles(mosaic: Frame) -> list[Frame]:
+    """Return the slices of a Siemens mosaic, or none if its private header is gone or unfit."""
+    from nibabel.nicom import csareader, dicomwrappers
+
+    nicom: Any = dicomwrappers
+    try:
+        wrapper = nicom.MosaicWrapper(mosaic.data)
+    except (nicom.WrapperError, csareader.CSAError):
+        return []
+    rows, cols, count = wrapper.image_shape
+    if mosaic.data.Rows % wrapper.mosaic_size or mosaic.data.Columns % wrapper.mosaic_size:
+        return []
+    check_pages(count)
+    tiles = []
+    for number, (down, across) in enumerate(np.ndindex(2 * (wrapper.mosaic_size,))):
+        placement = mosaic.placement.copy()
+        placement[:, 2] = wrapper.affine[:3] @ [0, 0, number, 1] * TO_RAS
+        tile = np.s_[down * rows : (down + 1) * rows, across * cols : (across + 1) * cols]
+        tiles.append(mosaic._replace(placement=placement, tile=tile))
+    return tiles[:count]
+
+
+def unplaced_series(path: Path, data: Any) -> Series:
+    """Return the frames of a file that states no position for them."""
     frames = count_frames(data)
     with redact_errors(DAMAGED_HEADER):
-        placements = [placement_of(data, frame) for frame in range(frames)]
+        step = stated_step(data)
+        timed = any(name in data for name in ("FrameTime", "FrameTimeVector", "CineRate"))
         return Series(
-            partial(_read_frame, path, data, frames),
-            **frame_layout(data, placements),
-            placement=placements.__getitem__,
+            partial(read_frame, path, data),
+            [(TIME if timed else SLICE if step else UNNAMED, frames)],
+            slice_spacing=step,
             frame=data.get("FrameOfReferenceUID") or None,
         )
 
 
-def frame_layout(data: Any, placements: Sequence[Array | None]) -> dict[str, Any]:
-    """Return the fields of `Series` that arrange frames on axes.
-
-    Frames at different positions are slices, and those at one position are time points.
-    """
-    frames = len(placements)
+def stated_step(data: Any) -> float | None:
+    """Return the millimeters between slices that a file states."""
     measures = functional_group(data, 0, "PixelMeasuresSequence")
-    step = abs(float(measures.get("SpacingBetweenSlices") or 0)) or None
-    known = [placement for placement in placements if placement is not None]
-    if len(known) < frames or frames == 1:
-        timed = any(name in data for name in ("FrameTime", "FrameTimeVector", "CineRate"))
-        axis = TIME if timed else SLICE if step else UNNAMED
-        return {"axes": [(axis, frames)], "slice_spacing": step}
-    slice_at: dict[tuple[float, ...], int] = {}
-    origins = [tuple(placement[:, 2].round(2)) for placement in known]
-    slices = [slice_at.setdefault(origin, len(slice_at)) for origin in origins]
-    visits, present = [0] * len(slice_at), []
-    for slice_number in slices:
-        present.append(visits[slice_number] * len(slice_at) + slice_number)
-        visits[slice_number] += 1
-    if len(slice_at) > 1:
-        normal = normal_of(known[0])
-        by_slice = dict(zip(slices, known, strict=True))
-        heights = np.sort([placement[:, 2] @ normal for placement in by_slice.values()])
-        step = float(f"{np.median(np.diff(heights)):.6g}") or None
-    axes = [(TIME, max(visits)), (SLICE, len(slice_at))]
-    return {"axes": axes, "present": present, "slice_spacing": step}
+    return abs(float(measures.get("SpacingBetweenSlices") or 0)) or None
 
 
-def _read_frame(path: Path, data: Any, frames: int, frame: int) -> Picture:
+def read_frame(path: Path, data: Any, frame: int, tile: Box | None = None) -> Picture:
+    """Decode a frame, or one tile of it."""
+    with redact_errors(DAMAGED_HEADER):
+        is_whole_mosaic = tile is None and _is_mosaic(data)
+    if is_whole_mosaic:
+        raise ValueError(
+            "it is a Siemens mosaic of many slices, without a private header that says where "
+            "they lie; export it unchanged, or as single slices"
+        )
     syntax = data.file_meta.TransferSyntaxUID
     encoding = syntax.name if syntax.is_transfer_syntax else "a private encoding"
     with redact_errors(f"its pixels ({encoding}) are cut short, damaged or have no decoder"):
-        values = _decode(path, data, frames, frame)
+        values = _decode(path, data, count_frames(data), frame)[tile or ()]
         maximum = padding = None
         if data.PhotometricInterpretation == "PALETTE COLOR":
             values = apply_color_lut(values, data)[..., :3]
@@ -129,10 +154,7 @@ def _read_frame(path: Path, data: Any, frames: int, frame: int) -> Picture:
 def _decode(path: Path, data: Any, frames: int, frame: int) -> Array:
     syntax = data.file_meta.TransferSyntaxUID
     if syntax == pydicom.uid.JPEGExtended12Bit and data.BitsStored > 8:  # GDCM has no decoder
-        encoded = get_frame(data.PixelData, frame, number_of_frames=frames)
-        if not encoded.rstrip(b"\0\xff").endswith(b"\xff\xd9"):  # libjpeg would pad it
-            raise ValueError
-        return np.asarray(imagecodecs.jpeg8_decode(encoded))
+        return deep_jpeg.decode(get_frame(data.PixelData, frame, number_of_frames=frames))
     # Given the path, pydicom reads one frame instead of all of them.
     seekable = frames > 1 and data.preamble is not None and not syntax.is_deflated
     return pixel_array(path if seekable else data, index=frame)
