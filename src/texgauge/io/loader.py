@@ -194,7 +194,7 @@ def load_channels(
     corner: tuple[int, ...] = (0, 0, 0)
     if options.reads_stacks:
         stack = page.stack(options)
-        stack.check()
+        stack.check(options.cubic)
         shape = stack.shape
         resampled = resampled_shape(shape, page.sizes, options.spacing, options.cubic)
         regions = _regions(page, stack, mask, options)
