@@ -10,6 +10,23 @@ from benchmarks.timing import duration, seconds, show
 
 TRIALS = 2000
 
+#: Ways to name the file of subject `n`, in a study with one file for each.
+HONEST_NAMES = {
+    "7": lambda group, n: f"{n}",
+    "ctrl_7": lambda group, n: f"{group}_{n}",
+    "P07_scan1": lambda group, n: f"P{n:02}_scan{1 + n % 2}",
+    "2024-03-02_007": lambda group, n: f"2024-03-{1 + n // 3:02}_{n:03}",
+    "20240302_1407": lambda group, n: f"202403{1 + n // 4:02}_{9 + n % 4}{7 * n % 60:02}",
+    "B03": lambda group, n: f"{'ABCDEFGH'[n // 4]}{1 + n % 4:02}",
+}
+#: Ways to name file `k` of subject `n`.
+REPEATED_NAMES = {
+    "m2_7": lambda n, k: f"m{n}_{k}",
+    "2024-03-02_ratB (7)": lambda n, k: f"2024-03-{1 + n // 2:02}_rat{'ABCDEF'[n]} ({k})",
+    "img0207_m2": lambda n, k: f"img{100 * n + k:04}_m{n}",
+    "mouse2_field7": lambda n, k: f"mouse{n}_field{k}",
+}
+
 
 def table(groups):
     return [
@@ -31,7 +48,50 @@ def trials(sizes, deviation, shift):
     )
 
 
+def verdict_rates(studies):
+    """Return how often studies, each a value for every file, are different and confounded."""
+    verdicts = np.array(
+        [
+            tg.compare_groups(
+                [{"file": file, "measure": "fuzzy", "value": x} for file, x in study.items()]
+            ).tests[0]["verdict"]
+            for study in studies
+        ]
+    )
+    return ", ".join(f"{np.mean(verdicts == v):.1%} {v}" for v in ("different", "confounded"))
+
+
+def honest_study(rng, name):
+    means = {"ctrl": 0, "drug": 1.5}
+    return {f"{g}/{name(g, n)}.png": rng.normal(means[g]) for g in means for n in range(10)}
+
+
+def repeated_study(rng, name, subjects, files, scatter):
+    """Two equal groups, whose files scatter about their subject by `scatter` deviations."""
+    return {
+        f"{group}/{name(n, k)}.png": rng.normal(mean, scatter)
+        for group in ("ctrl", "drug")
+        for n, mean in enumerate(rng.normal(size=subjects))
+        for k in range(files)
+    }
+
+
+def names(seed=1, trials=1000):
+    """The levels of the test for repeats were tuned with the seed 0."""
+    for habit, name in HONEST_NAMES.items():
+        rng = np.random.default_rng(seed)
+        rates = verdict_rates(honest_study(rng, name) for _ in range(trials))
+        show(f"g = 1.5, 10:10 subjects, named as {habit}", rates, "at least 80 %")
+    for shape in ((3, 40, 0.3), (3, 10, 1), (5, 4, 0.5), (3, 3, 0.5), (3, 3, 1), (3, 10, 3)):
+        for habit, name in REPEATED_NAMES.items():
+            rng = np.random.default_rng(seed)
+            rates = verdict_rates(repeated_study(rng, name, *shape) for _ in range(trials // 2))
+            work = "equal means, {} subjects of {} files that scatter by {}".format(*shape)
+            show(f"{work}, named as {habit}", rates)
+
+
 def run():
+    names()
     for sizes in ((10, 10), (4, 12), (3, 10), (2, 8), (6, 30)):
         for deviation in (1, 3):
             figure = "{:.1%} different; the interval covers in {:.1%}".format(

@@ -11,7 +11,7 @@ from scipy import ndimage, stats
 import texgauge as tg
 from texgauge.entropy.job import EntropyJob
 from texgauge.groups import statistics
-from texgauge.groups.design import from_folders, from_table
+from texgauge.groups.design import apply_design, from_folders, from_table
 from texgauge.io.discovery import Entry
 from texgauge.io.files import ImageFile
 from texgauge.io.loader import Page
@@ -149,9 +149,10 @@ DESIGN = (
 )
 def test_designs_as_people_save_them(saved):
     Path("d.csv").write_bytes(saved)
-    members, notes = from_table("d.csv", FILES)
-    assert [*members.values()] == [("Contrôle", "01"), ("Contrôle", "02"), ("T", "03"), ("T", "03")]
-    assert not notes
+    rows, notes, *_ = apply_design([{"file": file} for file in FILES], "d.csv", False, None)
+    members = [(row["group"], row["subject"]) for row in rows]
+    assert members == [("Contrôle", "01"), ("Contrôle", "02"), ("T", "03"), ("T", "03")]
+    assert ["slips" in note for note in notes] == [True] * (b'"contr' in saved)
 
 
 def test_a_design_in_a_workbook():
@@ -160,7 +161,7 @@ def test_a_design_in_a_workbook():
     for row in [["Study"], ["group", "file", "subject"], ["a", "scan.nii.gz", 7]]:
         sheet.append(row)
     book.save("d.xlsx")
-    members, notes = from_table("d.xlsx", FILES)
+    members, notes, *_ = from_table("d.xlsx", FILES)
     assert members == {FILES[3]: ("a", "7")}
     assert "3 file(s) are not in the design" in notes[0]
 
@@ -192,7 +193,7 @@ def test_an_ambiguous_design_names_the_cause(text, message):
     ],
 )
 def test_only_folders_that_all_groups_share_are_passed_over(files, subjects):
-    members, _ = from_folders(files.split())
+    members = from_folders(files.split()).members
     assert [member.subject for member in members.values()] == subjects.split()
 
 
@@ -204,7 +205,7 @@ def test_a_design_matches_no_file_of_another_folder(root):
     ]
     Path("d.csv").write_text("\n".join(["file,subject,group", *lines]))
     files = [f"data/{name}/scan.nii" for name in ("control/m1", "treated/m2", "control/m9")]
-    members, notes = from_table("d.csv", files)
+    members, notes, *_ = from_table("d.csv", files)
     assert list(members) == files[:2]
     assert "treated/m9" in notes[0]
     assert "control/m9" in notes[1]

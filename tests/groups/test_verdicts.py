@@ -120,13 +120,14 @@ def test_empty_slices_are_no_missing_values(options):
         for number in range(5):
             lesion = np.zeros((depth, 24, 24), np.uint8)
             lesion[0], lesion[1, :9, :9] = 1, 1
-            np.save(f"in/{group}/{number}", rng.random(lesion.shape))
+            stack = {"photometric": "minisblack", "metadata": {"axes": "ZYX"}}
+            tifffile.imwrite(f"in/{group}/{number}.tif", rng.random(lesion.shape), **stack)
             np.save(f"masks/{group}/{number}", lesion)
     rows = tg.measure_files("in", masks="masks", **options)
     found = tg.compare_groups(rows, per_region=bool(options))
     assert [test["verdict"] for test in found.tests] == ["no evidence"]
     weighted = np.average([row["dequantized"] for row in rows[:2]], weights=[23**2, 8**2])
-    assert found.outcomes[0].means("a")["0.npy"] == pytest.approx(weighted)
+    assert found.outcomes[0].means("a")["0.tif"] == pytest.approx(weighted)
 
 
 @pytest.mark.parametrize("mm", [None, 0.5])

@@ -8,7 +8,8 @@ from texgauge import glossary
 from texgauge.batch.tables import require_finished
 from texgauge.core.types import PathName, Row, is_path
 from texgauge.groups.comparison import GroupComparison, compare_table
-from texgauge.io.output import check_apart, check_page, write_text
+from texgauge.io.output import check_apart, check_free, check_page, write_text
+from texgauge.io.tables import write_table
 
 
 @glossary.documented()
@@ -18,9 +19,10 @@ def compare_groups(
     *,
     level: float = 0.05,
     paired: bool = False,
-    per_region: bool = False,
+    per_region: bool | None = None,
     encoding: str | None = None,
     output: PathName | None = None,
+    write_design: PathName | None = None,
     overwrite: bool = False,
 ) -> GroupComparison:
     """Do the groups in an entropy table differ, and is the comparison fair?
@@ -33,15 +35,19 @@ def compare_groups(
     table : path or list of dict
         A table from ``texgauge entropy``, or the rows of `measure_files`.
     design : path
-        A table of ``file``, ``subject`` and ``group``. By default the folders are the groups.
+        A table of ``file``, ``subject`` and ``group``, and perhaps ``channel``. By default the
+        rows' own ``subject`` and ``group`` serve, and without those the folders are the groups.
     level : float
         The chance of calling anything different when nothing is, between 0 and 1.
     paired : bool
         Every subject is in each group.
     per_region : bool
-        Test each label on its own, in place of their mean.
+        By default named structures are tested apart, and numbered regions are averaged, class by
+        class. `True` tests every region on its own, and `False` averages them all.
     output : path
         An HTML page to write.
+    write_design : path
+        A CSV file to write the design to, so that it can be checked, filled in and given back.
 
     Returns
     -------
@@ -51,10 +57,10 @@ def compare_groups(
     Raises
     ------
     ValueError
-        If there is only one group, the table mixes settings, its run has not finished, or the
-        design does not fit it.
+        If there is only one group, the table mixes settings, its run has not finished, the
+        design does not fit it, or a file's pages may be either markers or slices.
     FileExistsError
-        If `output` exists.
+        If `output` or `write_design` exists.
 
     Examples
     --------
@@ -68,10 +74,13 @@ def compare_groups(
     'different'
     """
     check_page(output, overwrite=overwrite)
-    check_apart([output], filter(is_path, (table, design)))
+    check_free(write_design, overwrite=overwrite)
+    check_apart([output, write_design], filter(is_path, (table, design)))
     if is_path(table):
         require_finished(table)
     comparison = compare_table(table, design, level, paired, per_region, encoding)
+    if write_design:
+        write_table(write_design, comparison.design, overwrite=overwrite)
     if output:
         from texgauge.report.groups import groups_page
 

@@ -28,7 +28,7 @@ def groups(
     table: Annotated[Path, typer.Argument(help="A table from texgauge entropy.")],
     design: Annotated[
         Path | None,
-        typer.Option(help="A table of file, subject and group; by default the folders."),
+        typer.Option(help="A table of file, subject, group and perhaps channel."),
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write this HTML page.")
@@ -38,8 +38,16 @@ def groups(
         bool, typer.Option("--paired", help="Each subject is in every group.")
     ] = False,
     per_region: Annotated[
-        bool, typer.Option("--per-region", help="Test each label, instead of averaging them.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--per-region/--no-per-region",
+            help="Test every region apart, or none. By default, those that have names.",
+            show_default=False,
+        ),
+    ] = None,
+    write_design: Annotated[
+        Path | None, typer.Option(help="Write the design to this CSV file, to fill in.")
+    ] = None,
     encoding: flags.Encoding = None,
     overwrite: flags.Overwrite = False,
 ) -> None:
@@ -56,6 +64,7 @@ def groups(
             per_region=per_region,
             encoding=encoding,
             output=output,
+            write_design=write_design,
             overwrite=overwrite,
         )
     printing.print_table([dict(test) for test in comparison.tests], _ON_TERMINAL)

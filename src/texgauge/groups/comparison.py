@@ -10,7 +10,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations, count
 from pathlib import Path
 from typing import Literal, TypedDict
@@ -19,16 +19,19 @@ import numpy as np
 
 from texgauge.core import progress
 from texgauge.core.errors import FAILURES
+from texgauge.core.text import first_few
 from texgauge.core.types import Array, PathName, Row, is_path
 from texgauge.core.validation import as_real
 from texgauge.entropy.registry import all_options
 from texgauge.entropy.subsample import CONTROLS
 from texgauge.groups import statistics
-from texgauge.groups.confounds import Confound, ConfoundChecker
-from texgauge.groups.design import Member, Subject, from_folders, from_table
+from texgauge.groups.confounds import REPEATS, Confound, ConfoundChecker
+from texgauge.groups.design import Member, Subject, apply_design
 from texgauge.groups.remedy import Remedy, why_no_remedy
+from texgauge.groups.repeats import Repeats, find_repeats
+from texgauge.groups.structures import check_pages, structures_of
 from texgauge.io.discovery import natural
-from texgauge.io.tables import read_sheet
+from texgauge.io.tables import Csv, columns_of, read_sheet
 
 GroupVerdict = Literal["different", "no evidence", "confounded", "too few subjects"]
 
@@ -38,9 +41,11 @@ _NUMERIC_COLUMNS = (
     *("gray_steps", "source_levels", "bulk_share", "strays", "stray_shift", "largest_square"),
     *("patches", "undefined_patches", "patch", "erode", "delay", "bins", "r"),
     *("shuffled", "shuffled_dequantized", "slice_spacing", "templates", "slice", "first_page"),
+    *("outlier_share", "inlier_low", "inlier_high", "enlargement"),
 )
 _MAX_TESTS = 2000
 _MAX_CAUSES_IN_MESSAGES = 20
+_DESIGN_ROWS_IN_MESSAGES = 4
 
 
 class GroupTest(TypedDict):
@@ -51,7 +56,8 @@ class GroupTest(TypedDict):
     Attributes
     ----------
     measure, channel, scale, region : str or int
-        What was measured. The region is `None` unless regions are tested on their own.
+        What was measured. The region is a structure's name or a class of numbered regions, and
+        `None` for all others together.
     column : str
         The column that is compared, such as ``"dequantized"`` or ``"value - shuffled"``.
     group_a, group_b : str
@@ -67,7 +73,7 @@ class GroupTest(TypedDict):
     verdict : str
         ``"different"``, ``"no evidence"``, ``"confounded"`` or ``"too few subjects"``.
     cause, remedy : str or None
-        For a confounded test, how the groups are unlike, and the flags that remove that.
+        For a confounded test, what makes it unfair, and the flags that remove that.
 
     Examples
     --------
@@ -138,6 +144,11 @@ class GroupComparison:
         Those that the table does not tell for every subject.
     command : str or None
         The command line that measures again with the remedy.
+    design : list of dict
+        The ``file``, ``subject`` and ``group`` of each file, and its ``channel`` if a design gave
+        one. If `has_repeats`, the subjects are guesses from the names, to be checked.
+    has_repeats : bool
+        Whether files that counted as subjects look like repeats of fewer subjects.
 
     Methods
     -------
@@ -165,6 +176,8 @@ class GroupComparison:
     checked: list[str]
     unchecked: list[str]
     command: str | None
+    design: list[Row] = field(repr=False)
+    has_repeats: bool
 
     def messages(self) -> list[str]:
         """Return what the command says after its table.
@@ -178,7 +191,7 @@ class GroupComparison:
         if self.unchecked:
             messages.append(f"The table does not tell: {', '.join(self.unchecked)}. Not checked.")
         causes = dict.fromkeys(
-            f"{test['group_a']} and {test['group_b']} are unlike in {test['cause']}."
+            f"{test['group_a']} against {test['group_b']} is confounded by {test['cause']}."
             for test in self.tests
             if test["cause"]
         )
@@ -192,6 +205,14 @@ class GroupComparison:
                 messages.append(f"Measure again with {remedy}.")
         if self.command:
             messages.append(f"  {self.command}")
+        if self.has_repeats:
+            table = Csv(columns_of(self.design))
+            start = table.header + table.encode(self.design[:_DESIGN_ROWS_IN_MESSAGES])
+            messages.append(
+                "--write-design design.csv (write_design= in Python) saves one to fill in, with "
+                "subjects that are guessed from the names. It begins:"
+            )
+            messages += [f"  {line}" for line in start.decode().splitlines()]
         return messages
 
 
@@ -200,7 +221,7 @@ def compare_table(
     design: PathName | None,
     level: float,
     paired: bool,
-    per_region: bool,
+    per_region: bool | None,
     encoding: str | None,
 ) -> GroupComparison:
     """Do the work of `compare_groups`, which describes the parameters."""
@@ -211,37 +232,23 @@ def compare_table(
         rows = [dict(row) for row in table]
     if not rows:
         raise ValueError("the table has no rows")
-    files = dict.fromkeys(row["file"] for row in rows)
-    members, notes = from_folders(files) if design is None else from_table(design, files, encoding)
-    if design is not None and not paired:
-        _refuse_shared_subjects(members.values())
-    usable = [row for row in rows if row.get("status") not in FAILURES]
-    if len(usable) < len(rows):
-        notes.append(
-            f"{len(rows) - len(usable)} row(s) were unreadable, or had a bad mask or setting."
-        )
-    assigned = [row for row in usable if row["file"] in members]
-    outcomes = _split_into_outcomes(assigned, members, per_region)
-    lone_channels = dict.fromkeys(
-        outcome.channel for outcome in outcomes if len(outcome.groups) < 2 and not outcome.region
-    )
-    if lone_channels:
-        notes.append(f"Only one group has the channel(s) {', '.join(list(lone_channels)[:9])}.")
-    pairs = [(outcome, pair) for outcome in outcomes for pair in combinations(outcome.groups, 2)]
-    if not pairs:
-        raise ValueError(
-            " ".join(["there is only one group; put each in a folder, or give a design.", *notes])
-        )
-    if len(pairs) > _MAX_TESTS:
-        raise ValueError(
-            f"{len(pairs):,} tests is past the limit of {_MAX_TESTS:,}; "
-            "if the folders are subjects and not groups, give a design"
-        )
+    assigned, notes, has_subjects, channels = apply_design(rows, design, paired, encoding)
+    if failures := sum(row.get("status") in FAILURES for row in rows):
+        notes.append(f"{failures} row(s) were unreadable, or had a bad mask or setting.")
+    usable = [row for row in assigned if row.get("status") not in FAILURES]
+    check_pages(usable, notes)
+    outcomes = _split_into_outcomes(usable, structures_of(usable, per_region, notes))
+    pairs = _pairs_to_test(outcomes, notes)
+    repeats = None if has_subjects else _find_repeats(outcomes)
 
     checker, tests, confounded = ConfoundChecker(paired), [], []
     for number, (outcome, pair) in enumerate(pairs):
         with progress.step(number, len(pairs)):
             test, confounds = _test_pair(outcome, pair, paired, level, checker)
+        if repeats and test["p"] is not None:
+            test["verdict"] = "confounded"
+            test["cause"] = "; ".join(filter(None, [repeats.cause, test["cause"]]))
+            confounds.append(REPEATS)
         tests.append(test)
         if confounds:
             confounded.append((test, confounds))
@@ -259,7 +266,58 @@ def compare_table(
             command = remedy.command(rows, _next_table(table if is_path(table) else "table.csv"))
     checked: list[str] = [name for name, done in checker.checked.items() if done]
     unchecked: list[str] = [name for name, done in checker.checked.items() if not done]
-    return GroupComparison(tests, outcomes, notes, level, paired, checked, unchecked, command)
+    draft = _draft_design(assigned, channels, repeats, prefix=not (has_subjects or paired))
+    return GroupComparison(
+        tests, outcomes, notes, level, paired, checked, unchecked, command, draft, bool(repeats)
+    )
+
+
+def _pairs_to_test(
+    outcomes: Sequence[Outcome], notes: list[str]
+) -> list[tuple[Outcome, tuple[str, str]]]:
+    """Return each outcome with each pair of its groups, and note the outcomes that have none."""
+    lone = [outcome for outcome in outcomes if len(outcome.groups) < 2]
+    if channels := [*dict.fromkeys(outcome.channel for outcome in lone if not outcome.region)]:
+        notes.append(f"Only one group has the channel(s) {first_few(channels, 9)}.")
+    if regions := [*dict.fromkeys(outcome.region for outcome in lone if outcome.region)]:
+        notes.append(
+            f"Only one group has the region(s) {first_few(regions, 9)}. If other names mean the "
+            "same structure, measure it alone with --region, and pass --no-per-region here."
+        )
+    pairs = [(outcome, pair) for outcome in outcomes for pair in combinations(outcome.groups, 2)]
+    if not pairs:
+        problem = "there is only one group; put each in a folder, or give a design."
+        if len({group for outcome in outcomes for group in outcome.groups}) > 1:
+            problem = "the groups have nothing in common to compare."
+        raise ValueError(" ".join([problem, *notes]))
+    if len(pairs) > _MAX_TESTS:
+        raise ValueError(
+            f"{len(pairs):,} tests is past the limit of {_MAX_TESTS:,}; if the folders are "
+            "subjects and not groups, give a design, and if the regions are cells, pass "
+            "--no-per-region"
+        )
+    return pairs
+
+
+def _find_repeats(outcomes: Sequence[Outcome]) -> Repeats | None:
+    values = [
+        {Member(group, name): x for group in one.groups for name, x in one.means(group).items()}
+        for one in outcomes
+    ]
+    members = list(dict.fromkeys(member for outcome in values for member in outcome))
+    return find_repeats(members, values) if members else None
+
+
+def _draft_design(
+    rows: Iterable[Row], channels: dict[str, str], repeats: Repeats | None, prefix: bool
+) -> list[Row]:
+    """Return a design of the rows. With `prefix`, subjects are named after their group too."""
+    design = []
+    for file, group, subject in dict.fromkeys((r["file"], r["group"], r["subject"]) for r in rows):
+        name = repeats.subjects.get(Member(group, subject), subject) if repeats else subject
+        row = {"file": file, "subject": f"{group}/{name}" if prefix else name, "group": group}
+        design.append(row | {"channel": channels.get(file, "")} if channels else row)
+    return design
 
 
 def _test_pair(
@@ -305,7 +363,7 @@ def _subjects_and_values(
     means = [outcome.means(name) for name in pair]
     if paired:
         in_both = [name for name in groups[0] if name in groups[1]]
-        if not in_both:
+        if not in_both and not outcome.region:
             raise ValueError(
                 f"paired needs subjects that are in both {pair[0]} and {pair[1]}; give a design"
             )
@@ -331,14 +389,12 @@ def _give_verdicts(tests: list[GroupTest], paired: bool, level: float) -> None:
             test["verdict"] = "different" if p <= level else "no evidence"
 
 
-def _split_into_outcomes(
-    rows: Sequence[Row], members: dict[str, Member], per_region: bool
-) -> list[Outcome]:
+def _split_into_outcomes(rows: Sequence[Row], regions: Sequence[str | None]) -> list[Outcome]:
     parts: dict[tuple[str, str, int, str | None], list[Row]] = defaultdict(list)
-    for row in rows:
+    for row, region in zip(rows, regions, strict=True):
         channel, scale = row.get("channel") or "gray", int(row.get("scale") or 1)
-        parts[row["measure"], channel, scale, row.get("region") if per_region else None].append(row)
-    names = dict.fromkeys(name for member in members.values() for name in member)
+        parts[row["measure"], channel, scale, region].append(row)
+    names = dict.fromkeys(row[column] for row in rows for column in Member._fields)
     rank = {name: index for index, name in enumerate(sorted(names, key=natural))}
 
     outcomes = []
@@ -348,7 +404,7 @@ def _split_into_outcomes(
         _refuse_mixed_settings(part)
         by_member: dict[Member, list[Row]] = defaultdict(list)
         for row in part:
-            by_member[members[row["file"]]].append(row)
+            by_member[Member(row["group"], row["subject"])].append(row)
         in_order = sorted(by_member, key=lambda member: (rank[member.group], rank[member.subject]))
         for column in _prepare_columns(part):
             groups: dict[str, dict[str, Subject]] = defaultdict(dict)
@@ -381,22 +437,13 @@ def _next_table(table: PathName) -> str:
 
 def _refuse_mixed_settings(rows: Sequence[Row]) -> None:
     # The columns tolerance and error hold results, which differ from row to row.
-    for setting in (*sorted(all_options().keys() - {"tolerance", "error"}), "refined"):
+    options = sorted(all_options().keys() - {"tolerance", "error"})
+    for setting in (*options, "refined", "keep_values"):
         values = {str(row.get(setting)).lower() for row in rows}
         if len(values) > 1:
             raise ValueError(
                 f"the table mixes {rows[0]['measure']} entropies with {setting} = "
                 f"{sorted(values)}; measure all groups with the same settings"
-            )
-
-
-def _refuse_shared_subjects(members: Iterable[Member]) -> None:
-    group_of: dict[str, str] = {}
-    for group, subject in members:
-        if group_of.setdefault(subject, group) != group:
-            raise ValueError(
-                f"subject {subject!r} is in both {group_of[subject]} and {group}; pass --paired "
-                "if it is one subject, or give different subjects different names"
             )
 
 

@@ -1,11 +1,13 @@
 """Confounds: differences between two groups that change an entropy without being texture.
 
-Region size, gray levels, pixel spacing and stray pixels all move an entropy. Each is read from the
-columns of the table. If a subject lacks the column, the confound is reported as not checked.
+Region size, gray levels, pixel spacing, interpolation, and stray or far-off pixels all move an
+entropy. Each is read from the columns of the table. If a subject lacks the column, the confound is
+reported as not checked.
 """
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Final, Literal, NamedTuple
 
 import numpy as np
@@ -20,17 +22,23 @@ Confound = Literal[
     "gray levels",
     "pixel spacing",
     "slice spacing",
+    "interpolation",
     "stray pixels",
+    "far-off pixels",
     "outliers that set the range",
     "the share of undefined values",
+    "repeats of one subject",
 ]
 SIZE: Final = "region size"
 LEVELS: Final = "gray levels"
 SPACING: Final = "pixel spacing"
 SLICES: Final = "slice spacing"
+INTERPOLATION: Final = "interpolation"
 STRAYS: Final = "stray pixels"
+FAR_OFF: Final = "far-off pixels"
 OUTLIERS: Final = "outliers that set the range"
 UNDEFINED: Final = "the share of undefined values"
+REPEATS: Final = "repeats of one subject"
 
 #: A share of undefined values up to this is ignored.
 NEGLIGIBLE_UNDEFINED = 0.02
@@ -121,6 +129,14 @@ def _rounding_factor(row: Row) -> float | None:
     return float(((math.floor(steps + 1e-6) + 0.5) / steps) ** min(matched, 20))
 
 
+def _outlier_share(row: Row) -> float | None:
+    return row.get("outlier_share")
+
+
+def _has_outliers(row: Row) -> float | None:
+    return None if row.get("outlier_share") is None else float(row["outlier_share"] > 0)
+
+
 def _column(name: str) -> RowValue:
     return lambda row: row.get(name)
 
@@ -133,6 +149,7 @@ COVARIATES = (
     Covariate(SPACING, "pixel spacing of rows (mm)", _column("row_spacing"), Limits(1.01, 1.25)),
     Covariate(SPACING, "pixel spacing of columns (mm)", _column("col_spacing"), Limits(1.01, 1.25)),
     Covariate(SLICES, "slice spacing (mm)", _slice_spacing, Limits(1.01, 1.25)),
+    Covariate(INTERPOLATION, "interpolation (factor)", _column("enlargement"), Limits(1.01, 1.1)),
     Covariate(OUTLIERS, "the range over that of the bulk", _range_over_bulk, Limits(2, 4)),
 )
 
@@ -145,7 +162,7 @@ class ConfoundChecker:
         self._cache: dict[tuple[RowValue, tuple[Subject, ...]], Array] = {}
         #: For each confound, whether every subject so far had the columns that it needs.
         self.checked: dict[Confound, bool] = dict.fromkeys(
-            (SIZE, LEVELS, SPACING, STRAYS, OUTLIERS, UNDEFINED), True
+            (SIZE, LEVELS, SPACING, INTERPOLATION, STRAYS, FAR_OFF, OUTLIERS, UNDEFINED), True
         )
 
     def check(
@@ -153,14 +170,17 @@ class ConfoundChecker:
     ) -> dict[Confound, str]:
         """Return a description of each confound between two groups, whose `values` are compared."""
         present = [[subject for subject in group if subject.present] for group in groups]
-        causes = self._check_covariates(present) if all(present) else {}
-
         valued = [[subject for subject in group if subject.value is not None] for group in present]
+        far_off = self._check_far_off(valued) if all(valued) else None
+        causes = self._check_covariates(present, bool(far_off)) if all(present) else {}
+        if far_off:
+            causes[FAR_OFF] = far_off
+
         if all(valued):
             difference = abs(values[1].mean() - values[0].mean()) if all(map(len, values)) else 0
             a, b = (self._log_means(group, _rounding_factor) for group in valued)
             limits = Limits(max(difference / 3, 0.01), math.inf)
-            if len(a) and len(b) and self._differ(a, b, limits):
+            if len(a) and len(b) and not far_off and self._differ(a, b, limits):
                 causes.setdefault(
                     LEVELS, "gray levels: their rounding of the tolerance could explain the result"
                 )
@@ -172,7 +192,7 @@ class ConfoundChecker:
             causes[UNDEFINED] = f"share of undefined values: {a.mean():.0%} against {b.mean():.0%}"
         return causes
 
-    def _check_covariates(self, groups: list[list[Subject]]) -> dict[Confound, str]:
+    def _check_covariates(self, groups: list[list[Subject]], far_off: bool) -> dict[Confound, str]:
         causes: dict[Confound, str] = {}
         settings = groups[0][0].rows[0]  # All rows of an outcome have the same settings.
         for confound, name, of, limits in COVARIATES:
@@ -185,6 +205,8 @@ class ConfoundChecker:
                 continue
             if confound == OUTLIERS and settings["measure"] in _ORDINAL_MEASURES:
                 continue
+            if far_off and of in (gray_steps, _range_over_bulk):
+                continue  # Far-off pixels stretch the range, which is no separate confound.
             means = math.exp(a.mean()), math.exp(b.mean())
             if confound == LEVELS:
                 if settings.get("levels") and settings["levels"] <= min(means) / 3:
@@ -195,6 +217,25 @@ class ConfoundChecker:
             if self._differ(a, b, Limits(*np.log(limits))):
                 causes.setdefault(confound, f"{name}: {means[0]:.4g} against {means[1]:.4g}")
         return causes
+
+    def _check_far_off(self, groups: list[list[Subject]]) -> str | None:
+        """Report far-off pixels that more regions of one group have, or that they have more of.
+
+        How many regions have any comes first, since the fewest such pixels already set the scale.
+        """
+        a, b = (self._means(group, _has_outliers) for group in groups)
+        if len(a) + len(b) < sum(map(len, groups)):
+            self.checked[FAR_OFF] = False
+        if not (len(a) and len(b)):
+            return None
+        if self._differ(a, b, Limits(0.05, 0.25)):
+            return f"far-off pixels: in {a.mean():.0%} of the regions against {b.mean():.0%}"
+        if min(a.mean(), b.mean()) >= 0.5:
+            a, b = (self._log_means(group, _outlier_share) for group in groups)
+            if self._differ(a, b, Limits(*np.log([1.25, 3]))):
+                shares = math.exp(a.mean()), math.exp(b.mean())
+                return f"far-off pixels: {shares[0]:.2%} of a region against {shares[1]:.2%}"
+        return None
 
     def _check_strays(
         self, groups: list[list[Subject]], values: tuple[Array, Array], difference: float
@@ -212,9 +253,12 @@ class ConfoundChecker:
 
     def _log_means(self, group: Sequence[Subject], of: RowValue) -> Array:
         """Return the mean logarithm of a quantity for each subject that has it."""
+        return self._means(group, _logarithm(of))
+
+    def _means(self, group: Sequence[Subject], of: RowValue) -> Array:
         key = of, tuple(group)
         if key not in self._cache:  # A group is checked against every other one.
-            self._cache[key] = np.array(log_means(group, of))
+            self._cache[key] = np.array(_known_means(group, of))
         return self._cache[key]
 
     def _differ(self, a: Array, b: Array, limits: Limits) -> bool:
@@ -228,10 +272,14 @@ class ConfoundChecker:
 
 def log_means(group: Sequence[Subject], of: RowValue) -> list[float]:
     """Return the mean logarithm of a quantity for each subject that has it."""
+    return _known_means(group, _logarithm(of))
 
-    def logarithm(row: Row) -> float | None:
-        value = of(row)
-        return math.log(value) if value else None
 
-    means = (subject.mean(logarithm) for subject in group)
+@lru_cache(maxsize=32)
+def _logarithm(of: RowValue) -> RowValue:
+    return lambda row: math.log(value) if (value := of(row)) else None
+
+
+def _known_means(group: Sequence[Subject], of: RowValue) -> list[float]:
+    means = (subject.mean(of) for subject in group)
     return [mean for mean in means if mean is not None]

@@ -1,17 +1,20 @@
 """The design of a study: which subject and group each file belongs to.
 
-It comes from the folders, or from a table. `Subject` then averages a subject's rows to one value.
+It comes from a table, from the columns that a manifest gave the rows, or from the folders.
+`Subject` then averages a subject's rows to one value.
 """
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from texgauge.core.text import first_few
 from texgauge.core.types import PathName, Row
-from texgauge.io.tables import folded, path_parts, read_listing
+from texgauge.groups.names import merge_slips
+from texgauge.io.tables import path_parts, read_listing
 
 #: Reads one quantity from a row, or returns `None` if the row lacks it.
 RowValue = Callable[[Row], float | None]
@@ -23,7 +26,10 @@ _SYNONYMS = {
         ("participant", "animal", "animal_id", "mouse", "specimen", "donor"), "subject"
     ),
     **dict.fromkeys(("groups", "group_name", "condition", "treatment", "class"), "group"),
+    **dict.fromkeys(("channels", "channel_name"), "channel"),
 }
+#: A cell with one of these names nothing. The second is what a spreadsheet's failed lookup leaves.
+_UNFILLED = ("", "#N/A", "?")
 
 
 class Member(NamedTuple):
@@ -35,6 +41,45 @@ class Design(NamedTuple):
     #: The group and subject of each file.
     members: dict[str, Member]
     notes: list[str]
+    #: The channel of each file that the design gives one.
+    channels: dict[str, str]
+    #: Whether the subjects were stated. Otherwise some may be repeats of others.
+    has_subjects: bool
+
+
+def apply_design(
+    rows: Sequence[Row], path: PathName | None, paired: bool, encoding: str | None
+) -> tuple[list[Row], list[str], bool, dict[str, str]]:
+    """Write each row's group, subject and channel into it.
+
+    Return the rows that have a group, the notes, whether the subjects were stated, and the
+    channels that the design gave.
+    """
+    files = dict.fromkeys(row["file"] for row in rows)
+    columns = {} if path else _design_columns(rows)
+    if path:
+        design = from_table(path, files, encoding)
+    elif "group" in columns:
+        design = Design({file: Member("", file) for file in files}, [], {}, False)
+    else:
+        design = from_folders(files)
+    notes = [] if "subject" in columns else design.notes
+    if columns:
+        notes.append(f"The design is taken from the column(s) {' and '.join(columns.values())}.")
+
+    assigned = [row for row in rows if row["file"] in design.members]
+    for row in assigned:
+        stated = {role: _name(row.get(name), row["file"], name) for role, name in columns.items()}
+        row |= design.members[row["file"]]._asdict() | stated
+    has_subjects = design.has_subjects or "subject" in columns
+    if path or "group" in columns:
+        _merge_spellings(assigned, "group", "subject", notes)
+    if has_subjects:
+        _merge_subjects(assigned, paired, notes)
+        if not paired and (path or "group" in columns):
+            _refuse_shared_subjects(assigned)
+    _name_channels(assigned, design.channels, notes)
+    return assigned, notes, has_subjects, design.channels
 
 
 def from_folders(files: Collection[str]) -> Design:
@@ -59,31 +104,30 @@ def from_folders(files: Collection[str]) -> Design:
         file: Member(parts[group_depth], parts[subject_depth]) for file, parts in paths.items()
     }
     note = "Each file or subfolder of a group counts as a subject; if that is wrong, give a design."
-    return Design(members, [note])
+    return Design(members, [note], {}, False)
 
 
 def from_table(path: PathName, files: Collection[str], encoding: str | None = None) -> Design:
-    """Match a table of file, subject and group to the measured `files`.
+    """Match a table of file, group, subject and channel to the measured `files`.
 
-    Without a subject column each file is a subject. Spellings that differ in case are one name.
+    Without a subject column each file is a subject.
     """
     members: dict[str, Member] = {}
-    # These hold the first spelling of each name.
-    groups: dict[str, str] = {}
-    subjects: dict[str, str] = {}
+    channels: dict[str, str] = {}
     unmatched, columns = [], list[str]()
     for row in read_listing(path, files, _SYNONYMS, encoding):
         columns = columns or list(row.cells)
         if row.file is None:
             unmatched.append(row.cells["file"] or row.where)
             continue
-        group, subject = row.filled("group"), row.file
+        group, subject = _name(row.cells["group"], row.where, "group"), row.file
         if "subject" in columns:
-            name = row.filled("subject")
-            subject = subjects.setdefault(folded(name), name)
-        member = Member(groups.setdefault(folded(group), group), subject)
+            subject = _name(row.cells["subject"], row.where, "subject")
+        member, channel = Member(group, subject), row.cells.get("channel")
         if members.setdefault(row.file, member) != member:
             raise ValueError(f"{row.where} is listed before with another subject or group")
+        if channel and channels.setdefault(row.file, channel) != channel:
+            raise ValueError(f"{row.where} is listed before with another channel; keep one")
     if not members:
         raise ValueError(
             f"no file in {path} is in the table of values, which has {min(files)}; if its names "
@@ -98,13 +142,91 @@ def from_table(path: PathName, files: Collection[str], encoding: str | None = No
         if names:
             notes.append(f"{len(names)} file(s) {problem}: {first_few(names, 3)}")
     if "subject" not in columns:
-        if others := [name for name in columns if name not in ("file", "group", "mask", "")]:
+        known = ("file", "group", "channel", "mask", "")
+        if others := [name for name in columns if name not in known]:
             raise ValueError(
                 f"{path} has no column named subject, but has {first_few(others, 3)}; rename the "
                 "one that holds subjects, or keep only file and group if each file is a subject"
             )
         notes.append("The design names no subjects, so each file is one.")
-    return Design(members, notes)
+    return Design(members, notes, channels, "subject" in columns)
+
+
+def _design_columns(rows: Sequence[Row]) -> dict[str, str]:
+    """Return the columns of the rows that hold their subject and their group, if any do."""
+    names = {name for row in rows for name, cell in row.items() if cell not in (None, "")}
+    columns = {}
+    for role in ("subject", "group"):
+        fitting = [role] if role in names else sorted(n for n in names if _SYNONYMS.get(n) == role)
+        if len(fitting) > 1:
+            raise ValueError(
+                f"the columns {fitting[0]} and {fitting[1]} may each hold the {role}; rename one "
+                f"to {role}, or give a design"
+            )
+        if fitting:
+            columns[role] = fitting[0]
+    return columns
+
+
+def _name(cell: object, where: str, column: str) -> str:
+    """Return a typed name with single spaces and in one Unicode form. Raise if there is none."""
+    name = "" if cell is None or cell != cell else " ".join(str(cell).split())
+    if name in _UNFILLED:
+        raise ValueError(f"{where} has no {column}; fill it in, or drop the row")
+    return unicodedata.normalize("NFC", name)
+
+
+def _values_by_name(rows: Iterable[Row], column: str, other: str) -> dict[str, set[str]]:
+    """Return for each name in one column what its rows have in the `other`."""
+    values = defaultdict(set)
+    for row in rows:
+        values[row[column]].add(row[other])
+    return values
+
+
+def _merge_spellings(
+    rows: Sequence[Row],
+    column: str,
+    counted: str,
+    notes: list[str],
+    is_slip: Callable[[Sequence[str]], bool] = lambda spellings: False,
+) -> None:
+    meant = merge_slips(column, _values_by_name(rows, column, counted), notes, is_slip)
+    for row in rows:
+        row[column] = meant[row[column]]
+
+
+def _merge_subjects(rows: Sequence[Row], paired: bool, notes: list[str]) -> None:
+    groups = _values_by_name(rows, "subject", "group")
+
+    def complete_a_pair(spellings: Sequence[str]) -> bool:
+        in_groups = [group for name in spellings for group in groups[name]]
+        return paired and len(in_groups) == len(set(in_groups))
+
+    _merge_spellings(rows, "subject", "file", notes, complete_a_pair)
+
+
+def _refuse_shared_subjects(rows: Iterable[Row]) -> None:
+    for subject, groups in _values_by_name(rows, "subject", "group").items():
+        if len(groups) > 1:
+            first, second, *_ = sorted(groups)
+            raise ValueError(
+                f"subject {subject!r} is in both {first} and {second}; pass --paired "
+                "if it is one subject, or give different subjects different names"
+            )
+
+
+def _name_channels(rows: Sequence[Row], channels: dict[str, str], notes: list[str]) -> None:
+    """Give rows the channel of their file. The channels of a file that has several stay apart."""
+    rows = [row for row in rows if row["file"] in channels]
+    stored = [row.setdefault("channel", None) for row in rows]
+    of_file = _values_by_name(rows, "file", "channel")
+    for row in rows:
+        row["channel"] = channels[row["file"]]
+    _merge_spellings(rows, "channel", "file", notes)
+    for row, channel in zip(rows, stored, strict=True):
+        if len(of_file[row["file"]] - {"gray"}) > 1:
+            row["channel"] += f"/{channel}"
 
 
 class Subject:

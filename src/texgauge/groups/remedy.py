@@ -8,6 +8,7 @@ the table predicts of the new rows.
 import math
 import shlex
 from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +18,12 @@ from texgauge.entropy.distribution.measure import MIN_DEQUANTIZE_LEVELS
 from texgauge.entropy.templates import spans_slices
 from texgauge.groups.confounds import (
     COVARIATES,
+    FAR_OFF,
+    INTERPOLATION,
     LEVELS,
     NEGLIGIBLE_UNDEFINED,
     OUTLIERS,
+    REPEATS,
     SIZE,
     SLICES,
     SPACING,
@@ -34,6 +38,7 @@ from texgauge.groups.confounds import (
     template_sides,
 )
 from texgauge.groups.design import RowValue, Subject
+from texgauge.groups.structures import place_of
 
 #: The groups of one outcome.
 Groups = Sequence[Sequence[Subject]]
@@ -56,7 +61,7 @@ class Remedy:
 
     def __init__(self, outcomes: Sequence[Groups], confounds: Collection[Confound]) -> None:
         #: Keywords of `measure_files`.
-        self.settings: dict[str, float] = {}
+        self.settings: dict[str, Any] = {}
         #: For each confound that no setting removes, the reason.
         self.unfixable: dict[Confound, str] = {}
 
@@ -67,6 +72,7 @@ class Remedy:
         self._undefined_by = _why_undefined(self._subjects) if UNDEFINED in confounds else set()
 
         self._choose_strays()
+        self._choose_kept_values()
         self._choose_spacing()
         self._choose_size()
         self._choose_bins()
@@ -75,6 +81,7 @@ class Remedy:
         if not self.settings:
             for confound in confounds:
                 self.unfixable.setdefault(confound, "no setting would change it")
+        self._give_up([REPEATS], "give --design a table that names each file's subject")
 
     def removes(self, confounds: Iterable[Confound]) -> bool:
         return self.unfixable.keys().isdisjoint(confounds)
@@ -94,7 +101,7 @@ class Remedy:
         kept, previous = [], ""
         for word in shlex.split(recorded):
             is_replaced_value = previous in replaced and not word.startswith("--")
-            if word not in replaced and not is_replaced_value:
+            if word.partition("=")[0] not in replaced and not is_replaced_value:
                 kept.append(word)
             previous = word
         sources = dict.fromkeys(row["source"] for row in rows if row.get("source"))
@@ -105,15 +112,44 @@ class Remedy:
     def _choose_strays(self) -> None:
         if STRAYS in self._confounds or self._any_row_has("strays"):
             self.settings["drop_strays"] = True
-        if OUTLIERS in self._confounds:
-            reason = "mask the outliers, or choose a --value-range that clips them"
-            self._give_up([OUTLIERS], reason)
         if UNDEFINED in self._confounds and not self._undefined_by:
             self._give_up([UNDEFINED], "some subjects have only empty regions; check their masks")
 
+    def _choose_kept_values(self) -> None:
+        """Choose one range that keeps the ordinary pixels of all regions, and no far-off ones."""
+        confounds = [confound for confound in self._confounds if confound in (FAR_OFF, OUTLIERS)]
+        if not confounds:
+            return
+        spoiled = [row for row in self._rows if row.get("outlier_share")]
+        inliers = [(row.get("inlier_low"), row.get("inlier_high")) for row in spoiled]
+        if not inliers or any(None in ends for ends in inliers):
+            self._give_up(confounds, "mask the outliers, or choose --keep-values without them")
+            return
+        # A region may hold such pixels though they do not set the scale of this row's measure.
+        places = {place_of(row) for row in spoiled}
+        clean = [
+            _pixel_range(row)
+            for row in self._rows
+            if place_of(row) not in places and (row.get("bulk_share") or 1) > 0.5
+        ]
+        ends = [end for pair in (*inliers, *clean) for end in pair if end is not None]
+        low, high = min(ends), max(ends)
+        if in_use := self._rows[0].get("keep_values"):  # What was left out must stay out.
+            used_low, used_high = map(float, in_use.strip("[]").split(","))
+            low, high = max(low, used_low), min(high, used_high)
+        for row in spoiled:
+            far_off = (
+                x for x in _pixel_range(row) if not row["inlier_low"] <= x <= row["inlier_high"]
+            )
+            if any(low <= value <= high for value in far_off):
+                reason = "values that are far off in one region are ordinary in another; mask them"
+                self._give_up(confounds, reason)
+                return
+        self.settings["keep_values"] = tuple(int(x) if x % 1 == 0 else x for x in (low, high))
+
     def _choose_spacing(self) -> None:
-        """Resample all images to the coarsest pixel size."""
-        confounds = [confound for confound in self._confounds if confound in (SPACING, SLICES)]
+        """Resample all images to the coarsest pixel size that any was stored with."""
+        confounds = [c for c in self._confounds if c in (SPACING, SLICES, INTERPOLATION)]
         if not confounds:
             return
         columns = ["row_spacing", "col_spacing"]
@@ -121,6 +157,7 @@ class Remedy:
         if SLICES in confounds or spans_slices(template_sides(self._rows[0])):
             columns.append("slice_spacing")
         sizes = [row.get(column) or 0 for row in self._rows for column in columns]
+        sizes += [_stored_spacing(row) for row in self._rows if (row.get("enlargement") or 1) > 1]
         if min(sizes):
             self.settings["spacing"] = float(f"{max(sizes):.6g}")
         else:
@@ -179,7 +216,7 @@ class Remedy:
             reason = "the table does not tell which patches fit; measure again as before"
         self._give_up([SIZE, UNDEFINED] if "size" in self._undefined_by else [SIZE], reason)
         if self.settings.pop("spacing", None):
-            self._give_up([SPACING, SLICES], reason)
+            self._give_up([SPACING, SLICES, INTERPOLATION], reason)
 
     def _choose_bins(self) -> None:
         """Give distribution entropy no more bins than it will have pairs of templates."""
@@ -271,7 +308,7 @@ class Remedy:
     def _fewest_sample_templates(self, rows: Sequence[Row]) -> float:
         """Return the fewest templates that a sample entropy will be computed from."""
         if "templates" in self.settings:
-            return self.settings["templates"]
+            return float(self.settings["templates"])
         if "patch" in self.settings:
             return min(_templates_across(row, self.settings["patch"]) for row in rows) ** 2
         return min(
@@ -338,6 +375,19 @@ def _why_undefined(subjects: Iterable[Subject]) -> set[str]:
         for row in subject.rows
         if row[subject.column] is None or row.get("undefined_patches")
     }
+
+
+def _stored_spacing(row: Row) -> float:
+    """Return the size that an enlarged row's coarsest axis has in its file, or 0 if unknown."""
+    axes = ["slice"] if spans_slices(template_sides(row)) else ["row", "col"]
+    return float(min(row.get(f"{axis}_spacing") or 0 for axis in axes) * row["enlargement"])
+
+
+def _pixel_range(row: Row) -> list[float]:
+    """Return a region's lowest and highest pixel, or nothing if the row has another range."""
+    if row.get("value_range") or str(row.get("keep_range")).lower() == "true":
+        return []
+    return [row[end] for end in ("range_low", "range_high") if row.get(end) is not None]
 
 
 def _template_reach(row: Row) -> int:
