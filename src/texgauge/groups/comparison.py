@@ -18,7 +18,6 @@ from typing import Literal, TypedDict
 import numpy as np
 
 from texgauge.core import progress
-from texgauge.core.errors import FAILURES
 from texgauge.core.text import first_few
 from texgauge.core.types import Array, PathName, Row, is_path
 from texgauge.core.validation import as_real
@@ -26,7 +25,7 @@ from texgauge.entropy.registry import all_options
 from texgauge.entropy.subsample import CONTROLS
 from texgauge.groups import statistics
 from texgauge.groups.confounds import REPEATS, Confound, ConfoundChecker
-from texgauge.groups.design import Member, Subject, apply_design
+from texgauge.groups.design import Member, Study, Subject, apply_design
 from texgauge.groups.remedy import Remedy, why_no_remedy
 from texgauge.groups.repeats import Repeats, find_repeats
 from texgauge.groups.structures import check_pages, structures_of
@@ -209,8 +208,8 @@ class GroupComparison:
             table = Csv(columns_of(self.design))
             start = table.header + table.encode(self.design[:_DESIGN_ROWS_IN_MESSAGES])
             messages.append(
-                "--write-design design.csv (write_design= in Python) saves one to fill in, with "
-                "subjects that are guessed from the names. It begins:"
+                "--write-design design.csv (write_design= in Python) saves a design to fill in, "
+                "with subjects that are guessed from the names. It begins:"
             )
             messages += [f"  {line}" for line in start.decode().splitlines()]
         return messages
@@ -232,14 +231,12 @@ def compare_table(
         rows = [dict(row) for row in table]
     if not rows:
         raise ValueError("the table has no rows")
-    assigned, notes, has_subjects, channels = apply_design(rows, design, paired, encoding)
-    if failures := sum(row.get("status") in FAILURES for row in rows):
-        notes.append(f"{failures} row(s) were unreadable, or had a bad mask or setting.")
-    usable = [row for row in assigned if row.get("status") not in FAILURES]
-    check_pages(usable, notes)
-    outcomes = _split_into_outcomes(usable, structures_of(usable, per_region, notes))
+    study = apply_design(rows, design, paired, encoding)
+    notes = study.notes
+    check_pages(study.rows, notes)
+    outcomes = _split_into_outcomes(study.rows, structures_of(study.rows, per_region, notes))
     pairs = _pairs_to_test(outcomes, notes)
-    repeats = None if has_subjects else _find_repeats(outcomes)
+    repeats = None if study.has_subjects else _find_repeats(outcomes)
 
     checker, tests, confounded = ConfoundChecker(paired), [], []
     for number, (outcome, pair) in enumerate(pairs):
@@ -266,7 +263,7 @@ def compare_table(
             command = remedy.command(rows, _next_table(table if is_path(table) else "table.csv"))
     checked: list[str] = [name for name, done in checker.checked.items() if done]
     unchecked: list[str] = [name for name, done in checker.checked.items() if not done]
-    draft = _draft_design(assigned, channels, repeats, prefix=not (has_subjects or paired))
+    draft = _draft_design(study, repeats, paired)
     return GroupComparison(
         tests, outcomes, notes, level, paired, checked, unchecked, command, draft, bool(repeats)
     )
@@ -308,15 +305,16 @@ def _find_repeats(outcomes: Sequence[Outcome]) -> Repeats | None:
     return find_repeats(members, values) if members else None
 
 
-def _draft_design(
-    rows: Iterable[Row], channels: dict[str, str], repeats: Repeats | None, prefix: bool
-) -> list[Row]:
-    """Return a design of the rows. With `prefix`, subjects are named after their group too."""
+def _draft_design(study: Study, repeats: Repeats | None, paired: bool) -> list[Row]:
+    """Return a design of the study's files, with the subjects that `repeats` suggests."""
     design = []
-    for file, group, subject in dict.fromkeys((r["file"], r["group"], r["subject"]) for r in rows):
+    listed = dict.fromkeys((row["file"], row["group"], row["subject"]) for row in study.rows)
+    for file, group, subject in listed:
         name = repeats.subjects.get(Member(group, subject), subject) if repeats else subject
-        row = {"file": file, "subject": f"{group}/{name}" if prefix else name, "group": group}
-        design.append(row | {"channel": channels.get(file, "")} if channels else row)
+        if not (study.has_subjects or paired):  # Two folders may hold files of the same names.
+            name = f"{group}/{name}"
+        row = {"file": file, "subject": name, "group": group}
+        design.append(row | {"channel": study.channels.get(file, "")} if study.channels else row)
     return design
 
 

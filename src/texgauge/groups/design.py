@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from texgauge.core.errors import FAILURES
 from texgauge.core.text import first_few
 from texgauge.core.types import PathName, Row
 from texgauge.groups.names import merge_slips
@@ -30,6 +31,7 @@ _SYNONYMS = {
 }
 #: A cell with one of these names nothing. The second is what a spreadsheet's failed lookup leaves.
 _UNFILLED = ("", "#N/A", "?")
+_NO_SUBJECTS = "The design names no subjects, so each file is one."
 
 
 class Member(NamedTuple):
@@ -47,39 +49,48 @@ class Design(NamedTuple):
     has_subjects: bool
 
 
+class Study(NamedTuple):
+    """The rows that can be compared, each with its group, subject and channel."""
+
+    rows: list[Row]
+    notes: list[str]
+    channels: dict[str, str]
+    has_subjects: bool
+
+
 def apply_design(
     rows: Sequence[Row], path: PathName | None, paired: bool, encoding: str | None
-) -> tuple[list[Row], list[str], bool, dict[str, str]]:
-    """Write each row's group, subject and channel into it.
-
-    Return the rows that have a group, the notes, whether the subjects were stated, and the
-    channels that the design gave.
-    """
+) -> Study:
+    """Write into the rows the design at `path`, or else that of their own columns or folders."""
     files = dict.fromkeys(row["file"] for row in rows)
     columns = {} if path else _design_columns(rows)
     if path:
         design = from_table(path, files, encoding)
     elif "group" in columns:
-        design = Design({file: Member("", file) for file in files}, [], {}, False)
+        design = Design({file: Member("", file) for file in files}, [_NO_SUBJECTS], {}, False)
     else:
         design = from_folders(files)
     notes = [] if "subject" in columns else design.notes
     if columns:
         notes.append(f"The design is taken from the column(s) {' and '.join(columns.values())}.")
+    usable = [row for row in rows if row.get("status") not in FAILURES]
+    if failures := len(rows) - len(usable):
+        notes.append(f"{failures} row(s) were unreadable, or had a bad mask or setting.")
 
-    assigned = [row for row in rows if row["file"] in design.members]
+    assigned = [row for row in usable if row["file"] in design.members]
     for row in assigned:
         stated = {role: _name(row.get(name), row["file"], name) for role, name in columns.items()}
-        row |= design.members[row["file"]]._asdict() | stated
+        row["group"], row["subject"] = design.members[row["file"]]
+        row |= stated
     has_subjects = design.has_subjects or "subject" in columns
     if path or "group" in columns:
         _merge_spellings(assigned, "group", "subject", notes)
     if has_subjects:
         _merge_subjects(assigned, paired, notes)
-        if not paired and (path or "group" in columns):
+        if not paired:
             _refuse_shared_subjects(assigned)
     _name_channels(assigned, design.channels, notes)
-    return assigned, notes, has_subjects, design.channels
+    return Study(assigned, notes, design.channels, has_subjects)
 
 
 def from_folders(files: Collection[str]) -> Design:
@@ -148,13 +159,14 @@ def from_table(path: PathName, files: Collection[str], encoding: str | None = No
                 f"{path} has no column named subject, but has {first_few(others, 3)}; rename the "
                 "one that holds subjects, or keep only file and group if each file is a subject"
             )
-        notes.append("The design names no subjects, so each file is one.")
+        notes.append(_NO_SUBJECTS)
     return Design(members, notes, channels, "subject" in columns)
 
 
 def _design_columns(rows: Sequence[Row]) -> dict[str, str]:
     """Return the columns of the rows that hold their subject and their group, if any do."""
-    names = {name for row in rows for name, cell in row.items() if cell not in (None, "")}
+    present = set[str]().union(*rows) & {*Member._fields, *_SYNONYMS}
+    names = {name for name in present if any(row.get(name) not in (None, "") for row in rows)}
     columns = {}
     for role in ("subject", "group"):
         fitting = [role] if role in names else sorted(n for n in names if _SYNONYMS.get(n) == role)

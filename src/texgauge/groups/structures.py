@@ -23,7 +23,11 @@ def structures_of(
     if per_region is not None:
         return [row.get("region") if per_region else None for row in rows]
     by_mask = _names_of_masks(rows)
-    names = [_own_name(row) or by_mask.get(row.get("mask") or "") for row in rows]
+    own = {region: _structure(region) for region in {row.get("region") for row in rows}}
+    names = [
+        own[row.get("region")] or row.get("region_class") or by_mask.get(row.get("mask") or "")
+        for row in rows
+    ]
 
     # Whoever drew one patient's `Tumor` and another's `tumor` meant one structure, unless some
     # file has both.
@@ -42,11 +46,11 @@ def structures_of(
     return [meant.get(name, name) for name in names]
 
 
-def _own_name(row: Row) -> str | None:
-    """Return the name of a row's structure, or the class of its numbered region."""
-    name = _COPY_NUMBER.sub("", str(row.get("region") or ""))
+def _structure(region: object) -> str | None:
+    """Return the structure that a region's name states, or `None` if it is only numbered."""
+    name = _COPY_NUMBER.sub("", str(region or ""))
     is_numbered = not words(name) or _COLOR.fullmatch(name) or _NUMBERED_CELL.fullmatch(name)
-    return row.get("region_class") if is_numbered else name
+    return None if is_numbered else name
 
 
 def _names_of_masks(rows: Sequence[Row]) -> dict[str, str]:
