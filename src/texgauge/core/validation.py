@@ -53,6 +53,16 @@ def as_real(
     return number
 
 
+def as_range(value: Any, name: str) -> tuple[float, float]:
+    """Check a pair (low, high). Integers stay integers, so that large ones stay exact."""
+    if np.shape(value) != (2,):
+        raise ValueError(f"{name}={value!r} is not a range; pass (low, high)")
+    low, high = (int(v) if isinstance(v, int | np.integer) else as_real(v, name) for v in value)
+    if not low < high:
+        raise ValueError(f"{name}={value!r} is empty; put the lower end first")
+    return low, high
+
+
 def as_shape(value: Any, name: str, high: int | None = None) -> tuple[int, int]:
     """Return ``(rows, cols)`` from one positive integer or two."""
     sides = list(value) if isinstance(value, list | tuple) or np.ndim(value) else [value, value]

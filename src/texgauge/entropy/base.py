@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 from texgauge.core.parallel import limited, splitting
 from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array
-from texgauge.core.validation import MAX_LEVELS, as_flag, as_int, as_real
+from texgauge.core.validation import MAX_LEVELS, as_flag, as_int, as_range, as_real
 from texgauge.entropy.image import PreparedImage, as_channels, as_image, prepare
 from texgauge.entropy.result import (
     Result,
@@ -47,16 +47,6 @@ at_least_zero = partial(as_real, low=0)
 def option(default: Any, check: Callable[[Any, str], Any], kind: type, help: str) -> Any:
     """Declare a setting. It becomes a keyword, a flag of type `kind`, and a column."""
     return field(default=default, metadata={"check": check, "kind": kind, "help": help})
-
-
-def as_range(value: Any, name: str) -> tuple[float, float]:
-    """Check a pair (low, high). Integers stay integers, so that large ones stay exact."""
-    if np.shape(value) != (2,):
-        raise ValueError(f"{name}={value!r} is not a range; pass (low, high)")
-    low, high = (int(v) if isinstance(v, int | np.integer) else as_real(v, name) for v in value)
-    if not low < high:
-        raise ValueError(f"{name}={value!r} is empty; put the lower end first")
-    return low, high
 
 
 def as_base(value: Any, name: str) -> float:
