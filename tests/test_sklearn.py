@@ -30,16 +30,26 @@ IMAGES = np.array(
 def test_rows_are_those_of_the_library():
     descriptor = tg.Multiscale()
     signatures = np.array([descriptor.describe(image) for image in IMAGES])
-    assert np.array_equal(DescriptorTransformer().fit_transform(IMAGES), signatures)
+    assert np.array_equal(DescriptorTransformer().fit_transform(IMAGES), signatures[:, :-1])
     divergences = DivergenceTransformer().fit(IMAGES[:8]).transform(IMAGES[8:])
     assert np.array_equal(divergences, descriptor.divergence(signatures[8:], signatures[:8]))
     entropies = EntropyTransformer("distribution,dispersion", scales=2, bins=64, classes=4)
     gray = tg.to_gray(IMAGES[0])
     assert entropies.fit_transform(IMAGES[:1])[0].tolist() == [
-        *tg.multiscale_entropy(gray, "distribution", scales=2, bins=64),
+        *tg.multiscale_entropy(gray, "distribution", scales=2, bins=64, binning="dequantized"),
         *tg.multiscale_entropy(gray, "dispersion", scales=2, classes=4),
     ]
     assert entropies.get_feature_names_out()[1] == "distribution_scale_2"
+
+
+def test_default_columns_tell_neither_exposure_nor_size():
+    bright = np.random.default_rng(1).integers(0, 256, (40, 40), np.uint8)
+    assert np.ptp(EntropyTransformer().fit_transform([bright, bright // 4])) < 0.01
+    assert np.ptp(EntropyTransformer(binning="range").fit_transform([bright, bright // 4])) > 0.2
+    transformer = DescriptorTransformer()
+    small, large = transformer.fit_transform([np.full((n, n), 90, np.uint8) for n in (32, 64)])
+    assert small == pytest.approx(large, abs=1e-5)
+    assert "noise" not in transformer.get_feature_names_out()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -104,7 +114,7 @@ def test_masked_arrays_channels_and_volumes(tmp_path):
     inside, colors = np.tri(20, 22, 8, dtype=bool), stack.transpose(0, 2, 3, 1)
 
     def first(X, **options):
-        return EntropyTransformer(**options).fit_transform(X)[0].tolist()
+        return EntropyTransformer(binning="range", **options).fit_transform(X)[0].tolist()
 
     masked = np.ma.array(stack, mask=np.broadcast_to(~inside, stack.shape))
     assert first(masked[:, 0]) == [tg.distribution_entropy(stack[0, 0], mask=inside)]

@@ -94,7 +94,8 @@ class _SignatureTransformer(_ImageTransformer):
 class DescriptorTransformer(_SignatureTransformer):
     """Each image's signature, as a row.
 
-    The columns have different units, so scale them before a model that measures distances.
+    The columns have different units, so scale them before a model that measures distances. The
+    multiscale signature's ``noise`` is left out, since it tells only the size of the image.
 
     Methods
     -------
@@ -132,7 +133,8 @@ class DescriptorTransformer(_SignatureTransformer):
         length = self._signatures(_images(X)[:1]).shape[1]
         groups = {"feature": slice(0, length)}
         if isinstance(descriptor, Multiscale):
-            groups = dict(descriptor.layout)
+            groups = {name: part for name, part in descriptor.layout.items() if name != "noise"}
+        self.columns_ = np.r_[*groups.values()]
         self.names_ = [
             name if columns.stop - columns.start == 1 else f"{name}_{number}"
             for name, columns in groups.items()
@@ -147,7 +149,7 @@ class DescriptorTransformer(_SignatureTransformer):
         Returns
         -------
         numpy.ndarray
-            ``(images, signature length)``.
+            ``(images, features)``.
 
         Raises
         ------
@@ -155,7 +157,7 @@ class DescriptorTransformer(_SignatureTransformer):
             If an image cannot be read or measured.
         """
         check_is_fitted(self)
-        return self._signatures(X)
+        return self._signatures(X)[:, self.columns_]
 
 
 @glossary.documented(glossary.IN_COLOR, glossary.TRANSFORMING)
@@ -238,8 +240,9 @@ def _with_option_signature(init: Callable[..., None]) -> Callable[..., None]:
 class EntropyTransformer(_ImageTransformer):
     """Entropies of each image or volume: a column for each channel, measure and scale.
 
-    A masked array is measured where it is not masked. An entropy that has no value is NaN, with a
-    warning.
+    Distribution entropy is dequantized unless ``binning`` is given, since the published value falls
+    when an image is merely darker. A masked array is measured where it is not masked. An entropy
+    that has no value is NaN, with a warning.
 
     Parameters
     ----------
@@ -409,9 +412,11 @@ class EntropyTransformer(_ImageTransformer):
         owners = all_options()
         given = {name: getattr(self, name, None) for name in owners}
         given = {name: value for name, value in given.items() if value is not None}
+        measures = configured_all(self.measure, given)
+        given.setdefault("binning", "dequantized")
         return {
             measure: {name: value for name, value in given.items() if measure in owners[name]}
-            for measure in configured_all(self.measure, given)
+            for measure in measures
         }
 
 
