@@ -1,7 +1,4 @@
-"""The thumbnail of a measured region.
-
-The page of an entropy run. Its size does not grow with the number of rows that have a value.
-"""
+"""The page of an entropy run. Its size does not grow with the number of rows that have a value."""
 
 import os
 from collections import Counter, defaultdict
@@ -57,12 +54,16 @@ def region_uri(pixels: Array, region: Region) -> str:
 
 _FOLDERS_PLOTTED = 30
 _POINTS_PER_FOLDER = 400
+#: A longer curve has no markers.
+_MARKED_POINTS = 40
+#: The height of an entry in a legend, in inches.
+_LEGEND_LINE = 0.23
 _EXTREMES = 4
 _LISTED = 500
 
 
 def entropy_page(job: EntropyJob, measured: Sequence[tuple[Entry, Row]]) -> str:
-    """For each measure and channel: values by folder, multiscale curves and the extremes."""
+    """For each measure and channel: values by folder, time and scale, and the extremes."""
     rows, entries = [row for _, row in measured], {id(row): entry for entry, row in measured}
     outcomes: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for row in rows:
@@ -123,14 +124,15 @@ def _section(
         (r for r in rows if r["scale"] == 1 and r[key] is not None), key=lambda r: r[key]
     )
     count = min(_EXTREMES, len(ranked) // 2)
-    scales = max(row["scale"] for row in rows)
+    over_time = _time_series(plotted)
     return {
         "heading": label.capitalize() + f", channel {channel}" * (channel != "gray"),
         "table": table,
         "unplotted": len(named) - len(plotted),
         "by_folder": _by_folder(plotted, key, label) if ranked else None,
         "controls": _controls(plotted, key, label),
-        "curves": _curves(plotted, key, label, scales) if ranked and scales > 1 else None,
+        "by_time": _curves(over_time, "time", key, label) if ranked else None,
+        "by_scale": _curves(plotted, "scale", key, label) if ranked else None,
         "extremes": {
             heading: [
                 {"uri": thumbnail(row), "value": row[key], "place": _place(row)}
@@ -156,6 +158,22 @@ def _folders(rows: list[Row]) -> dict[str, list[Row]]:
     }
 
 
+def _time_series(folders: dict[str, list[Row]]) -> dict[str, list[Row]]:
+    """Return the rows that have a time: by series and region if those are few, else by folder."""
+    by_folder: dict[str, list[Row]] = defaultdict(list)
+    by_series: dict[str, list[Row]] = defaultdict(list)
+    for name, rows in folders.items():
+        for row in rows:
+            if row["scale"] == 1 and row["time"] is not None:
+                parts = (f"{part} {row[part]}" for part in ("series", "region") if row[part])
+                by_series[", ".join([row["file"], *parts])].append(row)
+                by_folder[name].append(row)
+    if len(by_series) > len(PALETTE):
+        return by_folder
+    common = os.path.dirname(os.path.commonprefix([rows[0]["file"] for rows in by_series.values()]))
+    return {name.removeprefix(os.path.join(common, "")): rows for name, rows in by_series.items()}
+
+
 def _values(rows: list[Row], key: str, scale: int) -> list[float]:
     return [row[key] for row in rows if row["scale"] == scale and row[key] is not None]
 
@@ -171,14 +189,15 @@ def _by_folder(folders: dict[str, list[Row]], key: str, label: str) -> str:
             jitter = rng.uniform(-0.25, 0.25, len(shown))
             axes.scatter(shown, place + jitter, 12, PALETTE[place % len(PALETTE)], alpha=0.6, lw=0)
             axes.vlines(np.median(values), place - 0.35, place + 0.35, color="black")
-    axes.set_yticks(range(len(folders)), [literal(name[-40:]) for name in folders])
+    axes.set_yticks(range(len(folders)), [*map(_shortened, folders)])
     axes.set(xlabel=label, ylim=(len(folders) - 0.5, -0.5))
     return figure_uri(figure)
 
 
 def _controls(folders: dict[str, list[Row]], key: str, label: str) -> str | None:
     """Each value against that of the same pixels shuffled."""
-    control, figure, drawn = CONTROLS[key == "dequantized"], new_figure(7, 5), {}
+    control, drawn = CONTROLS[key == "dequantized"], {}
+    figure = new_figure(8, max(4.5, _LEGEND_LINE * len(folders)))
     axes = figure.subplots()
     for place, (name, rows) in enumerate(folders.items()):
         pairs = [(r[control], r[key]) for r in rows if r["scale"] == 1]
@@ -189,30 +208,41 @@ def _controls(folders: dict[str, list[Row]], key: str, label: str) -> str | None
         return None
     ends = min(axes.get_xlim()[0], axes.get_ylim()[0]), max(axes.get_xlim()[1], axes.get_ylim()[1])
     axes.plot(ends, ends, color="black", linewidth=0.8)
-    axes.set(xlabel="the same, shuffled", ylabel=label, xlim=ends, ylim=ends, aspect=1)
-    figure.legend(
-        drawn.values(), [literal(name[-40:]) for name in drawn], loc="outside right upper"
-    )
+    # With a fixed aspect, the layout would push the title of the y axis off the figure.
+    axes.set(xlabel="the same, shuffled", ylabel=label, xlim=ends, ylim=ends)
+    figure.legend(drawn.values(), [*map(_shortened, drawn)], loc="outside right upper")
     return figure_uri(figure)
 
 
-def _curves(folders: dict[str, list[Row]], key: str, label: str, scales: int) -> str:
-    figure = new_figure(8, max(3.5, 0.22 * len(folders)))
-    axes, steps, lines = figure.subplots(), range(1, scales + 1), []
-    for place, rows in enumerate(folders.values()):
+def _curves(groups: dict[str, list[Row]], along: str, key: str, label: str) -> str | None:
+    """Draw each group's median and quartiles `along` a column, unless it has only one value."""
+    if len({row[along] for rows in groups.values() for row in rows}) < 2:
+        return None
+    figure = new_figure(8, max(3.5, _LEGEND_LINE * len(groups)))
+    axes, lines = figure.subplots(), []
+    for place, rows in enumerate(groups.values()):
+        values: dict[int, list[float]] = {row[along]: [] for row in rows}
+        for row in rows:
+            if row[key] is not None:
+                values[row[along]].append(row[key])
+        steps = sorted(values)
         low, middle, high = np.transpose(
-            [np.percentile(_values(rows, key, s) or [np.nan], [25, 50, 75]) for s in steps]
+            [np.percentile(values[step] or [np.nan], [25, 50, 75]) for step in steps]
         )
-        color, style = (
-            PALETTE[place % len(PALETTE)],
-            ("-", "--", ":", "-.", "-")[place // len(PALETTE)],
-        )
-        lines += axes.plot(steps, middle, marker="o", color=color, linestyle=style)
+        color = PALETTE[place % len(PALETTE)]
+        style = ("-", "--", ":", "-.", "-")[place // len(PALETTE)]
+        marker = "o" if len(steps) <= _MARKED_POINTS else ""
+        lines += axes.plot(steps, middle, marker=marker, color=color, linestyle=style)
         axes.fill_between(steps, low, high, color=color, alpha=0.15, lw=0)
-    axes.set(xlabel="scale", ylabel=label)
+    axes.set(xlabel="time point" if along == "time" else along, ylabel=label)
     axes.locator_params("x", integer=True)
-    figure.legend(lines, [literal(name[-40:]) for name in folders], loc="outside right upper")
+    figure.legend(lines, [*map(_shortened, groups)], loc="outside right upper")
     return figure_uri(figure)
+
+
+def _shortened(name: str) -> str:
+    """Return the end of a name as a label, with an ellipsis for what is left out."""
+    return literal(name if len(name) <= 40 else f"…{name[-39:]}")
 
 
 def _first_page(row: Row) -> int:

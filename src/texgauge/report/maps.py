@@ -1,6 +1,7 @@
 """The figure of an entropy map."""
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from texgauge.entropy.templates import Sides
 from texgauge.report.page import literal, new_figure
 
 _OPACITY = 0.7
+#: A title has room for this many letters in an inch, and its lines are this many inches high.
+_LETTERS_PER_INCH, _LINE_HEIGHT = 8, 0.2
 #: A window is blank if its deviation is below this share of the windows' 98th percentile.
 _BLANK = 0.08
 
@@ -35,7 +38,9 @@ def save_map_figure(
     """Save the figure as PNG, SVG or PDF. In the last two, text stays text."""
     with matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
         figure = map_figure(name, panels, window, step, measure)
-        figure.savefig(path, dpi=150 if path.suffix.lower() == ".png" else 300)
+        # The layout of axes with a fixed aspect can leave a title past the edge.
+        dpi = 150 if path.suffix.lower() == ".png" else 300
+        figure.savefig(path, dpi=dpi, bbox_inches="tight")
 
 
 def map_figure(
@@ -49,19 +54,28 @@ def map_figure(
     _, height, width = panels[0].sizes
     pixel_aspect = height / width if height and width else 1.0
     aspect = float(np.clip(pixel_aspect * rows / cols, 0.05, 2.5))
+    side = 9.5 if aspect < 0.5 else 4 / max(aspect, 1)
+    planes = [_plane_to_show(panel, window, step) for panel in panels]
+    headings = [
+        textwrap.wrap(
+            name + f", channel {panel.channel}" * (panel.channel != "gray") + slice_label,
+            int(side * _LETTERS_PER_INCH),
+        )
+        for panel, (slice_label, *_) in zip(panels, planes, strict=True)
+    ]
+    margins = 0.4 + _LINE_HEIGHT * sum(len(heading[1:]) for heading in headings)
     if aspect < 0.5:  # Wide images are stacked.
-        figure = new_figure(11, len(panels) * count * (9.5 * aspect + 0.5) + 0.4)
+        figure = new_figure(11, len(panels) * count * (side * aspect + 0.5) + margins)
         grid = (len(panels) * count, 1)
     else:
-        side = 4 / max(aspect, 1)
-        figure = new_figure(max(count * (side + 0.6), 6), len(panels) * (side * aspect + 0.4) + 0.4)
+        figure_height = len(panels) * (side * aspect + 0.4) + margins
+        figure = new_figure(max(count * (max(side, 2) + 0.6), 6), figure_height)
         grid = (len(panels), count)
     subplots = figure.subplots(*grid, sharex=True, sharey=True, squeeze=False).reshape(-1, count)
     frame = (-0.5, cols - 0.5, rows - 0.5, -0.5)
-    for line, panel in zip(subplots, panels, strict=True):
-        slice_label, image, inside, maps = _plane_to_show(panel, window, step)
-        channel_label = "" if panel.channel == "gray" else f", channel {panel.channel}"
-        line[0].set_title(literal(name + channel_label + slice_label))
+    for line, panel, plane, heading in zip(subplots, panels, planes, headings, strict=True):
+        _, image, inside, maps = plane
+        line[0].set_title(literal("\n".join(heading)))
         if not panel.annotated:
             gray = _subsampled(image)
             low, high = _color_limits(np.ma.compressed(gray), 0.1)
