@@ -71,7 +71,8 @@ scheduler : str
 on_row : callable
     Receives each row as it is finished. The rows are then not returned, so memory stays flat.
 spacing : float
-    First shrink to pixels or voxels of this many millimeters.
+    First resample to pixels or voxels of this many millimeters: finer ones by area means, and
+    coarser ones by linear interpolation.
 on_progress : callable
     Called with the number of items done, fractions included, and the number known so far.
 paths : path or list of paths
@@ -136,11 +137,17 @@ refined : bool
 window, step : int or tuple of int
     In pixels. On a volume, one number is a square within a slice, or a cube if the templates span
     slices.
+keep_range : bool
+    Every window uses the range, mean and deviation of the whole image or its mask, so that one of
+    little contrast reads low. Otherwise each uses its own, and one that holds a speck stands out.
 volume : bool
     Take the slices of a file, or of a folder of DICOM slices, as one volume. A plain `m` then
     means flat templates.
 region : str, int or list
     Take only these regions of the mask, by a structure's name, a class, or a label's value.
+keep_values : tuple of float
+    Pixels outside ``(low, high)``, such as air or metal, leave the region before any resampling.
+    The ends are in pixel units, and are kept.
 invert_mask : bool
     Measure what is outside the mask.
 resample_mask : bool
@@ -186,7 +193,7 @@ channel : str or int
     Use one channel, as for `read_image`, as a gray image. An `index` records it, and applies it to
     later files and queries.
 spacing : float
-    First shrink files to pixels of this many millimeters. An `index` records it likewise.
+    First resample files to pixels of this many millimeters. An `index` records it likewise.
 """
 
 FRACTAL = """

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import texgauge as tg
-from texgauge.core.regions import shrink_region
+from texgauge.core.regions import resample_region
 from texgauge.entropy.patterns import Permutation
 
 IMAGE = np.random.default_rng(6).integers(0, 256, (60, 60), np.uint8)
@@ -92,7 +92,7 @@ def test_a_resampled_pixel_is_inside_if_all_that_it_covers_is(seed):
     box = tuple(map(slice, start, rng.integers(start + 1, shape + 1)))
     whole, found = np.zeros(shape, bool), np.zeros(smaller, bool)
     whole[box] = rng.random(whole[box].shape) < 0.95
-    new_box, found_inside = shrink_region(box, whole[box], shape, smaller)
+    new_box, found_inside = resample_region(box, whole[box], shape, smaller)
     found[new_box] = found_inside
     fine = np.kron(whole, np.ones(smaller, bool))
     assert_array_equal(found, fine.reshape(smaller[0], shape[0], smaller[1], -1).all(axis=(1, 3)))

@@ -50,7 +50,9 @@ def by_loop(image, name, window, step, mask=None, entry="value", **options):
     ],
 )
 def test_every_element_is_the_measure_of_its_window(name, kind, window, step, options):
-    mapped = tg.entropy_map(IMAGES[kind], name, window=window, step=step, **options)
+    mapped = tg.entropy_map(
+        IMAGES[kind], name, window=window, step=step, keep_range=False, **options
+    )
     assert_allclose(mapped, by_loop(IMAGES[kind], name, window, step, **options), atol=1e-12)
 
 
@@ -59,7 +61,7 @@ def test_every_element_is_the_measure_of_its_window(name, kind, window, step, op
 def test_the_dequantized_map(bins, options):
     image = data.grass()[:24, :27].copy()
     image[:12, :12], image[12:] = 5, image[12:] // 2 * 2
-    maps = all_maps(image, configured("distribution", bins=bins, **options), 10, 1, mask=MASK)
+    maps = all_maps(image, configured("distribution", bins=bins, **options), 10, 1, False, MASK)
     for entry, mapped in maps.items():
         expected = by_loop(
             image, "distribution", (10, 10), (1, 1), MASK, entry, bins=bins, **options
@@ -72,12 +74,12 @@ def test_the_dequantized_map(bins, options):
 )
 def test_maps_of_several_tiles(name, m):
     image = data.grass()[:150, :170]
-    mapped = tg.entropy_map(image, name, window=8, m=m)
+    mapped = tg.entropy_map(image, name, window=8, keep_range=False, m=m)
     assert_allclose(mapped[::13, ::11], by_loop(image, name, (8, 8), (13, 11), m=m), atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", IMAGES)
-def test_keep_range_uses_the_whole_image(kind):
+def test_by_default_windows_use_the_whole_image(kind):
     image = IMAGES[kind]
     low, high = image.min().item(), image.max().item()
     equivalents = {
@@ -86,10 +88,20 @@ def test_keep_range_uses_the_whole_image(kind):
         "espinosa": {"tolerance": (high - low) * 20 / 255},
     }
     for name, options in equivalents.items():
-        mapped = tg.entropy_map(image, name, window=10, step=2, keep_range=True)
+        mapped = tg.entropy_map(image, name, window=10, step=2)
         assert_allclose(mapped, by_loop(image, name, (10, 10), (2, 2), **options), atol=1e-12)
-    whole = tg.entropy_map(image, "dispersion", window=image.shape, keep_range=True)
+    whole = tg.entropy_map(image, "dispersion", window=image.shape)
     assert_allclose(whole, [[tg.dispersion_entropy(image)]], atol=1e-12)
+
+
+def test_a_speck_moves_the_windows_that_hold_it_only_on_their_own_scales():
+    image = RNG.integers(170, 190, (48, 48), np.uint8)
+    image[23:25, 23:25] = 0
+    shared, own = (
+        tg.entropy_map(image, "dispersion", window=16, step=4, **options)
+        for options in ({}, {"keep_range": False})
+    )
+    assert np.ptp(shared) < 0.1 < 0.2 < np.ptp(own)
 
 
 def test_windows_that_do_not_fit():
@@ -187,14 +199,14 @@ def test_windows_with_individual_limits(name, kind, options, masked):
         prepare(image, mask), Windows(image.shape, (14, 15), step, False, True)
     )
     assert quick[REMEASURE].mean() < 0.2
-    mapped = all_maps(image, measure, (14, 15), step, mask=mask)[options.get("entry", "value")]
+    mapped = all_maps(image, measure, (14, 15), step, False, mask)[options.get("entry", "value")]
     expected = by_loop(image, name, (14, 15), (3 * step[0], 2 * step[1]), mask, **options)
     assert_allclose(mapped[::3, ::2], expected, atol=1e-12)
 
 
 def test_a_tile_with_more_pairs_than_are_held_at_once():
     image = np.random.default_rng(10).random((76, 76))
-    mapped = tg.entropy_map(image, window=45)
+    mapped = tg.entropy_map(image, window=45, keep_range=False)
     assert_allclose(
         mapped[::31, ::31], by_loop(image, "distribution", (45, 45), (31, 31)), atol=1e-12
     )

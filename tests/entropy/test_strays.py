@@ -75,7 +75,7 @@ def test_patches_and_scales_take_the_strays_of_the_region(tmp_path, options):
 )
 def test_a_map_equals_its_windows(image, name, drop):
     measure = configured(name, drop_strays=drop)
-    maps = all_maps(image, measure, 22, (3, 1))
+    maps = all_maps(image, measure, 22, (3, 1), keep_range=False)
     for row, col in np.ndindex(maps["value"].shape):
         result = measure.of_image(image[3 * row :, col:][:22, :22])
         assert_allclose(

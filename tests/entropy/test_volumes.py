@@ -113,9 +113,8 @@ def test_scales_of_cubes_are_means_of_cubes():
 def test_a_map_of_a_volume_holds_the_measure_of_each_window(name, m, window):
     volume, mask = lumpy((6, 11, 12), kind="f8"), np.ones((6, 11, 12), bool)
     mask[0] = mask[3, 4, 5] = False
-    measured = tg.entropy_map(
-        volume, name, m=m, window=window, step=(1, 2, 3), mask=mask, **OPTIONS.get(name, {})
-    )
+    options = {"m": m, "mask": mask, "keep_range": False, **OPTIONS.get(name, {})}
+    measured = tg.entropy_map(volume, name, window=window, step=(1, 2, 3), **options)
     assert measured.shape == (7 - window[0], (11 - window[1]) // 2 + 1, (12 - window[2]) // 3 + 1)
     for place, mapped in np.ndenumerate(measured):
         box = tuple(
@@ -129,9 +128,9 @@ def test_a_map_of_a_volume_holds_the_measure_of_each_window(name, m, window):
 
 def test_maps_of_joined_channels_and_with_one_range():
     image = lumpy((20, 20, 3), kind="u1")
-    measured = tg.entropy_map(image, window=12, step=8, channel_axis=2)
+    measured = tg.entropy_map(image, window=12, step=8, keep_range=False, channel_axis=2)
     assert measured[1, 0] == tg.distribution_entropy(image[8:, :12], channel_axis=2)
-    kept = tg.entropy_map(image.T, m=(1, 2, 2), window=12, step=8, keep_range=True)
+    kept = tg.entropy_map(image.T, m=(1, 2, 2), window=12, step=8)
     assert kept[2, 1, 0] == pytest.approx(
         tg.distribution_entropy(image.T[2, 8:, :12], value_range=(0, 255))
     )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,12 @@ from texgauge.core import progress
 from texgauge.core.parallel import limited
 from texgauge.core.types import Array, PathName, Paths, Shape, Source, is_path
 from texgauge.core.validation import as_flag, as_names
-from texgauge.entropy.maps import MappedChannel, all_maps, map_affine, window_sides
+from texgauge.entropy.maps import MappedChannel, all_maps, map_affine, map_to_stored, window_sides
+from texgauge.entropy.outliers import Outliers
 from texgauge.entropy.registry import configured_all
 from texgauge.entropy.templates import spans_slices
 from texgauge.io.channels import EACH, JOINT, as_channel
-from texgauge.io.export import require_nifti, write_array, write_nifti
+from texgauge.io.export import require_nifti, write_imagej, write_nifti, write_npy
 from texgauge.io.loader import LoadOptions, Page, load_channels, opened, select_one_place
 from texgauge.io.model import CHANNEL
 from texgauge.io.output import atomic, check_apart, check_free
@@ -35,11 +38,12 @@ def map_file(
     output: Paths | None = None,
     window: Shape = 32,
     step: Shape = 1,
-    keep_range: bool = False,
+    keep_range: bool = True,
     page: int | None = None,
     channel: str | int | None = None,
     volume: bool = False,
     spacing: float | None = None,
+    keep_values: tuple[float, float] | None = None,
     mask: Source | None = None,
     region: str | int | Iterable[str | int] | None = None,
     invert_mask: bool = False,
@@ -55,10 +59,8 @@ def map_file(
     image : path
         A file, or a folder of DICOM slices.
     output : path or list of paths
-        For the numbers, ``.tif``, ``.npy``, or ``.nii.gz`` in register with the scan; for a figure,
-        ``.png``, ``.svg`` or ``.pdf``.
-    keep_range : bool
-        Every window uses the range, mean and deviation of the whole image.
+        For the numbers, ``.npy``, or in register with the image ``.tif`` (ImageJ's form, in single
+        precision) or ``.nii.gz``; for a figure, ``.png``, ``.svg`` or ``.pdf``.
     page : int
         Which of a file's planes, from 0; of several volumes, the one that holds it.
     channel : str or int
@@ -109,6 +111,7 @@ def map_file(
         channel=channel,
         volume=len(chosen.m) == 3,
         spacing=spacing,
+        keep_values=keep_values,
         region=as_names(region),
         invert_mask=invert_mask,
         resample_mask=resample_mask,
@@ -128,6 +131,7 @@ def map_file(
                     panel.inside,
                     channel_axis=joint,
                     complete=drawn,
+                    on_outliers=partial(_log_outliers, image, panel.channel),
                 )
             )
     stack = np.array([panel.maps["value"] for panel in panels])
@@ -140,9 +144,19 @@ def map_file(
                 save_map_figure(draft, Path(image).name, panels, size, stride, name)
         elif path.name.lower().endswith(_SCANS):
             write_nifti(path, stack, map_affine(panels[0], size, stride), overwrite=overwrite)
+        elif path.suffix.lower() == ".npy":
+            write_npy(path, values, overwrite=overwrite)
         else:
-            write_array(path, values, overwrite=overwrite)
+            steps = (1, *stride)[-3:]
+            sizes = [mm and mm * by for mm, by in zip(panels[0].sizes, steps, strict=True)]
+            names, placed = [p.channel for p in panels], map_to_stored(panels[0], size, stride)
+            write_imagej(path, stack, names, sizes, placed, overwrite=overwrite)
     return values
+
+
+def _log_outliers(path: PathName, channel: str, outliers: Outliers) -> None:
+    where = path if channel == "gray" else f"{path}, channel {channel}"
+    logging.getLogger(__name__).warning(f"{where}: {outliers.remark}.")
 
 
 def _channels(
@@ -160,6 +174,13 @@ def _channels(
                 inside = image.union_mask() if is_resampled or mask is not None else None
                 if loading.channel == JOINT and not loading.volume:  # It is a stack of one slice.
                     pixels, inside = pixels[:, 0], None if inside is None else inside[0]
-                sizes, affine = image.resampled_geometry(first.sizes, first.stack(loading).affine)
-                annotated = first.picture.annotated
-                yield MappedChannel(image.channel, pixels, inside, sizes, affine, annotated, {})
+                yield MappedChannel(
+                    image.channel,
+                    pixels,
+                    inside,
+                    image.resampled_sizes(first.sizes),
+                    first.stack(loading).affine,
+                    first.picture.annotated,
+                    {},
+                    image.to_stored,
+                )

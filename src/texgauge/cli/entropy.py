@@ -9,6 +9,7 @@ from texgauge.cli import flags, printing, running
 from texgauge.cli.measures import (
     Channel,
     InvertMask,
+    KeepValues,
     RegionNames,
     ResampleMask,
     Volume,
@@ -75,7 +76,8 @@ def entropy(
     ] = False,
     patch: Annotated[int | None, _region("Average over squares of this side.")] = None,
     erode: Annotated[int, _region("Drop this many pixels of each region's rim.")] = 0,
-    spacing: Annotated[float | None, _region("Resample to pixels of this many mm.")] = None,
+    spacing: flags.Spacing = None,
+    keep_values: KeepValues = None,
     keep_range: Annotated[
         bool, _region("--keep-range", "One range and deviation for an image's regions.")
     ] = False,
@@ -130,6 +132,7 @@ def entropy(
             patch=patch,
             erode=erode,
             spacing=spacing,
+            keep_values=flags.value_range(keep_values, "--keep-values"),
             keep_range=keep_range,
             overwrite=overwrite,
             resume=resume,

@@ -54,7 +54,11 @@ OneChannel = Annotated[
     typer.Option(metavar="NAME", help="Use one channel, by its name or its number from 0."),
 ]
 Spacing = Annotated[
-    float | None, typer.Option(metavar="MM", help="First shrink to pixels of this size.")
+    float | None,
+    typer.Option(
+        metavar="MM",
+        help="First resample to pixels of this size: by area means, or by linear interpolation.",
+    ),
 ]
 RotationInvariant = Annotated[
     bool, typer.Option("--rotation-invariant", help="Ignore how a texture is turned.")
@@ -94,6 +98,11 @@ def numbers(text: str, flag: str, form: str, counts: Container[int], kind: type 
             return [kind(part) for part in parts]
     whole = ", in whole numbers" if kind is int else ""
     raise ValueError(f"{flag} {text!r} is unusable; write {form}{whole}")
+
+
+def value_range(text: str | None, flag: str) -> Any:
+    """Read ``LOW,HIGH``, if it is given."""
+    return None if text is None else tuple(numbers(text, flag, "LOW,HIGH", [2], float))
 
 
 def sides(text: str, flag: str, most: int = 3) -> Any:

@@ -9,6 +9,7 @@ from texgauge.cli import flags, printing, running
 from texgauge.cli.measures import (
     Channel,
     InvertMask,
+    KeepValues,
     RegionNames,
     ResampleMask,
     Volume,
@@ -38,9 +39,10 @@ def map_command(
     keep_range: Annotated[
         bool,
         typer.Option(
-            "--keep-range", help="Use the whole image's range and deviation in every window."
+            "--keep-range/--no-keep-range",
+            help="Give every window the whole image's range and deviation, or each its own.",
         ),
-    ] = False,
+    ] = True,
     mask: Annotated[Path | None, typer.Option(help="Only pixels inside this mask count.")] = None,
     region: RegionNames = None,
     invert_mask: InvertMask = False,
@@ -49,6 +51,7 @@ def map_command(
     channel: Channel = None,
     volume: Volume = False,
     spacing: flags.Spacing = None,
+    keep_values: KeepValues = None,
     threads: flags.Threads = None,
     overwrite: flags.Overwrite = False,
     **options: Any,
@@ -70,6 +73,7 @@ def map_command(
             channel=channel,
             volume=volume,
             spacing=spacing,
+            keep_values=flags.value_range(keep_values, "--keep-values"),
             mask=mask,
             region=region,
             invert_mask=invert_mask,

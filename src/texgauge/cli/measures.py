@@ -38,6 +38,14 @@ RegionNames = Annotated[
         rich_help_panel="Regions",
     ),
 ]
+KeepValues = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LOW,HIGH",
+        help="Pixels outside this range, such as air or metal, leave the region.",
+        rich_help_panel="Regions",
+    ),
+]
 InvertMask = Annotated[
     bool,
     typer.Option(
@@ -92,8 +100,7 @@ def typed_options(options: dict[str, Any]) -> dict[str, Any]:
         as_sides(settings["m"], "m", MAX_M)  # refused at once, not file by file
     for name, kind in option_kinds().items():
         if kind is tuple and name != "m" and name in settings:
-            flag = f"--{name.replace('_', '-')}"
-            settings[name] = tuple(flags.numbers(settings[name], flag, "LOW,HIGH", [2], float))
+            settings[name] = flags.value_range(settings[name], f"--{name.replace('_', '-')}")
     return settings
 
 

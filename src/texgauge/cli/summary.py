@@ -19,6 +19,8 @@ class Summary:
         self._undefined: Counter[tuple[str, str]] = Counter()
         self._remedies: dict[str, str] = {}
         self._first_too_small = ""
+        self._with_outliers = 0
+        self._first_with_outliers = ""
 
     def add(self, row: Row) -> None:
         self.statuses[row["status"]] += 1
@@ -26,8 +28,13 @@ class Summary:
             named = row["file"] in row["message"]
             self._failures[row["message"] if named else f"{row['file']}: {row['message']}"] = None
         if row["status"] == "too_small" and not self._first_too_small:
-            region = f", region {row['region']}" if row["region"] else ""
-            self._first_too_small = f"{row['file']}{region}: {row['message']}"
+            self._first_too_small = f"{_place(row)}: {row['message']}"
+        if row["outlier_share"]:
+            self._with_outliers += 1
+            self._first_with_outliers = self._first_with_outliers or (
+                f"{_place(row)}, where --keep-values={row['inlier_low']:.15g},"
+                f"{row['inlier_high']:.15g} leaves them out."
+            )
         if row["status"] in ("ok", "estimated", "undefined"):
             key = row["measure"], os.path.dirname(row["file"]) or "."
             missing = row["undefined_patches"] or int(row["status"] == "undefined")
@@ -48,6 +55,11 @@ class Summary:
                 "Dropping the rows that are too small biases a study toward large regions. "
                 f"The first is {self._first_too_small}"
             )
+        if self._with_outliers:
+            lines.append(
+                f"In {self._with_outliers:,} row(s) a few far-off pixels, such as air or metal, "
+                f"set the scale. The first is {self._first_with_outliers}"
+            )
         for measure, remedy in self._remedies.items():
             lines.append(
                 f"Some {measure} entropies are undefined. Dropping them biases a study toward "
@@ -59,6 +71,10 @@ class Summary:
                 if key[0] == measure
             ]
         return lines
+
+
+def _place(row: Row) -> str:
+    return f"{row['file']}, region {row['region']}" if row["region"] else str(row["file"])
 
 
 def _remedy(row: Row) -> str:

@@ -4,6 +4,7 @@ The rules for which values of a mask are inside apply to arrays and to mask file
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -188,23 +189,69 @@ def convex_hull(inside: Array) -> Array:
     )
 
 
-def shrink_region(
-    box: Sequence[slice], inside: Array, shape: Sequence[int], smaller: Sequence[int]
-) -> tuple[Box, Array]:
-    """Resample a region as `area_means` resamples its image, from `shape` to `smaller`.
+def resample(values: Array, shape: Sequence[int], box: Box) -> Array:
+    """Resample the last axes to `shape`, and return the part of the result in `box`.
 
-    Return the new box, and the mask of the new pixels in it that lie wholly in the region.
+    An axis shrinks by `area_means`, and grows by linear interpolation between pixel centers. A flat
+    area stays exactly flat, since an entropy would take rounding noise for texture. SciPy's
+    ``zoom`` does not ensure that.
     """
+    axes = range(-len(shape), 0)
+    smaller = (*values.shape[: -len(shape)], *(min(values.shape[a], shape[a]) for a in axes))
+    if smaller != values.shape:
+        # The noise of the means lies in the last few of their 53 bits.
+        mantissas, exponents = np.frexp(area_means(values, smaller))
+        values = np.ldexp(np.rint(mantissas * 2**44), exponents - 44)
+    finished: Any = ..., *(box[a] if smaller[a] == shape[a] else slice(None) for a in axes)
+    values = values[finished]
+    for axis in (a for a in axes if smaller[a] < shape[a]):
+        first, stop, weight = (part[box[axis]] for part in _sources(smaller[axis], shape[axis]))
+        lower = values.take(first, axis).astype(np.float64, copy=False)
+        values = values.take(stop - 1, axis).astype(np.float64, copy=False)
+        values -= lower
+        values *= weight.reshape(-1, *[1] * (-axis - 1))
+        values += lower
+    return np.asarray(values)
+
+
+def resample_box(box: Sequence[slice], shape: Sequence[int], new_shape: Sequence[int]) -> Box:
+    """Return the new pixels that `resample` computes only from old ones in `box`."""
     new_box = []
-    for axis, (span, old, new) in enumerate(zip(box, shape, smaller, strict=True)):
-        start, stop, _ = span.indices(old)
-        new_start = -(-start * new // old)
-        edges = np.arange(new_start, max(stop * new // old, new_start) + 1) * old
-        low, high = edges[:-1] // new - start, -(-edges[1:] // new) - start
+    for span, old, new in zip(box, shape, new_shape, strict=True):
+        (start, end, _), (first, stop, _) = span.indices(old), _sources(old, new)
+        new_start = int(first.searchsorted(start))
+        new_box.append(slice(new_start, max(int(stop.searchsorted(end, "right")), new_start)))
+    return tuple(new_box)
+
+
+def resample_region(
+    box: Sequence[slice], inside: Array, shape: Sequence[int], new_shape: Sequence[int]
+) -> tuple[Box, Array]:
+    """Resample a region as `resample` does its image, from `shape` to `new_shape`.
+
+    Return the new box, and the mask of the new pixels in it that owe nothing to a pixel outside.
+    """
+    new_box = resample_box(box, shape, new_shape)
+    for axis, (span, old, new) in enumerate(zip(box, shape, new_shape, strict=True)):
+        first, stop = (ends[new_box[axis]] - (span.start or 0) for ends in _sources(old, new)[:2])
         outside_counts = np.insert(np.cumsum(~inside, axis, np.int32), 0, 0, axis)
-        inside = outside_counts.take(high, axis) == outside_counts.take(low, axis)
-        new_box.append(slice(new_start, new_start + len(low)))
-    return tuple(new_box), inside
+        inside = outside_counts.take(stop, axis) == outside_counts.take(first, axis)
+    return new_box, inside
+
+
+@lru_cache(maxsize=16)
+def _sources(old: int, new: int) -> tuple[Array, Array, Array]:
+    """Return, for each new pixel along an axis, the start and stop of the old ones that make it.
+
+    The third array is the weight of the last of those, if the axis grows.
+    """
+    places = np.arange(new)
+    if new <= old:
+        return places * old // new, -(-(places + 1) * old // new), np.zeros(new)
+    # The centers are counted in whole steps of 1 / (2 * new) old pixels, so that they are exact.
+    centers = ((2 * places + 1) * old - new).clip(0, 2 * new * (old - 1))
+    first, rest = np.divmod(centers, 2 * new)
+    return first, first + 1 + (rest > 0), rest / (2 * new)
 
 
 def occupied_lines(inside: Array, gap: int) -> tuple[Array, ...]:

@@ -14,7 +14,6 @@ from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache, partial
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge.core.parallel import limited, splitting
@@ -22,6 +21,7 @@ from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array
 from texgauge.core.validation import MAX_LEVELS, as_flag, as_int, as_range, as_real
 from texgauge.entropy.image import PreparedImage, as_channels, as_image, prepare
+from texgauge.entropy.outliers import Outliers
 from texgauge.entropy.result import (
     Result,
     Status,
@@ -38,6 +38,8 @@ from texgauge.entropy.windows import Windows
 _SPECIMEN_FACTS = ("gray_steps", "source_levels", "bulk_share")
 #: The entries of `Result.details` that every measure has.
 FACTS = ("range_low", "range_high", "gray_step", *_SPECIMEN_FACTS, "strays", "stray_shift")
+_STRAYS_SET_RANGE = "a few stray pixels set the range; drop_strays leaves them out"
+_FEW_SET_RANGE = "a few pixels set the range; mask them, or set value_range"
 #: Measures whose settings all have these types are cached.
 _HASHABLE = frozenset((int, float, str, bool, type(None)))
 
@@ -74,6 +76,8 @@ class Measure(ABC):
     enlarged: ClassVar[bool] = False
     #: Whether the range of the image decides its value, so that stray pixels deserve a remark.
     uses_range: ClassVar[bool] = False
+    #: Whether the standard deviation of the image decides its value.
+    uses_deviation: ClassVar[bool] = False
     #: The entries it adds to `Result.details`, with their types.
     reports: ClassVar[Mapping[str, type]] = {}
     #: The entries of `reports` that a figure of its map shows beside the value.
@@ -263,8 +267,37 @@ class Measure(ABC):
         message = result.message
         strays_set_range = self.uses_range and not (self.robust_value or self.value_range)
         if strays_set_range and not math.isnan(result.value):
-            message = "a few stray pixels set the range; drop_strays leaves them out"
+            message = _STRAYS_SET_RANGE
         return replace(result, error=error, message=message, details=details)
+
+    def scaling_outliers(self, image: PreparedImage) -> Outliers | None:
+        """Return an image's outliers, if they set a range or a deviation that this measure uses."""
+        is_relative = getattr(self, "tolerance", None) is None
+        by_range = (self.levels or (self.uses_range and is_relative)) and not self.value_range
+        by_deviation = self.uses_deviation and is_relative
+        if not (by_range or by_deviation) or (outliers := image.outliers) is None:
+            return None
+        set_scale = (by_range and outliers.set_range) or (by_deviation and outliers.set_deviation)
+        return outliers if set_scale else None
+
+    def with_outliers(self, result: Result, image: PreparedImage) -> Result:
+        """Add a remark and details if outliers set the scale of the image behind a result.
+
+        Stray pixels get only the remark, since they have details of their own.
+        """
+        details = result.details
+        if outliers := self.scaling_outliers(image.clean or image):
+            remark = outliers.remark
+            fences = {"inlier_low": outliers.low, "inlier_high": outliers.high}
+            details = {**details, "outlier_share": outliers.share, **fences}
+        elif image.clean and not self.robust_value and (strays := self.scaling_outliers(image)):
+            remedy = f"drop_strays or {strays.keep_values}"
+            remark = f"a few stray pixels set the scale; {remedy} leaves them out"
+        else:
+            return result
+        if result.message not in ("", _STRAYS_SET_RANGE, _FEW_SET_RANGE):
+            remark = f"{result.message}; {remark}"
+        return replace(result, message=remark, details=details)
 
     def _result(self, images: Sequence[PreparedImage | None], complete: bool = True) -> Result:
         """Count and evaluate the images as they are, with any stray pixels."""
@@ -283,7 +316,7 @@ class Measure(ABC):
             details |= nonempty[0].facts
             details["gray_step"] = float(counted.level_scale.step) if counted.top else math.nan
             if details["bulk_share"] < 0.5 and self.uses_range and self.value_range is None:
-                remark = "a few pixels set the range; mask them, or set value_range"
+                remark = _FEW_SET_RANGE
 
         if self.templates and windows < self.templates:
             message = f"only {windows:,} template(s) fit; use fewer templates, or a larger region"

@@ -101,7 +101,7 @@ def fuzzy_entropy(
 class Fuzzy(Measure):
     """Sample entropy in which a pair at distance d weighs ``exp(−dⁿ/r)``."""
 
-    enlarged = True
+    enlarged = uses_deviation = True
 
     r: float = option(0.2, _positive, float, "Width of the weight exp(−dⁿ/r).")
     n: float = option(2.0, _positive, float, "Power in the weight exp(−dⁿ/r).")

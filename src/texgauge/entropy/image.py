@@ -23,6 +23,7 @@ from texgauge.core.regions import as_mask, as_volume_mask
 from texgauge.core.types import Array
 from texgauge.core.validation import as_array, as_int, as_numbers, check_pixels
 from texgauge.entropy import kernels
+from texgauge.entropy.outliers import Outliers, find_outliers
 
 #: A smaller region has no stray pixels.
 MIN_PIXELS_FOR_STRAYS = 400
@@ -88,6 +89,9 @@ class PreparedImage:
     level_scale: LevelScale
     #: The same image without its stray pixels, if it has any.
     clean: "PreparedImage | None" = None
+    #: The floats behind two or three levels. Beside a fill value such as −3e38, all other pixels
+    #: look like one level.
+    floats: Array | None = None
 
     @property
     def discrete(self) -> bool:
@@ -153,6 +157,14 @@ class PreparedImage:
             "strays": 0,
             "stray_shift": 0.0,
         }
+
+    @cached_property
+    def outliers(self) -> Outliers | None:
+        """The region's far-off pixels, if it has any."""
+        if self.floats is not None:
+            region = self.floats.ravel() if self.inside is None else self.floats[self.inside]
+            return find_outliers(region, np.array([region.min(), region.max()]), 0, 1)
+        return find_outliers(self.region, self.summary.ends[:, 0], *self.level_scale[:2])
 
     def find_strays(self) -> Array | None:
         """Return a mask of the stray pixels, or `None` if there are none."""
@@ -381,9 +393,9 @@ def _from_floats(pixels: Array, inside: Array | None) -> PreparedImage:
     levels = np.empty(values.shape, level_type(steps))
     kernels.pixels.to_levels(values.ravel(), low, steps / (high - low), levels.ravel())
     step_rtol = Fraction(noise / (high - low))
-    return PreparedImage(
-        levels, inside, steps, LevelScale(start * unit, span * unit / steps, 0, steps, step_rtol)
-    )
+    level_scale = LevelScale(start * unit, span * unit / steps, 0, steps, step_rtol)
+    floats = values if steps <= 2 and unit == 1 else None
+    return PreparedImage(levels, inside, steps, level_scale, floats=floats)
 
 
 def _clipped(pixels: Array, low: float, high: float) -> Array:

@@ -12,7 +12,7 @@ from texgauge.core import progress
 from texgauge.core.errors import FAILURES, Failure
 from texgauge.core.text import as_flags, as_read_back
 from texgauge.core.types import Row
-from texgauge.core.validation import as_flag, as_int
+from texgauge.core.validation import as_flag, as_int, as_range
 from texgauge.entropy.base import Measure
 from texgauge.entropy.multiscale import check_scales
 from texgauge.entropy.regions import RegionMeasures
@@ -21,8 +21,11 @@ from texgauge.entropy.result import Result, Status
 from texgauge.entropy.templates import spans_slices
 from texgauge.io.channels import JOINT, as_channel, page_coordinates
 from texgauge.io.discovery import Entry, mask_of
+from texgauge.io.image import LoadedImage
 from texgauge.io.loader import LoadOptions, Page, load_channels
 from texgauge.io.tables import Columns, declared_columns
+
+_SPACINGS = ("slice_spacing", "row_spacing", "col_spacing")
 
 
 class _ResultCells(TypedDict):
@@ -55,6 +58,7 @@ class _SettingCells(TypedDict):
     patch: int | None
     erode: int
     spacing: float | None
+    keep_values: str | None
     keep_range: bool
     refined: bool
     volume: bool
@@ -121,6 +125,8 @@ class EntropyJob(TableJob):
     def of(cls, measure: str | Iterable[str], options: Mapping[str, Any], **keywords: Any) -> Self:
         """Make the job from the measures' `options` and the other `keywords` of `measure_files`."""
         measures = configured_all(measure, options)
+        if keywords.get("keep_values") is not None:
+            keywords["keep_values"] = as_range(keywords["keep_values"], "keep_values")
         flags = _as_flags(measures, options, keywords)
         if any(len(chosen.m) == 3 for chosen in measures.values()):  # Three sides mean a volume.
             keywords["volume"] = True
@@ -187,6 +193,9 @@ class EntropyJob(TableJob):
             )
             whole = measuring.whole(image) if self.keep_range else None
             count, regions = image.prepared_regions()
+            image_cells = page_cells | _resampling_cells(page, image)
+            factor = image_cells["enlargement"]
+            enlarged = f"enlarged {factor:.3g}× by interpolation, which smooths" * (factor > 1)
             for index, region in enumerate(regions):
                 place = {"channel": image.channel, "region": region.name}
                 place["region_class"] = region.category
@@ -196,9 +205,10 @@ class EntropyJob(TableJob):
                     continue
                 with progress.step(channel_index * count + index, len(channels) * count):
                     sizes, results = measuring.measured(image, region, whole)
-                cells = page_cells | sizes | place
+                cells = image_cells | sizes | place
+                remarks = [region.note, image.note, exclusion, enlarged]
                 rows += [
-                    self._row(name, scale, result, [region.note, image.note, exclusion]) | cells
+                    self._row(name, scale, result, remarks) | cells
                     for name, by_scale in results.items()
                     for scale, result in enumerate(by_scale, 1)
                 ]
@@ -221,21 +231,16 @@ class EntropyJob(TableJob):
         cells: Row = {"mask": self._mask_cell(entry), "source": entry.source, "flags": self.flags}
         if page is None or page.file is None:
             return cells
-        between, *within = page.sizes
-        spacing, volume = self.loading.spacing, self.loading.volume
-        if spacing and all(within):
-            within = [spacing, spacing]
-            between = max(between, spacing) if between and volume else between
-        cells |= {"slice_spacing": between, "row_spacing": within[0], "col_spacing": within[1]}
+        cells |= zip(_SPACINGS, page.sizes, strict=True)
         cells |= page_coordinates(page.file, page.number)
-        if volume:
+        if self.loading.volume:
             cells |= {"page": None, "slice": None, "first_page": page.number}
         return cells
 
     @cached_property
     def _setting_cells(self) -> dict[str, Row]:
         """For each measure, the cells that are the same in all its rows."""
-        shared = {name: self.settings[name] for name in _SettingCells.__annotations__}
+        shared = {name: _cell(name, self.settings[name]) for name in _SettingCells.__annotations__}
         shared["channel"] = self.loading.channel or "gray"
         by_measure = {}
         for name, measure in self.measures.items():
@@ -247,6 +252,8 @@ class EntropyJob(TableJob):
 
     def _row(self, name: str, scale: int, result: Result, remarks: Sequence[str] = ()) -> Row:
         is_measured = result.status not in FAILURES
+        if result.status == "empty_region" and self.loading.keep_values:
+            remarks = ["keep_values may have left out all its pixels", *remarks]
         cells = {
             "measure": name,
             "scale": scale,
@@ -256,10 +263,19 @@ class EntropyJob(TableJob):
             "windows": result.windows if is_measured else None,
             "levels_used": result.levels_used if is_measured else None,
             "message": "; ".join(filter(None, [result.message, *remarks])) or None,
+            "outlier_share": 0.0 if is_measured else None,
             **result.details,
         }
         without_nan = {column: cell for column, cell in cells.items() if cell == cell}
         return self._setting_cells[name] | without_nan
+
+
+def _resampling_cells(page: Page, image: LoadedImage) -> Row:
+    """Return the enlargement, and the spacings that a whole number of new pixels gives."""
+    cells: Row = {"enlargement": image.enlargement}
+    if image.resampled != image.shape:
+        cells |= zip(_SPACINGS, image.resampled_sizes(page.sizes), strict=True)
+    return cells
 
 
 def _as_flags(

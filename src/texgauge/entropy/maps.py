@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, SupportsIndex
@@ -24,6 +24,7 @@ from texgauge.core.validation import as_flag
 from texgauge.entropy import kernels
 from texgauge.entropy.base import Measure
 from texgauge.entropy.image import MIN_PIXELS_FOR_STRAYS, PreparedImage, prepare
+from texgauge.entropy.outliers import Outliers
 from texgauge.entropy.registry import configured
 from texgauge.entropy.result import UndefinedEntropyWarning
 from texgauge.entropy.templates import Sides, as_sides, extent, spans_slices
@@ -37,7 +38,7 @@ def entropy_map(
     *,
     window: Shape = 32,
     step: Shape = 1,
-    keep_range: bool = False,
+    keep_range: bool = True,
     mask: ArrayLike | None = None,
     channel_axis: int | None = None,
     threads: int | None = None,
@@ -45,17 +46,12 @@ def entropy_map(
 ) -> Array:
     """An entropy in a moving window: where the irregularity lies.
 
-    Parameters
-    ----------
-    keep_range : bool
-        Every window uses the range, mean and deviation of the whole image, so that one of little
-        contrast reads low.
-
     Returns
     -------
     numpy.ndarray
         Floats, with an axis for each of the image's in space. Element ``[i, j]`` is the measure of
-        ``image[i*step : i*step + window, j*step : j*step + window]``, or NaN.
+        ``image[i*step : i*step + window, j*step : j*step + window]``, or NaN. It is on the scale of
+        the whole image unless `keep_range` is false.
 
     Raises
     ------
@@ -117,13 +113,17 @@ def all_maps(
     measure: Measure,
     window: Shape,
     step: Shape,
-    keep_range: bool = False,
+    keep_range: bool = True,
     mask: ArrayLike | None = None,
     *,
     channel_axis: int | None = None,
     complete: bool = True,
+    on_outliers: Callable[[Outliers], object] | None = None,
 ) -> dict[str, Array]:
-    """Return the map of ``value`` and, if `complete`, those of the measure's `mapped` entries."""
+    """Return the map of ``value`` and, if `complete`, those of the measure's `mapped` entries.
+
+    `on_outliers` is called if outliers set the scale that the windows share.
+    """
     axes = len(measure.m)
     size, stride = window_sides(window, "window", measure.m), window_sides(step, "step", measure.m)
     measure, pixels, inside = measure.read(image, mask, channel_axis)
@@ -136,6 +136,10 @@ def all_maps(
         pixels.shape, joined + size, (1,) * len(joined) + stride, keep_range, complete
     )
     whole = measure.prepare(pixels, inside) if keep_range else None
+    if whole and on_outliers:
+        counted = (measure.robust_value and whole.clean) or whole
+        if outliers := measure.scaling_outliers(counted):
+            on_outliers(outliers)
     mapping = _Mapping(measure, pixels, inside, windows, whole and whole.with_fixed_moments())
     maps = mapping.maps().reshape(-1, *windows.shape[-axes:])
     return dict(zip(mapping.names, maps, strict=True))
@@ -254,13 +258,15 @@ class MappedChannel(NamedTuple):
     channel: str
     image: Array
     inside: Array | None
-    #: Millimeters between slices, rows and columns, as far as they are known.
+    #: Millimeters between slices, rows and columns of `image`, as far as they are known.
     sizes: Sequence[float | None]
-    #: 3 × 4, from (column, row, slice, 1) to RAS millimeters.
+    #: 3 × 4, from (column, row, slice, 1) as they are stored to RAS millimeters.
     affine: Array | None
     #: Identifying text is burned into the pixels.
     annotated: bool
     maps: dict[str, Array]
+    #: 4 × 4, from (column, row, slice, 1) of `image` to those as they are stored.
+    to_stored: Array = np.eye(4)
 
 
 def centers(window: Sequence[int], step: Sequence[int], shape: Sequence[int]) -> list[Array]:
@@ -269,11 +275,17 @@ def centers(window: Sequence[int], step: Sequence[int], shape: Sequence[int]) ->
     return [(size - 1) / 2 + stride * np.arange(count) for size, stride, count in sides]
 
 
-def map_affine(mapped: MappedChannel, window: Sequence[int], step: Sequence[int]) -> Array:
-    """Return the 4 × 4 affine from a map's (column, row, slice) to its window's middle in space."""
+def map_to_stored(mapped: MappedChannel, window: Sequence[int], step: Sequence[int]) -> Array:
+    """Return the 4 × 4 affine from a map's (column, row, slice) to its window's stored middle."""
     map_to_image = np.diag([*(1, *step)[:-4:-1], 1.0])
     map_to_image[:3, 3] = (np.array((1, *window)[:-4:-1]) - 1) / 2
-    image_to_space = np.diag([*(size or 1.0 for size in reversed(mapped.sizes)), 1])
+    return np.asarray(mapped.to_stored @ map_to_image)
+
+
+def map_affine(mapped: MappedChannel, window: Sequence[int], step: Sequence[int]) -> Array:
+    """Return the 4 × 4 affine from a map's (column, row, slice) to its window's middle in space."""
+    sizes = [*(size or 1.0 for size in reversed(mapped.sizes)), 1]
+    stored_to_space = np.diag(sizes / mapped.to_stored.diagonal())
     if mapped.affine is not None:
-        image_to_space[:3] = mapped.affine
-    return np.asarray(image_to_space @ map_to_image)
+        stored_to_space[:3] = mapped.affine
+    return np.asarray(stored_to_space @ map_to_stored(mapped, window, step))

@@ -97,8 +97,10 @@ def by_scale(
     complete: bool = True,
 ) -> list[Result]:
     """Return the result at each scale. With `refined`, counts are pooled over all block offsets."""
+    if scales == 1:
+        return [measure.of_prepared([image], complete=complete)]
     results = []
-    finest = image.with_fixed_moments() if image and scales > 1 else None
+    finest = image and image.with_fixed_moments()
     for scale in range(1, scales + 1):
         with progress.step(scale - 1, scales):
             if finest is None or scale == 1:

@@ -130,6 +130,8 @@ def _bands(templates: Templates) -> list[tuple[int, int]]:
 class Dispersion(PatternMeasure):
     """The pattern is the class of each pixel, from the normal CDF of its z-score."""
 
+    uses_deviation = True
+
     classes: int = option(3, partial(as_int, low=2, high=255), int, "Classes of pixel values.")
 
     @property

@@ -1,7 +1,7 @@
 """Measure one region of a page: every measure at every scale, whole or in equal patches."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -62,23 +62,34 @@ class RegionMeasures:
         cells: Row = {
             "largest_square": min(shape[-2:]) if inside is None else _largest_square(inside)
         }
-        if not (self.patch and image):
-            return cells | {"measured_share": area / loaded.size}, self._results(image)
-        boxes = _patch_boxes(np.ones(shape, bool) if inside is None else inside, self.patch)
-        by_patch = []
-        for index, patch in enumerate(self._patches(values, boxes, image, whole is not None)):
-            with progress.step(index, len(boxes)):
-                by_patch.append(self._results(patch))
-        if by_patch:
-            results = {}
-            for name in self.measures:
-                per_scale = zip(*(patch_results[name] for patch_results in by_patch), strict=True)
-                results[name] = [mean_result(patches) for patches in per_scale]
+        if self.patch and image:
+            boxes = _patch_boxes(np.ones(shape, bool) if inside is None else inside, self.patch)
+            area = len(boxes) * self.patch**2
+            patches = self._patches(values, boxes, image, whole is not None)
+            results = self._mean_results(patches, len(boxes))
         else:
+            results = self._results(image)
+        if image:
+            for name, measure in self.measures.items():
+                results[name] = [measure.with_outliers(r, whole or image) for r in results[name]]
+        return cells | {"measured_share": area / loaded.size}, results
+
+    def _mean_results(
+        self, patches: Iterable[PreparedImage | None], count: int
+    ) -> dict[str, list[Result]]:
+        if not count:
             message = f"no patch of {self.patch} × {self.patch} fits; use a smaller patch"
             too_small = Result(math.nan, "too_small", message=message)
-            results = {name: [too_small] * self.scales for name in self.measures}
-        return cells | {"measured_share": len(boxes) * self.patch**2 / loaded.size}, results
+            return {name: [too_small] * self.scales for name in self.measures}
+        by_patch = []
+        for index, patch in enumerate(patches):
+            with progress.step(index, count):
+                by_patch.append(self._results(patch))
+        means = {}
+        for name in self.measures:
+            per_scale = zip(*(results[name] for results in by_patch), strict=True)
+            means[name] = [*map(mean_result, per_scale)]
+        return means
 
     def _results(self, image: PreparedImage | None) -> dict[str, list[Result]]:
         control = shuffle(image) if self.shuffled else None

@@ -2,6 +2,7 @@
 
 import gzip
 import importlib.util
+from collections.abc import Sequence
 from pathlib import Path
 
 import imagecodecs
@@ -47,13 +48,62 @@ def export(
     return clipped
 
 
-def write_array(path: PathName, array: Array, *, overwrite: bool = False) -> None:
-    """Write a gray image, or a stack of them, at full precision, as ``.npy`` or else TIFF."""
+def write_npy(path: PathName, array: Array, *, overwrite: bool = False) -> None:
+    """Write an array at full precision."""
     with atomic(path, overwrite=overwrite) as draft, draft.open("wb") as file:
-        if draft.suffix.lower() == ".npy":
-            np.save(file, array)
-        else:
-            tifffile.imwrite(file, array, photometric="minisblack")
+        np.save(file, array)
+
+
+def write_imagej(
+    path: PathName,
+    channels: Array,
+    names: Sequence[str],
+    sizes: Sequence[float | None],
+    to_source: Array,
+    *,
+    overwrite: bool = False,
+) -> None:
+    """Write images or volumes, by channel, as an ImageJ hyperstack that lies over its source.
+
+    `sizes` are the millimeters between slices, rows and columns; where one is unknown, the unit is
+    the source's pixel. `to_source` is the 4 × 4 affine from (column, row, slice) to the source's.
+    """
+    # ImageJ has no double precision, and stores the channels of each slice together.
+    planes = channels.reshape(len(channels), -1, *channels.shape[-2:]).swapaxes(0, 1)
+    steps, starts = to_source.diagonal()[:3], to_source[:3, 3]
+    depth, height, width = sizes
+    unit, per_mm = _imagej_unit([size for size in sizes if size])
+    # The origin is the source's, in the new pixels. ImageJ measures x and y from the corner of the
+    # first pixel, and z from the middle of the first slice.
+    origin = (np.array([0.5, 0.5, 0]) * (steps - 1) - starts) / steps
+    metadata = {
+        "axes": "ZCYX",
+        "unit": unit if height and width else "pixel",
+        "zunit": unit if depth else "pixel",
+        "spacing": float(depth * per_mm if depth else steps[2]),
+        **dict(zip(("xorigin", "yorigin", "zorigin"), origin.tolist(), strict=True)),
+    }
+    if len(names) > 1:
+        metadata |= {"Labels": [*names] * len(planes), "mode": "grayscale"}
+    across, down = (width * per_mm, height * per_mm) if height and width else steps[:2].tolist()
+    with atomic(path, overwrite=overwrite) as draft, draft.open("wb") as file:
+        tifffile.imwrite(
+            file,
+            planes.astype(np.float32),
+            imagej=True,
+            resolution=(1 / across, 1 / down),
+            metadata=metadata,
+        )
+
+
+def _imagej_unit(sizes: Sequence[float]) -> tuple[str, float]:
+    """Return a unit for these millimeters, and how many of it make a millimeter.
+
+    No size is exactly one unit, since a TIFF's resolution of 1 commonly means that it has none.
+    """
+    units = [("mm", 1.0)] * (min(sizes, default=1) >= 0.05) + [("micron", 1e3)]
+    fitting = (unit for unit in units if not np.isclose(np.multiply(sizes, unit[1]), 1).any())
+    return next(fitting, ("nm", 1e6))
 
 
 def require_nifti() -> None:

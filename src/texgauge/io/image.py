@@ -7,24 +7,30 @@ from functools import cached_property
 
 import numpy as np
 
+from texgauge.core import validation
 from texgauge.core.errors import SettingError, UnreadableError
-from texgauge.core.regions import area_means, erode_region, shrink_region
+from texgauge.core.regions import erode_region, resample, resample_box, resample_region
 from texgauge.core.types import Array, Box
 from texgauge.io.masks.regions import Region, Regions
+from texgauge.io.model import stated_length
 
 #: A voxel counts as a cube while its longest side is at most this many times its shortest.
 _MAX_ANISOTROPY = 1.5
+
+#: Pixels that are at most this many times the spacing are not worth interpolating.
+_NEARLY_EQUAL = 1.01
 
 #: Millimeters between slices, rows and columns, each as far as it is known.
 VoxelSize = Sequence[float | None]
 
 
 def resampled_shape(
-    shape: Sequence[int], sizes: VoxelSize, spacing: float | None, cubic: bool
+    shape: Sequence[int], sizes: VoxelSize, spacing: float | None, cubic: bool, channels: int = 1
 ) -> tuple[int, ...]:
     """Return the shape that pixels or voxels of these `sizes` get at `spacing` millimeters.
 
-    `cubic` says that the work spans slices. If it does not, coarser slices stay as they are.
+    `cubic` says that the work spans slices. If it does not, coarser slices stay as they are. The
+    result must be within the size limit for all the `channels` that are held together.
     """
     if spacing is None:
         known = [size for size in sizes if size]
@@ -38,11 +44,18 @@ def resampled_shape(
     if not all(needed):
         what = "pixel size" if not all(sizes[-2:]) else "distance between slices"
         raise SettingError(f"spacing needs the {what}, and this file states none; leave it out")
-    if (largest := max(size or 0 for size in needed)) > 1.01 * spacing:
-        kind = "voxels" if cubic else "pixels"
-        raise SettingError(f"its {kind} are {largest:g} mm; use a spacing of at least that")
-    sides = zip(shape, sizes, strict=True)
-    return tuple(min(max(round(side * (mm or spacing) / spacing), 1), side) for side, mm in sides)
+    lengths = []
+    for axis, (side, size) in enumerate(zip(shape, sizes, strict=True), -len(shape)):
+        factor = (size or spacing) / spacing
+        may_grow = factor > _NEARLY_EQUAL and side > 1 and (cubic or axis >= -2)
+        lengths.append(max(side * (factor if may_grow else min(factor, 1)), 1))
+    if math.prod(lengths) > max(validation.MAX_PIXELS / channels, math.prod(shape)):
+        raise SettingError(
+            f"spacing={spacing:g} would enlarge it past the limit of "
+            f"{validation.MAX_PIXELS // 10**6:,} million pixels; its own are "
+            f"{max(size or 0 for size in needed):g} mm, so use a spacing nearer to that"
+        )
+    return tuple(map(round, lengths))
 
 
 @dataclass(frozen=True)
@@ -62,6 +75,8 @@ class LoadedImage:
     channel: str = "gray"
     #: A remark for the rows, such as that color was converted to gray.
     note: str = ""
+    #: Whether resampled `pixels` cover only the box around the regions.
+    cropped: bool = False
 
     @cached_property
     def pixels(self) -> Array:
@@ -70,12 +85,17 @@ class LoadedImage:
         if self.resampled == self.shape:
             return values
         values = values if self._valid is None else np.where(self._valid, values, 0)
-        return area_means(values, values.shape[: -len(self.shape)] + self.resampled)
+        return resample(values, self.resampled, self._resampled_box)
 
     @property
     def size(self) -> int:
         """The number of pixels of the whole image, once resampled."""
         return math.prod(self.resampled)
+
+    @property
+    def enlargement(self) -> float:
+        """The largest factor by which an axis is interpolated, or 1."""
+        return max(1.0, *(new / old for old, new in zip(self.shape, self.resampled, strict=True)))
 
     def prepared_regions(self) -> tuple[int, Iterator[Region]]:
         """Return the number of regions, and each one's valid pixels, resampled and eroded."""
@@ -89,17 +109,28 @@ class LoadedImage:
             inside[region.box] |= True if region.inside is None else region.inside
         return inside
 
-    def resampled_geometry(
-        self, sizes: VoxelSize, affine: Array | None
-    ) -> tuple[VoxelSize, Array | None]:
-        """Return the voxel size and the 3 × 4 affine of `pixels`, from those of the file."""
+    def resampled_sizes(self, sizes: VoxelSize) -> VoxelSize:
+        """Return the voxel size of `pixels`, from that of the file."""
+        factors = self.to_stored.diagonal()[2::-1].tolist()
+        return [
+            size if factor == 1 else stated_length(size, factor)
+            for size, factor in zip(sizes, factors, strict=True)
+        ]
+
+    @property
+    def to_stored(self) -> Array:
+        """The 4 × 4 affine from (column, row, slice) of the resampled image to those as stored."""
         factors = np.ones(3)
-        factors[-len(self.shape) :] = np.divide(self.shape, self.resampled)
-        if affine is not None:
-            to_stored = np.diag([*factors[::-1], 1])
-            to_stored[:3, 3] = (factors[::-1] - 1) / 2
-            affine = affine @ to_stored
-        return [mm and mm * by for mm, by in zip(sizes, factors.tolist(), strict=True)], affine
+        factors[: len(self.shape)] = np.divide(self.shape, self.resampled)[::-1]
+        affine = np.diag([*factors, 1])
+        affine[:3, 3] = (factors - 1) / 2
+        return affine
+
+    @cached_property
+    def _resampled_box(self) -> Box:
+        """The part of the resampled image that `pixels` holds."""
+        box = self._stored_box(self.regions.box if self.cropped else ())
+        return resample_box(box, self.shape, self.resampled)
 
     @property
     def _pixels_shape(self) -> tuple[int, ...]:
@@ -126,7 +157,11 @@ class LoadedImage:
         if inside is None:
             inside = np.ones(self._pixels_shape, bool) if self.erode else None
         elif self.resampled != self.shape:
-            box, inside = shrink_region(box, inside, self.shape, self.resampled)
+            box, inside = resample_region(box, inside, self.shape, self.resampled)
+            box = tuple(
+                slice(span.start - held.start, span.stop - held.start)
+                for span, held in zip(box, self._resampled_box, strict=True)
+            )
         if inside is not None and self.erode and inside.size:
             flat = self.resampled[:-2] == (1,)  # A volume of one slice has no rim above and below.
             inside = (

@@ -19,7 +19,7 @@ from texgauge.core.gray import CHANNELS, channel_of
 from texgauge.core.regions import as_mask, as_volume_mask
 from texgauge.core.text import first_few
 from texgauge.core.types import Array, PathName, Source, is_path
-from texgauge.core.validation import as_array, as_flag, as_int, as_real
+from texgauge.core.validation import as_array, as_flag, as_int, as_range, as_real
 from texgauge.io.channels import EACH, JOINT, View, as_channel, chosen_pages, views
 from texgauge.io.color import as_srgb
 from texgauge.io.files import ImageFile
@@ -42,6 +42,8 @@ class LoadOptions:
     invert_mask: bool = False
     resample_mask: bool = False
     erode: int = 0
+    #: Pixels below the first of these values or above the second are in no region.
+    keep_values: tuple[float, float] | None = None
     #: Whether the work spans slices, and so needs voxels that are about cubes.
     cubic: bool = False
 
@@ -51,6 +53,8 @@ class LoadOptions:
             as_flag(getattr(self, name), name)
         if self.spacing is not None:
             as_real(self.spacing, "spacing", 0, strict=True)
+        if self.keep_values is not None:
+            object.__setattr__(self, "keep_values", as_range(self.keep_values, "keep_values"))
         if self.labels and self.invert_mask:
             raise ValueError("what is outside a mask has no labels; choose labels or invert_mask")
 
@@ -192,15 +196,15 @@ def load_channels(
     Of a volume, only the box around the regions is read, unless the `whole` is asked for.
     """
     corner: tuple[int, ...] = (0, 0, 0)
+    is_cropped = options.reads_stacks and mask is not None and not whole
     if options.reads_stacks:
         stack = page.stack(options)
         stack.check()
-        shape = stack.shape
-        resampled = resampled_shape(shape, page.sizes, options.spacing, options.cubic)
+        shape, joined = stack.shape, len(stack.pages)
+        resampled = resampled_shape(shape, page.sizes, options.spacing, options.cubic, joined)
         regions = _regions(page, stack, mask, options)
         # The grid to resample to depends on the whole volume.
-        is_cropped = mask is not None and not whole and resampled == shape
-        box = regions.box if is_cropped else (slice(None),) * 3
+        box = regions.box if is_cropped and resampled == shape else (slice(None),) * 3
         corner = tuple(part.start or 0 for part in box)
         channels = stack.views(box)
     else:
@@ -209,7 +213,15 @@ def load_channels(
         resampled = resampled_shape(shape, page.sizes[1:], options.spacing, False)
     return [
         LoadedImage(
-            view.image, regions, shape, resampled, options.erode, corner, view.channel, view.note
+            _masked_outside(view.image, options.keep_values),
+            regions,
+            shape,
+            resampled,
+            options.erode,
+            corner,
+            view.channel,
+            view.note,
+            is_cropped,
         )
         for view in channels
     ]
@@ -234,12 +246,20 @@ def load_color(
         raise UnreadableError(f"cannot read the colors of {page.file.path}: {error}") from error
     if page.file is None or options.spacing is None:
         return pixels, inside
-    resampled = resampled_shape(page.shape, page.sizes[1:], options.spacing, False)
+    resampled = resampled_shape(page.shape, page.sizes[1:], options.spacing, False, channels=3)
     if resampled == page.shape:
         return pixels, inside
     planes = np.moveaxis(ColorImage(pixels).srgb(), 2, 0)
     image = LoadedImage(planes, Regions(inside), page.shape, resampled)
     return np.moveaxis(image.pixels, 0, 2), image.union_mask()
+
+
+def _masked_outside(image: Array, kept: tuple[float, float] | None) -> Array:
+    """Mask the pixels outside a range of values, besides those that are masked already."""
+    if kept is None:
+        return image
+    values = np.asarray(image)
+    return np.ma.array(image, mask=(values < kept[0]) | (values > kept[1]))
 
 
 def _chosen_colors(page: Page, channel: str | None) -> Array:

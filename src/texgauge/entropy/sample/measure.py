@@ -98,7 +98,7 @@ def sample_entropy(
 class Sample(Measure):
     """The negative logarithm of the chance that matching templates still match when enlarged."""
 
-    enlarged = True
+    enlarged = uses_deviation = True
     reports: ClassVar[Mapping[str, type]] = {"A": int, "B": int, "tolerance": float}
 
     r: float = option(0.25, at_least_zero, float, "Tolerance, in standard deviations.")
