@@ -66,12 +66,12 @@ def versus_pairs(dtype):
 
 
 def versus_loop(name, kind, image):
-    """The loop takes every fourth window each way, and is scaled up."""
+    """The loop takes every fourth window each way, and is scaled up. Each has its own range."""
     windows = sliding_window_view(image, (32, 32))
     some = windows[::4, ::4].reshape(-1, 32, 32)
     with warnings.catch_warnings(action="ignore"):
         loop = seconds(lambda: [ours(name, window)() for window in some])
-        mapped = seconds(lambda: tg.entropy_map(image, name))
+        mapped = seconds(lambda: tg.entropy_map(image, name, keep_range=False))
     ratio = loop / len(some) * windows[..., 0, 0].size / mapped
     show(
         f"{name} map, 128², {kind}, against a loop",

@@ -255,7 +255,7 @@ def test_map_writes_numbers_and_a_figure(cli):
     assert cli("map", "a.png", "--window", "12,16", "--step", 4, *outputs)[0] == 0
     expected = tg.entropy_map(GRASS, window=(12, 16), step=4)
     np.testing.assert_array_equal(np.load("m.npy"), expected)
-    np.testing.assert_array_equal(tifffile.imread("m.tif"), expected)
+    np.testing.assert_array_equal(tifffile.imread("m.tif"), expected.astype(np.float32))
     assert Image.open("m.png").width > 600
     # The first cell is centered on its window, at row 5.5 and column 7.5.
     assert map_extent(expected.shape, (12, 16), (4, 4)) == (5.5, 41.5, 35.5, 3.5)

@@ -72,7 +72,7 @@ def test_a_plain_stack_has_channels_only_when_asked():
     assert_array_equal(tg.read_image("a.tif", channel=2), DATA[0, 2, 0])
     maps = tg.map_file("a.tif", channel="each", window=16, output=["m.tif", "m.png"])
     assert_array_equal(maps, [tg.entropy_map(plane, window=16) for plane in DATA[0, :, 0]])
-    assert_array_equal(tifffile.imread("m.tif"), maps)
+    assert_array_equal(tifffile.imread("m.tif"), maps.astype("f4"))
 
 
 def test_channels_named_for_the_colors_are_a_photograph():

@@ -284,7 +284,7 @@ def test_a_map_lies_in_register_with_its_scan(here, cli):
         "--mask",
         nifti(here / "m.nii", BALL),
     ]
-    assert cli(*command, *outputs)[0] == 0
+    assert cli(*command, "--no-keep-range", *outputs)[0] == 0
     found, scan = nibabel.load("a.nii.gz"), nibabel.load("m.nii")
     assert_array_equal(found.get_fdata().T, np.load("a.npy").astype("f4"))
     col, row, at, _ = (np.linalg.inv(scan.affine) @ found.affine @ [2, 3, 1, 1]).round(4)

@@ -69,7 +69,7 @@ def calibration_report(
     channel : str or int
         Use one channel of the photographs in `folder`, as for `read_image`, as a gray image.
     spacing : float
-        First shrink those photographs to pixels of this many millimeters.
+        First resample those photographs to pixels of this many millimeters.
     resolution : bool
         Also find the smallest changes detected; by default, if a scale is built in.
     stage : callable

@@ -36,7 +36,7 @@ def compare(
     channel : str or int
         Use one channel, as for `read_image`, as a gray image.
     spacing : float
-        First shrink files to pixels of this many millimeters, so that two magnifications meet.
+        First resample files to pixels of this many millimeters, so that two magnifications meet.
     mask_a, mask_b : path or array_like
         Use only what is inside.
     page_a, page_b : int

@@ -140,7 +140,7 @@ def _irregularity() -> Section:
             | {other: measure(image, other).value for other in ("sample", "permutation")}
         )
     photograph, window, step = sample_photograph("camera")[::2, ::2], (16, 16), (2, 2)
-    maps = all_maps(photograph, configured("distribution"), window, step, keep_range=True)
+    maps = all_maps(photograph, configured("distribution"), window, step)
     figure = map_figure(
         "camera",
         [MappedChannel("gray", photograph, None, (None,) * 3, None, False, maps)],
@@ -154,7 +154,7 @@ def _irregularity() -> Section:
         "entropy falls when the same grass is darker; the dequantized one stays.",
         "texgauge entropy FOLDER -o table.csv",
         rows,
-        {"A map from texgauge map --keep-range: smooth areas read low.": figure_uri(figure)},
+        {"A map from texgauge map: smooth areas read low.": figure_uri(figure)},
         {name: image_uri(image) for name, image in patches.items()},
     )
 
