@@ -11,8 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 
 import texgauge as tg
+from texgauge.batch.migration import is_read_as_before
 
 RELEASED = Path(__file__).with_name("released")
 TESTS = RELEASED.parents[1]
@@ -68,8 +70,24 @@ def test_a_study_of_0_2_0_is_resumed(name):
         rows = tg.measure_files("in", **STUDY, output=name, resume=True)
     assert [row["version"] for row in rows] == ["0.2.0"] * 4 + [tg.__version__] * 2
     for row, fresh in zip(rows, tg.measure_files("in", **STUDY), strict=True):
-        assert row | {"version": tg.__version__} == pytest.approx(fresh)
+        newer = ("version", "outlier_share", "enlargement")
+        assert row | {name: fresh[name] for name in newer} == pytest.approx(fresh)
     assert Path(name).with_stem("study.kept-1").read_bytes() == stored
+
+
+def test_rows_of_0_2_0_are_made_again_if_their_files_may_be_read_differently(monkeypatch):
+    monkeypatch.setattr("texgauge.batch.migration._READ_AS_BEFORE", ("0.ppm", "2.ppm"))
+    with pytest.warns(tg.TableWarning, match="kept-1"):
+        rows = tg.measure_files("in", **STUDY, output="study.csv", resume=True)
+    assert [row["version"] == "0.2.0" for row in rows] == [True, True, False, False, True, True]
+
+
+def test_only_plain_files_count_as_read_as_before():
+    kinds = {"plain": {}, "ome": {"ome": True}, "jeol": {"resolution": (93, 93)}}
+    for name, kind in kinds.items():
+        tifffile.imwrite(f"{name}.tif", np.eye(8, dtype=np.uint8), **kind)
+    names = ["A.PNG", "plain.tif", "ome.tif", "jeol.tif", "absent.tif", "a.nd2", "a.dcm", "IM0"]
+    assert [*filter(is_read_as_before, names)] == ["A.PNG", "plain.tif"]
 
 
 @pytest.mark.parametrize("fault", ["other settings", "missing", "gave other values"])

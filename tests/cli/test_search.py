@@ -79,7 +79,7 @@ def test_the_contact_sheet(cli, tmp_path, browse):
     assert "in/bad.png" in page.inner_text("ul")
     assert page.locator("b").count() == 0
     assert Image.open("in/s.png").width > 800
-    assert sorted(os.listdir()) == ["in", "query.png", "s.csv", "s.html"]
+    assert sorted(os.listdir()) == [".s.html.journal", "in", "query.png", "s.csv", "s.html"]
 
 
 def test_a_folder_with_nothing_readable_still_gets_its_page(cli):

@@ -51,6 +51,23 @@ def test_a_manifest(cli, text):
     assert cli("entropy", "--manifest", "study/m.csv", "-o", "study/m.csv", "--overwrite")[0] == 2
 
 
+def test_a_manifest_s_other_columns_are_carried_and_follow_its_edits():
+    def measured(group):
+        Path("study/m.csv").write_text(
+            "file,mask,Subject,group,channel,b\n"
+            f"in/a.npy,left.npy,=p1,{group},T1,800\nin/b.npy,,p2,NA,T2,\n"
+        )
+        rows = tg.measure_files(manifest="study/m.csv", output="t.csv", resume=True)
+        return [[*row.items()][-4:] for row in rows]
+
+    assert [dict(cells) for cells in measured("ill")] == [
+        {"subject": "=p1", "group": "ill", "manifest_channel": "T1", "manifest_b": "800"},
+        {"subject": "p2", "group": "NA", "manifest_channel": "T2", "manifest_b": None},
+    ]
+    assert ("group", "well") in measured("well")[0]
+    assert ",'=p1,well,T1,800" in Path("t.csv").read_text()
+
+
 def test_inverting_and_resampling_a_mask(cli):
     np.save("small.npy", LEFT[::2, ::2])
     options = ["--mask", "small.npy", "--invert-mask", "--resample-mask"]

@@ -323,5 +323,17 @@ def test_interpolation_confounds_and_the_remedy_is_the_coarser_spacing():
     assert verdict(resampled({"a": 1.6, "b": 1.6})) == "different"
 
 
+@pytest.mark.parametrize(("asked", "expected"), [(4, "different"), (None, "confounded")])
+def test_spacings_that_differ_only_by_rounding_to_whole_pixels_are_alike(asked, expected):
+    sizes = {"a": 3.75, "b": 4.1}
+    rows = study(lambda group, _: [{"spacing": asked, "row_spacing": sizes[group]}])
+    assert verdict(rows) == expected
+
+
+def test_a_manifest_gives_each_file_its_channel():
+    rows = study(lambda _, number: [{"manifest_channel": f"T{1 + number % 2}"}], count=12)
+    assert [test["channel"] for test in tg.compare_groups(rows).tests] == ["T1", "T2"]
+
+
 def test_tables_without_the_columns_are_not_checked():
     assert {"far-off pixels", "interpolation"} <= set(tg.compare_groups(study()).unchecked)

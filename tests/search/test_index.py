@@ -111,6 +111,12 @@ def test_an_index_of_each_release_serves_wherever_it_is_moved(
         assert index.read_bytes() == stored
 
 
+def test_files_that_0_2_0_may_have_misread_are_described_again(folder, monkeypatch):
+    monkeypatch.setattr("texgauge.search.storage.is_read_as_before", lambda path: False)
+    index = shutil.copy(Path(__file__).with_name("version2.index"), folder.parent)
+    assert TextureIndex(folder, index).described == len(TextureIndex(folder)) == 6
+
+
 def test_an_index_records_its_channel_and_spacing(tmp_path):
     def write(name, marker, size):
         planes = np.array([IMAGES[0][..., 0], marker]).repeat(size, 1).repeat(size, 2)

@@ -20,6 +20,9 @@ OTHER_SETTINGS = "it was made with other settings, or by a version that gave oth
 
 _BOOKKEEPING: Columns = {"pages": int, "page_rows": int, "stamp": str, "settings_id": str}
 
+#: Of the other formats, TIFF among them, some files now give other pixels, pages or pixel sizes.
+_READ_AS_BEFORE = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pgm", ".ppm", ".npy")
+
 #: The rows of details by their file, page and stamp.
 Details = dict[tuple[object, ...], list[Row]]
 
@@ -35,6 +38,20 @@ class ReleasedPage(NamedTuple):
 def released_stamp(entry: Entry) -> str:
     """Return the cell ``stamp`` that 0.2.0 would now write for an input."""
     return digest([stamp(entry.path), entry.mask, entry.mask and stamp(entry.mask)])
+
+
+def is_read_as_before(path: str) -> bool:
+    """Return whether a file is sure to give what it gave in 0.2.0."""
+    if not path.lower().endswith((".tif", ".tiff")):
+        return path.lower().endswith(_READ_AS_BEFORE)
+    import tifffile
+
+    try:
+        with tifffile.TiffFile(path) as tiff:
+            is_jeol = tiff.pages.first.resolution == (93, 93)
+            return not (is_jeol or tiff.is_sem or tiff.is_ome or tiff.is_imagej)
+    except Exception:  # Reading it again will name the cause.
+        return False
 
 
 def read_pages(

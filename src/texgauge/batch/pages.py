@@ -55,9 +55,11 @@ class PageResult(Generic[Value]):
 
 
 def input_stamp(entry: Entry) -> str:
-    """Return a text that changes when any file of an image or of its mask does."""
+    """Return a text that changes with any file of an image or its mask, and with its cells."""
     text = "{}:{}".format(*stamp(entry.path) or ("", ""))
-    return f"{text} {entry.mask!a} {stamp(entry.mask)}" if entry.mask else text
+    if entry.mask:
+        text += f" {entry.mask!a} {stamp(entry.mask)} {entry.cells!a}"
+    return text
 
 
 @dataclass(frozen=True, kw_only=True)

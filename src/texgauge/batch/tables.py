@@ -75,6 +75,10 @@ class TableJob(PageJob[PageRows]):
     def variant_of(self, entry: Entry) -> str:
         return self.variant(entry.table_name, None)
 
+    def keeps_released_rows(self, entry: Entry) -> bool:
+        """Return whether the rows that 0.2.0 wrote for an unchanged input still hold."""
+        return True
+
     def completed(self, entry: Entry, result: PageResult[PageRows]) -> PageResult[PageRows]:
         """Return a fresh result with every column in each row."""
         rows, details, attachment = result.value
@@ -241,8 +245,13 @@ class TableJournal(Journal):
         for page in migration.read_pages(table, job.columns, job.settings_id, details):
             first = page.rows[0]
             entry = entry_of(first)
-            is_current = entry is not None and page.stamp == migration.released_stamp(entry)
-            state = input_stamp(entry) if entry is not None and is_current else page.stamp
+            state = page.stamp
+            if (
+                entry
+                and state == migration.released_stamp(entry)
+                and job.keeps_released_rows(entry)
+            ):
+                state = input_stamp(entry)
             data = job.encode(PageRows(page.rows, page.details))
             variant = job.variant(first["file"], first.get("mask"))
             self.add(

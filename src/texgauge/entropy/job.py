@@ -3,10 +3,11 @@
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self, TypedDict
 
+from texgauge.batch.migration import is_read_as_before
 from texgauge.batch.tables import PageRows, TableJob
 from texgauge.core import progress
 from texgauge.core.errors import FAILURES, Failure
@@ -32,7 +33,6 @@ class _ResultCells(TypedDict):
     file: str
     page: int | None
     region: str | None
-    region_class: str | None
     measure: str
     scale: int
     value: float | None
@@ -42,6 +42,7 @@ class _ResultCells(TypedDict):
     windows: int | None
     levels_used: int | None
     message: str | None
+    region_class: str | None
     series: str | None
     time: int | None
     slice: int | None
@@ -93,7 +94,8 @@ class EntropyRow(_ResultCells, _SettingCells, _ImageCells):
     """A row of `measure_files`: a plain dict, whose keys and statuses a type checker knows.
 
     The manual's page on tables describes each column. The settings and the counts that belong to
-    one measure, such as ``bins``, are in the dict too, but are not declared here.
+    one measure, such as ``bins``, and a manifest's own columns are in the dict too, but are not
+    declared here.
 
     Examples
     --------
@@ -107,7 +109,7 @@ class EntropyRow(_ResultCells, _SettingCells, _ImageCells):
 class EntropyJob(TableJob):
     """The fields, and those of `loading`, are the keywords of `measure_files`."""
 
-    VALUES_SINCE = "0.3.0"
+    VALUES_SINCE = "0.2.0"
 
     measures: Mapping[str, Measure]
     scales: int = 1
@@ -120,6 +122,8 @@ class EntropyJob(TableJob):
     shuffled: bool = False
     #: The same settings on the command line, so that `groups` can say how to measure again.
     flags: str = ""
+    #: For each further column of the manifest, its name in the table.
+    carried: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, measure: str | Iterable[str], options: Mapping[str, Any], **keywords: Any) -> Self:
@@ -140,6 +144,17 @@ class EntropyJob(TableJob):
         return cls(
             measures=measures, loading=LoadOptions(**loading, cubic=cubic), flags=flags, **keywords
         )
+
+    def carrying(self, entries: Iterable[Entry]) -> Self:
+        """Return the job that also writes the entries' cells, under names that are still free."""
+        taken, carried = {name.casefold() for name in self.columns}, {}
+        for name in dict.fromkeys(name for entry in entries for name, _ in entry.cells):
+            column = name
+            while column in taken:
+                column = f"manifest_{column}"
+            taken.add(column)
+            carried[name] = column
+        return replace(self, carried=carried)
 
     def __post_init__(self) -> None:
         for measure in self.measures.values():
@@ -163,12 +178,16 @@ class EntropyJob(TableJob):
             | declared_columns(_SettingCells)
             | reported
             | declared_columns(_ImageCells)
+            | dict.fromkeys(self.carried.values(), str)
         )
 
     @cached_property
     def settings(self) -> Mapping[str, Any]:
         settings = asdict(self) | asdict(self.loading)
-        del settings["loading"], settings["cubic"]
+        del settings["loading"], settings["cubic"], settings["carried"]
+        for name in ("region", "keep_values"):  # Without them, the hash is that of 0.2.0.
+            if not settings[name]:
+                del settings[name]
         return settings | {"flags": None, "order": list(self.measures)}
 
     def variant(self, name: str, mask: str | None) -> str:
@@ -177,6 +196,10 @@ class EntropyJob(TableJob):
 
     def variant_of(self, entry: Entry) -> str:
         return self.variant(entry.table_name, self._mask_cell(entry))
+
+    def keeps_released_rows(self, entry: Entry) -> bool:
+        paths = filter(None, (entry.path, entry.mask))
+        return not (self.loading.spacing or entry.cells) and all(map(is_read_as_before, paths))
 
     def process(self, entry: Entry, page: Page) -> PageRows:
         channels = load_channels(page, mask_of(entry), self.loading)
@@ -229,6 +252,7 @@ class EntropyJob(TableJob):
 
     def _page_cells(self, entry: Entry, page: Page | None) -> Row:
         cells: Row = {"mask": self._mask_cell(entry), "source": entry.source, "flags": self.flags}
+        cells |= {self.carried[name]: cell or None for name, cell in entry.cells}
         if page is None or page.file is None:
             return cells
         cells |= zip(_SPACINGS, page.sizes, strict=True)
@@ -240,7 +264,7 @@ class EntropyJob(TableJob):
     @cached_property
     def _setting_cells(self) -> dict[str, Row]:
         """For each measure, the cells that are the same in all its rows."""
-        shared = {name: _cell(name, self.settings[name]) for name in _SettingCells.__annotations__}
+        shared = {key: _cell(key, self.settings.get(key)) for key in _SettingCells.__annotations__}
         shared["channel"] = self.loading.channel or "gray"
         by_measure = {}
         for name, measure in self.measures.items():
@@ -287,9 +311,9 @@ def _as_flags(
         name: value for name, value in keywords.items() if value not in (None, defaults[name])
     }
     for measure in measures.values():
-        for field in fields(measure):
-            if field.name in options and getattr(measure, field.name) != field.default:
-                changed[field.name] = getattr(measure, field.name)
+        for option in fields(measure):
+            if option.name in options and getattr(measure, option.name) != option.default:
+                changed[option.name] = getattr(measure, option.name)
     return as_flags({"measure": ",".join(measures), **changed})
 
 

@@ -40,7 +40,7 @@ _NUMERIC_COLUMNS = (
     *("gray_steps", "source_levels", "bulk_share", "strays", "stray_shift", "largest_square"),
     *("patches", "undefined_patches", "patch", "erode", "delay", "bins", "r"),
     *("shuffled", "shuffled_dequantized", "slice_spacing", "templates", "slice", "first_page"),
-    *("outlier_share", "inlier_low", "inlier_high", "enlargement"),
+    *("outlier_share", "inlier_low", "inlier_high", "enlargement", "spacing"),
 )
 _MAX_TESTS = 2000
 _MAX_CAUSES_IN_MESSAGES = 20

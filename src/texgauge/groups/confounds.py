@@ -93,8 +93,14 @@ def levels_in_use(row: Row) -> float | None:
     return min(levels, 256) if levels else None
 
 
-def _slice_spacing(row: Row) -> float | None:
-    return row.get("slice_spacing") if is_volume(row) else None
+def _spacing(column: str) -> RowValue:
+    """Read a spacing. One that misses the setting only by rounding to whole pixels meets it."""
+
+    def spacing(row: Row) -> float | None:
+        size, asked = row.get(column), row.get("spacing")
+        return asked if size and asked and abs(size / asked - 1) < 0.1 else size
+
+    return spacing
 
 
 def _range_over_bulk(row: Row) -> float | None:
@@ -146,9 +152,11 @@ COVARIATES = (
     Covariate(LEVELS, "gray levels across the range", gray_steps, Limits(1.1, 1.5)),
     # Irregular images use more levels by their nature, so these limits are lenient.
     Covariate(LEVELS, "gray levels in use", levels_in_use, Limits(1.5, 2)),
-    Covariate(SPACING, "pixel spacing of rows (mm)", _column("row_spacing"), Limits(1.01, 1.25)),
-    Covariate(SPACING, "pixel spacing of columns (mm)", _column("col_spacing"), Limits(1.01, 1.25)),
-    Covariate(SLICES, "slice spacing (mm)", _slice_spacing, Limits(1.01, 1.25)),
+    Covariate(SPACING, "pixel spacing of rows (mm)", _spacing("row_spacing"), Limits(1.01, 1.25)),
+    Covariate(
+        SPACING, "pixel spacing of columns (mm)", _spacing("col_spacing"), Limits(1.01, 1.25)
+    ),
+    Covariate(SLICES, "slice spacing (mm)", _spacing("slice_spacing"), Limits(1.01, 1.25)),
     Covariate(INTERPOLATION, "interpolation (factor)", _column("enlargement"), Limits(1.01, 1.1)),
     Covariate(OUTLIERS, "the range over that of the bulk", _range_over_bulk, Limits(2, 4)),
 )

@@ -89,8 +89,11 @@ def apply_design(
         _merge_subjects(assigned, paired, notes)
         if not paired:
             _refuse_shared_subjects(assigned)
-    _name_channels(assigned, design.channels, notes)
-    return Study(assigned, notes, design.channels, has_subjects)
+    channels = design.channels or {
+        row["file"]: row["manifest_channel"] for row in assigned if row.get("manifest_channel")
+    }
+    _name_channels(assigned, channels, notes)
+    return Study(assigned, notes, channels, has_subjects)
 
 
 def from_folders(files: Collection[str]) -> Design:

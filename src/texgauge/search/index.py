@@ -201,12 +201,12 @@ class TextureIndex:
             _check_descriptor(journal, self.descriptor, probe, loading)
             kept = _current_records(journal, entries, options)
         items = remaining_items(entries, kept)
-        # An index of format 1 holds nothing that is still used, so it cannot be up to date.
+        # An index of an earlier format may have lost signatures when it was converted.
         if (
             items
             and isinstance(journal, IndexFile)
             and journal.is_read_only
-            and journal.stored_version > 1
+            and journal.stored_version == journal.VERSION
         ):
             raise ValueError(
                 f"the index {journal.path} is out of date and read-only; use a copy of it"

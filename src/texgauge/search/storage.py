@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from texgauge.batch.journal import Journal, Record
+from texgauge.batch.migration import is_read_as_before
 from texgauge.core.types import Array, PathName
 from texgauge.io.output import atomic
 
@@ -71,8 +72,8 @@ class IndexFile(Journal):
     def _migrate(self, version: int) -> None:
         """Formats 1 and 2 had a row in the table ``files`` for all signatures of a file.
 
-        Those that were made under format 1 are dropped, and so are described again: texgauge 0.1.0
-        read some kinds of file wrongly.
+        Those of files that may now be read differently are dropped, and so are described again.
+        Under format 1 that is all of them.
         """
         database = self._database
         name, probe = database.execute("SELECT * FROM descriptor").fetchone() or ("", b"")
@@ -84,8 +85,8 @@ class IndexFile(Journal):
         for key, size, modified, signatures, checksum, _ in rows:
             if not (isinstance(key, bytes) and isinstance(signatures, bytes)):
                 raise sqlite3.DatabaseError("a row is malformed")
-            if zlib.crc32(signatures) == checksum:
-                file = os.path.normpath(os.path.join(self._folder, os.fsdecode(key)))
+            file = os.path.normpath(os.path.join(self._folder, os.fsdecode(key)))
+            if zlib.crc32(signatures) == checksum and is_read_as_before(file):
                 pages = len(signatures) // len(probe)
                 for page in range(pages):
                     data = signatures[page * len(probe) : (page + 1) * len(probe)]
