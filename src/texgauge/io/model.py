@@ -193,6 +193,8 @@ class Series:
     plane_shape: tuple[int, ...] = ()
     #: The file name of each plane, if each is a file.
     files: Sequence[str] = ()
+    #: The SOP instance UID of each plane of a DICOM image.
+    instances: Sequence[str | None] = ()
     #: The regions of a segmentation.
     segments: Sequence[Segment] = ()
     #: The outlines of a structure set, which has no planes to read.

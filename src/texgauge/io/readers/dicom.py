@@ -138,4 +138,5 @@ def _stack_slices(unsorted: Iterable[_Slice]) -> tuple[int, Series]:
             placement=placements.__getitem__,
             frame=header.get("FrameOfReferenceUID") or None,
             files=[path.name for path in paths],
+            instances=[file.data.get("SOPInstanceUID") for file in slices],
         )

@@ -68,6 +68,7 @@ def file_series(path: Path, data: Any) -> Series:
             **frame_layout(data, placements),
             placement=placements.__getitem__,
             frame=data.get("FrameOfReferenceUID") or None,
+            instances=[data.get("SOPInstanceUID")] * frames,
         )
 
 
