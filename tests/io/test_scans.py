@@ -158,11 +158,11 @@ def test_segments_have_names_and_may_overlap(here, form):
         )
     else:
         mask = segmentation(here / "m.dcm", files, regions, form)
-    assert values("ct", mask=mask, labels=True) == {
-        name: expected(own) for name, own in regions.items()
-    }
-    (row,) = tg.measure_files(nifti(here / "a.nii"), volume=True, mask=mask)
-    assert (row["value"], "--labels" in row["message"]) == (expected(SLAB | ring), True)
+    for scan, labels in (("ct", True), ("ct", False), (nifti(here / "a.nii"), False)):
+        assert values(scan, mask=mask, labels=labels) == {
+            name: expected(own) for name, own in regions.items()
+        }
+    assert values("ct", mask=mask, invert_mask=True) == {None: expected(~(SLAB | ring))}
     by_slice = tg.measure_files(files[3], mask=mask, labels=True)
     assert [(r["region"], r["value"]) for r in by_slice] == [
         ("ring =1", tg.distribution_entropy(VOLUME[3], mask=ring[3]))

@@ -8,15 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from texgauge.core.errors import BadMaskError
 from texgauge.core.types import Array, Box
 from texgauge.core.validation import as_array, as_numbers
+
+#: Floats this close to whole numbers are taken for labels.
+_LABEL_ATOL = 1e-3
+
+#: The lowest and the highest red, green and blue of a mask. A gray value counts for all three.
+ValueRange = tuple[Array, Array]
 
 
 def as_mask(mask: Any, shape: Sequence[int] | None = None) -> Array:
     """Convert a gray or color mask to booleans, and check that it fits an image of `shape`.
 
-    A pixel is inside unless it is zero, NaN or masked. A mask with soft edges is thresholded at
-    half its maximum.
+    A pixel is inside unless it is zero, NaN or masked; `threshold_mask` has the exceptions.
     """
     values = as_array(mask)
     fits = values.ndim == 2 or values.shape[2:] == (3,)
@@ -25,7 +31,7 @@ def as_mask(mask: Any, shape: Sequence[int] | None = None) -> Array:
         raise ValueError(f"the mask has shape {values.shape} {wanted}; make them equal")
     if getattr(mask, "mode", None) == "P" and mask_intensity(values).all() and np.any(mask):
         return np.asarray(np.asarray(mask) != 0)  # In a palette without black, index 0 is outside.
-    return _binarize(mask_intensity(values))
+    return _binarize(values, values.shape[:2])
 
 
 def as_volume_mask(mask: Any, shape: Sequence[int]) -> Array:
@@ -37,13 +43,75 @@ def as_volume_mask(mask: Any, shape: Sequence[int]) -> Array:
         raise ValueError(
             f"the mask has shape {values.shape} and the volume {tuple(shape)}; make them equal"
         )
-    return _binarize(mask_intensity(values.reshape(-1, shape[-1])).reshape(shape))
+    return _binarize(values.reshape(-1, shape[-1]), shape)
 
 
-def _binarize(intensity: Array) -> Array:
-    return np.asarray(
-        intensity > intensity.max() / 2 if has_soft_edges(intensity) else intensity != 0
-    )
+def _binarize(plane: Array, shape: Sequence[int]) -> Array:
+    """Return where a gray or color plane is inside, as an image or a volume of `shape`."""
+    values = as_numbers(np.ma.filled(plane, 0), "mask")
+    if values.ndim == 2 and (values == (inside := values != 0)).all():  # It holds only 0 and 1.
+        return np.asarray(inside.reshape(shape))
+    values = round_labels(values)
+    intensity = mask_intensity(values).reshape(shape)
+    inside, note = threshold_mask(intensity)
+    if not note and inside.size and inside.all() and np.not_equal(*value_range(values)).any():
+        raise BadMaskError(
+            "the mask has several values and no zero, so it does not say which are outside; "
+            "pass the ones that are inside, as in mask=labels == 2"
+        )
+    return inside
+
+
+def threshold_mask(
+    intensity: Array, *, lossy: bool = False, probabilities: bool = False, cropped: int = 0
+) -> tuple[Array, str]:
+    """Return where a mask is inside, and a note if that is not simply where it is not zero.
+
+    `lossy` says that it is a JPEG, and `probabilities` that it is part of a map of those.
+    `cropped` is the number of zeros that were cut away around it.
+    """
+    if probabilities or _holds_probabilities(intensity, cropped):
+        return intensity > 0.5, "the mask holds probabilities: cut at 0.5"
+    if lossy or has_soft_edges(intensity):
+        note = f"the mask is {'a JPEG' if lossy else 'soft-edged'}: cut at half its maximum"
+        return intensity > intensity.max(initial=0) / 2, note
+    return np.asarray(intensity != 0), ""
+
+
+def _holds_probabilities(intensity: Array, cropped: int) -> bool:
+    """Return whether values from 0 to 1 are a classifier's, and not an image times a region."""
+    if intensity.dtype.kind != "f" or not intensity.size:
+        return False
+    low, high = intensity.min(), intensity.max()
+    if not 0 <= low < high <= 1:
+        return False
+    if low > 0 and not cropped:
+        return True
+    zero = intensity == 0
+    unlikely = intensity[~zero & (intensity < 0.5)]
+    if not unlikely.size:
+        return False
+    # Its background has zeros only where it underflowed or was clipped. In the first case the
+    # rest of it is tiny, and in the second the zeros are scattered among low values.
+    typical, in_runs = np.median(unlikely), np.count_nonzero(zero[..., 1:] & zero[..., :-1])
+    is_scattered = in_runs + cropped < 0.7 * (np.count_nonzero(zero) + cropped)
+    return bool((high > 0.9 and typical < 1e-3) or (is_scattered and typical < 0.1))
+
+
+def value_range(values: Array) -> ValueRange:
+    """Return the range of a gray or color plane."""
+    low, high = np.broadcast_arrays(values.min(axis=(0, 1)), values.max(axis=(0, 1)), [0] * 3)[:2]
+    return low, high
+
+
+def round_labels(values: Array) -> Array:
+    """Set NaN to zero, and round labels that a scale factor has moved off their whole numbers."""
+    if values.dtype.kind != "f" or not values.size:
+        return values
+    values = np.nan_to_num(values)
+    rounded = np.rint(values)
+    close = np.abs(values - rounded).max() <= max(_LABEL_ATOL, 2e-5 * np.abs(rounded).max())
+    return rounded if close and rounded.any() else values
 
 
 def is_color(pixels: Array, color: Any) -> Array:

@@ -5,6 +5,7 @@ only the header and returns a list of `Series`. A series decodes each plane to a
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -161,14 +162,22 @@ class Segment(NamedTuple):
     name: str
     channel: int
     value: int
+    #: The number that the file gives it, if that is not `value`.
+    number: int | None = None
+    category: str | None = None
 
 
 class Contour(NamedTuple):
-    """A closed polygon of a named region, as ``(n, 3)`` RAS millimeters in a frame of reference."""
+    """A closed polygon of a named region."""
 
     name: str
-    frame: str | None
+    #: The frames of reference that it may be in. There are none if the file names none.
+    frames: frozenset[str]
+    #: Its ``(n, 3)`` RAS millimeters. There are none if it is damaged.
     points: Array
+    category: str | None = None
+    #: The file says that a pixel is inside if an odd number of contours hold it.
+    xor: bool = False
 
 
 @dataclass(frozen=True)
@@ -197,6 +206,9 @@ class Series:
     instances: Sequence[str | None] = ()
     #: The regions of a segmentation.
     segments: Sequence[Segment] = ()
+    #: For each plane of a DICOM segmentation, the SOP instance UID and the frame from 0 of the
+    #: image that it was drawn on, each as far as it is stated.
+    drawn_on: Sequence[tuple[str | None, int | None]] = ()
     #: The outlines of a structure set, which has no planes to read.
     contours: Sequence[Contour] = ()
 
@@ -228,8 +240,9 @@ class Series:
 
 def distinct(names: Sequence[str]) -> list[str]:
     """Make names unique, by adding its position from 1 to each that occurs more than once."""
+    counts = Counter(names)
     return [
-        f"{name} ({position})" if names.count(name) > 1 else name
+        f"{name} ({position})" if counts[name] > 1 else name
         for position, name in enumerate(names, 1)
     ]
 

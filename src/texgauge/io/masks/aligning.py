@@ -1,7 +1,5 @@
 """Align a mask with a page of an image: by their positions in space, or else by their axes."""
 
-from functools import cached_property
-
 import numpy as np
 
 from texgauge.core.errors import BadMaskError
@@ -9,56 +7,43 @@ from texgauge.core.types import Array, PathName
 from texgauge.io.files import ImageFile
 from texgauge.io.masks.contours import PlacedContours
 from texgauge.io.masks.reading import MaskFile
-from texgauge.io.masks.volumes import MaskVolume, is_identity
+from texgauge.io.masks.segments import PlacedSegments
+from texgauge.io.masks.structures import PlacedStructures
+from texgauge.io.masks.volumes import BESIDE, MaskVolume, align_in_space
 from texgauge.io.model import CHANNEL, SLICE, TIME, UNNAMED, Place, Series
 
 
 class AlignedMask(MaskFile):
-    """A mask file that gives its values on the pixels of an image."""
+    """A mask file that gives its values, or its named regions, on the pixels of an image."""
 
     def __init__(self, path: PathName) -> None:
         super().__init__(path)
-        #: The volumes that were read, by time and channel. Only a segmentation keeps more than one.
-        self._volumes: dict[Place, MaskVolume] = {}
-        #: The image series and `resample` of the last call, and why each volume does not fit that.
+        #: The volume that was read last, under its time and channel.
+        self._volume: tuple[Place, MaskVolume] | None = None
+        #: The image series and `resample` of the last call. What follows holds only for those.
         self._bound_to: tuple[Series, bool] | None = None
-        self._mismatches: dict[Place, str | None] = {}
-        self._contours: PlacedContours | None = None
+        self._marks_beside: dict[Place, bool] = {}
+        self._placed: PlacedStructures | None = None
 
-    @cached_property
-    def names(self) -> list[str]:
-        """The names of its segments or contoured regions, in order. A mask of values has none."""
-        mask = self.series[0]
-        return list(dict.fromkeys(region.name for region in mask.segments or mask.contours))
+    @property
+    def has_structures(self) -> bool:
+        """Whether it is a segmentation or a structure set, and not a mask of values."""
+        return bool(self.series[0].segments or self.series[0].contours)
 
-    def named_regions(
+    def placed(
         self, image: ImageFile | None, page: int, shape: tuple[int, ...], resample: bool
-    ) -> dict[str, Array]:
-        """For a mask with `names`, return the regions that have any pixel on this page."""
-        mask = self.series[0]
+    ) -> PlacedStructures:
+        """Return its structures on the series that a page of the image belongs to."""
         if image is None:
             raise BadMaskError("it holds regions in space, and an array has no position")
-        series, _, number = image.locate(page)
+        series = image.locate(page).series
         self._bind_to(series, resample)
-        if mask.contours:
-            if self._contours is None:
-                self._contours = PlacedContours(mask.contours, series, shape, resample)
-            return self._contours.filled(np.asarray(series.placement(number)))
-        layers = {}
-        for channel in {segment.channel for segment in mask.segments}:
-            volume = _on_axes_of(mask, Place(channel=channel))._replace(time=None, slice=None)
-            if self._has_position(series):
-                layers[channel] = self._sample_volume(series, number, volume, shape, resample)
-            elif (mask.length(SLICE), self.values(0)[0].shape) == (len(series), shape):
-                place = _on_axes_of(mask, volume._replace(slice=number))
-                layers[channel] = self.values(self._plane_numbers[0][place])[0]
+        if self._placed is None:
+            if contours := self.series[0].contours:
+                self._placed = PlacedContours(contours, series, shape, resample)
             else:
-                raise BadMaskError("it or the image has no position, and their sizes differ")
-        used = {channel for channel, layer in layers.items() if layer.any()}
-        regions = (
-            (s.name, layers[s.channel] == s.value) for s in mask.segments if s.channel in used
-        )
-        return {name: inside for name, inside in regions if inside.any()}
+                self._placed = PlacedSegments(self, image, series, shape, resample)
+        return self._placed
 
     def aligned_values(
         self, image: ImageFile | None, page: int, shape: tuple[int, ...], resample: bool
@@ -66,9 +51,9 @@ class AlignedMask(MaskFile):
         """Return `values` on the grid of a page of this `shape`. `image` is None for an array."""
         if image is not None:
             series, _, number = image.locate(page)
-            if self._bind_to(series, resample) or self._has_position(series):
-                volume = self._volume_for(series, number)
-                return self._sample_volume(series, number, volume, shape, resample), None
+            self._bind_to(series, resample)
+            if self._marks_beside or align_in_space(self.series[0], series):
+                return self._sample_volume(series, number, shape, resample), None
         values, opacity = self.values(self._matching_page(image, page))
         if values.shape[:2] == shape:
             return values, opacity
@@ -84,35 +69,11 @@ class AlignedMask(MaskFile):
         nearest = np.ix_(_nearest_indices(rows, shape[0]), _nearest_indices(cols, shape[1]))
         return values[nearest], None if opacity is None else opacity[nearest]
 
-    def _has_position(self, image: Series) -> bool:
-        """Return whether both have a position in space. Raise if the two cannot be compared."""
-        mask = self.series[0]
-        if any(
-            series.placement(end) is None
-            for series in (image, mask)
-            for end in (0, len(series) - 1)
-        ):
-            return False
-        if image.frame and mask.frame and image.frame != mask.frame:
-            raise BadMaskError(
-                "it lies in another frame of reference than the image; check the pair"
-            )
-        if is_identity(mask) and not is_identity(image):
-            raise BadMaskError(
-                "its affine is the identity and the image's is not, so its position was lost; "
-                "save it with the affine of the image that it was drawn on"
-            )
-        return not is_identity(mask)
-
-    def _bind_to(self, image: Series, resample: bool) -> bool:
-        """Forget the checks against other images. Return whether this one has been checked."""
-        if (
-            self._bound_to is None
-            or self._bound_to[0] is not image
-            or self._bound_to[1] != resample
-        ):
-            self._bound_to, self._mismatches, self._contours = (image, resample), {}, None
-        return bool(self._mismatches)
+    def _bind_to(self, image: Series, resample: bool) -> None:
+        """Forget what was worked out for another image."""
+        bound = self._bound_to
+        if bound is None or bound[0] is not image or bound[1] != resample:
+            self._bound_to, self._marks_beside, self._placed = (image, resample), {}, None
 
     def _volume_for(self, image: Series, number: int) -> Place:
         """Return the time and channel of the mask's volume that serves a plane of the image."""
@@ -126,23 +87,18 @@ class AlignedMask(MaskFile):
         return _on_axes_of(mask, image.place(number))._replace(slice=None)
 
     def _sample_volume(
-        self, image: Series, number: int, volume: Place, shape: tuple[int, ...], resample: bool
+        self, image: Series, number: int, shape: tuple[int, ...], resample: bool
     ) -> Array:
-        """Return the values of one of the mask's volumes on a plane of the image."""
-        mask = self.series[0]
-        if volume not in self._volumes:
-            if not mask.segments:
-                self._volumes.clear()
-            places = self._plane_numbers[0].items()
-            numbers = [plane for place, plane in places if place._replace(slice=None) == volume]
-            self._volumes[volume] = MaskVolume(
-                mask, numbers, (self.values(plane)[0] for plane in numbers)
-            )
-        if volume not in self._mismatches:
-            self._mismatches[volume] = self._volumes[volume].mismatch(image, shape, resample)
-        if mismatch := self._mismatches[volume]:
-            raise BadMaskError(mismatch)
-        return self._volumes[volume].sample(np.asarray(image.placement(number)), shape)
+        """Return the values of a mask with a position on a plane of the image."""
+        place = self._volume_for(image, number)
+        if self._volume is None or self._volume[0] != place:
+            self._volume = place, self.read_volume(place)
+        volume = self._volume[1]
+        if place not in self._marks_beside:
+            self._marks_beside[place] = bool(volume.values_beside(image, shape, resample))
+        if self._marks_beside[place]:
+            raise BadMaskError(BESIDE)
+        return volume.sample(np.asarray(image.placement(number)), shape)
 
     def _matching_page(self, image: ImageFile | None, page: int) -> int:
         """Return the mask's page for a page of the image, matching their axes.
@@ -158,7 +114,7 @@ class AlignedMask(MaskFile):
             mask, place = self.series[series_number], series.place(number)
             if all(mask.length(axis) in (1, series.length(axis)) for axis in Place._fields):
                 if (
-                    plane := self._plane_numbers[series_number].get(_on_axes_of(mask, place))
+                    plane := self.plane_numbers[series_number].get(_on_axes_of(mask, place))
                 ) is not None:
                     return self.page_of(series_number, plane)
             elif self.pages != pages:
@@ -174,14 +130,6 @@ class AlignedMask(MaskFile):
         if self.pages != pages:
             raise BadMaskError(f"it has {self.pages} pages and the image has {pages}")
         return page
-
-    @cached_property
-    def _plane_numbers(self) -> list[dict[Place, int]]:
-        """For each of its series, the number of the plane at each place."""
-        return [
-            {series.place(number): number for number in range(len(series))}
-            for series in self.series
-        ]
 
 
 def _nearest_indices(old: int, new: int) -> Array:

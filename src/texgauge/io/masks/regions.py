@@ -1,16 +1,24 @@
 """Read a mask file as the regions that it marks on a page or a volume of an image."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from texgauge.core.errors import BadMaskError, UnreadableError
-from texgauge.core.regions import bounding_box, has_soft_edges, mask_intensity
+from texgauge.core.regions import bounding_box, round_labels, threshold_mask
 from texgauge.core.types import Array, Box, PathName
+from texgauge.core.validation import as_array, as_numbers
 from texgauge.io.files import ImageFile, close_files, open_cached
 from texgauge.io.masks.aligning import AlignedMask
+from texgauge.io.masks.drawings import DrawnMask
+from texgauge.io.masks.outlines import is_drawing
+from texgauge.io.masks.reading import with_intensity
+from texgauge.io.masks.structures import Patch, PlacedStructures, Structure, choose, union_of
 
 EVERYTHING = (slice(None), slice(None))
 
@@ -44,6 +52,16 @@ class Regions:
     box: Box = EVERYTHING
     #: Regions with names, which may overlap. They take the place of `labels`.
     named: Sequence[Region] = ()
+
+    def merged(self) -> "Regions":
+        """Return their union as the one region. Raise if any of them is faulty."""
+        for region in self.named:
+            if region.problem is not None:
+                raise BadMaskError(
+                    f"its region {region.name!r} is faulty: {region.problem}. "
+                    "To leave it out, name the others with --region"
+                )
+        return Regions(self.inside, None, self.note, self.box)
 
     def split(self) -> tuple[int, Iterator[Region]]:
         """Return the number of regions, and an iterator over them in the order of their labels."""
@@ -81,36 +99,46 @@ def read_regions(
     *,
     labels: bool = False,
     names: Sequence[str] = (),
+    union: bool = False,
     invert: bool = False,
     resample: bool = False,
 ) -> Regions:
     """Read what a mask marks on a page of `image`, or on an array, of ``(rows, cols)`` `shape`.
 
-    Several pages are the slices of a volume. Inside is whatever is not zero, black or transparent;
-    with `labels`, each other value, color or segment is a region. Any fault of the mask raises
-    `BadMaskError`.
+    Several pages are the slices of a volume. Each named structure is a region, and with `labels`
+    so is each value or color. `names` picks some of either. `union` makes them one region, and
+    `invert` gives what is outside that. Any fault of the whole mask raises `BadMaskError`.
 
     A stack stays open until `close_masks`, for the next page or the next file of a scan's slices.
     """
     volume = isinstance(page, Sequence)
     pages = page if isinstance(page, Sequence) else [page]
     try:
-        file = open_cached(path, AlignedMask)
-        if file.names:
-            drawn = (file.named_regions(image, number, shape, resample) for number in pages)
-            regions = _from_names(file.names, drawn, shape, volume, labels)
+        file = open_cached(path, DrawnMask) if is_drawing(path) else open_cached(path, AlignedMask)
+        if isinstance(file, DrawnMask) or file.has_structures:
+            placed = file.placed(image, pages[0], shape, resample)
+            numbers = [image.locate(number).number if image else 0 for number in pages]
+            regions = _from_structures(placed, numbers, shape, volume, names)
         else:
-            planes = (
-                _with_intensity(*file.aligned_values(image, number, shape, resample))
-                for number in pages
-            )
-            regions = _from_values(file, planes, volume, labels)
+            is_single_page = file.pages == 1
+            try:
+                if image is not None:
+                    file.unstack_colors(image.locate(pages[0]).series)
+                planes = (file.aligned_values(image, number, shape, resample) for number in pages)
+                size = len(pages) * math.prod(shape)
+                regions = _from_values(file, planes, size, volume, labels or bool(names))
+                if names:
+                    all_labels = partial(file.cached, "labels", partial(_all_labels, file))
+                    regions = _chosen_labels(regions, names, all_labels, shape, volume)
+            finally:
+                if is_single_page:
+                    close_masks()
+        if union or invert:
+            regions = regions.merged()
     except BadMaskError as error:
         raise BadMaskError(f"the mask {path} does not fit: {error}") from None
     except (OSError, UnreadableError) as error:
         raise BadMaskError(str(error)) from error
-    if file.pages == 1 and not file.names:
-        close_masks()
     if not invert:
         return regions
     outside = np.ones((len(pages), *shape) if volume else shape, bool)
@@ -118,62 +146,115 @@ def read_regions(
     return Regions(outside, None, regions.note, (slice(None),) * outside.ndim)
 
 
-def _with_intensity(values: Array, opacity: Array | None) -> tuple[Array, Array]:
-    """Return a plane's intensity, scaled by its opacity, and its values."""
-    return mask_intensity(values) if opacity is None else mask_intensity(values) * opacity, values
+def with_labels(mask: Any, names: Sequence[str]) -> Array:
+    """Return where an array of labels has one of these values. Raise if it lacks any."""
+    values = round_labels(as_numbers(np.ma.filled(as_array(mask), 0), "mask"))
+    if note := threshold_mask(values)[1]:
+        raise BadMaskError(_no_labels(note))
+    labels = {_label_name(value): value for value in np.unique(values) if value}
+    chosen = choose([Structure(name) for name in labels], names)
+    if problem := next((label.problem for label in chosen if label.problem), None):
+        raise BadMaskError(problem)
+    return np.isin(values, [labels[label.name] for label in chosen])
 
 
 def _from_values(
-    file: AlignedMask, planes: Iterator[tuple[Array, Array]], volume: bool, labels: bool
-) -> Regions:
-    """Return the regions of a mask of values, which is thresholded if its edges are soft."""
-    box: Box = EVERYTHING
-    if volume:
-        pieces = [piece for depth, arrays in enumerate(planes) for piece in _cropped(depth, arrays)]
-        box, (intensity, values) = _assemble(pieces, 2)
-    else:
-        intensity, values = next(planes)
-    if not (file.lossy or has_soft_edges(intensity)):
-        return Regions(intensity != 0, values if labels else None, "", box)
-    kind = "a JPEG" if file.lossy else "soft-edged"
-    if labels:
-        raise BadMaskError(f"it is {kind}, which mixes labels; save hard edges as PNG")
-    inside = intensity > intensity.max(initial=0) / 2
-    return Regions(inside, None, f"the mask is {kind}: cut at half its maximum", box)
-
-
-def _from_names(
-    names: list[str],
-    planes: Iterator[dict[str, Array]],
-    shape: tuple[int, ...],
+    file: AlignedMask,
+    planes: Iterator[tuple[Array, Array | None]],
+    size: int,
     volume: bool,
     labels: bool,
 ) -> Regions:
-    """Return the regions of a segmentation or a structure set, from their masks on each plane."""
-    # The key None stands for the union of the regions.
-    pieces: dict[str | None, list[_Piece]] = {name: [] for name in (None, *names)}
-    for depth, masks in enumerate(planes):
-        if labels:
-            for name, inside in masks.items():
-                pieces[name] += _cropped(depth, [inside])
-        if masks:
-            pieces[None] += _cropped(depth, [np.any([*masks.values()], axis=0)])
+    """Return the regions of a mask of values, from its values and opacity on `size` pixels."""
+    box: Box = EVERYTHING
+    if volume:
+        arrays = (with_intensity(*plane) for plane in planes)
+        pieces = [piece for depth, pair in enumerate(arrays) for piece in _cropped(depth, pair)]
+        box, (intensity, values) = _assemble(pieces, 2)
+    else:
+        intensity, values = with_intensity(*next(planes))
+    # One page of a stack may be all background, so a mask without a zero is judged as a whole.
+    low, high = file.range_without_zero or np.zeros((2, 3))
+    lacks_outside = bool((low != high).any())
+    probabilities = lacks_outside and low.min() > 0 and high.max() <= 1
+    inside, note = threshold_mask(
+        intensity, lossy=file.lossy, probabilities=probabilities, cropped=size - intensity.size
+    )
+    if note and labels:
+        raise BadMaskError(_no_labels(note))
+    if lacks_outside and not (note or labels):
+        raise BadMaskError(
+            "it has several values and no zero or black, so it does not say which are outside; "
+            "choose with --region VALUE, measure each with --labels, or set the outside to 0"
+        )
+    return Regions(inside, values if labels else None, note, box)
+
+
+def _no_labels(note: str) -> str:
+    return f"it has no labels ({note}); save labels with hard edges, as PNG or TIFF"
+
+
+def _all_labels(file: AlignedMask) -> list[Structure]:
+    """Return the labels on any page of a mask of values."""
+    names: dict[str | None, None] = {}
+    for page in range(file.pages):
+        intensity, values = with_intensity(*file.values(page))
+        names |= dict.fromkeys(region.name for region in Regions(intensity != 0, values).split()[1])
+    return [Structure(name) for name in names if name is not None]
+
+
+def _chosen_labels(
+    regions: Regions,
+    names: Sequence[str],
+    all_labels: Callable[[], list[Structure]],
+    shape: tuple[int, ...],
+    volume: bool,
+) -> Regions:
+    """Return the labels of these `names`. One that only other pages have is no fault."""
+    chosen = [region for region in regions.split()[1] if region.name in names]
+    if missing := [name for name in names if all(name != region.name for region in chosen)]:
+        lacking = (label for label in choose(all_labels(), missing) if label.problem)
+        chosen += [Region(label.name, problem=label.problem) for label in lacking]
+    return _gathered(chosen, shape, volume)
+
+
+def _from_structures(
+    placed: PlacedStructures,
+    numbers: Sequence[int],
+    shape: tuple[int, ...],
+    volume: bool,
+    names: Sequence[str],
+) -> Regions:
+    """Return the chosen structures that are faulty, or that lie on these planes of the image."""
+    problems = {structure.problem for structure in placed.structures}
+    if len(problems) == 1 and (problem := problems.pop()):  # The fault is that of the whole mask.
+        raise BadMaskError(problem)
+    chosen = choose(placed.structures, names)
+    sound = {structure.name for structure in chosen if structure.problem is None}
+    patches = defaultdict(list)
+    for depth, number in enumerate(numbers):
+        for name, (box, inside) in placed.patches(number, sound):
+            in_volume = Patch((slice(depth, depth + 1), *box), inside[None])
+            patches[name].append(in_volume if volume else Patch(box, inside))
     regions = []
-    for key, region_pieces in pieces.items():
-        box, (inside,) = _assemble(region_pieces, 1)
-        if not volume:
-            box, inside = box[1:], np.asarray(inside.any(axis=0))
-        regions.append(Region(key, box, inside))
-    union, *named = regions
-    if not volume:  # The mask of a page covers the whole page.
-        inside = np.zeros(shape, bool)
-        inside[union.box] = union.inside
-        union = Region(None, EVERYTHING, inside)
-        named = [region for region in named if np.any(region.inside)]
-    note = ""
-    if len(names) > 1 and not labels:
-        note = f"all {len(names)} regions of the mask together; --labels measures each"
-    return Regions(union.inside, None, note, union.box, named if labels else ())
+    for name, category, problem, note, _ in chosen:
+        if problem is not None:
+            regions.append(Region(name, category=category, problem=problem))
+        elif name in patches or (volume and placed.in_every_volume):
+            regions.append(Region(name, *union_of(patches[name], 2 + volume), note, category))
+    return _gathered(regions, shape, volume)
+
+
+def _gathered(regions: Sequence[Region], shape: tuple[int, ...], volume: bool) -> Regions:
+    """Return named regions with their union, which on a page covers the whole page."""
+    patches = [Patch(region.box, region.inside) for region in regions if region.inside is not None]
+    if volume:
+        box, inside = union_of(patches, 3)
+    else:
+        box, inside = EVERYTHING, np.zeros(shape, bool)
+        for patch in patches:
+            inside[patch.box] |= patch.inside
+    return Regions(inside, box=box, named=regions)
 
 
 def _cropped(depth: int, arrays: Sequence[Array]) -> list[_Piece]:
@@ -201,8 +282,9 @@ def _assemble(pieces: list[_Piece], count: int) -> tuple[Box, list[Array]]:
 
 
 def close_masks() -> None:
-    """Close the stack of masks that this thread read last."""
+    """Close the masks that this thread read last."""
     close_files(AlignedMask)
+    close_files(DrawnMask)
 
 
 def _label_name(value: Array) -> str:
