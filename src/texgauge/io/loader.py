@@ -24,7 +24,7 @@ from texgauge.io.channels import EACH, JOINT, View, as_channel, chosen_pages, vi
 from texgauge.io.color import as_srgb
 from texgauge.io.files import ImageFile
 from texgauge.io.image import LoadedImage, VoxelSize, resampled_shape
-from texgauge.io.masks.regions import Regions, close_masks, read_regions
+from texgauge.io.masks.regions import Regions, close_masks, read_regions, with_labels
 from texgauge.io.model import Picture
 from texgauge.io.stacks import Stack, only_stack, stacks_of
 
@@ -113,7 +113,7 @@ class Page:
     def inside(self, mask: Source | None) -> Array | None:
         """Return where a mask, which is a file or an array, is inside."""
         try:
-            return _regions(self, None, mask, LoadOptions()).inside
+            return _regions(self, None, mask, LoadOptions(), union=True).inside
         finally:
             if self.file is None or not self.file.is_open or self.number == self.file.pages - 1:
                 close_masks()
@@ -189,7 +189,8 @@ def load_channels(
 ) -> list[LoadedImage]:
     """Return each chosen channel of the image that begins with `page`, with its regions.
 
-    Of a volume, only the box around the regions is read, unless the `whole` is asked for.
+    Of a volume, only the box around the regions is read, unless the `whole` is asked for. That
+    also makes the regions one, their union.
     """
     corner: tuple[int, ...] = (0, 0, 0)
     if options.reads_stacks:
@@ -197,7 +198,7 @@ def load_channels(
         stack.check()
         shape = stack.shape
         resampled = resampled_shape(shape, page.sizes, options.spacing, options.cubic)
-        regions = _regions(page, stack, mask, options)
+        regions = _regions(page, stack, mask, options, union=whole)
         # The grid to resample to depends on the whole volume.
         is_cropped = mask is not None and not whole and resampled == shape
         box = regions.box if is_cropped else (slice(None),) * 3
@@ -205,7 +206,7 @@ def load_channels(
         channels = stack.views(box)
     else:
         shape, channels = page.shape, list(page.views(options.channel))
-        regions = _regions(page, None, mask, options)
+        regions = _regions(page, None, mask, options, union=whole)
         resampled = resampled_shape(shape, page.sizes[1:], options.spacing, False)
     return [
         LoadedImage(
@@ -265,7 +266,9 @@ def _stacks(file: ImageFile, options: LoadOptions) -> dict[int, Stack]:
     return file.cached(choice, partial(stacks_of, file, *choice))
 
 
-def _regions(page: Page, stack: Stack | None, mask: Source | None, options: LoadOptions) -> Regions:
+def _regions(
+    page: Page, stack: Stack | None, mask: Source | None, options: LoadOptions, *, union: bool
+) -> Regions:
     """Return what a mask marks on a page, or on the `stack` that it begins."""
     if mask is None:
         return Regions()
@@ -277,9 +280,12 @@ def _regions(page: Page, stack: Stack | None, mask: Source | None, options: Load
             page.number if stack is None else stack.pages[0],
             labels=options.labels,
             names=options.region,
+            union=union,
             invert=options.invert_mask,
             resample=options.resample_mask,
         )
+    if options.region:
+        mask = with_labels(mask, options.region)
     if stack is None:
         return Regions(as_mask(mask, page.shape) ^ options.invert_mask)
     inside = (
