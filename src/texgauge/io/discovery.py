@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from texgauge.core.errors import BadMaskError
 from texgauge.core.text import as_read_back
 from texgauge.core.types import PathName, Paths, is_path
+from texgauge.io.masks.outlines import DRAWING_SUFFIXES
 from texgauge.io.readers.formats import (
     SUFFIXES,
     dicom_files,
@@ -23,9 +24,19 @@ from texgauge.io.tables import FILE_SYNONYMS, is_blank, read_sheet
 
 _CLUTTER = ("thumbs.db", "dicomdir")
 _DIGITS = re.compile(r"([0-9]+)")
-_MASK_WORDS = "mask|cp_masks|label|seg|roi|lesion|gt"
+_MASK_WORDS = (
+    "mask|masks|cp_masks|label|labels|seg|segmentation|roi|rois|RoiSet|lesion|gt"
+    "|Simple Segmentation|Object Identities"
+)
 _MASK_ENDING = re.compile(rf"(?:^|[_-])(?:{_MASK_WORDS})$", re.I)
-_IMAGE_ENDING = re.compile(r"(?:^|[_-])image$", re.I)
+#: The endings of the other pictures that Cellpose and ilastik save beside an image.
+_BYPRODUCT_ENDING = re.compile(r"_(?:cp_output|outlines|flows|dP|Probabilities|Uncertainty)$")
+#: What a mask's ending may replace: the word image, or one of the sequences of BraTS.
+_IMAGE_ENDING = re.compile(r"(?:^|[_-])(?:image|t1|t1ce|t1gd|t2|flair|t1n|t1c|t2w|t2f)$", re.I)
+#: nnU-Net numbers the channels of a case from 0000, and names its labels without a number.
+_CHANNEL_ENDING = re.compile(r"_00\d\d$")
+#: A file that ends in .json is more often a scan's metadata than a drawing.
+_DRAWINGS = tuple(suffix for suffix in DRAWING_SUFFIXES if suffix != ".json")
 _MANIFEST_SYNONYMS = FILE_SYNONYMS | dict.fromkeys(
     ("masks", "mask_file", "mask_path", "mask_name", "segmentation"), "mask"
 )
@@ -187,44 +198,91 @@ def is_image(path: str) -> bool:
         return True  # Its row will name the cause.
 
 
+class _MaskKey(NamedTuple):
+    """What the name of a mask says about it."""
+
+    #: Its stem, without a usual ending if it has one.
+    base: str
+    has_ending: bool
+    is_drawing: bool = False
+
+
 class MaskFolder:
     """Masks at the same relative paths as their images. Each subfolder is listed once."""
 
     def __init__(self, path: PathName) -> None:
         self.path = Path(path).absolute()
-        self._listings: dict[Path, dict[tuple[str, bool], list[str]]] = {}
+        self._listings: dict[Path, dict[_MaskKey, list[str]]] = {}
+        self._mirrors: dict[tuple[str, ...], list[Path]] = {}
 
     def find(self, relative: str, image: PathName) -> Path:
-        """Return the file of the same stem, or else the one with a usual ending; never `image`."""
-        wanted = self.path / relative
-        listing, base = self._listing(wanted.parent), stem(wanted.name)
-        for key in ((base, False), (base, True), (_IMAGE_ENDING.sub("", base), True)):
+        """Return the file of the same stem, or else the one with a usual name; never `image`."""
+        above = Path(image).parts[: -len(Path(relative).parts)]
+        candidates = [folder / relative for folder in self._mirrors_of(above)]
+        for wanted in candidates:
+            if mask := self._find_beside(wanted, Path(image)):
+                return mask
+        raise BadMaskError(
+            f"no mask: looked for {candidates[0].with_name(stem(candidates[0].name))}.*, and for "
+            "that name ending in one of "
+            + ", ".join(f"_{word}" for word in _MASK_WORDS.split("|"))
+            + "; give a mask of another name with --mask FILE"
+        )
+
+    def _mirrors_of(self, above: tuple[str, ...]) -> list[Path]:
+        """Return the subfolders that repeat the end of a path, the deepest first, then the folder.
+
+        The paths that a shell lists for a pattern do not say where the pattern's fixed part ended.
+        """
+        if above not in self._mirrors:
+            folders = (self.path.joinpath(*above[start:]) for start in range(1, len(above)))
+            self._mirrors[above] = [*filter(os.path.isdir, folders), self.path]
+        return self._mirrors[above]
+
+    def _find_beside(self, wanted: Path, image: Path) -> Path | None:
+        listing = self._listing(wanted.parent)
+        for key in _mask_keys(wanted.name, image):
             matches = [wanted.with_name(name) for name in listing.get(key, [])]
             matches = [path for path in matches if not _same(path, image)]
+            # Beside its labels, Cellpose saves a pickle of its own.
+            matches = [path for path in matches if not path.name.endswith("_seg.npy")] or matches
             if wanted in matches or len(matches) == 1:
                 return wanted if wanted in matches else matches[0]
             if matches:
                 raise BadMaskError(
                     f"more than one mask fits: {' and '.join(map(str, matches))}; keep one"
                 )
-        raise BadMaskError(
-            f"no mask: looked for {wanted.parent / base}.*, and for that name ending in one of "
-            + ", ".join(f"_{word}" for word in _MASK_WORDS.split("|"))
-            + "; give a mask of another name with --mask FILE"
-        )
+        return None
 
-    def _listing(self, folder: Path) -> dict[tuple[str, bool], list[str]]:
+    def _listing(self, folder: Path) -> dict[_MaskKey, list[str]]:
         """Return the names by their stem, and by what is left of it without a usual ending."""
         if folder not in self._listings:
             names = self._listings[folder] = {}
             for name in sorted(os.listdir(folder)) if folder.is_dir() else ():
-                if name.lower().endswith(SUFFIXES) or (
-                    "." not in name and (folder / name).is_file()
-                ):
-                    names.setdefault((stem(name), False), []).append(name)
-                    if ending := _MASK_ENDING.search(stem(name)):
-                        names.setdefault((name[: ending.start()], True), []).append(name)
+                drawing = next((end for end in _DRAWINGS if name.lower().endswith(end)), "")
+                is_plain_file = "." not in name and (folder / name).is_file()
+                if drawing or is_plain_file or name.lower().endswith(SUFFIXES):
+                    base = name[: -len(drawing)] if drawing else stem(name)
+                    names.setdefault(_MaskKey(base, False, bool(drawing)), []).append(name)
+                    if ending := _MASK_ENDING.search(base):
+                        key = _MaskKey(base[: ending.start()], True, bool(drawing))
+                        names.setdefault(key, []).append(name)
         return self._listings[folder]
+
+
+def _mask_keys(name: str, image: Path) -> Iterator[_MaskKey]:
+    """Yield the names that the mask of an image may have, the most specific first."""
+    base = stem(name)
+    case = _IMAGE_ENDING.sub("", base)
+    yield from (_MaskKey(base, False), _MaskKey(base, True))
+    # QuPath and ImageJ name a drawing after the image's title, with or without its ending.
+    for title in (base, name, base.removesuffix(".ome")):
+        yield from (_MaskKey(title, False, True), _MaskKey(title, True, True))
+    yield from (_MaskKey(case, True), _MaskKey(case, True, True))
+    if channel := _CHANNEL_ENDING.search(base):
+        case = base[: channel.start()]
+        if image.with_name(f"{case}_0000{name[len(base) :]}").exists():
+            yield _MaskKey(case, False)
 
 
 def _same(path: Path, other: PathName) -> bool:
@@ -234,7 +292,7 @@ def _same(path: Path, other: PathName) -> bool:
 def read_manifest(path: PathName, encoding: str | None = None) -> list[Entry]:
     """Read a table with the columns ``file`` and ``mask``, whose paths start from it.
 
-    An image may be listed with several masks.
+    An image may be listed with several masks. The other named columns become `Entry.cells`.
     """
     folder = os.path.dirname(path)
 
@@ -242,19 +300,27 @@ def read_manifest(path: PathName, encoding: str | None = None) -> list[Entry]:
         typed = os.path.join(folder, cell)
         return os.path.normpath(typed if os.path.lexists(typed) else typed.replace("\\", "/"))
 
-    entries = []
+    entries: dict[Entry, dict[str, str]] = {}
     for line, cells in read_sheet(path, ("file", "mask"), _MANIFEST_SYNONYMS, encoding):
-        if is_blank(cells["file"]):
+        file, mask = cells.pop("file"), cells.pop("mask")
+        if is_blank(file):
             raise ValueError(f"{path}, line {line}: it names no file; fill it in, or drop the row")
-        name = located(cells["file"])
+        name = located(file)
         entry = Entry(name, os.path.abspath(name), os.path.basename(name))
-        if is_blank(cells["mask"]):
-            entries.append(entry._replace(mask_problem=f"{path}, line {line}: it names no mask"))
+        if is_blank(mask):
+            entry = entry._replace(mask_problem=f"{path}, line {line}: it names no mask")
         else:
-            entries.append(entry._replace(mask=os.path.abspath(located(cells["mask"]))))
+            entry = entry._replace(mask=os.path.abspath(located(mask)))
+        # A design may list one pair for each of its pages. A cell that differs then holds for none.
+        earlier = entries.get(entry, cells)
+        entries[entry] = {
+            column: cell if cell == earlier[column] else ""
+            for column, cell in cells.items()
+            if column
+        }
     if not entries:
         raise ValueError(f"{path} lists no images")
-    return list(dict.fromkeys(entries))
+    return [entry._replace(cells=tuple(cells.items())) for entry, cells in entries.items()]
 
 
 def check_masks(mask: object, masks: PathName | None) -> None:
@@ -304,14 +370,23 @@ def find_inputs(
         return Inputs(entries, passed_over)
     mask_by_image = {os.path.realpath(e.path): e.mask and os.path.realpath(e.mask) for e in entries}
     used_as_mask, kept = set(mask_by_image.values()), []
+    stems = {stem(entry.path) for entry in entries}
     for entry in entries:
         path = os.path.realpath(entry.path)
         if masks and mask_by_image.get(mask_by_image[path] or "") == path:
             problem = f"it and {entry.mask} could each be the other's mask; name only the images"
             kept.append(entry._replace(mask=None, mask_problem=problem))
+        elif entry.mask is None and _is_byproduct(stem(entry.path), stems):
+            passed_over += path not in used_as_mask
         elif path not in used_as_mask or len(entries) == 1:
             kept.append(entry)
     return Inputs(kept, passed_over)
+
+
+def _is_byproduct(base: str, stems: set[str]) -> bool:
+    """Return whether a file is named as something that was made from another of the images."""
+    ending = _MASK_ENDING.search(base) or _BYPRODUCT_ENDING.search(base)
+    return ending is not None and base[: ending.start()] in stems
 
 
 def with_mask(entry: Entry, folder: MaskFolder) -> Entry:
