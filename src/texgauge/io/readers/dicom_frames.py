@@ -108,6 +108,7 @@ def unplaced_series(path: Path, data: Any) -> Series:
             [(TIME if timed else SLICE if step else UNNAMED, frames)],
             slice_spacing=step,
             frame=data.get("FrameOfReferenceUID") or None,
+            instances=[data.get("SOPInstanceUID")] * frames,
         )
 
 

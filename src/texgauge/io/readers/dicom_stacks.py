@@ -140,6 +140,7 @@ def _series(frames: list[Frame], read: Callable[[Frame], Picture]) -> tuple[list
         placement=lambda number: planes[number].placement,
         frame=frames[0].data.get("FrameOfReferenceUID") or None,
         files=() if is_one_file else [frame.path.name for frame in planes],
+        instances=[frame.data.get("SOPInstanceUID") for frame in planes],
     )
 
 
