@@ -71,7 +71,7 @@ def measure_files(
     manifest : path
         A table with the columns ``file`` and ``mask``, in place of `paths`.
     labels : bool
-        Each value, color or segment of a mask is a region.
+        Each value or color of a mask is a region.
     patch : int
         Average over squares of this side in pixels, at least 2.
     erode : int

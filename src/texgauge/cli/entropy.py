@@ -72,7 +72,7 @@ def entropy(
     invert_mask: InvertMask = False,
     resample_mask: ResampleMask = False,
     labels: Annotated[
-        bool, _region("--labels", "Each value, color or segment of a mask is a region.")
+        bool, _region("--labels", "Each value or color of a mask is a region.")
     ] = False,
     patch: Annotated[int | None, _region("Average over squares of this side.")] = None,
     erode: Annotated[int, _region("Drop this many pixels of each region's rim.")] = 0,
