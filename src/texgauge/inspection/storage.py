@@ -1,7 +1,7 @@
 """The reference file: a ZIP of one JSON header and plain NumPy arrays, without pickles.
 
 Format 1, of texgauge 0.1.0, has only the filters, one color variant, and no scores of the samples.
-A reference that was read from it is written in it again.
+Format 2 is that of 0.2.0. A reference that was read from an earlier format is written in it again.
 
 A file also holds a *probe*: what the code that wrote it made of one fixed image. If the code that
 reads it gets another result, the file is refused, since its scores would silently change.
@@ -39,7 +39,7 @@ from texgauge.inspection.photos import Measured, Photo, measure
 from texgauge.inspection.web import SIDES, Side
 from texgauge.io.output import atomic
 
-FORMAT, VERSION = "texgauge reference", 2
+FORMAT, VERSION = "texgauge reference", 3
 
 _HEADER = "reference.json"
 _MAX_UNPACKED_BYTES = 1 << 28
@@ -67,6 +67,10 @@ _FORMAT_1_DEFAULTS: dict[str, Any] = {
     "inspected": None,
     "spacing": None,
 }
+#: And these for the entries that format 3 added.
+_FORMAT_2_DEFAULTS: dict[str, Any] = {
+    "set_aside": [],
+}
 
 #: The contents of each file in the ZIP, by name.
 _Members = Mapping[str, bytes]
@@ -89,17 +93,15 @@ class ReferenceData:
     sensitivity: tuple[Fault, ...] = field(repr=False)
     odd: tuple[tuple[str, str], ...] = field(repr=False)
     left_out: tuple[tuple[str, str], ...] = field(repr=False)
+    set_aside: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     model: Model = field(repr=False)
     ranges: capture.Ranges = field(repr=False)
     #: The global features of every sample.
     features: Array = field(repr=False)
     #: The samples' scores, which format 1 lacks.
     held_out: HeldOut | None = field(repr=False)
-
-    @property
-    def version(self) -> int:
-        """The version of the format in which it is stored."""
-        return 1 if self.held_out is None else VERSION
+    #: The version of the format in which it is stored.
+    version: int = field(default=VERSION, repr=False)
 
 
 class _IncompatibleError(ValueError):
@@ -176,6 +178,10 @@ def _members(reference: ReferenceData, release: str) -> _Members:
         }
         arrays["pooling"] = np.hstack([model.pooling.per_detector, model.pooling.per_sum])
         arrays["held_out"] = np.array(reference.held_out, float)
+    if reference.version > 2:
+        header |= {
+            "set_aside": reference.set_aside,
+        }
 
     members = {_HEADER: json.dumps(header, indent=1).encode()}
     for name, array in arrays.items():
@@ -210,6 +216,8 @@ def _parse(members: _Members) -> ReferenceData:
             f"{__version__} reads up to {VERSION}; upgrade texgauge"
         )
     held_out = None
+    if header["version"] < 3:
+        header |= _FORMAT_2_DEFAULTS
     if header["version"] == 1:
         header |= _FORMAT_1_DEFAULTS
     else:
@@ -237,6 +245,7 @@ def _parse(members: _Members) -> ReferenceData:
         sensitivity=tuple(Fault(*fault) for fault in header["sensitivity"]),
         odd=tuple((name, message) for name, message in header["odd"]),
         left_out=tuple((name, message) for name, message in header["left_out"]),
+        set_aside=tuple((name, message) for name, message in header["set_aside"]),
         model=model,
         ranges={
             one_of(name, "capture", capture.FACTS): [as_real(low, name), as_real(high, name)]
@@ -244,6 +253,7 @@ def _parse(members: _Members) -> ReferenceData:
         },
         features=_array(members, "features", header["images"], FEATURES),
         held_out=held_out,
+        version=header["version"],
     )
 
 
