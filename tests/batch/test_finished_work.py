@@ -91,7 +91,9 @@ def test_no_order_of_interrupting_hiding_and_resuming_loses_a_row(steps):
 
 @pytest.mark.parametrize("gone", ["B/two.png", "M/two.png"])
 def test_missing_inputs_are_refused_until_they_are_given_up(cli, gone):
-    shutil.copytree("B", "M")
+    os.mkdir("M")
+    for name in os.listdir("B"):
+        Image.fromarray(np.tri(32, dtype=bool)).save(f"M/{name}")
     command = ["entropy", "B", "--masks", "M", "-o", "t.csv", "--resume"]
     cli(*command)
     os.remove(gone)

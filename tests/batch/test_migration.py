@@ -70,7 +70,7 @@ def test_a_study_of_0_2_0_is_resumed(name):
         rows = tg.measure_files("in", **STUDY, output=name, resume=True)
     assert [row["version"] for row in rows] == ["0.2.0"] * 4 + [tg.__version__] * 2
     for row, fresh in zip(rows, tg.measure_files("in", **STUDY), strict=True):
-        newer = ("version", "outlier_share", "enlargement")
+        newer = ("version", "enlargement", "outlier_share", "inlier_low", "inlier_high", "message")
         assert row | {name: fresh[name] for name in newer} == pytest.approx(fresh)
     assert Path(name).with_stem("study.kept-1").read_bytes() == stored
 

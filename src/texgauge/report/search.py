@@ -1,7 +1,4 @@
-"""Textures on a page or in a figure, in their true colors and contrast.
-
-The contact sheet of a search, as a figure and as a page.
-"""
+"""The contact sheet of a search, as a figure and as a page, in true colors and contrast."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
