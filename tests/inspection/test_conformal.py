@@ -9,7 +9,12 @@ from texgauge.inspection.evaluation import auroc, evaluate
 
 def alone(scores, rate, refused=()):
     count = len(scores)
-    held_out = HeldOut(np.array(scores, float), np.arange(count), np.isin(range(count), refused))
+    held_out = HeldOut(
+        np.array(scores, float),
+        np.arange(count),
+        np.isin(range(count), refused),
+        np.zeros(count, bool),
+    )
     return held_out.cutoff(rate)
 
 
@@ -36,7 +41,10 @@ def test_the_rate_and_its_interval_hold_for_uniform_scores():
 
 def test_repeated_photographs_of_a_part_count_once():
     parts = np.repeat(np.arange(39), np.arange(39) % 5 + 1)
-    actual, expected = HeldOut(parts * 1.0, parts, parts < 0).cutoff(0.05), alone(range(39), 0.05)
+    actual, expected = (
+        HeldOut(parts * 1.0, parts, parts < 0, parts < 0).cutoff(0.05),
+        alone(range(39), 0.05),
+    )
     assert (*actual[:2], *actual.interval) == pytest.approx((*expected[:2], *expected.interval))
 
 

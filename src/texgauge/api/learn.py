@@ -21,7 +21,9 @@ from texgauge.descriptors.network import DEFAULT, NetworkWeights
 from texgauge.inspection.choose_framing import choose_framing
 from texgauge.inspection.learn import learn_items
 from texgauge.inspection.reference import Reference, load_reference
-from texgauge.inspection.samples import good_images, mask_list
+from texgauge.inspection.samples import good_images, known_defective, mask_list
+from texgauge.inspection.storage import digest
+from texgauge.inspection.update import update_reference
 from texgauge.io.output import check_apart, check_page, write_text
 
 
@@ -42,6 +44,9 @@ def learn(
     images: Source | Iterable[Source],
     *,
     false_reject: float = 0.05,
+    defective: Source | Iterable[Source] | None = None,
+    update: Reference | PathName | None = None,
+    keep_all: bool = False,
     mask: Source | Sequence[Source] | None = None,
     masks: PathName | None = None,
     groups: Iterable[Hashable] | PathName | None = None,
@@ -68,15 +73,23 @@ def learn(
     """Learn what good surfaces look like: what ``texgauge learn`` does.
 
     No defective sample is needed. The threshold is set on samples that were left out of the fit
-    [1]_.
+    [1]_. Samples that look bad are set aside, and listed in `Reference.set_aside`.
 
     Parameters
     ----------
     images : path or list
         Gray or sRGB arrays, files, folders or globs. At least ``1 / false_reject − 1`` parts, and
-        8.
+        3.
     false_reject : float
         The share of good parts that may fail, between 0 and 1.
+    defective : path or list
+        Known bad parts, which are never good samples. The detectors attend to what they show, and
+        the subfolders of a folder name the kinds of defect.
+    update : Reference or path
+        Teach this reference that the `images` are good, and what is like them. Its settings and its
+        threshold stay, and its old photographs are not needed.
+    keep_all : bool
+        Set no sample aside. Those that look bad then raise the threshold.
     mask : path, array_like or list
         One for all images, which is stored; or a list with one for each.
     groups : list or path
@@ -149,22 +162,43 @@ def learn(
         raise ValueError("resume needs the reference to complete; name it as the output")
     check_page(report, overwrite=overwrite or resume)
     items, inputs = good_images(images, mask, masks, groups, by_folder, encoding)
-    input_files = [*inputs.files(), groups if is_path(groups) else None]
+    known, items, known_files = known_defective(defective, items, mask, masks)
+    input_files = [*inputs.files(), *known_files, *filter(is_path, (groups, update))]
+    as_flag(keep_all, "keep_all")
     check_apart([output, report], input_files)
-    uses_network = as_flag(network, "network") or weights is not None
+    old, shared_mask = None, None if mask_list(mask) else mask
+    if update is not None:
+        old = (update if isinstance(update, Reference) else load_reference(update)).with_weights(
+            weights
+        )
+        fixed = {"defective": defective, "mask": shared_mask, "crop": crop, "gray_card": gray_card}
+        fixed |= {"pixel_size": pixel_size, "network": network or None}
+        fixed |= {"part": None if part == "auto" else part}
+        fixed |= {
+            "false_reject": None if false_reject in (0.05, old.false_reject) else false_reject
+        }
+        if given := [name for name, value in fixed.items() if value is not None]:
+            raise ValueError(
+                f"an update keeps the reference's settings; leave out {given[0]}, or learn again "
+                "from all the samples"
+            )
+    uses_network = old is None and (as_flag(network, "network") or weights is not None)
     network_weights = NetworkWeights.of(weights or DEFAULT) if uses_network else None
     outputs.log_passed_over(inputs)
 
     def fit(journal: Journal | None) -> Reference:
-        shared_mask = None if mask_list(mask) else mask
         with limited(threads), running.runner() as runner:
+            if old is not None:
+                return update_reference(old, items, runner, strict=strict)
             framing = choose_framing(items, runner, shared_mask, crop, part, gray_card)
             return learn_items(
                 items,
+                known,
                 framing,
                 replace(runner, journal=journal),
                 false_reject=false_reject,
                 strict=strict,
+                keep_all=keep_all,
                 weights=network_weights,
                 pixel_size=pixel_size,
             )
@@ -186,10 +220,13 @@ def learn(
             "pixel_size": pixel_size,
             "network": network_weights,
             "by_folder": by_folder,
+            "keep_all": keep_all,
+            "defective": sorted(map(str, known_files)),
+            "update": old and digest(old),
         }
         run = Run([output, *([report] if report else [])], settings, input_files, running)
         # Arrays and lists of labels may have changed unseen, so they are learned again.
-        is_in_files = len(inputs.entries) == len(items) and all(
+        is_in_files = all(item.is_file for item in (*items, *known)) and all(
             value is None or is_path(value) for value in (mask, groups)
         )
         with run.opened() as journal:

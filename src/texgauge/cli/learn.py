@@ -22,6 +22,17 @@ def learn_command(
     false_reject: Annotated[
         str, typer.Option(metavar="RATE", help="The share of good parts that may fail.")
     ] = "0.05",
+    defective: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="Known bad parts. Subfolders name the kinds of defect."),
+    ] = None,
+    update: Annotated[
+        Path | None,
+        typer.Option(metavar="OLD", help="Teach this reference that the images are good."),
+    ] = None,
+    keep_all: Annotated[
+        bool, typer.Option("--keep-all", help="Set no sample aside, though it looks bad.")
+    ] = False,
     report: Annotated[
         Path | None, typer.Option(help="Also write this HTML page, which shows what is inspected.")
     ] = None,
@@ -69,13 +80,16 @@ def learn_command(
         for flag, text in {"--crop": crop, "--gray-card": gray_card}.items()
     ]
     with (
-        running.progress_bar("Learning") as update,
+        running.progress_bar("Learning") as on_progress,
         warnings.catch_warnings(action="ignore", category=LeftOutWarning),  # The summary has them.
     ):
         try:
             reference = learn(
                 paths,
                 false_reject=rate,
+                defective=defective or None,
+                update=update,
+                keep_all=keep_all,
                 mask=mask,
                 masks=masks,
                 groups=groups,
@@ -96,7 +110,7 @@ def learn_command(
                 jobs=running.worker_count(jobs, scheduler),
                 scheduler=scheduler,
                 threads=threads,
-                on_progress=update,
+                on_progress=on_progress,
             )
         except KeyboardInterrupt:
             printing.say("Stopped. Add --resume to go on from here.")

@@ -32,25 +32,41 @@ class HeldOut(NamedTuple):
     parts: Array
     #: Whether each sample fails whatever its score. An unusable one also has the score 0.
     refused: Array
+    #: Whether each was taken for a bad part. Since it may be good, it counts in the rate.
+    set_aside: Array
 
     def cutoff(self, false_reject: float) -> Cutoff:
-        """Return the lowest threshold within a rate. Refused samples use up some of the rate."""
-        scores, parts, refused = self
-        counts = np.bincount(parts)
-        weights = 1 / counts[parts]
+        """Return the lowest threshold within a rate. Refused samples use up some of the rate.
+
+        Those that were set aside have no part in the threshold, and so come on top of the rate.
+        """
+        counts = np.bincount(self.parts)
+        weights = 1 / counts[self.parts]
+        aside = float(weights[self.set_aside].sum())
+        kept = ~self.set_aside
+        scores, refused, weights = self.scores[kept], self.refused[kept], weights[kept]
         order = np.argsort(-scores, kind="stable")
         votes = np.where(refused, 0, weights)[order]
         # The rank of a score as the threshold counts the new part, and all that would be rejected.
         ranks = 1 + weights[refused].sum() + np.cumsum(votes) - votes
-        allowed = np.searchsorted(ranks, false_reject * (len(counts) + 1) + _ROUNDING, "right")
+        budget = false_reject * (len(counts) - aside + 1)
+        allowed = np.searchsorted(ranks, budget + _ROUNDING, "right")
         chosen = max(int(allowed) - 1, 0)
         # An unusable sample has no score that could be the threshold.
         while chosen > 0 and refused[order[chosen]] and not scores[order[chosen]]:
             chosen -= 1
-        rank = min(float(ranks[chosen]), len(counts))
+        rank = min(float(ranks[chosen]) + aside, len(counts))
         tail = (1 - CONFIDENCE) / 2
         low, high = betaincinv(rank, len(counts) + 1 - rank, [tail, 1 - tail]).tolist()
         return Cutoff(float(scores[order[chosen]]), rank / (len(counts) + 1), (low, high))
+
+
+def share_interval(count: float, total: float) -> tuple[float, float]:
+    """Return Clopper and Pearson's interval for the share of which `count` in `total` were seen."""
+    tail = (1 - CONFIDENCE) / 2
+    low = betaincinv(count, total - count + 1, tail) if count else 0.0
+    high = betaincinv(count + 1, total - count, 1 - tail) if count < total else 1.0
+    return float(low), float(high)
 
 
 def parts_needed(false_reject: float) -> int:

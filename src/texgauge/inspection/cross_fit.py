@@ -41,70 +41,98 @@ class CrossFit(NamedTuple):
     statistics: Array
 
 
-def cross_fit(
-    detectors: list[Detector],
-    images: Sequence[GoodImage],
-    features: Array,
-    folds: Array,
-    framing: Framing,
-    runner: Runner,
-) -> tuple[CrossFit, Array]:
-    """Return the fit, and a mask of the outliers among the samples.
+class Scans(NamedTuple):
+    """The fitted detectors, and for each detector the stack of all samples' peaks.
 
-    Outliers are scored, but are left out of the fit, since they would make a fault look normal.
+    No sample was scanned by a detector that was fitted to it.
     """
-    training = spread(range(len(images)), params.MAX_FIT_SAMPLES)
-    results = runner.map(_SummarizeJob(framing, detectors), [images[i] for i in training])
-    summaries = dict(zip(training, map(_split_by_detector, results), strict=True))
 
-    def fit_and_scan(used: Array) -> tuple[_DetectorsByFold, list[Array]]:
-        """Return the fitted detectors, and for each detector the stack of all samples' peaks."""
+    detectors: _DetectorsByFold
+    peaks: list[Array]
+
+
+class Scanner:
+    """Fits the detectors for each fold, and scans the samples with them."""
+
+    def __init__(
+        self,
+        detectors: list[Detector],
+        images: Sequence[GoodImage],
+        folds: Array,
+        framing: Framing,
+        runner: Runner,
+    ) -> None:
+        self._detectors, self._images, self._folds = detectors, images, folds
+        self._job, self._runner = _ScanJob(framing), runner
+        training = spread(range(len(images)), params.MAX_FIT_SAMPLES)
+        results = runner.map(_SummarizeJob(framing, detectors), [images[i] for i in training])
+        self._summaries = dict(zip(training, map(_split_by_detector, results), strict=True))
+
+    def scan(self) -> Scans:
+        fitted = self._fit(np.ones(len(self._images), bool))
+        return Scans(fitted, self._peaks(self._images, self._folds.tolist(), fitted))
+
+    def without(self, scans: Scans, bad: Array) -> Scans:
+        """Return the scans by detectors that were not fitted to the `bad` samples."""
+        if not bad[list(self._summaries)].any():
+            return scans
+        fitted = self._fit(~bad)
+        # The filters, which come first, learn nothing.
+        learned = {fold: detectors[1:] for fold, detectors in fitted.items()}
+        peaks = self._peaks(self._images, self._folds.tolist(), learned)
+        return Scans(fitted, [scans.peaks[0], *peaks])
+
+    def peaks_of(self, others: Sequence[GoodImage], scans: Scans) -> list[Array]:
+        """Return the peaks of images that are no samples, by the detectors of all samples."""
+        return self._peaks(others, [None] * len(others), {None: scans.detectors[None]})
+
+    def _fit(self, used: Array) -> _DetectorsByFold:
         fitted: _DetectorsByFold = {}
-        for fold in (None, *np.unique(folds).tolist()):
-            chosen = [summaries[i] for i in training if used[i] and folds[i] != fold]
+        for fold in (None, *np.unique(self._folds).tolist()):
+            chosen = [s for i, s in self._summaries.items() if used[i] and self._folds[i] != fold]
             # One part with very many photographs can leave a fold no other sample to fit to.
-            by_detector = zip(*(chosen or summaries.values()), strict=True)
+            by_detector = zip(*(chosen or self._summaries.values()), strict=True)
             with one_blas_thread():
-                fitted[fold] = [d.fit(s) for d, s in zip(detectors, by_detector, strict=True)]
+                fitted[fold] = [d.fit(s) for d, s in zip(self._detectors, by_detector, strict=True)]
+        return fitted
+
+    def _peaks(
+        self, images: Sequence[GoodImage], folds: Sequence[int | None], fitted: _DetectorsByFold
+    ) -> list[Array]:
         digests = {fold: _digest(fitted[fold]) for fold in fitted}
         scans = [
             _Scan(image, fitted[fold], digests[fold])
             for image, fold in zip(images, folds, strict=True)
         ]
-        by_sample = runner.map(_ScanJob(framing), scans)
-        return fitted, [np.array(stack) for stack in zip(*by_sample, strict=True)]
-
-    everything = np.ones(len(images), bool)
-    fitted, all_peaks = fit_and_scan(everything)
-    fit = _fit_models(fitted, features, all_peaks, folds, everything)
-    worst = (fit.scores / params.OUTLIER_SCORES).max(axis=1)
-    outliers = worst > max(1, np.quantile(worst, 1 - params.MAX_OUTLIER_SHARE))
-    if outliers[training].any():
-        fitted, all_peaks = fit_and_scan(~outliers)
-    if outliers.any():
-        fit = _fit_models(fitted, features, all_peaks, folds, ~outliers)
-    return fit, outliers
+        return [np.array(stack) for stack in zip(*self._runner.map(self._job, scans), strict=True)]
 
 
-def _fit_models(
-    detectors: _DetectorsByFold,
+def fit_models(
+    scans: Scans,
     features: Array,
-    all_peaks: Sequence[Array],
     folds: Array,
     used: Array,
+    variants: Array,
+    defective_peaks: Sequence[Array] | None = None,
 ) -> CrossFit:
     """Fit the models to the samples that are `used`, and score all samples.
 
-    In `all_peaks`, no sample may have been scanned by a detector that was fitted to it.
+    `variants` are the samples' color variants. With the peaks of known defects, each detector gets
+    matched filters for them.
     """
+    detectors, all_peaks = scans
     overall, local = {}, {}
     for fold, fold_detectors in detectors.items():
         rest = used & (folds != fold)
-        overall[fold] = OverallModel.fit(features[rest])
+        rest = rest if rest.any() else used
+        overall[fold] = OverallModel.fit(features[rest], variants[rest])
         local[fold] = tuple(
             CalibratedDetector.fit(detector, stack[rest])
             for detector, stack in zip(fold_detectors, all_peaks, strict=True)
         )
+        if defective_peaks:
+            stacks = zip(local[fold], all_peaks, defective_peaks, strict=True)
+            local[fold] = tuple(own.matching(good[rest], bad) for own, good, bad in stacks)
 
     distances = np.empty((len(folds), len(GLOBAL_TESTS)))
     statistics = np.empty((len(folds), len(all_peaks)))

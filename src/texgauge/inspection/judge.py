@@ -15,6 +15,7 @@ from texgauge.inspection import parameters as params
 from texgauge.inspection.defects import ListedDefect, combined_mask, list_defects
 from texgauge.inspection.detectors import overall
 from texgauge.inspection.detectors.overall import GLOBAL_TESTS, GlobalTest
+from texgauge.inspection.marks import without_marks
 from texgauge.inspection.model import Model, Test, statistics_of
 from texgauge.inspection.photos import Measured
 from texgauge.inspection.scene import upsample_bilinear, upsample_nearest
@@ -49,7 +50,11 @@ class Judge(NamedTuple):
         """Judge a surface in a frame of this `shape`. `camera` lists the changes of capture."""
         model, threshold = self.model, self.threshold
         features, surface, scene = measured.sample.features, measured.surface, measured.scene
-        detections = model.detect(scene)
+        if len(model.lessons.marks):
+            accepts = model.lessons.accepts
+            detections, features, _ = without_marks(measured, model, threshold, accepts)
+        else:
+            detections = model.detect(scene)
         local = model.local_score(statistics_of(detections))
         heat = model.heat(detections, scene)
         scores = self._global_scores(features)

@@ -1,7 +1,8 @@
 """Learn a reference from photographs of good parts.
 
-`learn_items` measures the samples, groups them into parts, fits the model, sets the threshold, and
-finds the smallest faults caught.
+`learn_items` measures the samples, groups them into parts, sets bad ones aside, fits the model,
+sets the threshold, and finds the smallest faults caught.
+
 Each pass over the samples is a job of the batch engine, so it runs in parallel and can be resumed.
 """
 
@@ -9,6 +10,7 @@ import json
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
@@ -21,49 +23,70 @@ from texgauge.core.types import Array
 from texgauge.descriptors.network import NetworkWeights
 from texgauge.inspection import capture, conformal, sensitivity
 from texgauge.inspection import parameters as params
-from texgauge.inspection.cross_fit import FOLDS, cross_fit
-from texgauge.inspection.detectors.overall import is_colored
+from texgauge.inspection.cross_fit import FOLDS, CrossFit, Scanner, fit_models
+from texgauge.inspection.detectors.overall import color_variants, is_colored
 from texgauge.inspection.framing import Framing, UnusableError
+from texgauge.inspection.known_defects import Defective, fit_with_defects, with_kinds
 from texgauge.inspection.model import TESTS, detectors_for
 from texgauge.inspection.photos import Observation, Photo, measure, scene_of
 from texgauge.inspection.reference import Reference, Remark
+from texgauge.inspection.repeats import detail
 from texgauge.inspection.samples import GoodImage, content_keys, number_parts, thumbnail
+from texgauge.inspection.set_aside import find_bad_samples
 from texgauge.inspection.verdict import global_message
 
 
 def learn_items(
     items: Sequence[GoodImage],
+    defective: Sequence[GoodImage],
     framing: Framing,
     runner: Runner,
     *,
     false_reject: float,
     strict: bool,
+    keep_all: bool,
     weights: NetworkWeights | None,
     pixel_size: float | None,
 ) -> Reference:
     """Do the work of `learn` on checked arguments. Unless `strict`, bad files are left out."""
-    usable, unusable = _split_pages(items, runner.map(_MeasureJob(framing, strict), items))
+    usable, unusable = measure_samples(items, framing, runner, strict)
     left_out = tuple(Remark(image.name, message) for image, message in unusable)
-    keys = content_keys(np.array([page.sample.features for _, page in usable]))
-    thumbnails = np.array([page.thumbnail for _, page in usable])
-    parts = number_parts([image.group for image, _ in usable], keys, thumbnails)
+    images, samples, parts = _by_part(usable)
     _require_enough(parts, false_reject, left_out)
-
-    # In this order, the result does not depend on how the samples were listed.
-    order = sorted(range(len(usable)), key=lambda index: (parts[index], keys[index]))
-    images = [usable[index][0] for index in order]
-    samples = [usable[index][1].sample for index in order]
-    parts = parts[order]
     folds = parts % FOLDS
     features = np.array([sample.features for sample in samples])
     side, colored = float(np.median([sample.side for sample in samples])), is_colored(features)
-    detectors = detectors_for(side, colored, weights)
-    fit, outliers = cross_fit(detectors, images, features, folds, framing, runner)
 
-    scores, camera = fit.scores.max(axis=1), _capture_changes(samples, folds)
+    scanner = Scanner(detectors_for(side, colored, weights), images, folds, framing, runner)
+    bad = find_bad_samples(scans := scanner.scan(), features, parts)
+    scans = scanner.without(scans, bad)
+    aside = bad & (not keep_all)
+    camera = _capture_changes(samples, folds)
     refused = np.array([bool(changes) for changes in camera])
-    held_out = _with_unusable(conformal.HeldOut(scores, parts, refused), images, unusable)
-    threshold, rate, interval = held_out.cutoff(false_reject)
+
+    def held_out_of(fit: CrossFit) -> conformal.HeldOut:
+        scored = conformal.HeldOut(fit.scores.max(axis=1), parts, refused, aside)
+        return _with_unusable(scored, images, unusable)
+
+    def threshold_of(fit: CrossFit) -> float:
+        return held_out_of(fit).cutoff(false_reject).threshold
+
+    fit_to = partial(fit_models, scans, features, folds, ~bad, color_variants(features))
+    known, skipped = measure_samples(defective, framing, runner, strict)
+    left_out += tuple(Remark(image.name, f"{why} (it is a known defect)") for image, why in skipped)
+    known_images, known_samples, known_parts = _by_part(known)
+    if known:
+        known_features = np.array([sample.features for sample in known_samples])
+        peaks = scanner.peaks_of(known_images, scans)
+        fit, known_scores = fit_with_defects(
+            fit_to, threshold_of, Defective(known_features, known_parts, peaks)
+        )
+    else:
+        fit, known_scores = fit_to(), np.empty(0)
+    scores, held_out = fit.scores.max(axis=1), held_out_of(fit)
+    threshold, rate, interval = held_out.cutoff(
+        _rate_needed(held_out, false_reject, known_scores, known_parts)
+    )
 
     def explain(index: int) -> Remark:
         """Say why a sample is unlike the rest."""
@@ -78,7 +101,7 @@ def learn_items(
         return Remark(images[index].name, message)
 
     # Faults are simulated only on samples that pass, since the others would catch any fault.
-    passing = np.flatnonzero((scores <= threshold) & ~outliers)
+    passing = np.flatnonzero((scores <= threshold) & ~bad)
     to_mark = [
         sensitivity.HeldOutSample(images[i], fit.without[folds[i]], fit.statistics[i])
         for i in passing
@@ -86,8 +109,8 @@ def learn_items(
     faults = sensitivity.global_faults(fit, threshold, features[passing], folds[passing])
     faults += sensitivity.local_faults(to_mark, threshold, framing, side, colored, runner)
 
-    ranges = capture.ranges([sample.facts for sample in compress(samples, ~refused)])
-    worst_first = np.argsort(-scores, kind="stable")
+    ranges = capture.ranges([sample.facts for sample in compress(samples, ~refused & ~aside)])
+    odd = {i: explain(i) for i in np.argsort(-scores, kind="stable") if bad[i] or refused[i]}
     return Reference(
         false_reject=false_reject,
         expected_rate=rate,
@@ -99,13 +122,45 @@ def learn_items(
         inspected=float(np.median([page.share for _, page in usable])),
         spacing=(pixel_size, pixel_size) if pixel_size else capture.shared_spacing(ranges),
         sensitivity=tuple(faults),
-        odd=tuple(explain(i) for i in worst_first if outliers[i] or refused[i]),
+        odd=tuple(odd.values()),
+        set_aside=tuple(remark for index, remark in odd.items() if aside[index]),
         left_out=left_out,
-        model=fit.model,
+        known_scores=tuple(known_scores.tolist()),
+        model=with_kinds(fit.model, known_images, framing, runner),
         ranges=ranges,
         features=features,
         held_out=held_out,
     )
+
+
+def _rate_needed(
+    held_out: conformal.HeldOut, false_reject: float, known_scores: Array, known_parts: Array
+) -> float:
+    """Return the lowest rate, up to the one asked for, at which known defects clearly all fail.
+
+    A new defect scores below m known ones with the chance 1 / (m + 1). So the threshold rises only
+    if that chance is as small as the rate that was asked for.
+    """
+    if len(np.unique(known_parts)) >= conformal.parts_needed(false_reject) and len(known_parts):
+        for rate in np.arange(1, held_out.parts.max() + 2) / (held_out.parts.max() + 2):
+            threshold = held_out.cutoff(rate).threshold
+            if rate >= false_reject or params.CLEAR_LOCAL_FAILURE * threshold < known_scores.min():
+                return min(float(rate), false_reject)
+    return false_reject
+
+
+def _by_part(
+    usable: Sequence[tuple[GoodImage, "_UsablePage"]],
+) -> tuple[list[GoodImage], list[Observation], Array]:
+    """Return the samples and their parts, in an order that is free of how they were listed."""
+    keys = content_keys(np.array([page.sample.features for _, page in usable]))
+    thumbnails = np.array([page.thumbnail for _, page in usable])
+    labels = [image.group for image, _ in usable]
+    is_declared = any(label is not None for label in labels)
+    details = None if is_declared else np.array([page.detail for _, page in usable])
+    parts = number_parts(labels, keys, thumbnails, details)
+    order = sorted(range(len(usable)), key=lambda index: (parts[index], keys[index]))
+    return [usable[i][0] for i in order], [usable[i][1].sample for i in order], parts[order]
 
 
 class _UsablePage(NamedTuple):
@@ -113,6 +168,7 @@ class _UsablePage(NamedTuple):
     #: The share of the frame that is inspected.
     share: float
     thumbnail: Array
+    detail: Array
 
 
 @dataclass(frozen=True)
@@ -149,14 +205,14 @@ class _MeasureJob(Job[GoodImage, list[_UsablePage | str]]):
         pages = [page for page in result if isinstance(page, _UsablePage)]
         if len(pages) < len(result):
             return None
-        samples, shares, thumbnails = zip(*pages, strict=True)
+        samples, *others = zip(*pages, strict=True)
         features, facts, sides = zip(*samples, strict=True)
-        return pack_arrays([features, list(map(json.dumps, facts)), sides, shares, thumbnails])
+        return pack_arrays([features, list(map(json.dumps, facts)), sides, *others])
 
     def decode(self, data: bytes) -> list[_UsablePage]:
-        features, facts, sides, shares, thumbnails = unpack_arrays(data)
+        features, facts, sides, shares, *pictures = unpack_arrays(data)
         samples = map(Observation, features, map(json.loads, facts), sides.tolist())
-        return list(map(_UsablePage, samples, shares.tolist(), thumbnails))
+        return list(map(_UsablePage, samples, shares.tolist(), *pictures))
 
     def _measure(self, photo: Photo) -> _UsablePage | str:
         try:
@@ -164,14 +220,16 @@ class _MeasureJob(Job[GoodImage, list[_UsablePage | str]]):
         except UnusableError as error:
             return str(error)
         share = measured.sample.side**2 / math.prod(np.shape(photo.pixels)[:2])
-        return _UsablePage(measured.sample, share, thumbnail(measured.scene.pyramid[0][0]))
+        scene = measured.scene
+        return _UsablePage(measured.sample, share, thumbnail(scene.pyramid[0][0]), detail(scene))
 
 
-def _split_pages(
-    items: Sequence[GoodImage], results: Sequence[list[_UsablePage | str]]
+def measure_samples(
+    items: Sequence[GoodImage], framing: Framing, runner: Runner, strict: bool
 ) -> tuple[list[tuple[GoodImage, _UsablePage]], list[tuple[GoodImage, str]]]:
     """Return the pages that can be used, and the others with the reason."""
     usable, unusable = [], []
+    results = runner.map(_MeasureJob(framing, strict), items) if items else []
     for item, pages in zip(items, results, strict=True):
         for page, result in enumerate(pages):
             name = f"{item.name}, page {page}" if len(pages) > 1 else item.name
@@ -193,10 +251,12 @@ def _require_enough(parts: Array, false_reject: float, left_out: Sequence[Remark
     message += f", and there are {count:,}"
     if len(parts) > count:
         message += f" (among {len(parts):,} images; a group counts once, and so do copies of an "
-        message += "image, also flipped or turned)"
+        message += "image, also flipped or turned, and photographs that share their fine detail; "
+        message += "if those are different parts, say so with groups)"
     message += f"; add {needed - count:,} more"
     if count >= params.MIN_PARTS:
-        message += f", or accept a rate of {conformal.lowest_rate(count):g}"
+        rate = conformal.lowest_rate(count)
+        message += f", or for a trial accept a rate of {rate:g} with --false-reject {rate:g}"
     if left_out:
         name, reason = left_out[0]
         message += f". {len(left_out)} could not be used, such as {name}: {reason}"
@@ -230,4 +290,5 @@ def _with_unusable(
         np.append(held_out.scores, np.zeros(len(parts))),
         np.append(held_out.parts, np.array(parts, int)),
         np.append(held_out.refused, np.ones(len(parts), bool)),
+        np.append(held_out.set_aside, np.zeros(len(parts), bool)),
     )

@@ -5,7 +5,7 @@ test pools the statistics of several detectors. `cross_fit` fits all this.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self, get_args
 
 import numpy as np
@@ -21,6 +21,7 @@ from texgauge.inspection.detectors.network import Network
 from texgauge.inspection.detectors.overall import GlobalTest, OverallModel
 from texgauge.inspection.detectors.shapes import Shapes
 from texgauge.inspection.detectors.whitening import Whitening
+from texgauge.inspection.lessons import Lessons
 from texgauge.inspection.scene import Scene
 
 Test = Literal[GlobalTest, "local"]
@@ -107,6 +108,7 @@ class Model:
     pooling: Pooling
     #: For each of the `TESTS`, the statistic at which it scores 1.
     limits: Array
+    lessons: Lessons = field(default_factory=Lessons)
 
     @property
     def detectors(self) -> list[Detector]:
@@ -117,8 +119,21 @@ class Model:
         return [calibrated.detect(scene) for calibrated in self.local]
 
     def global_scores(self, features: Array) -> Array:
-        """Turn a last axis of features into one with the scores of the three global tests."""
-        return np.asarray(np.square(self.overall.distances(features) / self.limits[:-1]))
+        """Turn a last axis of features into one with the scores of the three global tests.
+
+        A surface that was taught serves in place of the samples' mean, where it is nearer.
+        """
+        scores: Array = np.square(self.overall.distances(features) / self.limits[:-1])
+        for surface in self.lessons.surfaces:
+            own = np.square(self.overall.distances(features, surface) / self.limits[:-1])
+            scores = np.where((own.max(axis=-1) < scores.max(axis=-1))[..., None], own, scores)
+        return scores
+
+    def scores(self, features: Array, all_peaks: Sequence[Array]) -> Array:
+        """Return a row of the four scores for each image, from its features and its `peaks`."""
+        by_detector = [c.statistics(stack) for c, stack in zip(self.local, all_peaks, strict=True)]
+        local = self.pooling.pool(self.detectors, np.transpose(by_detector)) / self.limits[-1]
+        return np.column_stack([self.global_scores(features), local])
 
     def local_score(self, statistics: Array) -> float:
         """Return the score of the local test, from each detector's statistic."""

@@ -123,9 +123,6 @@ MAX_VARIANTS, MIN_VARIANT_SAMPLES = 8, 3
 VARIANT_MIN_STDS_APART, VARIANT_MIN_DELTA_E = 8.0, 2.0
 #: The color within a variant is assumed to vary by at least this ΔE.
 MIN_VARIANT_STD = 0.05
-#: A sample with a higher score in a test is an outlier, but at most this share of the samples are.
-#: The local bar is higher, since a rare kind of good part can reach a high local score.
-OUTLIER_SCORES, MAX_OUTLIER_SHARE = (2.0, 2.0, 2.0, 3.0), 0.1
 #: A surface whose pixels deviate by less than this ΔE is blank.
 BLANK_DELTA_E = 0.1
 #: An image from a changed camera scores at least this many thresholds.
@@ -219,8 +216,8 @@ SELVAGE_MARGIN = 2
 
 # Samples and their smallest faults. No data is on record.
 
-#: At least this many parts are needed to estimate a spread.
-MIN_PARTS = 8
+#: A fold needs two other parts to estimate a spread.
+MIN_PARTS = 3
 #: A turned copy, even if it was compressed again, is nearer than this share of the usual distance
 #: between samples.
 COPY_DISTANCE = 0.15
@@ -228,6 +225,30 @@ COPY_DISTANCE = 0.15
 MARKED_SAMPLES = 20
 #: Marks keep this share of the region's shorter side away from its rim.
 MARK_RIM = 0.1
+
+# Bad samples, repeats and teaching. Tuned on the five sets and wood, with a tenth of the samples
+# replaced by defective ones for the first, and with the tiles for the repeats.
+
+#: Among fewer parts, neither a bad one nor a repeat can be told from chance.
+MIN_PARTS_TO_SET_ASIDE = 12
+#: The search for bad samples starts from this share, which it trusts.
+CORE_SHARE = 0.75
+#: A sample with the second score is bad. If this share of them are, and at least two, so is one
+#: with the first. Rare kinds of good part reach both, so lower bars cost false rejects.
+SUSPECT_SCORE, BAD_SCORE, UNSORTED_SHARE = 1.4, 2.5, 0.02
+#: Photographs of one part have a phase correlation at least this share of the way from that of any
+#: two samples to 1.
+REPEAT_CORRELATION = 0.3
+#: A mark passes if its signature has this cosine with a taught one's, and is at most this many
+#: times as long.
+ACCEPTED_COSINE, ACCEPTED_GROWTH = 0.8, 1.3
+#: A part is taught until it passes by this factor, and by at most this many marks.
+TEACHING_MARGIN, MAX_ACCEPTED_MARKS = 1.1, 100
+#: A defect is named after a known one whose signature has this cosine with its own.
+NAMING_COSINE = 0.5
+#: A matched filter is this far ahead of a detector's own statistic, in distances from the median of
+#: good samples to their 90th percentile. More would hide faint defects of other kinds.
+MATCHED_LEAD = 2.0
 
 # Drift. No data of the tuning is on record; docs/explanation/inspection.md gives the rate of false
 # warnings on generated surfaces.

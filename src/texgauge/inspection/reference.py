@@ -88,8 +88,12 @@ class Reference(storage.ReferenceData):
         The smallest faults that are caught.
     odd : tuple of Remark
         The samples that look unlike the rest, worst first.
+    set_aside : tuple of Remark
+        Those of them that were taken for bad parts. They have no part in the threshold.
+    known_scores : tuple of float
+        The score of each known defective sample, by a model that never saw it.
     left_out : tuple of Remark
-        Those that could not be used.
+        The samples that could not be used.
 
     Methods
     -------
@@ -108,6 +112,7 @@ class Reference(storage.ReferenceData):
     """
 
     odd: tuple[Remark, ...] = field(repr=False)
+    set_aside: tuple[Remark, ...] = field(default=(), repr=False)
     left_out: tuple[Remark, ...] = field(repr=False)
 
     @property
@@ -201,11 +206,12 @@ class Reference(storage.ReferenceData):
                 "false_reject needs the scores of the samples, which a reference of format 1 does "
                 "not hold; learn it again"
             )
-        if (needed := conformal.parts_needed(false_reject)) > self.parts:
+        parts = min(self.parts, int(self.held_out.parts.max()) + 1)  # Taught ones have no score.
+        if (needed := conformal.parts_needed(false_reject)) > parts:
             raise ValueError(
                 f"false_reject={false_reject:g} needs at least {needed:,} parts, and the reference "
-                f"has {self.parts:,}; use {conformal.lowest_rate(self.parts):g} or more, or learn "
-                "again from more parts"
+                f"has {parts:,}; use {conformal.lowest_rate(parts):g} or more, or learn again from "
+                "more parts"
             )
         threshold, rate, interval = self.held_out.cutoff(false_reject)
         return replace(
@@ -281,16 +287,41 @@ class Reference(storage.ReferenceData):
             lines.append(f"The samples come in {colors} colors; those between them fail.")
         lines += _remark_lines(self.left_out, "could not be used, and were left out")
         lines += _remark_lines(
-            self.odd, "look unlike the rest; if they are not good, remove them and learn again"
+            self.set_aside, "look bad, and were set aside; if they are good, teach them (--update)"
+        )
+        lines += _remark_lines(
+            tuple(remark for remark in self.odd if remark not in self.set_aside),
+            "look unlike the rest; if they are not good, remove them and learn again",
         )
         lines.append(self.rate_words)
+        if self.set_aside:
+            lines.append("Samples that were set aside count among them, since they may be good.")
         if self.left_out and self.version > 1:
             lines.append("Samples that could not be used count among them.")
+        lines += self._lesson_lines()
         if self.sensitivity:
             where = "good parts, in the worst direction" if self.version > 1 else "its own samples"
             lines.append(f"The smallest faults caught on {CAUGHT:.0%} of {where}:")
             lines += ["  {:<30}{}".format(*fault.words) for fault in self.sensitivity]
         return "\n".join(map(printable, lines))
+
+    def _lesson_lines(self) -> list[str]:
+        lines, lessons = [], self.model.lessons
+        if total := len(self.known_scores):
+            escaped = sum(score <= self.threshold for score in self.known_scores)
+            low, high = conformal.share_interval(escaped, total)
+            lines.append(
+                f"Escapes: {escaped:,} of {total:,} known defective images passed a model that "
+                f"never saw them; the true rate is {low:.0%} to {high:.0%}."
+            )
+        if kinds := sorted(set(lessons.kinds)):
+            lines.append(f"Defects are named {', '.join(kinds)}, where they are like those.")
+        if len(lessons.marks) or len(lessons.surfaces):
+            lines.append(
+                f"It was taught {len(lessons.marks):,} mark(s) and {len(lessons.surfaces):,} whole "
+                "surface(s). What is like them passes, even if it is among the faults below."
+            )
+        return lines
 
 
 def _remark_lines(remarks: tuple[Remark, ...], heading: str) -> list[str]:
@@ -343,6 +374,7 @@ def load_reference(path: PathName, *, weights: PathName | None = None) -> Refere
         warnings.warn(_VERSION_1_WARNING.format(path=path), UserWarning, stacklevel=2)
     fields: dict[str, Any] = vars(data) | {
         "odd": tuple(map(Remark._make, data.odd)),
+        "set_aside": tuple(map(Remark._make, data.set_aside)),
         "left_out": tuple(map(Remark._make, data.left_out)),
     }
     return Reference(**fields).with_weights(weights)

@@ -1,7 +1,7 @@
 """The good images that `learn` is given: how they are listed and read, and which show one part.
 
-Images show one part if they have the same group label, or if one is a copy of another, even a
-flipped or turned one.
+Images show one part if they have the same group label, if one is a copy of another, even a
+flipped or turned one, or if `repeats` finds that they share their detail.
 """
 
 import hashlib
@@ -17,6 +17,7 @@ from texgauge.core.validation import as_array
 from texgauge.inspection import parameters as params
 from texgauge.inspection.framing import is_16_bit
 from texgauge.inspection.photos import Photo
+from texgauge.inspection.repeats import repeated_pairs
 from texgauge.io.discovery import Entry, Inputs, check_masks, find_inputs
 from texgauge.io.files import ImageFile, close_files, open_cached, stamp
 from texgauge.io.loader import Page, pages_of
@@ -165,6 +166,22 @@ def good_images(
     return items, Inputs(entries, passed_over, mask_files)
 
 
+def known_defective(
+    defective: Any, good: list[GoodImage], mask: Any, masks: PathName | None
+) -> tuple[list[GoodImage], list[GoodImage], list[PathName]]:
+    """Return the known defective samples, the `good` ones that are not among them, and files."""
+    if defective is None:
+        return [], good, []
+    if mask_list(mask):
+        raise ValueError("a list of masks has none for the defective samples; use masks=FOLDER")
+    known, inputs = good_images(defective, mask, masks, None, False, None)
+    if not known:
+        raise ValueError("defective holds no image; name a folder of known bad parts")
+    paths = {os.path.realpath(entry.path) for entry in inputs.entries}
+    good = [i for i in good if not (is_path(i.image) and os.path.realpath(i.image) in paths)]
+    return known, good, list(filter(None, inputs.files()))
+
+
 def mask_list(mask: Any) -> list[Source] | None:
     """Return the masks if `mask` is a list or a stack of them, and None if it is one mask."""
     if not isinstance(mask, list | tuple | np.ndarray) or not len(mask):
@@ -223,8 +240,16 @@ def content_keys(features: Array) -> list[bytes]:
     return [hashlib.sha256(row.round(6).tobytes()).digest() for row in features]
 
 
-def number_parts(labels: Sequence[Hashable | None], keys: list[bytes], thumbnails: Array) -> Array:
-    """Return the part of each sample. Parts are numbered from 0, in the order of their `keys`."""
+def number_parts(
+    labels: Sequence[Hashable | None],
+    keys: list[bytes],
+    thumbnails: Array,
+    details: Array | None = None,
+) -> Array:
+    """Return the part of each sample. Parts are numbered from 0, in the order of their `keys`.
+
+    Given the samples' `repeats.detail`, other photographs of a part are noticed too.
+    """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -232,6 +257,8 @@ def number_parts(labels: Sequence[Hashable | None], keys: list[bytes], thumbnail
         return np.zeros(0, int)
     order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
     links = _turned_copies(thumbnails[order])
+    if details is not None:
+        links += repeated_pairs(details[order], thumbnails[order])
     first_with_key: dict[bytes, int] = {}
     first_with_label: dict[Hashable, int] = {}
     for rank, index in enumerate(order):

@@ -33,6 +33,7 @@ from texgauge.inspection.detectors.filters import Filters
 from texgauge.inspection.detectors.overall import FEATURES, OverallModel
 from texgauge.inspection.faults import Fault
 from texgauge.inspection.framing import METHODS, Framing, Method, PackedMask, Rectangle
+from texgauge.inspection.lessons import Lessons
 from texgauge.inspection.model import DETECTORS, TESTS, Model, Pooling
 from texgauge.inspection.part_finder import OUTLINE_POINTS, Outline
 from texgauge.inspection.photos import Measured, Photo, measure
@@ -58,6 +59,7 @@ _DESCRIPTOR = {
 _RATES = ("false_reject", "expected_rate", "threshold")
 _COUNTS = ("images", "parts")
 _LISTS = ("interval", "sensitivity", "odd", "left_out")
+_LESSONS = ("marks", "surfaces", "defects")
 #: These stand in for the entries that a header of format 1 lacks.
 _FORMAT_1_DEFAULTS: dict[str, Any] = {
     "detectors": {Filters.NAME: {}},
@@ -70,6 +72,8 @@ _FORMAT_1_DEFAULTS: dict[str, Any] = {
 #: And these for the entries that format 3 added.
 _FORMAT_2_DEFAULTS: dict[str, Any] = {
     "set_aside": [],
+    "known_scores": [],
+    "kinds": [],
 }
 
 #: The contents of each file in the ZIP, by name.
@@ -94,6 +98,8 @@ class ReferenceData:
     odd: tuple[tuple[str, str], ...] = field(repr=False)
     left_out: tuple[tuple[str, str], ...] = field(repr=False)
     set_aside: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    #: The score of each known defective sample, by a model that never saw it.
+    known_scores: tuple[float, ...] = field(default=(), repr=False)
     model: Model = field(repr=False)
     ranges: capture.Ranges = field(repr=False)
     #: The global features of every sample.
@@ -166,6 +172,8 @@ def _members(reference: ReferenceData, release: str) -> _Members:
     for calibrated in model.local:
         folder = _folder(calibrated.detector)
         arrays[f"{folder}usual"], arrays[f"{folder}spread"] = calibrated.median, calibrated.spread
+        if calibrated.matched is not None:
+            arrays[f"{folder}matched"] = calibrated.matched
         arrays |= {folder + name: array for name, array in calibrated.detector.learned.items()}
     if reference.version > 1:
         header |= {
@@ -177,11 +185,14 @@ def _members(reference: ReferenceData, release: str) -> _Members:
             "detectors": {detector.NAME: detector.settings for detector in model.detectors},
         }
         arrays["pooling"] = np.hstack([model.pooling.per_detector, model.pooling.per_sum])
-        arrays["held_out"] = np.array(reference.held_out, float)
+        arrays["held_out"] = np.array(reference.held_out, float)[: reference.version + 1]
     if reference.version > 2:
         header |= {
             "set_aside": reference.set_aside,
+            "known_scores": reference.known_scores,
+            "kinds": model.lessons.kinds,
         }
+        arrays |= {f"lessons/{name}": _rows(getattr(model.lessons, name)) for name in _LESSONS}
 
     members = {_HEADER: json.dumps(header, indent=1).encode()}
     for name, array in arrays.items():
@@ -191,6 +202,11 @@ def _members(reference: ReferenceData, release: str) -> _Members:
     if framing.mask:
         members["mask.bits"] = framing.mask.data
     return members
+
+
+def _rows(array: Array) -> Array:
+    """Return a stack of rows in the form that is stored, which without any has no columns."""
+    return array if len(array) else np.empty((0, 0))
 
 
 def _folder(detector: Detector) -> str:
@@ -221,8 +237,9 @@ def _parse(members: _Members) -> ReferenceData:
     if header["version"] == 1:
         header |= _FORMAT_1_DEFAULTS
     else:
-        scores, parts, refused = _array(members, "held_out")
-        held_out = HeldOut(scores, parts.astype(int), refused > 0)
+        scores, parts, refused, *aside = _array(members, "held_out")
+        set_aside = aside[0] > 0 if header["version"] > 2 else np.zeros(len(scores), bool)
+        held_out = HeldOut(scores, parts.astype(int), refused > 0, set_aside)
     model = _parse_model(header, members)
     stored, current = _array(members, "probe"), _probe(model)
     same = stored.shape == current.shape and np.allclose(stored, current, rtol=1e-3, atol=1e-3)
@@ -246,6 +263,7 @@ def _parse(members: _Members) -> ReferenceData:
         odd=tuple((name, message) for name, message in header["odd"]),
         left_out=tuple((name, message) for name, message in header["left_out"]),
         set_aside=tuple((name, message) for name, message in header["set_aside"]),
+        known_scores=tuple(as_real(score, "known_scores", 0) for score in header["known_scores"]),
         model=model,
         ranges={
             one_of(name, "capture", capture.FACTS): [as_real(low, name), as_real(high, name)]
@@ -263,10 +281,13 @@ def _parse_model(header: Mapping[str, Any], members: _Members) -> Model:
         detector = DETECTORS[name](**settings)
         folder = _folder(detector)
         stems = [PurePosixPath(path).stem for path in members if folder and path.startswith(folder)]
-        learned = {stem: array(folder + stem) for stem in stems if stem not in ("usual", "spread")}
+        learned = {s: array(folder + s) for s in stems if s not in ("usual", "spread", "matched")}
+        matched = array(f"{folder}matched") if f"{folder}matched.npy" in members else None
         median = array(f"{folder}usual", *detector.shape, infinite=True)
         spread = array(f"{folder}spread", *detector.shape)
-        local.append(CalibratedDetector(replace(detector, learned=learned), median, spread))
+        local.append(
+            CalibratedDetector(replace(detector, learned=learned), median, spread, matched)
+        )
     if header["version"] == 1:
         # This pooling leaves the statistic of the filters, the only detector, as it is.
         pooling = np.array([[params.LOCAL_MEDIAN, 0, 0], [1, 1, 1]])
@@ -278,7 +299,17 @@ def _parse_model(header: Mapping[str, Any], members: _Members) -> Model:
         as_int(header["fitted"], "fitted"),
     )
     limits = array("limits", len(TESTS))
-    return Model(overall, tuple(local), Pooling(pooling[:, :-2], pooling[:, -2:]), limits)
+    lessons = Lessons()
+    if header["version"] > 2:
+        marks, surfaces, defects = (array(f"lessons/{name}") for name in _LESSONS)
+        channels = sum(math.prod(calibrated.median.shape[:2]) for calibrated in local)
+        lessons = Lessons(
+            marks.reshape(len(marks), channels),
+            surfaces.reshape(len(surfaces), FEATURES),
+            defects.reshape(len(header["kinds"]), channels),
+            tuple(map(str, header["kinds"])),
+        )
+    return Model(overall, tuple(local), Pooling(pooling[:, :-2], pooling[:, -2:]), limits, lessons)
 
 
 def _parse_framing(header: Mapping[str, Any], members: _Members) -> Framing:

@@ -28,5 +28,6 @@ def learn_report(reference: Reference, items: Sequence[GoodImage]) -> str:
             uri = region_uri(reference.framing.stretch_bits(photo.pixels), region)
             cards.append(
                 {"name": item.name, "uri": uri, "share": region.mean(), "odd": odd.get(item.name)}
+                | {"is_set_aside": item.name in dict(reference.set_aside)}
             )
     return render("learning.html", reference=reference, cards=cards)

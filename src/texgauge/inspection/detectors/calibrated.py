@@ -2,10 +2,11 @@
 
 A *peak* is the logarithm of an image's largest response in one level, channel and zone. The good
 samples give each peak a median and an upward spread, and so every response a z-score. The
-detector's statistic is the mean of the few highest z-scores.
+detector's statistic is the mean of the few highest z-scores. If defects are known, it is at least
+the response of a matched filter to each: a sum of the z-scores in the channels that it excites.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -50,6 +51,8 @@ class CalibratedDetector:
     detector: Detector
     median: Array
     spread: Array
+    #: A row for each known defect: a weight for each level and channel, and then an offset.
+    matched: Array | None = None
 
     @classmethod
     def fit(cls, detector: Detector, sample_peaks: Array) -> Self:
@@ -69,6 +72,26 @@ class CalibratedDetector:
             spread[used] = np.sqrt(variance + params.MIN_PEAK_STD**2)
         return cls(detector, median, np.where(used, spread, np.float32(1)))
 
+    def matching(self, good_peaks: Array, defective_peaks: Array) -> Self:
+        """Return a copy with a matched filter for each defective sample that it responds to."""
+        good = self._z(good_peaks)
+        channels = good.max(axis=-1).reshape(len(good), -1).astype(float)
+        defects = self._z(defective_peaks).max(axis=-1).reshape(len(defective_peaks), -1)
+        weights = np.maximum(defects - channels.mean(axis=0), 0) ** 2
+        weights = weights[weights.max(axis=1) > 1]
+        if not len(weights):
+            return self
+        weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+        # Each filter is standardized on the good samples, and then so is the highest of them.
+        median, unit = _median_and_unit(channels @ weights.T)
+        rows = np.column_stack([weights, -median]) / unit[:, None]
+        median, unit = _median_and_unit((channels @ rows[:, :-1].T + rows[:, -1]).max(axis=1))
+        usual, own_unit = _median_and_unit(self.statistic(good))
+        rows[:, -1] += params.MATCHED_LEAD * unit - median
+        rows *= own_unit / unit
+        rows[:, -1] += usual
+        return replace(self, matched=rows)
+
     def detect(self, scene: Scene) -> "Detection":
         """Scan an image, and keep its hits."""
         levels = self.detector.scan(scene)
@@ -76,13 +99,21 @@ class CalibratedDetector:
 
     def statistics(self, sample_peaks: Array) -> Array:
         """Return what `Detection.statistic` would be for each image in a stack of `peaks`."""
-        z = np.fmax((sample_peaks - self.median) / self.spread - self._zone_offsets, 0)
-        return self.top_mean(z.reshape(len(sample_peaks), -1))
+        return self.statistic(self._z(sample_peaks))
 
-    def top_mean(self, z: Array) -> Array:
-        """Return the mean of the `TOP_K` highest values along the last axis."""
+    def statistic(self, z: Array) -> Array:
+        """Return the statistic of each image, from z-scores by image, level, channel and zone."""
         count = self.detector.TOP_K
-        return np.asarray(np.sort(np.partition(z, -count)[..., -count:]).mean(axis=-1))
+        highest = np.partition(z.reshape(len(z), -1), -count)[:, -count:]
+        top_mean: Array = np.sort(highest).mean(axis=-1)
+        if self.matched is None:
+            return top_mean
+        responses = z.max(axis=-1).reshape(len(z), -1) @ self.matched[:, :-1].T
+        return np.asarray(np.maximum(top_mean, (responses + self.matched[:, -1]).max(axis=1)))
+
+    def _z(self, sample_peaks: Array) -> Array:
+        z = (sample_peaks - self.median) / self.spread - self._zone_offsets
+        return np.asarray(np.fmax(z, 0))
 
     @property
     def _zone_offsets(self) -> Array:
@@ -99,15 +130,26 @@ class CalibratedDetector:
         return Hits(level, row, col, (number * len(median) + channel) * median.shape[1] + zone, z)
 
 
+def _median_and_unit(values: Array) -> tuple[Array, Array]:
+    """Return the median along the first axis, and the distance from it to the 90th percentile."""
+    median, high = np.quantile(values, [0.5, 0.9], axis=0)
+    return median, np.maximum(high - median, params.MIN_STATISTIC_STD)
+
+
 class Detection:
     """The hits of one detector in one image, with the statistic and the map that they give."""
 
     def __init__(self, calibrated: CalibratedDetector, hits: list[Hits]) -> None:
         self.calibrated, self.hits = calibrated, hits
-        self._highest_z = np.zeros(calibrated.median.size)
+        self._highest_z = np.zeros(calibrated.median.shape)
         for level_hits in hits:
-            np.maximum.at(self._highest_z, level_hits.key, level_hits.z)
-        self.statistic = float(calibrated.top_mean(self._highest_z))
+            np.maximum.at(self._highest_z.ravel(), level_hits.key, level_hits.z)
+        self.statistic = calibrated.statistic(self._highest_z[None]).item()
+
+    @property
+    def channel_z(self) -> Array:
+        """The highest z-score of each level and channel, in any zone."""
+        return np.asarray(self._highest_z.max(axis=-1).ravel())
 
     @property
     def label(self) -> str:

@@ -225,9 +225,9 @@ class OverallModel:
     samples: int
 
     @classmethod
-    def fit(cls, features: Array) -> Self:
-        nearest = _nearest_color(features, variant_colors(features[:, _COLOR]))
-        used, variant = np.unique(nearest, return_inverse=True)
+    def fit(cls, features: Array, variants: Array) -> Self:
+        """Fit to the samples' features, given their `color_variants`."""
+        used, variant = np.unique(variants, return_inverse=True)
         means = np.array([features[variant == k].mean(axis=0) for k in range(len(used))])
         centered = features - means[variant]
         products = np.einsum("ni,nj->ij", centered, centered)
@@ -237,9 +237,12 @@ class OverallModel:
         """Return the mean of the variant with the nearest color, for one image or a stack."""
         return np.asarray(self.means[_nearest_color(features, self.means[:, _COLOR])])
 
-    def distances(self, features: Array) -> Array:
-        """Return the Mahalanobis distances, with a last axis for the `GLOBAL_TESTS`."""
-        centered = features - self.mean(features)
+    def distances(self, features: Array, center: Array | None = None) -> Array:
+        """Return the Mahalanobis distances, with a last axis for the `GLOBAL_TESTS`.
+
+        They are from the nearest mean, unless another `center` is given.
+        """
+        centered = features - (self.mean(features) if center is None else center)
         whitened = (np.einsum("...i,ji", centered, self._whitenings[t]) for t in GLOBAL_TESTS)
         return np.stack([np.linalg.norm(values, axis=-1) for values in whitened], axis=-1)
 
@@ -324,6 +327,12 @@ def _projections() -> dict[GlobalTest, Array]:
 
 def _nearest_color(features: Array, colors: Array) -> Array:
     return np.asarray(np.square(features[..., None, _COLOR] - colors).sum(axis=-1).argmin(axis=-1))
+
+
+def color_variants(features: Array) -> Array:
+    """Return the number of each sample's color variant, from 0."""
+    nearest = _nearest_color(features, variant_colors(features[:, _COLOR]))
+    return np.asarray(np.unique(nearest, return_inverse=True)[1])
 
 
 def variant_colors(colors: Array) -> Array:
