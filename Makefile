@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 # Tests start many processes, each of which would parse the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo check test docs lowest network bench
+.PHONY: demo check test docs lowest oracle bench
 
 demo: $(VENV)/.installed
 	$(BIN)/texgauge demo
@@ -36,12 +36,12 @@ lowest: export PIP_CONSTRAINT := .venv-lowest/constraints.txt
 lowest:
 	mkdir -p .venv-lowest
 	grep -o '"[a-z][a-z0-9-]*>=[0-9.]*"' pyproject.toml | tr -d '"' | sed 's/>=/==/' > $(PIP_CONSTRAINT)
-	NUMBA_CACHE_DIR=$(abspath .venv-lowest)/numba $(MAKE) VENV=.venv-lowest network pytest
+	NUMBA_CACHE_DIR=$(abspath .venv-lowest)/numba $(MAKE) VENV=.venv-lowest oracle pytest
 
-# Adds the network extra, whose test is skipped without it. TORCH may name a build for the CPU.
+# Adds PyTorch and transformers, against which the network is tested. TORCH may name a CPU build.
 TORCH ?= torch
-network: $(VENV)/.installed-dev
-	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[network]"
+oracle: $(VENV)/.installed-dev
+	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[oracle]"
 
 # make bench ONLY="entropy batch" runs some of the suites.
 bench: $(VENV)/.installed-dev

@@ -25,7 +25,7 @@ def test_page(page, tmp_path, monkeypatch, request):
     if page.stem != "studies":  # the page on workers; they take seconds to start
         request.getfixturevalue("without_workers")
     if page.stem == "networks":
-        pytest.importorskip("transformers", reason="the network extra is not installed")
+        pytest.importorskip("transformers", reason="the oracle extra is not installed")
     if page.stem == "README":  # its folders are those that these pages make
         for name in ("lesions", "cells", "inspect"):
             exec(examples.blocks_of(examples.DOCS / "howto" / f"{name}.md")[0][1], {})

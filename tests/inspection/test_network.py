@@ -6,7 +6,6 @@ import pytest
 from inspection_oracles import good, pitted, saved, surface
 
 import texgauge as tg
-from texgauge.core.parallel import limited
 from texgauge.descriptors import network as dinov2
 from texgauge.inspection import parameters
 from texgauge.inspection.detectors import network
@@ -14,8 +13,7 @@ from texgauge.inspection.framing import Framing
 from texgauge.inspection.photos import Photo, measure
 
 needs_extra = pytest.mark.skipif(
-    not all(map(importlib.util.find_spec, ("torch", "transformers"))),
-    reason="the network extra is not installed",
+    not importlib.util.find_spec("onnxruntime"), reason="the network extra is not installed"
 )
 
 
@@ -38,16 +36,8 @@ def test_tiles_answer_for_every_token_once(count):
     assert all(tile.stop - tile.start <= 32 and tile.stop <= count for tile, _ in spans)
 
 
-@pytest.fixture
-def one_thread():
-    """PyTorch's idle threads spin, which costs much when tests run side by side."""
-    with limited(1):
-        yield
-
-
 @pytest.mark.slow
 @needs_extra
-@pytest.mark.usefixtures("one_thread")
 def test_the_real_model(quick_learn, tmp_path, cli, monkeypatch):
     """One test, so that the model is loaded and the samples are seen once."""
     run, seen = dinov2.tokens, {}
@@ -82,6 +72,11 @@ def test_the_real_model(quick_learn, tmp_path, cli, monkeypatch):
     )
     plain = [np.linalg.norm(memory.astype(float) - token, axis=1).min() for token in tokens]
     np.testing.assert_allclose(dinov2.nearest(tokens, memory), plain, atol=2e-3)
+    mean, whitening = (calibrated.detector.learned[name] for name in ("mean0", "whitening0"))
+    (level,) = calibrated.detector.scan(scene)
+    tokens = calibrated.detector.tokens(scene, *calibrated.detector.scales)[0]
+    mahalanobis = np.linalg.norm((tokens - mean) @ whitening.T, axis=1)
+    np.testing.assert_allclose(level.responses[1].ravel(), 100 * mahalanobis, rtol=1e-4)
 
     folder = shutil.copytree(calibrated.detector.weights.verified(), tmp_path / "weights")
     moved = tg.load_reference(tmp_path / "a.ref", weights=folder)

@@ -1,6 +1,6 @@
-"""Load the vision transformer DINOv2 (Oquab and others 2023), and run it on the processor.
+"""The features of a pretrained network, for inspection, search and classifiers.
 
-This is the only module that imports PyTorch, and it does so only when the network is run.
+`NetworkWeights.of` finds and checks the weights, and `tokens` runs them on an image.
 """
 
 import hashlib
@@ -10,26 +10,24 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from texgauge.core import parallel
 from texgauge.core.text import needs_extra
 from texgauge.core.types import Array, PathName
+from texgauge.descriptors.dinov2 import TOKEN, Architecture, Dinov2
+from texgauge.descriptors.runtime import dot_products
 
 DEFAULT = "facebook/dinov2-small"
-#: The side of the square of pixels that each token stands for.
-TOKEN = 14
 
-_FILES = ("config.json", "model.safetensors")
-#: Only this many of the 12 blocks are run. Later ones say what an object is, not how it is made.
-_BLOCKS = 8
-#: The mean and the standard deviation of each channel, in the images that it was trained on.
-_MEAN, _STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
-#: PyTorch has one number of threads for the whole process, so only one caller may run it at a time.
-_running = threading.Lock()
+_CONFIG, _TENSORS = "config.json", "model.safetensors"
+_PACKAGES = ("huggingface_hub", "ml_dtypes", "onnx", "onnxruntime", "safetensors")
+#: Callers that start together wait for one copy of the network, and do not each load their own.
+_loading = threading.Lock()
 
 
 class NetworkWeights(NamedTuple):
@@ -57,77 +55,89 @@ class NetworkWeights(NamedTuple):
 
 
 def tokens(weights: NetworkWeights, pixels: Array) -> Array:
-    """Return ``(rows, cols, features)`` unit vectors, for sRGB floats of whole tokens a side."""
-    with _torch() as torch:
-        batch = torch.from_numpy((pixels - _MEAN) / _STD).permute(2, 0, 1)[None]
-        features = _model(weights)(batch).last_hidden_state[0, 1:]
-        unit = torch.nn.functional.normalize(features, dim=1).numpy()
-    return np.asarray(unit.reshape(pixels.shape[0] // TOKEN, pixels.shape[1] // TOKEN, -1))
+    """Return ``(rows, cols, features)``: a vector for each square of `TOKEN` pixels a side.
+
+    `pixels` is ``(height, width, 3)`` sRGB from 0 to 1. It is not resized, and the last rows and
+    columns are left out if they fill no square. The vectors are the patch tokens of block 8, after
+    the network's last layer norm.
+    """
+    if pixels.shape[2:] != (3,) or min(pixels.shape[:2]) < TOKEN:
+        raise ValueError(
+            f"the network cannot see an array of shape {pixels.shape}; "
+            f"pass RGB of at least {TOKEN} × {TOKEN} pixels"
+        )
+    rows, cols = pixels.shape[0] // TOKEN, pixels.shape[1] // TOKEN
+    with _loading:
+        model = _load(weights)
+    return model(pixels[: rows * TOKEN, : cols * TOKEN])
 
 
 def nearest(vectors: Array, memory: Array) -> Array:
     """Return the distance from each of some unit vectors to the nearest row of `memory`."""
-    with _torch() as torch:
-        columns = torch.tensor(memory).float().T
-        cosines = [(rows @ columns).amax(dim=1) for rows in torch.from_numpy(vectors).split(512)]
-        return np.asarray(np.sqrt(np.maximum(2 - 2 * torch.cat(cosines).numpy(), 0)))
 
+    def search(block: tuple[tuple[int, int], tuple[int, int]], best: Array) -> None:
+        some, remembered = (slice(*span) for span in block)
+        cosines = dot_products(vectors[some], memory[remembered])
+        np.maximum(best[some], cosines.max(axis=1), out=best[some])
 
-@contextmanager
-def _torch() -> Iterator[Any]:
-    """Yield PyTorch, set to inference and to the number of threads that are available."""
-    import torch
-
-    with _running, torch.inference_mode():
-        before = torch.get_num_threads()
-        torch.set_num_threads(parallel.available())
-        try:
-            yield torch
-        finally:
-            torch.set_num_threads(before)
+    # Blocks of this size stay in the processor's cache.
+    blocks = list(product(parallel.spans(len(vectors), 512), parallel.spans(len(memory), 1024)))
+    by_thread = parallel.accumulate(search, blocks, lambda: np.full(len(vectors), -1, np.float32))
+    return np.asarray(np.sqrt(np.maximum(2 - 2 * np.max(by_thread, axis=0), 0)))
 
 
 @lru_cache(maxsize=2)
-def _model(weights: NetworkWeights) -> Any:
-    from transformers import Dinov2Model
-    from transformers.utils import logging
-
-    bars = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
-        model = Dinov2Model.from_pretrained(weights.verified(), use_safetensors=True)
-    finally:
-        if bars:
-            logging.enable_progress_bar()
-    del model.encoder.layer[_BLOCKS:]
-    return model.float().eval()
+def _load(weights: NetworkWeights) -> Dinov2:
+    folder = weights.verified()
+    return Dinov2(Architecture.read(folder / _CONFIG), folder / _TENSORS)
 
 
 def _locate(source: str) -> tuple[Path, str]:
-    """Return the folder of some weights, and their SHA-256."""
-    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+    """Return the folder of some weights and their SHA-256, or raise if they cannot be run."""
+    if not all(map(importlib.util.find_spec, _PACKAGES)):
         raise ValueError(needs_extra("the network needs", "network"))
-    folder = Path(source) if os.path.isdir(source) else _download(source)
-    if missing := [name for name in _FILES if not (folder / name).is_file()]:
-        raise ValueError(f"{source} has no {missing[0]}; name a folder with the files of {DEFAULT}")
-    file = folder / "model.safetensors"
-    status = file.stat()
-    return folder, _sha256(file, status.st_size, status.st_mtime_ns)
+    # The config comes first, so that the tensors of another architecture are not downloaded.
+    config = _file(source, _CONFIG)
+    with _refusing(source):
+        architecture = Architecture.read(config)
+    tensors = _file(source, _TENSORS)
+    with _refusing(source):
+        architecture.find_tensors(tensors)
+    status = tensors.stat()
+    return tensors.parent, _sha256(tensors, status.st_size, status.st_mtime_ns)
+
+
+@contextmanager
+def _refusing(source: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(
+            f"the weights {source} are not a DINOv2 that texgauge can run ({error}); "
+            f"name {DEFAULT}, or a folder with its files (weights=, or --weights)"
+        ) from error
+
+
+def _file(source: str, name: str) -> Path:
+    if not os.path.isdir(source):
+        return _download(source, name)
+    if not (path := Path(source, name)).is_file():
+        raise ValueError(f"{source} has no {name}; name a folder with the files of {DEFAULT}")
+    return path
 
 
 @lru_cache(maxsize=8)
-def _download(name: str) -> Path:
+def _download(source: str, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        paths = [hf_hub_download(name, file) for file in _FILES]
-    except Exception as error:  # its HTTP client has errors of its own
+        return Path(hf_hub_download(source, name))
+    except Exception as error:  # Its HTTP client has errors of its own.
         raise ValueError(
-            f"the weights {name} are no folder, and could not be fetched from Hugging Face "
+            f"the weights {source} are no folder, and could not be fetched from Hugging Face "
             f"({str(error).strip().splitlines()[0]}); name a folder that holds "
-            f"{' and '.join(_FILES)} (weights=, or --weights)"
+            f"{_CONFIG} and {_TENSORS} (weights=, or --weights)"
         ) from error
-    return Path(paths[-1]).parent
 
 
 @lru_cache(maxsize=8)

@@ -18,7 +18,9 @@ from texgauge.core import progress
 from texgauge.core.color import Crop
 from texgauge.core.types import Array
 from texgauge.descriptors import network
-from texgauge.descriptors.network import TOKEN, NetworkWeights
+from texgauge.descriptors.dinov2 import TOKEN
+from texgauge.descriptors.network import NetworkWeights
+from texgauge.descriptors.runtime import dot_products
 from texgauge.inspection import parameters as params
 from texgauge.inspection.detectors.base import Detector, ResponseMap
 from texgauge.inspection.scene import Scene, subsample
@@ -85,7 +87,7 @@ class Network(Detector):
             )
             distances = np.zeros((2, *inside.shape), np.float32)
             distances[0, inside] = network.nearest(tokens, memory)
-            distances[1, inside] = np.linalg.norm((tokens - mean) @ whitening.T, axis=1)
+            distances[1, inside] = np.linalg.norm(dot_products(tokens - mean, whitening), axis=1)
             smooth = ndimage.correlate1d(distances, [0.25, 0.5, 0.25], axis=1)
             smooth = ndimage.correlate1d(smooth, [0.25, 0.5, 0.25], axis=2)
             responses = _GAIN * np.concatenate([distances, smooth])
@@ -96,7 +98,7 @@ class Network(Detector):
         return levels
 
     def tokens(self, scene: Scene, scale: float) -> tuple[Array, Array]:
-        """Return the tokens that are mostly inside the region, and their mask on the token grid."""
+        """Return the tokens that are mostly inside the region, as unit vectors, and their mask."""
         grid = [max(round(side * scale / TOKEN), 1) for side in scene.shape]
         pixels, region = _resize(scene, grid[0] * TOKEN, grid[1] * TOKEN)
         share = region.reshape(grid[0], TOKEN, grid[1], TOKEN).mean(axis=(1, 3))
@@ -114,7 +116,8 @@ class Network(Detector):
                 tokens[rows, cols][kept_rows, kept_cols] = tile[kept_rows, kept_cols]
             progress.report(done / len(tiles))
         assert tokens is not None
-        return tokens[inside], inside
+        tokens = tokens[inside]
+        return tokens / np.linalg.norm(tokens, axis=1, keepdims=True), inside
 
 
 def _tiles(length: int, max_side: int) -> list[tuple[slice, slice]]:
