@@ -15,7 +15,8 @@ from texgauge.inspection.framing import Framing, PackedMask, Rectangle
 from texgauge.inspection.part_finder import Foreground, Outline, find_foreground
 from texgauge.inspection.photos import read_mask
 from texgauge.inspection.samples import GoodImage, spread
-from texgauge.inspection.web import shared_edges, sides_with_backdrop
+from texgauge.inspection.strip import Belt
+from texgauge.inspection.web import has_selvage, shared_edges, sides_with_backdrop
 
 Result = TypeVar("Result")
 
@@ -64,14 +65,19 @@ def choose_framing(
     if part == "frame":
         return framing
 
-    foregrounds = []
-    if part != "web":
-        foregrounds = on_previews(lambda image: find_foreground(framing.search_area(image).image))
+    def on_areas(function: Callable[[ColorImage], Result]) -> list[Result]:
+        return on_previews(lambda image: function(framing.search_area(image).image))
+
+    foregrounds = on_areas(find_foreground) if part != "web" else []
     # What runs right across the frame is a web, or the backdrop beside one.
     spanning = sum(shape is None or shape.spans_the_frame for shape in foregrounds)
     if part != "find" and spanning >= len(foregrounds) / 2:
-        sides = on_previews(lambda image: sides_with_backdrop(framing.search_area(image).image))
-        if edges := shared_edges(sides):
+        edges = shared_edges(on_areas(sides_with_backdrop))
+        if part == "auto" and (belt := Belt.shared_by(on_areas(Belt.under))):
+            selvages = on_areas(lambda image: any(has_selvage(image, side) for side in edges))
+            if np.mean(selvages) < params.FRAMING_AGREEMENT:
+                return replace(framing, part="strip", belt=belt)
+        if edges:
             return replace(framing, part="web", edges=edges)
     if part == "web":
         raise ValueError("no plain backdrop was found beside a web; use a crop or a mask")

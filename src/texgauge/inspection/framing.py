@@ -1,6 +1,7 @@
 """Decide which pixels of a photograph are the surface, and correct their light by a gray card.
 
-`part_finder` finds a part on a plain background, and `web` finds a web beside a backdrop.
+`part_finder` finds a part on a plain background, `strip` a board on a belt, and `web` a web beside a
+backdrop.
 """
 
 from __future__ import annotations
@@ -19,14 +20,16 @@ from texgauge.core.regions import as_mask, bounding_box
 from texgauge.core.types import Array, Box
 from texgauge.core.validation import as_array, as_int
 from texgauge.inspection.part_finder import Outline, find_part
+from texgauge.inspection.strip import Belt
 from texgauge.inspection.web import Side, find_web
 
 #: The ways to tell the surface from its surroundings, and the words for each.
-Method = Literal["frame", "find", "web", "mask", "masks"]
+Method = Literal["frame", "find", "web", "strip", "mask", "masks"]
 METHODS: dict[Method, str] = {
     "frame": "the whole frame",
     "find": "the part, found on its plain background",
     "web": "the web, without its backdrop and selvage",
+    "strip": "the board or strip, without its belt",
     "mask": "the stored mask",
     "masks": "each image's own mask",
 }
@@ -144,6 +147,8 @@ class Framing:
     outline: Outline | None = None
     #: The sides of the frame where a web has its edges.
     edges: tuple[Side, ...] = ()
+    #: The belt under a strip.
+    belt: Belt | None = None
     #: How many bits of its 16-bit pixels the camera fills.
     bits: int = 16
 
@@ -174,9 +179,11 @@ class Framing:
             gains = np.divide(self.card_color or np.nan, self.measure_card(ColorImage(pixels)))
         image, box = self.search_area(image)
 
-        if self.part in ("find", "web") and mask is None:
-            if self.part == "web":
-                part: Array | None = find_web(image, self.edges)
+        if self.part in ("find", "web", "strip") and mask is None:
+            if self.belt:
+                part = self.belt.find_strip(image)
+            elif self.part == "web":
+                part = find_web(image, self.edges)
             else:
                 part = find_part(image, self.convex, self.outline)
             if part is None:

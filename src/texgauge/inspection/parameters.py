@@ -217,6 +217,23 @@ WEB_MIN_STD = (0.004, 0.004, 0.004, 0.03)
 #: This many cells beyond the selvage are left out too.
 SELVAGE_MARGIN = 2
 
+# Boards and strips. Chosen on the good images of wood, and on generated strips.
+
+#: The belt ends at this share of the strip's difference from it. That limit must be this many
+#: times the belt's noise, and this much in sRGB.
+STRIP_LIMIT_SHARE, STRIP_MIN_NOISES, STRIP_MIN_LIMIT = 0.3, 1.5, 0.02
+#: An edge is sharp and straight if this many times the limit is reached within this share of the
+#: frame from a line. Light that falls off toward the sides takes longer.
+STRIP_SHARP_FACTOR, STRIP_MAX_RAGGEDNESS = 1.5, 0.015
+#: This many more pixels along an edge are left out.
+STRIP_MARGIN = 1.5
+#: The samples' strips take at least this share of the frame's length.
+STRIP_MIN_LENGTH = 0.98
+#: A piece with less than this share of the area of the largest is dirt on the belt.
+STRIP_MIN_PIECE = 0.03
+#: A gap across a strip lies between two boards if it is wider than this share of the strip.
+STRIP_MIN_GAP = 0.1
+
 # Samples and their smallest faults. No data is on record.
 
 #: At least this many parts are needed to estimate a spread.

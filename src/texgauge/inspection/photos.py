@@ -93,6 +93,8 @@ def measure(photo: Photo, framing: Framing) -> Measured:
     if framing.part == "web" and photo.mask is None:
         length = scene.shape[0 if framing.edges[0] in ("left", "right") else 1]
         facts["web_width"] = surface.area / length
+    if framing.belt and photo.mask is None:
+        facts["web_width"] = framing.belt.width_of(surface.region(np.shape(photo.pixels)[:2]))
     return Measured(Observation(features, facts, side), surface, scene, sums)
 
 

@@ -36,6 +36,7 @@ from texgauge.inspection.framing import METHODS, Framing, Method, PackedMask, Re
 from texgauge.inspection.model import DETECTORS, TESTS, Model, Pooling
 from texgauge.inspection.part_finder import OUTLINE_POINTS, Outline
 from texgauge.inspection.photos import Measured, Photo, measure
+from texgauge.inspection.strip import Belt
 from texgauge.inspection.web import SIDES, Side
 from texgauge.io.output import atomic
 
@@ -69,6 +70,7 @@ _FORMAT_1_DEFAULTS: dict[str, Any] = {
 }
 #: And these for the entries that format 3 added.
 _FORMAT_2_DEFAULTS: dict[str, Any] = {
+    "belt": None,
     "set_aside": [],
 }
 
@@ -180,6 +182,7 @@ def _members(reference: ReferenceData, release: str) -> _Members:
         arrays["held_out"] = np.array(reference.held_out, float)
     if reference.version > 2:
         header |= {
+            "belt": framing.belt,
             "set_aside": reference.set_aside,
         }
 
@@ -297,6 +300,16 @@ def _parse_framing(header: Mapping[str, Any], members: _Members) -> Framing:
     edges = tuple(cast(Side, one_of(side, "edges", SIDES)) for side in header["edges"])
     if bool(edges) != (part == "web"):
         raise ValueError("only a web has edges, and it has at least one")
+    if belt := header["belt"]:
+        axis, color, limit, margin = belt
+        belt = Belt(
+            as_int(axis, "belt", 0, 1),
+            tuple(as_real(color[k], "belt") for k in range(3)),
+            as_real(limit, "belt", 0),
+            as_real(margin, "belt", 0),
+        )
+    if bool(belt) != (part == "strip"):
+        raise ValueError("a strip has a belt, and nothing else has")
     return Framing(
         part=part,
         mask=mask,
@@ -306,6 +319,7 @@ def _parse_framing(header: Mapping[str, Any], members: _Members) -> Framing:
         convex=bool(header["convex"]),
         outline=outline,
         edges=edges,
+        belt=belt,
         bits=as_int(header["bits"], "bits", 8, 16),
     )
 

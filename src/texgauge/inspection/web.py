@@ -48,6 +48,13 @@ def _has_backdrop(cells: Array) -> bool:
     return bool(unevenness < params.WEB_SHADING / 4 and sharpest > 2 / 3)
 
 
+def has_selvage(image: ColorImage, side: Side) -> bool:
+    """Return whether more than a blurred edge lies between the backdrop and the body."""
+    cells, _ = _cells(image, side)
+    starts = _backdrop_widths(cells)
+    return bool(np.median(_selvage_ends(cells, starts) - starts) > params.SELVAGE_MARGIN)
+
+
 def shared_edges(samples: Sequence[set[Side]]) -> tuple[Side, ...]:
     """Return the sides where most samples have a backdrop, if those are the edges of a web.
 
