@@ -6,15 +6,19 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy import ndimage
 
 from texgauge.batch.engine import Job, Runner
 from texgauge.core.color import ColorImage
+from texgauge.core.types import Array, Box
 from texgauge.core.validation import one_of
 from texgauge.inspection import parameters as params
 from texgauge.inspection.framing import Framing, PackedMask, Rectangle
-from texgauge.inspection.part_finder import Foreground, Outline, find_foreground
+from texgauge.inspection.layout import Layout, shared_pieces
+from texgauge.inspection.part_finder import Foreground, Outline, find_faint_part, find_foreground
 from texgauge.inspection.photos import read_mask
 from texgauge.inspection.samples import GoodImage, spread
+from texgauge.inspection.scene import upsample_nearest
 from texgauge.inspection.strip import Belt
 from texgauge.inspection.web import has_selvage, shared_edges, sides_with_backdrop
 
@@ -81,25 +85,76 @@ def choose_framing(
             return replace(framing, part="web", edges=edges)
     if part == "web":
         raise ValueError("no plain backdrop was found beside a web; use a crop or a mask")
-    return _with_part_finder(framing, foregrounds, required=part == "find")
 
-
-def _with_part_finder(
-    framing: Framing, foregrounds: list[Foreground | None], required: bool
-) -> Framing:
-    """Make the framing look for a part, if that is `required` or if most previews show one."""
+    required = part == "find"
     visible = [shape for shape in foregrounds if shape]
     parts = [shape for shape in visible if not shape.is_highlight]
-    if required and len(parts) < len(visible) / 2:
-        raise ValueError(
-            "only a highlight stands out from the background, and not the whole part; use a mask, "
-            "a crop, or part='frame' (--part frame)"
-        )
-    if not required and len(parts) < max(params.FRAMING_AGREEMENT * len(foregrounds), 1):
+    most = max(params.FRAMING_AGREEMENT * len(foregrounds), 1)
+    if len(parts) < len(visible) / 2:  # only a highlight stands out, and not the whole part
+        faint = [mask for mask in on_areas(find_faint_part) if mask is not None]
+        if len(faint) >= most and _is_whole(faint, visible):
+            return replace(framing, part="faint")
+        if required:
+            raise ValueError(
+                "only a highlight stands out from the background, and not the whole part; use a "
+                "mask, a crop, or part='frame' (--part frame)"
+            )
+    if not required and len(parts) < most:
         return framing
-    convex = sum(not part.notches.any() for part in parts) >= params.FRAMING_AGREEMENT * len(parts)
-    outline = Outline.shared_by([part.mask for part in parts])
-    return replace(framing, part="find", convex=convex, outline=outline)
+    if not required and (stray := _stray_of_label(parts)) is not None:
+        frames = on_previews(lambda image: (image.pixels.shape[:2], framing.search_area(image).box))
+        if stray > params.LABEL_MARGIN or len({shape for shape, _ in frames}) > 1:
+            return framing
+        return replace(framing, part="panel", mask=_without_edges(parts, *frames[0]))
+
+    def with_pieces(smallest: float) -> list[Foreground]:
+        shapes = on_areas(lambda image: find_foreground(image, smallest))
+        return [shape for shape in shapes if shape]
+
+    if pieces := shared_pieces([shape.mask for shape in with_pieces(params.PIECE_MIN_PIXELS)]):
+        parts = with_pieces(pieces[-1] / params.PIECE_AREA_RATIO)
+    return replace(
+        framing,
+        part="find",
+        convex=sum(not p.notches.any() for p in parts) >= params.FRAMING_AGREEMENT * len(parts),
+        outline=Outline.shared_by([shape.mask for shape in parts]),
+        pieces=pieces,
+        layout=Layout.shared_by(parts),
+    )
+
+
+def _is_whole(masks: Sequence[Array], highlights: Sequence[Foreground]) -> bool:
+    """Return whether these masks are of one size, and much larger than the highlights."""
+    areas = np.array([mask.mean() for mask in masks])
+    alike = np.abs(areas / np.median(areas) - 1) < params.FAINT_MAX_AREA_CHANGE
+    least = params.HIGHLIGHT_AREA_RATIO * np.median([shape.mask.mean() for shape in highlights])
+    return bool(alike.mean() >= params.FRAMING_AGREEMENT and np.median(areas) > least)
+
+
+def _stray_of_label(shapes: Sequence[Foreground]) -> float | None:
+    """Return how far these shapes stray from one place, if they may be a label on a panel.
+
+    A camera is aimed at what it inspects. So what is small and stays in its place may be a label
+    or a screw, and then the plain surface around it must be inspected too.
+    """
+    centers = np.array([np.argwhere(shape.mask).mean(axis=0) for shape in shapes])
+    offsets = np.linalg.norm(centers - np.median(centers, axis=0), axis=1)
+    stray = float(np.quantile(offsets, params.FRAMING_AGREEMENT))
+    share = np.median([shape.mask.mean() for shape in shapes])
+    side = np.sqrt(share * shapes[0].mask.size)
+    largest = params.FIXED_LABEL_MAX_AREA if offsets.max() <= 1 else params.LABEL_MAX_AREA
+    return stray if share < largest and stray < params.LABEL_MAX_STRAY * side else None
+
+
+def _without_edges(labels: Sequence[Foreground], shape: tuple[int, ...], box: Box) -> PackedMask:
+    """Return the mask of a frame without the band in which the edges of most labels lie."""
+    share = np.mean([label.solid for label in labels], axis=0)
+    width = 2 * (int(np.median([label.blurred for label in labels])) + params.LABEL_MARGIN) + 1
+    outer = ndimage.maximum_filter(share > 1 - params.FRAMING_AGREEMENT, width)
+    inner = ndimage.minimum_filter(share >= params.FRAMING_AGREEMENT, width)
+    mask = np.ones(shape, bool)
+    mask[box] = upsample_nearest(inner | ~outer, labels[0].step, mask[box].shape)
+    return PackedMask.of(mask)
 
 
 class _BitDepthJob(Job[GoodImage, int]):

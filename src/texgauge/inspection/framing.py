@@ -1,7 +1,7 @@
 """Decide which pixels of a photograph are the surface, and correct their light by a gray card.
 
-`part_finder` finds a part on a plain background, `strip` a board on a belt, and `web` a web beside a
-backdrop.
+`part_finder` finds a part on a plain background, `strip` a board on a belt, and `web` a web beside
+a backdrop. `layout` aligns a part with the holes and pieces of good ones.
 """
 
 from __future__ import annotations
@@ -19,15 +19,20 @@ from texgauge.core.color import ColorImage, Crop, encode_srgb
 from texgauge.core.regions import as_mask, bounding_box
 from texgauge.core.types import Array, Box
 from texgauge.core.validation import as_array, as_int
-from texgauge.inspection.part_finder import Outline, find_part
+from texgauge.inspection import parameters as params
+from texgauge.inspection.layout import Layout, count_missing
+from texgauge.inspection.part_finder import Outline, find_faint_part, find_foreground
+from texgauge.inspection.scene import upsample_nearest
 from texgauge.inspection.strip import Belt
 from texgauge.inspection.web import Side, find_web
 
 #: The ways to tell the surface from its surroundings, and the words for each.
-Method = Literal["frame", "find", "web", "strip", "mask", "masks"]
+Method = Literal["frame", "find", "faint", "web", "strip", "panel", "mask", "masks"]
 METHODS: dict[Method, str] = {
     "frame": "the whole frame",
     "find": "the part, found on its plain background",
+    "faint": "the part, which is faint on its background",
+    "panel": "the whole frame, but for the edges of what is fixed in it",
     "web": "the web, without its backdrop and selvage",
     "strip": "the board or strip, without its belt",
     "mask": "the stored mask",
@@ -131,6 +136,28 @@ class Surface(NamedTuple):
         return region
 
 
+class Flaw(NamedTuple):
+    """A place in the frame where a part lacks a feature of good parts."""
+
+    kind: str
+    box: Box
+    #: Its pixels within the box.
+    mask: Array
+    #: The CIELAB of those pixels, and of the pixels around them.
+    color: Array
+    surroundings: Array
+
+    @classmethod
+    def of(cls, kind: str, mask: Array, area: Surface) -> Self:
+        """Measure a `mask` that covers the area that was searched."""
+        box = bounding_box(mask)
+        window = tuple(slice(max(span.start - 2, 0), span.stop + 2) for span in box)
+        lab, inside = np.nan_to_num(Crop(area.image, window).planes("lab")), mask[window]
+        around = inside if inside.all() else ~inside
+        color, surroundings = (np.median(lab[:, place], axis=1) for place in (inside, around))
+        return cls(kind, _moved(box, area.box), mask[box], color, surroundings)
+
+
 @dataclass(frozen=True)
 class Framing:
     """The choices that a reference stores, so that every image is cut as its samples were."""
@@ -145,6 +172,10 @@ class Framing:
     convex: bool = False
     #: The outline of the samples' parts, if they all have the same.
     outline: Outline | None = None
+    #: The areas of the pieces, from the largest down, if the samples' parts have several.
+    pieces: tuple[float, ...] = ()
+    #: Their holes and further pieces, as far as those are in the same places.
+    layout: Layout | None = None
     #: The sides of the frame where a web has its edges.
     edges: tuple[Side, ...] = ()
     #: The belt under a strip.
@@ -164,7 +195,11 @@ class Framing:
         return words
 
     def surface(self, pixels: ArrayLike, mask: ArrayLike | None = None) -> Surface:
-        """Cut the surface out of an image, or raise `UnusableError`.
+        """Cut the surface out of an image, or raise `UnusableError`."""
+        return self.cut(pixels, mask)[0]
+
+    def cut(self, pixels: ArrayLike, mask: ArrayLike | None = None) -> tuple[Surface, list[Flaw]]:
+        """Return the surface of an image, and the features of good parts that it lacks.
 
         The image's own `mask` takes the place of the stored one, and of the search for the part.
         """
@@ -179,28 +214,46 @@ class Framing:
             gains = np.divide(self.card_color or np.nan, self.measure_card(ColorImage(pixels)))
         image, box = self.search_area(image)
 
-        if self.part in ("find", "web", "strip") and mask is None:
+        flaws: list[Flaw] = []
+        if self.part in ("find", "faint", "web", "strip") and mask is None:
             if self.belt:
                 part = self.belt.find_strip(image)
             elif self.part == "web":
                 part = find_web(image, self.edges)
+            elif self.part == "faint":
+                part = find_faint_part(image)
             else:
-                part = find_part(image, self.convex, self.outline)
+                part, flaws = self._find_part(image, box)
             if part is None:
                 raise UnusableError("no part was found on a plain background")
             image.inside = part if image.inside is None else part & image.inside
         if image.inside is not None:
             if not image.inside.any():
                 raise UnusableError("its region is empty")
-            rows, cols = bounding_box(image.inside)
-            image = Crop(image, (rows, cols))
-            top, left = box[0].start, box[1].start
-            box = (
-                slice(top + rows.start, top + rows.stop),
-                slice(left + cols.start, left + cols.stop),
-            )
+            tight = bounding_box(image.inside)
+            image, box = Crop(image, tight), _moved(tight, box)
         _refuse_clipped(image, "it", np.all, 0.5)
-        return Surface(image if gains is None else _relight(image, gains), box)
+        return Surface(image if gains is None else _relight(image, gains), box), flaws
+
+    def _find_part(self, image: ColorImage, box: Box) -> tuple[Array | None, list[Flaw]]:
+        """Return the region of a part on a plain background, and its flaws."""
+        part = find_foreground(image, min(self.pieces, default=np.inf) / params.PIECE_AREA_RATIO)
+        if part is None:
+            return None, []
+
+        def full_size(mask: Array) -> Array:
+            return upsample_nearest(mask, part.step, image.pixels.shape[:2])
+
+        region, flaws = part.region(self.convex, self.outline), []
+        if self.layout:
+            holes, wrong = self.layout.compare(part)
+            region &= ~holes
+            if not all(mask.any() for _, mask in wrong):
+                raise UnusableError("some of the part is missing, or lies beyond the frame")
+            flaws = [Flaw.of(kind, full_size(mask), Surface(image, box)) for kind, mask in wrong]
+        if self.pieces and not flaws and (missing := count_missing(part.mask, self.pieces)):
+            raise UnusableError(f"the part is missing {missing} of its {len(self.pieces)} pieces")
+        return full_size(region), flaws
 
     def stretch_bits(self, pixels: ArrayLike) -> ArrayLike:
         """Stretch 16-bit pixels so that the camera's white is that of the type. Others stay."""
@@ -234,6 +287,12 @@ class Framing:
         return card.mean("sensor")
 
 
+def _moved(box: Box, within: Box) -> Box:
+    """Return where in the frame a box lies that is given `within` another."""
+    (rows, cols), (top, left) = box, (span.start for span in within)
+    return slice(top + rows.start, top + rows.stop), slice(left + cols.start, left + cols.stop)
+
+
 def is_16_bit(pixels: Array) -> bool:
     return (pixels.dtype.kind, pixels.dtype.itemsize) == ("u", 2)
 
@@ -244,8 +303,9 @@ def _refuse_clipped(
     """Raise if too many pixels are white, or black, in `all_or_any` of their channels."""
     rows, cols = (slice(None, None, -(-n // _CLIPPING_GRID)) for n in image.pixels.shape[:2])
     sampled = Crop(image, (rows, cols))
-    if all_or_any is np.all and sampled.inside is None and sampled.pixels.dtype == np.uint8:
+    if all_or_any is np.all and sampled.pixels.dtype == np.uint8:
         green = sampled.pixels[..., 1]  # one channel is enough to clear nearly every photograph
+        green = green if sampled.inside is None else green[sampled.inside]
         if np.count_nonzero((green < 2) | (green > 253)) <= max_share * green.size:
             return
     colors = sampled.srgb().reshape(-1, 3)

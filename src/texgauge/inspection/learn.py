@@ -163,6 +163,8 @@ class _MeasureJob(Job[GoodImage, list[_UsablePage | str]]):
             measured = measure(photo, self.framing)
         except UnusableError as error:
             return str(error)
+        if measured.flaws:
+            return f"it has {with_article(measured.flaws[0].kind)}"
         share = measured.sample.side**2 / math.prod(np.shape(photo.pixels)[:2])
         return _UsablePage(measured.sample, share, thumbnail(measured.scene.pyramid[0][0]))
 

@@ -217,6 +217,39 @@ WEB_MIN_STD = (0.004, 0.004, 0.004, 0.03)
 #: This many cells beyond the selvage are left out too.
 SELVAGE_MARGIN = 2
 
+# Faint parts. Chosen on the good images of the tire.
+
+#: A faint part is sought at no more pixels a side than this, in means of this many a side.
+FAINT_SEARCH_SIDE, FAINT_SMOOTHING = 400, 5
+#: What is narrower than this share of its widest place belongs to the background.
+FAINT_MIN_WIDTH = 0.3
+#: On the samples, the area that is found must repeat within this share.
+FAINT_MAX_AREA_CHANGE = 0.15
+
+# Pieces, holes and labels. Chosen by judgment, and tried on generated parts only.
+
+#: A further piece has at least this many pixels of a `Foreground`, and a hole this many.
+PIECE_MIN_PIXELS, HOLE_MIN_PIXELS = 40, 8
+#: The area of a piece stays within this factor of its usual one.
+PIECE_AREA_RATIO = 1.5
+#: A part with more holes and pieces than this is a mesh, whose holes are its texture.
+LAYOUT_MAX_FEATURES = 200
+#: A feature has a fixed place if it repeats within this share of the part's radius.
+LAYOUT_MAX_MISFIT = 0.05
+#: It may then be off by this many times as much as on the samples, and by this many pixels.
+LAYOUT_SLACK, LAYOUT_MIN_TOLERANCE = 2.0, 2.0
+#: Poses are tried for this many features, since some may be missing.
+LAYOUT_ANCHORS = 3
+#: Poses fit equally well if the mean roots of their gaps, in pixels, differ by less than this.
+LAYOUT_TIE = 0.05
+#: What stands out is a label on a panel if it covers less than the first share of the frame and
+#: strays by less than the second share of its size.
+LABEL_MAX_AREA, LABEL_MAX_STRAY = 0.18, 0.5
+#: If it strays by at most a pixel, it may cover this share.
+FIXED_LABEL_MAX_AREA = 1 / 3
+#: A label's edges are left out, with this many pixels to spare, if they repeat within as many.
+LABEL_MARGIN = 2
+
 # Boards and strips. Chosen on the good images of wood, and on generated strips.
 
 #: The belt ends at this share of the strip's difference from it. That limit must be this many

@@ -34,6 +34,22 @@ class Foreground(NamedTuple):
     blurred: int
     #: Each pixel's ΔE from the background, in multiples of the ΔE that noise does not reach.
     distance: Array
+    #: The mask without its holes.
+    solid: Array
+
+    def region(self, convex: bool = False, outline: "Outline | None" = None) -> Array:
+        """Return the mask without its blurred rim.
+
+        Holes count as part, since they may be defects. So does a notch if good parts are `convex`,
+        and so does all that it lacks of their `outline`. The detectors then see background there,
+        and fail it.
+        """
+        missing = self.notches if convex else np.zeros_like(self.mask)
+        if outline:
+            missing |= outline.missing_from(self.mask)
+        whole = _fill_holes(self.mask | missing) if missing.any() else self.mask
+        inner: Array = ndimage.distance_transform_cdt(whole) > self.blurred
+        return inner | missing if outline else inner
 
     @property
     def is_highlight(self) -> bool:
@@ -74,7 +90,7 @@ class Outline(NamedTuple):
         misfit = np.quantile([_register(shape, contour, finest)[1] for contour in contours], 0.75)
         if misfit > max(params.OUTLINE_MAX_MISFIT * np.abs(shape).mean(), finest):
             return None
-        points = _xy(shape).round(2).tolist()
+        points = as_xy(shape).round(2).tolist()
         return cls(tuple(map(tuple, points)), round(max(1.5 * float(misfit), finest), 2))
 
     def missing_from(self, mask: Array) -> Array:
@@ -85,43 +101,47 @@ class Outline(NamedTuple):
         for piece in _pieces(mask):
             placed, misfit = _register(shape, _contour(piece), self.tolerance)
             if misfit > self.tolerance:
-                gaps = polygon2mask(mask.shape, _xy(placed)[:, ::-1]) & ~mask
+                gaps = polygon2mask(mask.shape, as_xy(placed)[:, ::-1]) & ~mask
                 deep = gaps & (ndimage.distance_transform_edt(~mask) > self.tolerance + 0.5)
                 missing |= ndimage.binary_dilation(deep, iterations=int(self.tolerance) + 2) & gaps
         return missing
 
 
-def find_part(
-    image: ColorImage, convex: bool = False, outline: Outline | None = None
-) -> Array | None:
-    """Return the mask of the part without its blurred rim; None if it has no plain background.
+def find_faint_part(image: ColorImage) -> Array | None:
+    """Return the mask of a part that stands out only once the background's noise is averaged away.
 
-    Holes in the part count as part, since they may be defects. So does a notch if good parts are
-    `convex`, and so does all that it lacks of their `outline`. The detectors then see background
-    there, and fail it.
+    Its outline is unsure, so the mask is convex. The result is None if there is no such part.
     """
-    foreground = find_foreground(image)
-    if foreground is None:
+    step = -(-max(image.pixels.shape[:2]) // params.FAINT_SEARCH_SIDE)
+    small = Crop(image, (slice(step // 2, None, step),) * 2)
+    side = params.FAINT_SMOOTHING
+    lab = small.planes("lab")
+    if small.inside is not None:
+        lab = np.where(small.inside, lab, np.nan_to_num(np.nanmedian(lab, (1, 2), keepdims=True)))
+    background = _subtract_background(ndimage.uniform_filter(lab, (1, side, side)), small.inside)
+    if background is None:
         return None
-    mask = foreground.mask
-    missing = foreground.notches if convex else np.zeros_like(mask)
-    if outline:
-        missing |= outline.missing_from(mask)
-    whole = _fill_holes(mask | missing) if missing.any() else mask
-    inner = ndimage.distance_transform_cdt(whole) > foreground.blurred
-    if outline:
-        inner |= missing
-    return upsample_nearest(inner, foreground.step, image.pixels.shape[:2])
+    distance, limit = background
+    closed = _fill_holes(_erode(_dilate(distance > limit)))
+    # An opening takes off the folds and streaks of the background that touch the part.
+    width = int(params.FAINT_MIN_WIDTH * ndimage.distance_transform_cdt(closed).max()) * 2 + 1
+    labels, _ = ndimage.label(ndimage.grey_opening(closed, width))
+    areas = np.bincount(labels.ravel())
+    areas[0] = 0
+    if areas.max() < params.PART_MIN_AREA * labels.size:
+        return None
+    hull = convex_hull((areas >= areas.max() / 5)[labels])
+    return upsample_nearest(ndimage.minimum_filter(hull, side), step, image.pixels.shape[:2])
 
 
-def find_foreground(image: ColorImage) -> Foreground | None:
+def find_foreground(image: ColorImage, smallest: float = np.inf) -> Foreground | None:
     """Return what stands out from the background, which is what the frame's border shows.
 
-    Further pieces count if they have a fifth of the area of the largest.
+    Further pieces count if they have a fifth of the area of the largest, or the `smallest` area.
     """
     step = -(-max(image.pixels.shape[:2]) // params.PART_SEARCH_SIDE)
     small = Crop(image, (slice(step // 2, None, step),) * 2)
-    background = _subtract_background(small) if min(small.pixels.shape[:2]) >= 16 else None
+    background = _subtract_background(small.planes("lab"), small.inside)
     if background is None:
         return None
     distance, noise_limit = background
@@ -136,7 +156,7 @@ def find_foreground(image: ColorImage) -> Foreground | None:
     areas[0] = 0
     if areas.max() < params.PART_MIN_AREA * labels.size:
         return None
-    mask = (areas >= areas.max() / 5)[labels]
+    mask = (areas >= min(areas.max() / 5, smallest))[labels]
 
     # The blurred rim ends at the first ring that is about as far from the background as the next.
     depth = ndimage.distance_transform_cdt(mask).ravel()
@@ -146,21 +166,22 @@ def find_foreground(image: ColorImage) -> Foreground | None:
     # never settle, or settle close to the noise. Then there is no part.
     if not len(settled) or rings[settled[0]] < 1.5 * noise_limit:
         return None
-    return Foreground(mask, step, int(settled[0]), distance / noise_limit)
+    return Foreground(
+        mask, step, int(settled[0]), distance / noise_limit, mask & closed[2:-2, 2:-2]
+    )
 
 
-def _subtract_background(image: Crop) -> tuple[Array, float] | None:
+def _subtract_background(lab: Array, inside: Array | None) -> tuple[Array, float] | None:
     """Return each pixel's ΔE from the background, and the ΔE that noise does not reach.
 
     The result is None if the frame's border is not plain.
     """
-    lab = image.planes("lab")
     rows, cols = lab.shape[1:]
-    known = np.ones((rows, cols), bool) if image.inside is None else image.inside
+    known = np.ones((rows, cols), bool) if inside is None else inside
     band = max(min(rows, cols) // 40, 2)
     border = known.copy()
     border[band:-band, band:-band] = False
-    if np.count_nonzero(border) < rows + cols:
+    if min(rows, cols) < 16 or np.count_nonzero(border) < rows + cols:
         return None
     shading = _shading_terms(rows, cols)
     colors, terms = lab[:, border].T, shading[:, border].T
@@ -217,7 +238,7 @@ def _pieces(mask: Array) -> Iterator[Array]:
     return (labels == label for label in range(1, count + 1))
 
 
-def _xy(points: Array) -> Array:
+def as_xy(points: Array) -> Array:
     return np.column_stack([points.real, points.imag])
 
 
@@ -227,9 +248,13 @@ def _contour(piece: Array) -> Array:
 
     rows, cols = bounding_box(piece)
     line = max(find_contours(_with_border(piece[rows, cols]), 0.5), key=len) @ [1j, 1]
+    return evenly_spaced(line, OUTLINE_POINTS) + complex(cols.start - 1, rows.start - 1)
+
+
+def evenly_spaced(line: Array, count: int) -> Array:
+    """Return this many points at equal steps along a closed line."""
     along = np.append(0, np.abs(np.diff(line)).cumsum())
-    points = np.interp(np.arange(OUTLINE_POINTS) * along[-1] / OUTLINE_POINTS, along, line)
-    return np.asarray(points + complex(cols.start - 1, rows.start - 1))
+    return np.asarray(np.interp(np.arange(count) * along[-1] / count, along, line))
 
 
 def _register(shape: Array, contour: Array, tolerance: float) -> tuple[Array, float]:
@@ -240,23 +265,23 @@ def _register(shape: Array, contour: Array, tolerance: float) -> tuple[Array, fl
     # With points between them, the nearest point is also about the nearest place on the line.
     count = OUTLINE_POINTS
     dense = np.interp(np.arange(4 * count) / 4, np.arange(count), contour, period=count)
-    tree = KDTree(_xy(dense))
+    tree = KDTree(as_xy(dense))
     tangents = np.roll(dense, -6) - np.roll(dense, 6)
     normals = tangents * 1j / np.maximum(np.abs(tangents), 1e-9)
     attempts = []
-    for placed in _initial_poses(shape, contour):
+    for placed in initial_poses(shape, contour):
         for _ in range(params.OUTLINE_STEPS):
-            gaps, nearest = tree.query(_xy(placed))
+            gaps, nearest = tree.query(as_xy(placed))
             if gaps.max() < tolerance:
                 return placed, float(gaps.max())
-            placed = _refine(placed, dense[nearest], normals[nearest])
-        gaps = tree.query(_xy(placed))[0]
+            placed = refine(placed, dense[nearest], normals[nearest])
+        gaps = tree.query(as_xy(placed))[0]
         attempts.append((np.sqrt(gaps).mean(), float(gaps.max()), placed))
     _, misfit, placed = min(attempts, key=lambda attempt: attempt[0])
     return placed, misfit
 
 
-def _initial_poses(shape: Array, contour: Array) -> list[Array]:
+def initial_poses(shape: Array, contour: Array) -> list[Array]:
     """Return the best fits of point to point, over all places where the outlines may begin."""
     center, poses = contour.mean(), []
     for form in (shape, shape[::-1].conj()):
@@ -268,7 +293,7 @@ def _initial_poses(shape: Array, contour: Array) -> list[Array]:
     return [placed for _, placed in poses[: params.OUTLINE_STARTS]]
 
 
-def _refine(placed: Array, nearest: Array, normals: Array) -> Array:
+def refine(placed: Array, nearest: Array, normals: Array) -> Array:
     """Take one least-squares step toward the other outline, in which wide gaps count little."""
     arms = placed - placed.mean()
     moves = np.array([np.ones_like(arms), np.full_like(arms, 1j), arms, 1j * arms])

@@ -1,5 +1,6 @@
 """From an array or a file to the measurements that inspection needs of it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self, cast
 
 import numpy as np
@@ -9,7 +10,7 @@ from texgauge.core.types import Array, PathName, Source, is_path
 from texgauge.inspection import capture
 from texgauge.inspection import parameters as params
 from texgauge.inspection.detectors import overall
-from texgauge.inspection.framing import Framing, Surface, UnusableError
+from texgauge.inspection.framing import Flaw, Framing, Surface, UnusableError
 from texgauge.inspection.scene import Scene
 from texgauge.io.loader import Page, load_color
 
@@ -64,6 +65,7 @@ class Measured(NamedTuple):
     surface: Surface
     scene: Scene
     sums: list[Array]
+    flaws: Sequence[Flaw] = ()
 
 
 def frame_facts(photo: Photo, framing: Framing) -> capture.Facts:
@@ -78,7 +80,7 @@ def measure(photo: Photo, framing: Framing) -> Measured:
 
     Raises `UnusableError` for an image that is blank, clipped, or without a region.
     """
-    surface = framing.surface(photo.pixels, photo.mask)
+    surface, flaws = framing.cut(photo.pixels, photo.mask)
     planes, sums = overall.convert(surface.image)
     features = overall.describe(sums)
     if features is None:
@@ -88,14 +90,14 @@ def measure(photo: Photo, framing: Framing) -> Measured:
     scene = Scene(surface.image, planes)
     facts = frame_facts(photo, framing)
     side = float(np.sqrt(surface.area))
-    if framing.part == "find" and photo.mask is None:
+    if framing.part in ("find", "faint") and photo.mask is None and not flaws:
         facts["part_size"] = side
     if framing.part == "web" and photo.mask is None:
         length = scene.shape[0 if framing.edges[0] in ("left", "right") else 1]
         facts["web_width"] = surface.area / length
     if framing.belt and photo.mask is None:
         facts["web_width"] = framing.belt.width_of(surface.region(np.shape(photo.pixels)[:2]))
-    return Measured(Observation(features, facts, side), surface, scene, sums)
+    return Measured(Observation(features, facts, side), surface, scene, sums, flaws)
 
 
 def scene_of(photo: Photo, framing: Framing) -> Scene:

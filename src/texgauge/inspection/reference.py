@@ -19,6 +19,7 @@ from texgauge.descriptors.network import NetworkWeights
 from texgauge.inspection import capture, conformal, storage
 from texgauge.inspection.detectors.network import Network
 from texgauge.inspection.faults import CAUGHT
+from texgauge.inspection.flaws import with_flaws
 from texgauge.inspection.framing import MisfitError, UnusableError
 from texgauge.inspection.judge import Judge
 from texgauge.inspection.photos import Photo, frame_facts, measure
@@ -186,7 +187,9 @@ class Reference(storage.ReferenceData):
             message = "; also, ".join([str(error), *camera])
             return unjudged(self.threshold, "unusable", message, shape)
         judge = Judge(self.model, self.threshold, tolerances, self.spacing)
-        return judge.verdict(measured, shape, capture.changes(measured.sample.facts, self.ranges))
+        facts = measured.sample.facts
+        verdict = judge.verdict(measured, shape, capture.changes(facts, self.ranges))
+        return with_flaws(verdict, measured.flaws, self.spacing or capture.spacing(facts))
 
     def at_rate(self, false_reject: float | None) -> Self:
         """Return a copy with the threshold that learning would have set for another rate.

@@ -33,6 +33,7 @@ from texgauge.inspection.detectors.filters import Filters
 from texgauge.inspection.detectors.overall import FEATURES, OverallModel
 from texgauge.inspection.faults import Fault
 from texgauge.inspection.framing import METHODS, Framing, Method, PackedMask, Rectangle
+from texgauge.inspection.layout import FEATURE_POINTS, Feature, Layout
 from texgauge.inspection.model import DETECTORS, TESTS, Model, Pooling
 from texgauge.inspection.part_finder import OUTLINE_POINTS, Outline
 from texgauge.inspection.photos import Measured, Photo, measure
@@ -71,6 +72,8 @@ _FORMAT_1_DEFAULTS: dict[str, Any] = {
 #: And these for the entries that format 3 added.
 _FORMAT_2_DEFAULTS: dict[str, Any] = {
     "belt": None,
+    "pieces": [],
+    "layout": None,
     "set_aside": [],
 }
 
@@ -183,6 +186,8 @@ def _members(reference: ReferenceData, release: str) -> _Members:
     if reference.version > 2:
         header |= {
             "belt": framing.belt,
+            "pieces": framing.pieces,
+            "layout": framing.layout and framing.layout.features,
             "set_aside": reference.set_aside,
         }
 
@@ -287,7 +292,7 @@ def _parse_model(header: Mapping[str, Any], members: _Members) -> Model:
 def _parse_framing(header: Mapping[str, Any], members: _Members) -> Framing:
     part = cast(Method, one_of(header["part"], "part", METHODS))
     mask = card_color = None
-    if part == "mask":
+    if part in ("mask", "panel"):
         rows, cols = (as_int(side, "mask_shape") for side in header["mask_shape"])
         check_pixels(rows, cols)
         mask = PackedMask((rows, cols), members["mask.bits"])
@@ -320,8 +325,20 @@ def _parse_framing(header: Mapping[str, Any], members: _Members) -> Framing:
         outline=outline,
         edges=edges,
         belt=belt,
+        pieces=tuple(as_real(area, "pieces", 0, strict=True) for area in header["pieces"]),
+        layout=_parse_layout(header["layout"]) if header["layout"] else None,
         bits=as_int(header["bits"], "bits", 8, 16),
     )
+
+
+def _parse_layout(entries: list[Any]) -> Layout:
+    features: list[Feature] = []
+    for is_hole, points, tolerance in entries:
+        points = tuple((as_real(x, "layout"), as_real(y, "layout")) for x, y in points)
+        if len(points) != (FEATURE_POINTS if features else OUTLINE_POINTS):
+            raise ValueError("a feature of its layout has the wrong number of points")
+        features.append(Feature(bool(is_hole), points, as_real(tolerance, "layout", 0)))
+    return Layout(tuple(features))
 
 
 def _probe(model: Model) -> Array:

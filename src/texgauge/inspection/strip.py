@@ -80,8 +80,10 @@ class Belt(NamedTuple):
             board[start:stop] = body[start:stop]
             left, right = (np.polyval(line, rows)[:, None] for line in _edges(board, margin))
             top, bottom = (np.polyval(line, cols) for line in _edges(board.T, margin))
-            across = (cols >= left) & (cols <= right)
-            turned |= across & (rows[:, None] >= top) & (rows[:, None] <= bottom)
+            inside = (cols >= left) & (cols <= right)
+            if top.max() > rows[0] or bottom.min() < rows[-1]:
+                inside &= (rows[:, None] >= top) & (rows[:, None] <= bottom)
+            turned |= inside
         return strip if strip.any() else None
 
     def width_of(self, inside: Array) -> float:
@@ -106,6 +108,8 @@ def _distance(colors: Array, color: Array) -> Array:
 def _without_specks(body: Array) -> Array:
     """Keep only the pieces that have a fair share of the area of the largest, and of the frame."""
     labels, count = ndimage.label(body)
+    if count == 1 and np.count_nonzero(body) >= params.PART_MIN_AREA * body.size:
+        return body
     areas = np.bincount(labels.ravel())
     areas[0] = 0
     least = max(params.STRIP_MIN_PIECE * areas.max(), params.PART_MIN_AREA * body.size)
@@ -130,7 +134,7 @@ def _edges(body: Array, margin: float) -> tuple[Array, Array]:
     lines = []
     for side in (body, body[:, ::-1]):
         starts = side.argmax(axis=1)[rows]
-        lines.append(_fit_line(rows, starts) + np.array([0, margin if np.median(starts) else -1]))
+        lines.append(_fit_line(rows, starts) + np.array([0, margin if _middle(starts) else -1]))
     return lines[0], np.array([0, last]) - lines[1]
 
 
@@ -139,15 +143,21 @@ def _fit_line(x: Array, y: Array) -> Array:
 
     Whole pixels make most slopes of a steep line 0, so the points near it are then fitted again.
     """
+    if np.ptp(y) == 0:
+        return np.array([0.0, y[0]])
     chosen = slice(None, None, -(-len(x) // _LINE_POINTS))
     run, rise = (values[chosen] - values[chosen, None] for values in (x, y))
-    count = len(run)
-    if count < 2:
-        return np.array([0.0, y[0]])
-    slope = np.median(np.median((rise[run != 0] / run[run != 0]).reshape(count, -1), axis=1))
-    line = np.array([slope, np.median(y - slope * x)])
-    near = np.abs(y - np.polyval(line, x)) <= 1.5
-    return np.polyfit(x[near], y[near], 1) if np.count_nonzero(near) > 2 else line
+    slope = _middle(_middle((rise[run != 0] / run[run != 0]).reshape(len(run), -1)))
+    offset = _middle(y - slope * x)
+    near = np.abs(y - slope * x - offset) <= 1.5
+    if np.count_nonzero(near) < 3:
+        return np.array([slope, offset])
+    return np.polyfit(x[near], y[near], 1)
+
+
+def _middle(values: Array) -> Array:
+    """Return the upper median along the last axis. On few values it is quicker than NumPy's."""
+    return np.sort(values)[..., values.shape[-1] // 2]
 
 
 def _raggedness(body: Array, core: Array) -> float:
