@@ -9,12 +9,17 @@ from texgauge.batch.engine import Runner
 from texgauge.core.color import ColorImage, encode_srgb, to_space
 from texgauge.core.regions import convex_hull
 from texgauge.inspection.choose_framing import choose_framing
-from texgauge.inspection.part_finder import find_part
+from texgauge.inspection.framing import Framing
+from texgauge.inspection.part_finder import find_foreground
 from texgauge.inspection.samples import GoodImage
 
 pytestmark = pytest.mark.slow
 
 DISC = np.hypot(*np.mgrid[:64, :64] - 31.5) < 30
+
+
+def part_of(image):
+    return Framing("find").surface(image).region(image.shape[:2])
 
 
 def shaded(frame):
@@ -37,7 +42,7 @@ def shaded(frame):
 def test_the_part_is_found_without_any_background(background, noise, camera):
     for seed in range(4):
         frame, place = framed(good()[seed], seed, background, noise)
-        mask = find_part(ColorImage(camera(frame) if camera else frame))
+        mask = part_of(camera(frame) if camera else frame)
         assert (mask & ~place).sum() <= 3
         assert mask.sum() > 0.8 * place.sum()
 
@@ -47,7 +52,7 @@ def test_a_large_frame_two_parts_and_a_hole():
     frame[100:500, 100:500] = frame[300:, 900:1400] = 90  # the second touches the border
     frame[200:300, 200:300] = 220
     frame[700:720, 300:320] = 90  # dirt on the table
-    mask = find_part(ColorImage(frame))
+    mask = part_of(frame)
     assert mask[110:490, 110:490].all()
     assert mask[310:890, 910:1390].all()
     assert mask.sum() < 400 * 400 + 600 * 500
@@ -56,7 +61,8 @@ def test_a_large_frame_two_parts_and_a_hole():
 def test_a_surface_that_fills_the_frame_holds_no_part(reference):
     paint = np.random.default_rng(0).normal(0.6, 0.004, (117, 117, 3))
     assert all(
-        find_part(ColorImage(image)) is None for image in [*good(), paint, shaded(255 * paint)]
+        find_foreground(ColorImage(image)) is None
+        for image in [*good(), paint, shaded(255 * paint)]
     )
     assert reference.framing.part == "frame"
 
@@ -179,19 +185,24 @@ def test_a_corner_that_is_cut_off_fails(quick_learn, shape, cut, tmp_path):
         assert (verdict.reason, (verdict.mask & lost).any()) == ("local", True)
 
 
-def test_a_highlight_is_not_a_part(quick_learn):
-    def dark_part(seed):
+def test_a_dark_part_is_found_whole_and_not_by_its_highlight(quick_learn):
+    def dark_part(seed, side=100):
         frame = np.random.default_rng(seed).normal(0.1, 0.01, (160, 160, 3))
-        frame[20:140, 30:130] += 0.035
+        frame[20 : 40 + side, 30 : 30 + side] += 0.035
         frame[65:95, 60:100] += 0.3
         return frame
 
-    images = [dark_part(seed) for seed in range(19)]
-    assert 0.03 < find_part(ColorImage(images[0])).mean() < 0.1
-    reference = quick_learn(images)
-    assert (reference.framing.part, reference.inspected) == ("frame", pytest.approx(1))
+    assert 0.03 < part_of(dark_part(0)).mean() < 0.1
+    reference, image = quick_learn([dark_part(seed) for seed in range(19)]), dark_part(100)
+    clean = reference.check(image)
+    assert clean.region[25:135, 35:125].all()
+    assert clean.region.sum() <= 120 * 100
+    image[150:153, 70:73] = 0.9  # dust on the backdrop
+    assert reference.check(image).score == pytest.approx(clean.score, rel=0.05)
+    image[120:123, 70:73] = 0.9
+    assert tuple(reference.check(image).defects[0].box) == (70, 120, 3, 3)
     with pytest.raises(ValueError, match="only a highlight"):
-        quick_learn(images, part="find")
+        tg.learn([dark_part(seed, 70 + 40 * seed // 18) for seed in range(19)], part="find")
 
 
 def web(seed, backdrop=250, left=None):
@@ -235,7 +246,8 @@ def test_real_frames(data):
         ]
         return choose_framing(items, Runner(), None, None, "auto", None)
 
-    assert [framing(name).part for name in ("tire", "solar-mono", "commutator")] == ["frame"] * 3
+    chosen = [framing(name).part for name in ("tire", "wood", "solar-mono", "commutator")]
+    assert chosen == ["faint", "strip", "frame", "frame"]
     cloth = framing("web")
     for name, selvage_ends in {"broken_end/0017_002_02": 355, "nep/0088_030_02": 450}.items():
         box = cloth.surface(tg.read_image(data / f"surfaces/web/defective/{name}.jpg")).box

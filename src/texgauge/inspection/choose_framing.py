@@ -12,6 +12,7 @@ from texgauge.batch.engine import Job, Runner
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array, Box
 from texgauge.core.validation import one_of
+from texgauge.descriptors.pyramid import statistics_without_patterns
 from texgauge.inspection import parameters as params
 from texgauge.inspection.framing import Framing, PackedMask, Rectangle
 from texgauge.inspection.layout import Layout, shared_pieces
@@ -86,7 +87,20 @@ def choose_framing(
     if part == "web":
         raise ValueError("no plain backdrop was found beside a web; use a crop or a mask")
 
-    required = part == "find"
+    return _with_part_finder(framing, foregrounds, on_previews, required=part == "find")
+
+
+def _with_part_finder(
+    framing: Framing,
+    foregrounds: list[Foreground | None],
+    on_previews: Callable[[Callable[[ColorImage], Any]], list[Any]],
+    required: bool,
+) -> Framing:
+    """Make the framing look for a part, if that is `required` or if most previews show one."""
+
+    def on_areas(function: Callable[[ColorImage], Result]) -> list[Result]:
+        return on_previews(lambda image: function(framing.search_area(image).image))
+
     visible = [shape for shape in foregrounds if shape]
     parts = [shape for shape in visible if not shape.is_highlight]
     most = max(params.FRAMING_AGREEMENT * len(foregrounds), 1)
@@ -101,11 +115,7 @@ def choose_framing(
             )
     if not required and len(parts) < most:
         return framing
-    if not required and (stray := _stray_of_label(parts)) is not None:
-        frames = on_previews(lambda image: (image.pixels.shape[:2], framing.search_area(image).box))
-        if stray > params.LABEL_MARGIN or len({shape for shape, _ in frames}) > 1:
-            return framing
-        return replace(framing, part="panel", mask=_without_edges(parts, *frames[0]))
+    stray = None if required else _stray_of_label(parts)
 
     def with_pieces(smallest: float) -> list[Foreground]:
         shapes = on_areas(lambda image: find_foreground(image, smallest))
@@ -113,14 +123,30 @@ def choose_framing(
 
     if pieces := shared_pieces([shape.mask for shape in with_pieces(params.PIECE_MIN_PIXELS)]):
         parts = with_pieces(pieces[-1] / params.PIECE_AREA_RATIO)
-    return replace(
-        framing,
-        part="find",
-        convex=sum(not p.notches.any() for p in parts) >= params.FRAMING_AGREEMENT * len(parts),
-        outline=Outline.shared_by([shape.mask for shape in parts]),
-        pieces=pieces,
-        layout=Layout.shared_by(parts),
-    )
+    layout = Layout.shared_by(parts)
+    framing = replace(framing, pieces=pieces, layout=layout)
+    if stray is not None:
+        frames = on_previews(lambda image: (image.pixels.shape[:2], framing.search_area(image).box))
+        fixed = stray <= params.LABEL_MARGIN and len({shape for shape, _ in frames}) == 1
+        return replace(
+            framing, part="panel", mask=_without_edges(parts, *frames[0]) if fixed else None
+        )
+    convex = sum(not p.notches.any() for p in parts) >= params.FRAMING_AGREEMENT * len(parts)
+    # A layout that has every piece holds their outlines already.
+    held = layout and sum(not feature.is_hole for feature in layout.features) >= len(pieces)
+    outline = None if held else Outline.shared_by([shape.large for shape in parts])
+    framing = replace(framing, part="find", convex=convex, outline=outline)
+    if layout:
+        stretched = replace(framing, bits=16)  # the previews are stretched already
+        levels = on_previews(lambda image: _steady_levels(stretched.surface(image.pixels).image))
+        framing = replace(framing, levels=min(levels, default=framing.levels))
+    return framing
+
+
+def _steady_levels(surface: ColorImage) -> int:
+    """Return how many levels of the pyramid have room enough between the holes of a surface."""
+    squares = statistics_without_patterns(surface).squares
+    return max(int(np.count_nonzero(squares >= params.LAYOUT_MIN_SQUARES)), 1)
 
 
 def _is_whole(masks: Sequence[Array], highlights: Sequence[Foreground]) -> bool:

@@ -19,6 +19,7 @@ from texgauge.core.color import ColorImage, Crop, encode_srgb
 from texgauge.core.regions import as_mask, bounding_box
 from texgauge.core.types import Array, Box
 from texgauge.core.validation import as_array, as_int
+from texgauge.descriptors.pyramid import LEVELS
 from texgauge.inspection import parameters as params
 from texgauge.inspection.layout import Layout, count_missing
 from texgauge.inspection.part_finder import Outline, find_faint_part, find_foreground
@@ -32,7 +33,7 @@ METHODS: dict[Method, str] = {
     "frame": "the whole frame",
     "find": "the part, found on its plain background",
     "faint": "the part, which is faint on its background",
-    "panel": "the whole frame, but for the edges of what is fixed in it",
+    "panel": "the whole frame, as a panel with a label",
     "web": "the web, without its backdrop and selvage",
     "strip": "the board or strip, without its belt",
     "mask": "the stored mask",
@@ -176,6 +177,8 @@ class Framing:
     pieces: tuple[float, ...] = ()
     #: Their holes and further pieces, as far as those are in the same places.
     layout: Layout | None = None
+    #: The global tests use this many levels of the pyramid. Between holes, coarse ones come and go.
+    levels: int = LEVELS
     #: The sides of the frame where a web has its edges.
     edges: tuple[Side, ...] = ()
     #: The belt under a strip.
@@ -204,6 +207,9 @@ class Framing:
         The image's own `mask` takes the place of the stored one, and of the search for the part.
         """
         pixels = self.stretch_bits(pixels)
+        flaws: list[Flaw] = []
+        if self.part == "panel" and mask is None and (self.layout or self.pieces):
+            flaws = self._find_part(*self.search_area(ColorImage(pixels)))[1]
         if mask is None and self.mask is not None:
             mask, shape = self.mask.unpacked(), np.shape(pixels)[:2]
             if len(shape) == 2 and mask.shape != shape:
@@ -214,7 +220,6 @@ class Framing:
             gains = np.divide(self.card_color or np.nan, self.measure_card(ColorImage(pixels)))
         image, box = self.search_area(image)
 
-        flaws: list[Flaw] = []
         if self.part in ("find", "faint", "web", "strip") and mask is None:
             if self.belt:
                 part = self.belt.find_strip(image)

@@ -54,7 +54,7 @@ class Layout(NamedTuple):
         if len(seen) < 3 or not 1 < len(seen[len(seen) // 2]) <= params.LAYOUT_MAX_FEATURES:
             return None
         model = seen.pop(len(seen) // 2)
-        features = []
+        features: list[Feature] = []
         for edge in model:
             line = evenly_spaced(edge.line, FEATURE_POINTS if features else OUTLINE_POINTS)
             points = as_xy(line - model[0].center).round(2).tolist()
@@ -77,7 +77,7 @@ class Layout(NamedTuple):
         from skimage.draw import polygon
 
         shape, edges = part.mask.shape, _edges_of(part)
-        if not edges:
+        if not edges:  # what is left of the part is too thin to have an edge
             return np.zeros(shape, bool), [("wrong outline", part.mask)]
         lines, gaps = self._align(edges)
         expected, reach, flaws = np.zeros(shape, bool), 0.0, []
@@ -107,16 +107,15 @@ class Layout(NamedTuple):
         tree = KDTree(np.column_stack([as_xy(points), heights]))
 
         def query(placed: Array, step: int = 1) -> tuple[Array, Array]:
-            gaps, nearest = tree.query(
-                np.column_stack([as_xy(placed[::step]), apart * is_hole[::step]])
-            )
+            axes = np.broadcast_arrays(placed.real, placed.imag, apart * is_hole)
+            gaps, nearest = tree.query(np.stack(axes, axis=-1)[..., ::step, :])
             return gaps, nearest
 
         # The root makes a few wide gaps, as of a missing feature, count less than many narrow ones.
-        poses = list(_poses(lines, edges))
-        costs = [np.sqrt(query(placed, 8)[0]).mean() for placed in poses]
+        poses = np.array(list(_poses(lines, edges)))
+        costs = np.sqrt(query(poses, 8)[0]).mean(axis=1)
         # Of poses that a symmetry makes equal, the first is nearest to how the samples lay.
-        placed = poses[int(np.argmax(np.array(costs) <= min(costs) + params.LAYOUT_TIE))]
+        placed = poses[np.argmax(costs <= costs.min() + params.LAYOUT_TIE)]
         for _ in range(params.OUTLINE_STEPS):
             nearest = query(placed)[1]
             placed, before = refine(placed, points[nearest], normals[nearest]), placed

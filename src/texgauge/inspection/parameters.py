@@ -217,7 +217,7 @@ WEB_MIN_STD = (0.004, 0.004, 0.004, 0.03)
 #: This many cells beyond the selvage are left out too.
 SELVAGE_MARGIN = 2
 
-# Faint parts. Chosen on the good images of the tire.
+# Faint parts. Chosen on the outlines that they give on the tire.
 
 #: A faint part is sought at no more pixels a side than this, in means of this many a side.
 FAINT_SEARCH_SIDE, FAINT_SMOOTHING = 400, 5
@@ -242,6 +242,8 @@ LAYOUT_SLACK, LAYOUT_MIN_TOLERANCE = 2.0, 2.0
 LAYOUT_ANCHORS = 3
 #: Poses fit equally well if the mean roots of their gaps, in pixels, differ by less than this.
 LAYOUT_TIE = 0.05
+#: On a part with holes, the global tests use the levels that always have this many 3 × 3 squares.
+LAYOUT_MIN_SQUARES = 16
 #: What stands out is a label on a panel if it covers less than the first share of the frame and
 #: strays by less than the second share of its size.
 LABEL_MAX_AREA, LABEL_MAX_STRAY = 0.18, 0.5
@@ -258,8 +260,9 @@ STRIP_LIMIT_SHARE, STRIP_MIN_NOISES, STRIP_MIN_LIMIT = 0.3, 1.5, 0.02
 #: An edge is sharp and straight if this many times the limit is reached within this share of the
 #: frame from a line. Light that falls off toward the sides takes longer.
 STRIP_SHARP_FACTOR, STRIP_MAX_RAGGEDNESS = 1.5, 0.015
-#: This many more pixels along an edge are left out.
-STRIP_MARGIN = 1.5
+#: This many more pixels along an edge are left out. From 0.5 to 4, the AUROC on every second
+#: defective board stays between 0.96 and 0.97.
+STRIP_MARGIN = 2.5
 #: The samples' strips take at least this share of the frame's length.
 STRIP_MIN_LENGTH = 0.98
 #: A piece with less than this share of the area of the largest is dirt on the belt.

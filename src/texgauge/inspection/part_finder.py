@@ -36,6 +36,8 @@ class Foreground(NamedTuple):
     distance: Array
     #: The mask without its holes.
     solid: Array
+    #: The mask without its small pieces, of which no hull or outline is asked.
+    large: Array
 
     def region(self, convex: bool = False, outline: "Outline | None" = None) -> Array:
         """Return the mask without its blurred rim.
@@ -46,7 +48,7 @@ class Foreground(NamedTuple):
         """
         missing = self.notches if convex else np.zeros_like(self.mask)
         if outline:
-            missing |= outline.missing_from(self.mask)
+            missing |= outline.missing_from(self.large)
         whole = _fill_holes(self.mask | missing) if missing.any() else self.mask
         inner: Array = ndimage.distance_transform_cdt(whole) > self.blurred
         return inner | missing if outline else inner
@@ -66,7 +68,7 @@ class Foreground(NamedTuple):
     @property
     def notches(self) -> Array:
         """What the part lacks of its convex hull."""
-        return _opening(convex_hull(self.mask) & ~self.mask)
+        return _opening(convex_hull(self.large) & ~self.mask)
 
 
 class Outline(NamedTuple):
@@ -116,8 +118,8 @@ def find_faint_part(image: ColorImage) -> Array | None:
     small = Crop(image, (slice(step // 2, None, step),) * 2)
     side = params.FAINT_SMOOTHING
     lab = small.planes("lab")
-    if small.inside is not None:
-        lab = np.where(small.inside, lab, np.nan_to_num(np.nanmedian(lab, (1, 2), keepdims=True)))
+    if small.inside is not None and small.inside.any():
+        lab = np.where(small.inside, lab, np.median(lab[:, small.inside], axis=1)[:, None, None])
     background = _subtract_background(ndimage.uniform_filter(lab, (1, side, side)), small.inside)
     if background is None:
         return None
@@ -166,9 +168,8 @@ def find_foreground(image: ColorImage, smallest: float = np.inf) -> Foreground |
     # never settle, or settle close to the noise. Then there is no part.
     if not len(settled) or rings[settled[0]] < 1.5 * noise_limit:
         return None
-    return Foreground(
-        mask, step, int(settled[0]), distance / noise_limit, mask & closed[2:-2, 2:-2]
-    )
+    solid, large = mask & closed[2:-2, 2:-2], (areas >= areas.max() / 5)[labels]
+    return Foreground(mask, step, int(settled[0]), distance / noise_limit, solid, large)
 
 
 def _subtract_background(lab: Array, inside: Array | None) -> tuple[Array, float] | None:

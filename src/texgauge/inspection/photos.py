@@ -82,6 +82,8 @@ def measure(photo: Photo, framing: Framing) -> Measured:
     """
     surface, flaws = framing.cut(photo.pixels, photo.mask)
     planes, sums = overall.convert(surface.image)
+    for tile in sums:
+        tile[1 + framing.levels :] = 0
     features = overall.describe(sums)
     if features is None:
         raise UnusableError("its region is too small: it holds no 3 × 3 square")

@@ -74,6 +74,7 @@ _FORMAT_2_DEFAULTS: dict[str, Any] = {
     "belt": None,
     "pieces": [],
     "layout": None,
+    "levels": pyramid.LEVELS,
     "set_aside": [],
 }
 
@@ -187,6 +188,7 @@ def _members(reference: ReferenceData, release: str) -> _Members:
         header |= {
             "belt": framing.belt,
             "pieces": framing.pieces,
+            "levels": framing.levels,
             "layout": framing.layout and framing.layout.features,
             "set_aside": reference.set_aside,
         }
@@ -292,7 +294,7 @@ def _parse_model(header: Mapping[str, Any], members: _Members) -> Model:
 def _parse_framing(header: Mapping[str, Any], members: _Members) -> Framing:
     part = cast(Method, one_of(header["part"], "part", METHODS))
     mask = card_color = None
-    if part in ("mask", "panel"):
+    if part == "mask" or (part == "panel" and header["mask_shape"]):
         rows, cols = (as_int(side, "mask_shape") for side in header["mask_shape"])
         check_pixels(rows, cols)
         mask = PackedMask((rows, cols), members["mask.bits"])
@@ -325,6 +327,7 @@ def _parse_framing(header: Mapping[str, Any], members: _Members) -> Framing:
         outline=outline,
         edges=edges,
         belt=belt,
+        levels=as_int(header["levels"], "levels", 1, pyramid.LEVELS),
         pieces=tuple(as_real(area, "pieces", 0, strict=True) for area in header["pieces"]),
         layout=_parse_layout(header["layout"]) if header["layout"] else None,
         bits=as_int(header["bits"], "bits", 8, 16),

@@ -71,7 +71,7 @@ class Belt(NamedTuple):
         """Return the mask of the strip, without its margin; None if the belt is empty."""
         colors, step = _colors(image, self.axis)
         body = _without_specks(_distance(colors, np.array(self.color)) > self.limit)
-        strip = np.zeros(image.pixels.shape[:2], bool)
+        strip: Array = np.zeros(image.pixels.shape[:2], bool)
         turned = strip.T if self.axis else strip
         rows, cols = ((np.arange(n) - step // 2) / step for n in turned.shape)
         margin = self.margin / step
