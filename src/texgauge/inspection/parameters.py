@@ -214,6 +214,59 @@ WEB_MIN_STD = (0.004, 0.004, 0.004, 0.03)
 #: This many cells beyond the selvage are left out too.
 SELVAGE_MARGIN = 2
 
+# Faint parts. Chosen on the outlines that they give on the tire.
+
+#: A faint part is sought at no more pixels a side than this, in means of this many a side.
+FAINT_SEARCH_SIDE, FAINT_SMOOTHING = 400, 5
+#: What is narrower than this share of its widest place belongs to the background.
+FAINT_MIN_WIDTH = 0.3
+#: On the samples, the area that is found must repeat within this share.
+FAINT_MAX_AREA_CHANGE = 0.15
+
+# Pieces, holes and labels. Chosen by judgment, and tried on generated parts only.
+
+#: A further piece has at least this many pixels of a `Foreground`, and a hole this many.
+PIECE_MIN_PIXELS, HOLE_MIN_PIXELS = 40, 8
+#: The area of a piece stays within this factor of its usual one.
+PIECE_AREA_RATIO = 1.5
+#: A part with more holes and pieces than this is a mesh, whose holes are its texture.
+LAYOUT_MAX_FEATURES = 200
+#: A feature has a fixed place if it repeats within this share of the part's radius.
+LAYOUT_MAX_MISFIT = 0.05
+#: It may then be off by this many times as much as on the samples, and by this many pixels.
+LAYOUT_SLACK, LAYOUT_MIN_TOLERANCE = 2.0, 2.0
+#: Poses are tried for this many features, since some may be missing.
+LAYOUT_ANCHORS = 3
+#: Poses fit equally well if the mean roots of their gaps, in pixels, differ by less than this.
+LAYOUT_TIE = 0.05
+#: On a part with holes, the global tests use the levels that always have this many 3 × 3 squares.
+LAYOUT_MIN_SQUARES = 16
+#: What stands out is a label on a panel if it covers less than the first share of the frame and
+#: strays by less than the second share of its size.
+LABEL_MAX_AREA, LABEL_MAX_STRAY = 0.18, 0.5
+#: If it strays by at most a pixel, it may cover this share.
+FIXED_LABEL_MAX_AREA = 1 / 3
+#: A label's edges are left out, with this many pixels to spare, if they repeat within as many.
+LABEL_MARGIN = 2
+
+# Boards and strips. Chosen on the good images of wood, and on generated strips.
+
+#: The belt ends at this share of the strip's difference from it. That limit must be this many
+#: times the belt's noise, and this much in sRGB.
+STRIP_LIMIT_SHARE, STRIP_MIN_NOISES, STRIP_MIN_LIMIT = 0.3, 1.5, 0.02
+#: An edge is sharp and straight if this many times the limit is reached within this share of the
+#: frame from a line. Light that falls off toward the sides takes longer.
+STRIP_SHARP_FACTOR, STRIP_MAX_RAGGEDNESS = 1.5, 0.015
+#: This many more pixels along an edge are left out. From 0.5 to 4, the AUROC on every second
+#: defective board stays between 0.96 and 0.97.
+STRIP_MARGIN = 2.5
+#: The samples' strips take at least this share of the frame's length.
+STRIP_MIN_LENGTH = 0.98
+#: A piece with less than this share of the area of the largest is dirt on the belt.
+STRIP_MIN_PIECE = 0.03
+#: A gap across a strip lies between two boards if it is wider than this share of the strip.
+STRIP_MIN_GAP = 0.1
+
 # Samples and their smallest faults. No data is on record.
 
 #: A fold needs two other parts to estimate a spread.

@@ -33,10 +33,12 @@ from texgauge.inspection.detectors.filters import Filters
 from texgauge.inspection.detectors.overall import FEATURES, OverallModel
 from texgauge.inspection.faults import Fault
 from texgauge.inspection.framing import METHODS, Framing, Method, PackedMask, Rectangle
+from texgauge.inspection.layout import FEATURE_POINTS, Feature, Layout
 from texgauge.inspection.lessons import Lessons
 from texgauge.inspection.model import DETECTORS, TESTS, Model, Pooling
 from texgauge.inspection.part_finder import OUTLINE_POINTS, Outline
 from texgauge.inspection.photos import Measured, Photo, measure
+from texgauge.inspection.strip import Belt
 from texgauge.inspection.web import SIDES, Side
 from texgauge.io.output import atomic
 
@@ -71,6 +73,10 @@ _FORMAT_1_DEFAULTS: dict[str, Any] = {
 }
 #: And these for the entries that format 3 added.
 _FORMAT_2_DEFAULTS: dict[str, Any] = {
+    "belt": None,
+    "pieces": [],
+    "layout": None,
+    "levels": pyramid.LEVELS,
     "set_aside": [],
     "known_scores": [],
     "kinds": [],
@@ -188,6 +194,10 @@ def _members(reference: ReferenceData, release: str) -> _Members:
         arrays["held_out"] = np.array(reference.held_out, float)[: reference.version + 1]
     if reference.version > 2:
         header |= {
+            "belt": framing.belt,
+            "pieces": framing.pieces,
+            "levels": framing.levels,
+            "layout": framing.layout and framing.layout.features,
             "set_aside": reference.set_aside,
             "known_scores": reference.known_scores,
             "kinds": model.lessons.kinds,
@@ -315,7 +325,7 @@ def _parse_model(header: Mapping[str, Any], members: _Members) -> Model:
 def _parse_framing(header: Mapping[str, Any], members: _Members) -> Framing:
     part = cast(Method, one_of(header["part"], "part", METHODS))
     mask = card_color = None
-    if part == "mask":
+    if part == "mask" or (part == "panel" and header["mask_shape"]):
         rows, cols = (as_int(side, "mask_shape") for side in header["mask_shape"])
         check_pixels(rows, cols)
         mask = PackedMask((rows, cols), members["mask.bits"])
@@ -328,6 +338,16 @@ def _parse_framing(header: Mapping[str, Any], members: _Members) -> Framing:
     edges = tuple(cast(Side, one_of(side, "edges", SIDES)) for side in header["edges"])
     if bool(edges) != (part == "web"):
         raise ValueError("only a web has edges, and it has at least one")
+    if belt := header["belt"]:
+        axis, color, limit, margin = belt
+        belt = Belt(
+            as_int(axis, "belt", 0, 1),
+            tuple(as_real(color[k], "belt") for k in range(3)),
+            as_real(limit, "belt", 0),
+            as_real(margin, "belt", 0),
+        )
+    if bool(belt) != (part == "strip"):
+        raise ValueError("a strip has a belt, and nothing else has")
     return Framing(
         part=part,
         mask=mask,
@@ -337,8 +357,22 @@ def _parse_framing(header: Mapping[str, Any], members: _Members) -> Framing:
         convex=bool(header["convex"]),
         outline=outline,
         edges=edges,
+        belt=belt,
+        levels=as_int(header["levels"], "levels", 1, pyramid.LEVELS),
+        pieces=tuple(as_real(area, "pieces", 0, strict=True) for area in header["pieces"]),
+        layout=_parse_layout(header["layout"]) if header["layout"] else None,
         bits=as_int(header["bits"], "bits", 8, 16),
     )
+
+
+def _parse_layout(entries: list[Any]) -> Layout:
+    features: list[Feature] = []
+    for is_hole, points, tolerance in entries:
+        points = tuple((as_real(x, "layout"), as_real(y, "layout")) for x, y in points)
+        if len(points) != (FEATURE_POINTS if features else OUTLINE_POINTS):
+            raise ValueError("a feature of its layout has the wrong number of points")
+        features.append(Feature(bool(is_hole), points, as_real(tolerance, "layout", 0)))
+    return Layout(tuple(features))
 
 
 def _probe(model: Model) -> Array:
