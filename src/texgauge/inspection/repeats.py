@@ -18,9 +18,11 @@ _NEIGHBORS = 8
 
 
 def detail(scene: Scene) -> Array:
-    """Return the middle of the coarsest level of lightness that is large enough, less its mean."""
-    level = max(int(np.log2(min(scene.shape) / _SIDE)), 0)
-    plane = scene.pyramid[level][0]
+    """Return the lightness in the middle of a surface, at half size if there is room for that.
+
+    Finer detail is mostly the sensor's noise, and coarser detail the product's design.
+    """
+    plane = scene.pyramid[min(scene.shape) >= 2 * _SIDE][0]
     top, left = (max(length - _SIDE, 0) // 2 for length in plane.shape)
     middle = np.ma.masked_invalid(plane[top : top + _SIDE, left : left + _SIDE])
     window = np.outer(*(np.hanning(length + 2)[1:-1] for length in middle.shape))
