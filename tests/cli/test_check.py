@@ -15,7 +15,7 @@ from texgauge import check_files
 from texgauge.api.demo import inspection_demo
 from texgauge.inspection.job import CheckJob
 from texgauge.io.discovery import Entry
-from texgauge.report.inspection import check_report
+from texgauge.report.check import check_report
 
 pytestmark = pytest.mark.slow
 

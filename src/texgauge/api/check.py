@@ -135,7 +135,7 @@ def check_files(
     outputs.log_passed_over(inputs)
 
     def draw_page(rows: Sequence[tuple[Entry, Row]]) -> str:
-        from texgauge.report.inspection import check_report
+        from texgauge.report.check import check_report
 
         rates = detection_rates([row for _, row in rows], known_defects) if known_defects else []
         name = "a reference" if reference_file is None else Path(reference_file).name

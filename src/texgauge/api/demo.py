@@ -26,9 +26,9 @@ from texgauge.entropy.registry import configured, measure
 from texgauge.io.output import check_page, write_text
 from texgauge.papers.experiment import sample_photograph
 from texgauge.report.calibration import plot_by_hurst, plot_scores, summary
-from texgauge.report.inspection import heat_uri, outlines_uri
 from texgauge.report.maps import map_figure
 from texgauge.report.page import figure_uri, image_uri, render
+from texgauge.report.verdict_pictures import heat_uri, outlines_uri
 from texgauge.synthesis.color import color_fbm
 
 _VOLUME_SIDE = 48

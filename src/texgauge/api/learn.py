@@ -170,7 +170,7 @@ def learn(
 
     def write_page(reference: Reference, *, overwrite: bool) -> None:
         if report is not None:
-            from texgauge.report.inspection import learn_report
+            from texgauge.report.learn import learn_report
 
             write_text(report, learn_report(reference, items), overwrite=overwrite)
 

@@ -1,14 +1,7 @@
-"""Pictures of verdicts: heat maps over photographs, and the spread of the scores.
-
-The page of a check: the worst first, with heat maps over the photographs.
-
-The page of a reference: what it promises, and what it inspects on some of its samples.
-"""
+"""Pictures of verdicts: heat maps over photographs, and the spread of the scores."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import matplotlib
@@ -20,14 +13,8 @@ from scipy import ndimage
 from texgauge.core.color import ColorImage, Crop, quantize
 from texgauge.core.types import Array, Row
 from texgauge.core.validation import as_array
-from texgauge.inspection.job import CheckJob
-from texgauge.inspection.photos import Photo
-from texgauge.inspection.reference import Reference
-from texgauge.inspection.samples import GoodImage, spread
-from texgauge.inspection.verdict import REASONS, UNUSABLE, Verdict
-from texgauge.io.discovery import Entry, mask_of
-from texgauge.io.loader import Page
-from texgauge.report.page import PALETTE, figure_uri, image_uri, new_figure, render
+from texgauge.inspection.verdict import REASONS, Verdict
+from texgauge.report.page import PALETTE, figure_uri, image_uri, new_figure
 
 #: A picture has about the area of this square, and at most the second length.
 SIDE, _LONGEST = 420, 1400
@@ -142,108 +129,3 @@ def _shrunk_photograph(pixels: ArrayLike) -> Array:
     offsets = range(0, block, -(-block // 4))  # a few pixels of each block keep it from aliasing
     parts = (Crop(image, np.s_[y:rows:block, x:cols:block]) for y in offsets for x in offsets)
     return np.asarray(np.nan_to_num(np.mean([part.srgb() for part in parts], axis=0)).clip(0, 1))
-
-
-#: The most images that get pictures: failed ones, of each reason without a heat map, and passed.
-_FAILED, _UNMAPPED, _PASSED = 60, 4, 6
-_TABLE = 1000
-
-
-def check_report(
-    job: CheckJob,
-    name: str,
-    checked: Sequence[tuple[Entry, Row]],
-    rates: Sequence[Row] = (),
-) -> str:
-    """`name` is the reference's, and `rates` come from `detection_rates`. Files are read anew."""
-    rows, entries = [row for _, row in checked], {entry.table_name: entry for entry, _ in checked}
-    worst = sorted(rows, key=lambda row: -row["score"])
-    room = Counter({"failed": _FAILED, "unusable": _UNMAPPED, "passed": _PASSED})
-    cards: dict[bool, list[Row]] = {False: [], True: []}
-    for row in worst:
-        kind = (
-            "passed" if row["passed"] else "unusable" if row["reason"] == "unusable" else "failed"
-        )
-        if room[kind]:
-            room[kind] -= 1
-            cards[row["passed"]].append(_line(row) | _shown(job, entries[row["file"]], row["page"]))
-    lines = [_line(row) for row in worst]
-    allowance = job.tolerances.allowance(job.reference.unit)
-    return render(
-        "inspection.html",
-        name=name,
-        reference=job.reference,
-        region="each image's own mask" if job.mask or job.masks else job.reference.framing,
-        tolerances=[*filter(None, [*job.tolerances.words().values(), allowance])],
-        share=None if job.mask or job.masks else job.reference.inspected,
-        total=len(rows),
-        reasons=Counter(row["reason"] for row in worst if row["reason"]),
-        failed=cards[False],
-        passed=cards[True],
-        scores=scores_uri(rows),
-        rates=[_rate(row) for row in rates],
-        table=lines[:_TABLE],
-        rest=["\t".join(line.values()) for line in lines[_TABLE:]],
-    )
-
-
-def _line(row: Row) -> Row:
-    ratio = row["score"] / row["threshold"]
-    return {
-        "file": row["file"] + (f", page {row['page']}" if row["pages"] > 1 else ""),
-        "verdict": row["reason"] or "passed",
-        "score / threshold": "–" if ratio > UNUSABLE / 2 else f"{ratio:,.{2 * (ratio < 10)}f}",
-        "why": row["message"] or "",
-    }
-
-
-def _rate(row: Row) -> Row:
-    return {
-        "samples": row["samples"],
-        "images": row["images"],
-        "failed": row["failed"],
-        "rate": f"{row['rate']:.1%}",
-        "90 % interval": f"{row['low']:.1%} to {row['high']:.1%}",
-        "AUROC": None if row["auroc"] is None else f"{row['auroc']:.3f}",
-    }
-
-
-def _shown(job: CheckJob, entry: Entry, page: int) -> Row:
-    """A card's pictures, and its defects in words."""
-    pictures, defects, wide = {}, [], False
-    with suppress(OSError, ValueError):  # its row names the cause
-        photo = Photo.of_page(Page.of(entry.path, page), mask_of(entry))
-        verdict = job.reference.check_photo(photo, job.tolerances)
-        if not verdict.region.any():
-            pictures["Photograph"] = photograph_uri(photo.pixels)
-        else:
-            pixels = job.reference.framing.stretch_bits(photo.pixels)
-            pictures["Photograph"] = outlines_uri(pixels, verdict)
-            pictures["Heat map"] = heat_uri(pixels, verdict)
-            if close_up := close_up_uri(pixels, verdict):
-                pictures["Close-up"] = close_up
-            wide = verdict.mask.shape[1] > 3 * len(verdict.mask)
-        # The message names the only defect of a part that fails by it.
-        if len(verdict.defects) > (verdict.reason == "local"):
-            defects = [str(defect) for defect in verdict.defects[:LISTED]]
-    return {"pictures": pictures, "defects": defects, "wide": wide}
-
-
-_SHOWN = 12  # odd samples, and others
-
-
-def learn_report(reference: Reference, items: Sequence[GoodImage]) -> str:
-    """Files are read anew; of a stack, the first page is shown."""
-    odd = dict(reference.odd)
-    unusual, usual = ([i for i in items if (i.name in odd) == flag] for flag in (True, False))
-    cards = []
-    for item in unusual[:_SHOWN] + spread(usual, _SHOWN):
-        with suppress(OSError, ValueError):  # the summary names the cause
-            photo = Photo.of_page(Page.of(item.image, 0), item.mask)
-            surface = reference.framing.surface(photo.pixels, photo.mask)
-            region = surface.region(np.shape(photo.pixels)[:2])
-            uri = region_uri(reference.framing.stretch_bits(photo.pixels), region)
-            cards.append(
-                {"name": item.name, "uri": uri, "share": region.mean(), "odd": odd.get(item.name)}
-            )
-    return render("learning.html", reference=reference, cards=cards)
