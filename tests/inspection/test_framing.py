@@ -8,7 +8,7 @@ import texgauge as tg
 from texgauge.batch.engine import Runner
 from texgauge.core.color import ColorImage, encode_srgb, to_space
 from texgauge.core.regions import convex_hull
-from texgauge.inspection.learn import choose_framing
+from texgauge.inspection.choose_framing import choose_framing
 from texgauge.inspection.part_finder import find_part
 from texgauge.inspection.samples import GoodImage
 

@@ -18,7 +18,8 @@ from texgauge.core.parallel import limited
 from texgauge.core.types import PathName, Source, is_path
 from texgauge.core.validation import as_flag, as_real
 from texgauge.descriptors.network import DEFAULT, NetworkWeights
-from texgauge.inspection.learn import choose_framing, learn_items
+from texgauge.inspection.choose_framing import choose_framing
+from texgauge.inspection.learn import learn_items
 from texgauge.inspection.reference import Reference, load_reference
 from texgauge.inspection.samples import good_images, mask_list
 from texgauge.io.output import check_apart, check_page, write_text

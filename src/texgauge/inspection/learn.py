@@ -1,41 +1,34 @@
 """Learn a reference from photographs of good parts.
 
-`choose_framing` chooses the framing from a few samples. `learn_items` then measures all of them,
-groups them into parts, fits the model, sets the threshold, and finds the smallest faults caught.
+`learn_items` measures the samples, groups them into parts, fits the model, sets the threshold, and
+finds the smallest faults caught.
 Each pass over the samples is a job of the batch engine, so it runs in parallel and can be resumed.
 """
 
 import json
 import math
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from itertools import compress
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from texgauge.batch.engine import CRASHED, Job, Runner, pack_arrays, unpack_arrays
-from texgauge.core.color import ColorImage
 from texgauge.core.errors import BadMaskError, UnreadableError, unexpected
 from texgauge.core.text import with_article
 from texgauge.core.types import Array
-from texgauge.core.validation import one_of
 from texgauge.descriptors.network import NetworkWeights
 from texgauge.inspection import capture, conformal, sensitivity
 from texgauge.inspection import parameters as params
 from texgauge.inspection.cross_fit import FOLDS, cross_fit
 from texgauge.inspection.detectors.overall import is_colored
-from texgauge.inspection.framing import Framing, PackedMask, Rectangle, UnusableError
+from texgauge.inspection.framing import Framing, UnusableError
 from texgauge.inspection.model import TESTS, detectors_for
-from texgauge.inspection.part_finder import Foreground, Outline, find_foreground
-from texgauge.inspection.photos import Observation, Photo, measure, read_mask, scene_of
+from texgauge.inspection.photos import Observation, Photo, measure, scene_of
 from texgauge.inspection.reference import Reference, Remark
-from texgauge.inspection.samples import GoodImage, content_keys, number_parts, spread, thumbnail
+from texgauge.inspection.samples import GoodImage, content_keys, number_parts, thumbnail
 from texgauge.inspection.verdict import global_message
-from texgauge.inspection.web import shared_edges, sides_with_backdrop
-
-Result = TypeVar("Result")
 
 
 def learn_items(
@@ -238,87 +231,3 @@ def _with_unusable(
         np.append(held_out.parts, np.array(parts, int)),
         np.append(held_out.refused, np.ones(len(parts), bool)),
     )
-
-
-def choose_framing(
-    items: Sequence[GoodImage],
-    runner: Runner,
-    mask: Any,
-    crop: Sequence[int] | None,
-    part: str,
-    gray_card: Sequence[int] | None,
-) -> Framing:
-    """Choose the framing, from the options of `learn` and from what a few samples show."""
-    one_of(part, "part", ("auto", "find", "web", "frame"))
-    has_masks = any(item.mask is not None or item.mask_problem for item in items)
-    if part in ("find", "web") and (has_masks or mask is not None):
-        raise ValueError(
-            f"a mask says where the part is, and part={part!r} looks for it; choose one"
-        )
-    previews = spread(items, params.FRAMING_PREVIEWS)
-    framing = Framing(
-        crop=Rectangle.of(crop, "crop"), gray_card=Rectangle.of(gray_card, "gray_card")
-    )
-    if all(item.bit_depth() < 16 for item in previews):
-        framing = replace(framing, bits=max(runner.map(_BitDepthJob(), items), default=0) or 16)
-
-    def read(item: GoodImage) -> ColorImage:
-        return ColorImage(framing.stretch_bits(item.preview().pixels))
-
-    def on_previews(function: Callable[[ColorImage], Result]) -> list[Result]:
-        """Apply a function to each preview. Faults are reported later, with all the samples."""
-        results = []
-        for item in previews:
-            with suppress(OSError, ValueError):
-                results.append(function(read(item)))
-        return results
-
-    if framing.gray_card and items:
-        # If no card could be measured, trying again on the first sample raises and says why.
-        cards = on_previews(framing.measure_card) or [framing.measure_card(read(items[0]))]
-        framing = replace(framing, card_color=tuple(np.median(cards, axis=0).tolist()))
-    if has_masks:
-        return replace(framing, part="masks")
-    if mask is not None:
-        return replace(framing, part="mask", mask=PackedMask.of(read_mask(mask)))
-    if part == "frame":
-        return framing
-
-    foregrounds = []
-    if part != "web":
-        foregrounds = on_previews(lambda image: find_foreground(framing.search_area(image).image))
-    # What runs right across the frame is a web, or the backdrop beside one.
-    spanning = sum(shape is None or shape.spans_the_frame for shape in foregrounds)
-    if part != "find" and spanning >= len(foregrounds) / 2:
-        sides = on_previews(lambda image: sides_with_backdrop(framing.search_area(image).image))
-        if edges := shared_edges(sides):
-            return replace(framing, part="web", edges=edges)
-    if part == "web":
-        raise ValueError("no plain backdrop was found beside a web; use a crop or a mask")
-    return _with_part_finder(framing, foregrounds, required=part == "find")
-
-
-def _with_part_finder(
-    framing: Framing, foregrounds: list[Foreground | None], required: bool
-) -> Framing:
-    """Make the framing look for a part, if that is `required` or if most previews show one."""
-    visible = [shape for shape in foregrounds if shape]
-    parts = [shape for shape in visible if not shape.is_highlight]
-    if required and len(parts) < len(visible) / 2:
-        raise ValueError(
-            "only a highlight stands out from the background, and not the whole part; use a mask, "
-            "a crop, or part='frame' (--part frame)"
-        )
-    if not required and len(parts) < max(params.FRAMING_AGREEMENT * len(foregrounds), 1):
-        return framing
-    convex = sum(not part.notches.any() for part in parts) >= params.FRAMING_AGREEMENT * len(parts)
-    outline = Outline.shared_by([part.mask for part in parts])
-    return replace(framing, part="find", convex=convex, outline=outline)
-
-
-class _BitDepthJob(Job[GoodImage, int]):
-    def __call__(self, item: GoodImage) -> int:
-        return item.bit_depth()
-
-    def crashed(self, item: GoodImage) -> int:
-        return 0
