@@ -1,6 +1,7 @@
 """Runs that are killed at random moments, and a watch with a long table. This needs Linux."""
 
 import multiprocessing
+import re
 import shutil
 import statistics
 import tempfile
@@ -23,6 +24,8 @@ from texgauge.io.discovery import Entry
 
 KILLS = 100
 PARTS = 30
+#: The one cell in which two runs differ.
+CHECKED_AT = re.compile(rb"[\d-]{10}T[\d:.]{12}\+00:00")
 
 
 def part(seed, spotted=False):
@@ -48,7 +51,9 @@ def survivals(name, work):
     """Kill forks of this process, which skip the start, and resume each here."""
 
     def outputs():
-        return {path.name: path.read_bytes() for path in Path("out").glob("[!.]*")}
+        return {
+            path.name: CHECKED_AT.sub(b"", path.read_bytes()) for path in Path("out").glob("[!.]*")
+        }
 
     for _ in range(2):  # The first run compiles.
         shutil.rmtree("out", ignore_errors=True)

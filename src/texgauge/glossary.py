@@ -247,6 +247,11 @@ save_masks : path
     A folder of their own for PNG masks of the defects.
 mask : path
     One mask for all images, in place of the reference's framing.
+channel : str or int
+    Use one channel, as for `read_image`, as a gray image. The reference records it, and applies it
+    to all that it checks; another one is refused.
+spacing : float
+    First resample files to pixels of this many millimeters. The reference records it likewise.
 false_reject : float
     Move the threshold to where `learn` would have put it for this share, between 0 and 1.
 weights : path or str

@@ -57,8 +57,9 @@ def table(path):
 
 
 def hold_the_same(new, old):
+    """Columns that 0.2.0 did not have must be empty."""
     return [
-        {name: before[name] for name in row} for row, before in zip(new, old, strict=True)
+        {name: before.get(name, "") for name in row} for row, before in zip(new, old, strict=True)
     ] == new
 
 

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -93,9 +94,14 @@ def test_status_0_and_tolerances(cli, here):
     assert "39 of 39 good samples exceed" in err
 
 
+def timeless(path):
+    """The bytes of a table, without the times of its checks."""
+    return re.sub(rb"[\d-]{10}T[\d:.]{12}\+00:00", b"", path.read_bytes())
+
+
 def test_the_table_is_the_same_on_workers_and_after_resuming(cli, here):
     rows = check_files("product.ref", "today", output="one.csv")
-    expected = (here / "one.csv").read_bytes()
+    expected = timeless(here / "one.csv")
     assert [row["passed"] for row in rows] == [False, False, False, True, True]
 
     def interrupt(done, total):
@@ -105,7 +111,7 @@ def test_the_table_is_the_same_on_workers_and_after_resuming(cli, here):
     with pytest.raises(KeyboardInterrupt):
         check_files("product.ref", "today", output="cut.csv", on_progress=interrupt)
     assert cli("check", "product.ref", "today", "-o", "cut.csv", "--resume", "--jobs", 2)[0] == 1
-    assert (here / "cut.csv").read_bytes() == expected
+    assert timeless(here / "cut.csv") == expected
 
     tg.learn(good(19)).save("product.ref", overwrite=True)
     with pytest.raises(ValueError, match="other settings"):
@@ -126,7 +132,7 @@ def test_on_a_cluster(cli, here):
             "--scheduler",
             cluster.scheduler_address,
         )
-    assert (here / "two.csv").read_bytes() == (here / "one.csv").read_bytes()
+    assert timeless(here / "two.csv") == timeless(here / "one.csv")
 
 
 def test_a_name_stays_text_in_a_spreadsheet(here, monkeypatch):
@@ -234,10 +240,10 @@ def test_defects_and_their_masks(cli, here, browse):
 
     def outputs():
         files = (path for path in here.rglob("*.*") if path.name != ".a.csv.journal")
-        return {path: path.read_bytes() for path in files if path.is_file()}
+        return {path: timeless(path) for path in files if path.is_file()}
 
     before = outputs()
-    (here / "a.csv").write_bytes(before[here / "a.csv"][:-500])
+    (here / "a.csv").write_bytes((here / "a.csv").read_bytes()[:-500])
     (here / "d.csv").write_bytes(before[here / "d.csv"][:-200])
     (masks / "bad/pit/c.tif.png").unlink()
     assert cli(*command, "--resume")[0] == 1

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
-from inspection_oracles import good, saved, surface
+from inspection_oracles import good, pitted, saved, surface
 from PIL import ExifTags, Image
 from PIL.TiffImagePlugin import IFDRational
 from scipy import ndimage
 
 import texgauge as tg
-from texgauge.inspection.capture import changes
+from texgauge.inspection.capture import changes, harmless_changes
+from texgauge.inspection.framing import Framing
 from texgauge.inspection.photos import Photo
 
 pytestmark = pytest.mark.slow
@@ -35,7 +36,7 @@ def camera(quick_learn, tmp_path_factory):
 @pytest.mark.parametrize("ending", ["jpg", "png", "tif", "webp"])
 def test_exposure_is_read(tmp_path, ending, nested):
     facts = Photo.read(
-        shot(tmp_path / f"a.{ending}", good()[0], 250, 5.6, 400, nested=nested)
+        shot(tmp_path / f"a.{ending}", good()[0], 250, 5.6, 400, nested=nested), Framing()
     ).facts
     facts.pop("jpeg_quality")
     assert facts == pytest.approx(
@@ -45,7 +46,7 @@ def test_exposure_is_read(tmp_path, ending, nested):
 
 @pytest.mark.parametrize("quality", [30, 50, 75, 90, 98])
 def test_jpeg_quality_is_read(tmp_path, quality):
-    facts = Photo.read(shot(tmp_path / "a.jpg", good()[0], quality=quality)).facts
+    facts = Photo.read(shot(tmp_path / "a.jpg", good()[0], quality=quality), Framing()).facts
     assert facts["jpeg_quality"] == pytest.approx(quality, abs=1)
 
 
@@ -63,6 +64,33 @@ def test_another_setting_fails_as_capture(camera, tmp_path, settings, words):
     verdict = camera.check(shot(tmp_path / "other.jpg", good()[0], **settings))
     assert (verdict.reason, verdict.score > verdict.threshold) == ("capture", True)
     assert verdict.message.startswith(words)
+
+
+def test_a_harmless_jpeg_quality_is_told_and_fails_nothing(quick_learn, tmp_path):
+    reference = quick_learn(
+        [shot(tmp_path / f"{n}.jpg", x, quality=92) for n, x in enumerate(good(19))]
+    )
+    fine = tg.read_image(tmp_path / "3.jpg")
+    verdict = reference.check(shot(tmp_path / "a.jpg", fine, quality=98))
+    assert (verdict.passed, verdict.message) == (True, "the JPEG quality is 98, not 92")
+    assert verdict.score == max(verdict.scores.values())
+    verdict = reference.check(shot(tmp_path / "b.jpg", pitted(fine), quality=98))
+    assert (verdict.reason, verdict.message.endswith("is 98, not 92")) == ("local", True)
+
+
+@pytest.mark.parametrize(
+    ("samples", "new", "is_harmless"),
+    [
+        *(({"jpeg_quality": 75}, {"jpeg_quality": q}, q > 40) for q in (87, 65, 40)),
+        *(({"jpeg_quality": 95}, {"jpeg_quality": q}, q > 70) for q in (80, 70)),
+        ({"ExposureTime": 0.01, "FNumber": 8}, {"ExposureTime": 0.005, "FNumber": 5.6}, True),
+        ({"ExposureTime": 0.01, "FNumber": 8}, {"ExposureTime": 0.02, "FNumber": 5.6}, False),
+    ],
+)
+def test_only_a_change_that_could_hide_a_fault_fails(samples, new, is_harmless):
+    known = {name: [value, value] for name, value in samples.items()}
+    assert len((harmless_changes if is_harmless else changes)(new, known)) == len(new)
+    assert not (changes if is_harmless else harmless_changes)(new, known)
 
 
 def test_what_is_not_told_is_not_a_change(camera, tmp_path):

@@ -16,13 +16,18 @@ from texgauge.batch.journal import journal_path
 from texgauge.batch.options import RunOptions
 from texgauge.batch.resume import refusal
 from texgauge.batch.tables import Extras, TableOutputs, TableRun
+from texgauge.core.parallel import limited
 from texgauge.core.types import PathName, Paths, Row
+from texgauge.core.validation import as_flag
+from texgauge.inspection.commissioning import Shot
 from texgauge.inspection.evaluation import detection_rates
 from texgauge.inspection.job import CheckJob, CheckRow, SavedMasks
 from texgauge.inspection.reference import Reference, load_reference
+from texgauge.inspection.samples import parts_from_table
 from texgauge.inspection.verdict import Tolerances
 from texgauge.inspection.watch import Watch
 from texgauge.io.discovery import Entry, find_inputs
+from texgauge.io.loader import LoadOptions
 from texgauge.io.output import check_apart
 
 _log = logging.getLogger(__name__)
@@ -36,10 +41,15 @@ def check_files(
     output: PathName | None = None,
     report: PathName | None = None,
     defective: Paths | None = None,
+    groups: PathName | None = None,
+    by_folder: bool = False,
+    encoding: str | None = None,
     defects: PathName | None = None,
     save_masks: PathName | None = None,
     mask: PathName | None = None,
     masks: PathName | None = None,
+    channel: str | int | None = None,
+    spacing: float | None = None,
     false_reject: float | None = None,
     weights: PathName | None = None,
     max_delta_e: float | None = None,
@@ -62,7 +72,13 @@ def check_files(
     Parameters
     ----------
     defective : path or list of paths
-        Known defective samples, which are checked too; the page then gives `detection_rates`.
+        Known defective samples, which are checked too; the page is then a commissioning report,
+        with `detection_rates`, the errors at each threshold, and the chance of detection.
+    groups : path
+        A table of ``file`` and ``group``, which says what images show the same part. The page then
+        says how well their verdicts and sizes repeat.
+    by_folder : bool
+        Likewise, but the images in a folder show the same part.
 
     Returns
     -------
@@ -107,8 +123,10 @@ def check_files(
         on_progress=on_progress,
     )
     tolerances = Tolerances(max_delta_e, max_contrast, max_delta_h, max_defects, max_size)
+    loaded = _loaded(reference, channel, spacing)
     job = CheckJob(
-        reference=_loaded(reference, weights, false_reject),
+        reference=loaded.with_weights(weights).at_rate(false_reject),
+        reference_sha256=loaded.sha256,
         tolerances=tolerances,
         mask=mask,
         masks=masks,
@@ -117,10 +135,16 @@ def check_files(
     reference_file = None if isinstance(reference, Reference) else reference
     inputs = find_inputs(listed(paths), mask=mask, masks=masks, exclude=save_masks)
     entries = inputs.entries
+    defective_paths: set[str] = set()
     if known_defects := listed(defective):
-        entries += find_inputs(known_defects, mask=mask, masks=masks, exclude=save_masks).entries
+        bad = find_inputs(known_defects, mask=mask, masks=masks, exclude=save_masks).entries
+        defective_paths = {entry.path for entry in bad}
+        entries += bad
     entries = list({entry.path: entry for entry in entries}.values())
-    inputs = inputs._replace(entries=entries, others=(reference_file,))
+    parts = _declared_parts(entries, groups, as_flag(by_folder, "by_folder"), encoding)
+    if parts and report is None:
+        raise ValueError("groups and by_folder are for the page; name one (report=, or --report)")
+    inputs = inputs._replace(entries=entries, others=(reference_file, groups))
     files = TableOutputs(output, defects, report)
     check_apart([output, report, defects, save_masks], [])
     files.check(job, inputs, running)
@@ -139,7 +163,12 @@ def check_files(
 
         rates = detection_rates([row for _, row in rows], known_defects) if known_defects else []
         name = "a reference" if reference_file is None else Path(reference_file).name
-        return check_report(job, name, rows, rates)
+        shots = [
+            Shot(entry, row, entry.path in defective_paths, parts.get(entry.path))
+            for entry, row in (rows if known_defects or parts else ())
+        ]
+        with limited(threads):
+            return check_report(job, name, rows, rates, shots)
 
     with running.runner() as runner:
         return TableRun(job, entries, files, running, draw_page, extras).rows(runner, on_row)
@@ -155,6 +184,8 @@ def watch(
     save_masks: PathName | None = None,
     mask: PathName | None = None,
     masks: PathName | None = None,
+    channel: str | int | None = None,
+    spacing: float | None = None,
     false_reject: float | None = None,
     weights: PathName | None = None,
     max_delta_e: float | None = None,
@@ -217,8 +248,10 @@ def watch(
     True
     """
     tolerances = Tolerances(max_delta_e, max_contrast, max_delta_h, max_defects, max_size)
+    loaded = _loaded(reference, channel, spacing)
     job = CheckJob(
-        reference=_loaded(reference, weights, false_reject),
+        reference=loaded.with_weights(weights).at_rate(false_reject),
+        reference_sha256=loaded.sha256,
         tolerances=tolerances,
         mask=mask,
         masks=masks,
@@ -234,11 +267,33 @@ def watch(
 
 
 def _loaded(
-    reference: Reference | PathName, weights: PathName | None, false_reject: float | None
+    reference: Reference | PathName, channel: str | int | None, spacing: float | None
 ) -> Reference:
+    """Return the reference, or raise if it records another channel or spacing than is asked for."""
     if not isinstance(reference, Reference):
         reference = load_reference(reference)
-    return reference.with_weights(weights).at_rate(false_reject)
+    asked = LoadOptions.for_color(channel, spacing)
+    for name in ("channel", "spacing"):
+        value, recorded = getattr(asked, name), getattr(reference.framing.loading, name)
+        if value not in (None, recorded):
+            learned = f"no {name}" if recorded is None else f"{name}={recorded}"
+            raise ValueError(
+                f"{name}={value} does not fit the reference, which was learned with {learned}; "
+                "leave it out, or learn again with it"
+            )
+    return reference
+
+
+def _declared_parts(
+    entries: Sequence[Entry], groups: PathName | None, by_folder: bool, encoding: str | None
+) -> dict[str, str]:
+    """Return by path the part that each file shows, if the caller has said so."""
+    paths = [entry.path for entry in entries]
+    if groups is None:
+        return {path: os.path.dirname(path) for path in paths if by_folder}
+    if by_folder:
+        raise ValueError("groups and by_folder both say what shows one part; choose one")
+    return dict(zip(paths, parts_from_table(groups, entries, encoding), strict=True))
 
 
 def _log_limits(job: CheckJob, false_reject: float | None) -> None:

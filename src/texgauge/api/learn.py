@@ -16,12 +16,13 @@ from texgauge.batch.resume import Run
 from texgauge.core.errors import is_bug
 from texgauge.core.parallel import limited
 from texgauge.core.types import PathName, Source, is_path
-from texgauge.core.validation import as_flag, as_real
+from texgauge.core.validation import as_flag, as_int, as_real
 from texgauge.descriptors.network import DEFAULT, NetworkWeights
 from texgauge.inspection.choose_framing import choose_framing
 from texgauge.inspection.learn import learn_items
 from texgauge.inspection.reference import Reference, load_reference
 from texgauge.inspection.samples import good_images, mask_list
+from texgauge.io.loader import LoadOptions
 from texgauge.io.output import check_apart, check_page, write_text
 
 
@@ -51,6 +52,9 @@ def learn(
     part: str = "auto",
     gray_card: Sequence[int] | None = None,
     pixel_size: float | None = None,
+    bits: int | None = None,
+    channel: str | int | None = None,
+    spacing: float | None = None,
     network: bool = False,
     weights: PathName | None = None,
     strict: bool = True,
@@ -94,6 +98,9 @@ def learn(
         Correct the light by the card at ``(x, y, width, height)``.
     pixel_size : float
         In millimeters, above 0; by default the size that the files agree on.
+    bits : int
+        The camera's depth in 16-bit pixels, from 8 to 16; by default the fewest of 8, 10, 12, 14
+        and 16 that hold all samples.
     network : bool
         Add a detector on DINOv2-small [2]_, for structured parts. It needs the ``network`` extra.
     strict : bool
@@ -135,6 +142,10 @@ def learn(
     """
     false_reject = as_real(false_reject, "false_reject", 0, 1, strict=True)
     pixel_size = None if pixel_size is None else as_real(pixel_size, "pixel_size", 0, strict=True)
+    bits = None if bits is None else as_int(bits, "bits", 8, 16)
+    loading = LoadOptions.for_color(channel, spacing)
+    if pixel_size and spacing:
+        raise ValueError("spacing sets the size of a pixel, from the files'; leave out pixel_size")
     running = RunOptions(
         overwrite=overwrite,
         resume=resume,
@@ -158,7 +169,9 @@ def learn(
     def fit(journal: Journal | None) -> Reference:
         shared_mask = None if mask_list(mask) else mask
         with limited(threads), running.runner() as runner:
-            framing = choose_framing(items, runner, shared_mask, crop, part, gray_card)
+            framing = choose_framing(
+                items, runner, shared_mask, crop, part, gray_card, bits, loading
+            )
             return learn_items(
                 items,
                 framing,
@@ -184,6 +197,9 @@ def learn(
             "part": part,
             "gray_card": gray_card,
             "pixel_size": pixel_size,
+            "bits": bits,
+            "channel": loading.channel,
+            "spacing": spacing,
             "network": network_weights,
             "by_folder": by_folder,
         }

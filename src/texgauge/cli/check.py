@@ -51,9 +51,19 @@ def check(
         typer.Option(
             metavar="PATH",
             help="Known defective samples; the rest count as good. Reports the detection rate "
-            "and AUROC. May be repeated.",
+            "and AUROC, and makes the page a commissioning report. May be repeated.",
         ),
     ] = None,
+    groups: Annotated[
+        Path | None,
+        typer.Option(help="A table of file and group, for the page: the photographs of one part."),
+    ] = None,
+    by_folder: Annotated[
+        bool, typer.Option("--by-folder", help="The photographs in a folder show the same part.")
+    ] = False,
+    encoding: flags.Encoding = None,
+    channel: flags.OneChannel = None,
+    spacing: flags.Spacing = None,
     mask: Annotated[Path | None, typer.Option(help="One mask for all images.")] = None,
     masks: Annotated[Path | None, typer.Option(help="A folder of masks, named alike.")] = None,
     max_delta_e: Annotated[float | None, _tolerance("For the mean color.")] = None,
@@ -83,6 +93,8 @@ def check(
         "save_masks": save_masks,
         "mask": mask,
         "masks": masks,
+        "channel": channel,
+        "spacing": spacing,
         "false_reject": None if false_reject is None else flags.rate(false_reject),
         "weights": weights,
         "max_delta_e": max_delta_e,
@@ -96,6 +108,9 @@ def check(
     batch = {
         "report": report,
         "defective": defective,
+        "groups": groups,
+        "by_folder": by_folder,
+        "encoding": encoding,
         "drop_missing": drop_missing,
         "scheduler": scheduler,
     }
@@ -151,7 +166,7 @@ def _watch(file: Path, paths: list[str], options: dict[str, Any]) -> None:
             for row in rows:
                 reasons[row["reason"]] += 1
                 if sys.stdout.isatty():
-                    verdict = f"{row['reason']}: {row['message']}" if row["reason"] else "passed"
+                    verdict = ": ".join(filter(None, [row["reason"] or "passed", row["message"]]))
                     print(printable(f"{row['file']}  {verdict}"))
                 elif not options["output"]:
                     show(row)

@@ -28,6 +28,12 @@ def learn_command(
     pixel_size: Annotated[
         float | None, typer.Option(metavar="MM", help="So that defects are sized in millimeters.")
     ] = None,
+    bits: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The camera's depth, if it fills only part of 16 bits."),
+    ] = None,
+    channel: flags.OneChannel = None,
+    spacing: flags.Spacing = None,
     network: Annotated[
         bool, typer.Option("--network", help="Add a pretrained network, for structured parts.")
     ] = False,
@@ -85,6 +91,9 @@ def learn_command(
                 part=part,
                 gray_card=rectangles[1],
                 pixel_size=pixel_size,
+                bits=bits,
+                channel=channel,
+                spacing=spacing,
                 network=network,
                 weights=weights,
                 strict=strict,

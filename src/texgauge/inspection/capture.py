@@ -1,4 +1,8 @@
-"""Facts about how a photograph was taken, and whether they differ from those of the samples."""
+"""Facts about how a photograph was taken, and whether they differ from those of the samples.
+
+A change fails a part if it could hide a fault from the tests: another scale hides a wrong size,
+another exposure a wrong color, and much coarser compression a faint mark. Others are only told.
+"""
 
 import math
 import struct
@@ -6,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import BinaryIO, NamedTuple
 
 from texgauge.core.types import Spacing
+from texgauge.inspection import parameters as params
 from texgauge.io.model import Picture
 
 
@@ -33,6 +38,8 @@ _SIXTH_STOP = math.log(2) / 6
 FACTS = {
     "width": _Fact("the width", 0, unit=" pixels"),
     "height": _Fact("the height", 0, unit=" pixels"),
+    "field_width": _Fact("the width", 0.02, unit=" mm"),
+    "field_height": _Fact("the height", 0.02, unit=" mm"),
     "part_size": _Fact("the size of the part", 0.1, unit=" pixels"),
     "web_width": _Fact("the width of the web", 0.1, unit=" pixels"),
     "pixel_height": _Fact("the pixel height", 0.02, unit=" mm"),
@@ -43,6 +50,8 @@ FACTS = {
     "ExposureBiasValue": _Fact("the exposure bias", 1 / 6, relative=False, unit=" EV"),
     "jpeg_quality": _Fact("the JPEG quality", 2, relative=False),
 }
+#: The exposure is proportional to the product of these facts, each to its power.
+_EXPOSURE_POWERS = {"ExposureTime": 1, "PhotographicSensitivity": 1, "FNumber": -2}
 _PIXEL_SIDES = ("pixel_height", "pixel_width")
 #: The sum of the luminance quantization table in Annex K of ITU-T T.81.
 _STANDARD_TABLE_SUM = 3688
@@ -99,8 +108,40 @@ def ranges(samples: Sequence[Facts]) -> Ranges:
 
 
 def changes(facts: Facts, known: Ranges) -> list[str]:
+    """Return a sentence for each changed fact that could hide a fault, and so fails a part."""
+    changed = _changed(facts, known)
+    return [text for name, text in changed.items() if not _is_harmless(name, facts, known)]
+
+
+def harmless_changes(facts: Facts, known: Ranges) -> list[str]:
+    """Return a sentence for each other changed fact. The tests of texture see what those do."""
+    changed = _changed(facts, known)
+    return [text for name, text in changed.items() if _is_harmless(name, facts, known)]
+
+
+def _is_harmless(name: str, facts: Facts, known: Ranges) -> bool:
+    if name == "jpeg_quality":
+        coarsest = params.MAX_JPEG_COARSENING * _jpeg_scale(known[name][0])
+        return facts[name] >= params.SAFE_JPEG_QUALITY or _jpeg_scale(facts[name]) <= coarsest
+    if name not in _EXPOSURE_POWERS:
+        return False
+    # Settings that make up for each other leave the image as bright as it was.
+    log_ratio = sum(
+        power * math.log(facts[setting] / math.sqrt(math.prod(known[setting])))
+        for setting, power in _EXPOSURE_POWERS.items()
+        if setting in facts and setting in known
+    )
+    return abs(log_ratio) <= _SIXTH_STOP
+
+
+def _jpeg_scale(quality: float) -> float:
+    """Return libjpeg's steps of quantization at a quality, in percent of the standard table."""
+    return 5000 / max(quality, 1) if quality < 50 else 200 - 2 * quality
+
+
+def _changed(facts: Facts, known: Ranges) -> dict[str, str]:
     """Return a sentence for each fact that is outside its range by more than half the width."""
-    sentences = []
+    sentences = {}
     for name, fact in FACTS.items():
         # A lossless copy of a JPEG has lost nothing more, so it is no change.
         if name not in facts or name not in known or _is_lossless(name, facts[name]):
@@ -109,7 +150,7 @@ def changes(facts: Facts, known: Ranges) -> list[str]:
         value, low, high = map(math.log, numbers) if fact.relative else numbers
         if max(low - value, value - high) > (high - low) / 2 + fact.slack:
             ends = " to ".join(dict.fromkeys(_format(name, end) for end in known[name]))
-            sentences.append(f"{fact.label} is {_format(name, facts[name])}{fact.unit}, not {ends}")
+            sentences[name] = f"{fact.label} is {_format(name, facts[name])}{fact.unit}, not {ends}"
     return sentences
 
 

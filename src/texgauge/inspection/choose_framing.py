@@ -1,21 +1,24 @@
 """Choose how the surface is told from its surroundings, from what a few samples show."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from texgauge.batch.engine import Job, Runner
 from texgauge.core.color import ColorImage
 from texgauge.core.validation import one_of
 from texgauge.inspection import parameters as params
 from texgauge.inspection.framing import Framing, PackedMask, Rectangle
+from texgauge.inspection.mosaic import refuse_bayer
 from texgauge.inspection.part_finder import Foreground, Outline, find_foreground
 from texgauge.inspection.photos import read_mask
 from texgauge.inspection.samples import GoodImage, spread
 from texgauge.inspection.web import shared_edges, sides_with_backdrop
+from texgauge.io.loader import LoadOptions
 
 Result = TypeVar("Result")
 
@@ -27,6 +30,8 @@ def choose_framing(
     crop: Sequence[int] | None,
     part: str,
     gray_card: Sequence[int] | None,
+    bits: int | None = None,
+    loading: LoadOptions | None = None,
 ) -> Framing:
     """Choose the framing, from the options of `learn` and from what a few samples show."""
     one_of(part, "part", ("auto", "find", "web", "frame"))
@@ -39,11 +44,15 @@ def choose_framing(
     framing = Framing(
         crop=Rectangle.of(crop, "crop"), gray_card=Rectangle.of(gray_card, "gray_card")
     )
-    if all(item.bit_depth() < 16 for item in previews):
-        framing = replace(framing, bits=max(runner.map(_BitDepthJob(), items), default=0) or 16)
+    framing = replace(framing, bits=bits or 16, loading=loading or LoadOptions())
+    if bits is None and all(item.bit_depth(framing) < 16 for item in previews):
+        depths = runner.map(_BitDepthJob(framing), items)
+        framing = replace(framing, bits=max(depths, default=0) or 16)
+    if framing.loading.channel is None:
+        refuse_bayer(_as_stored(previews))
 
     def read(item: GoodImage) -> ColorImage:
-        return ColorImage(framing.stretch_bits(item.preview().pixels))
+        return ColorImage(framing.stretch_bits(item.preview(framing).pixels))
 
     def on_previews(function: Callable[[ColorImage], Result]) -> list[Result]:
         """Apply a function to each preview. Faults are reported later, with all the samples."""
@@ -60,6 +69,8 @@ def choose_framing(
     if has_masks:
         return replace(framing, part="masks")
     if mask is not None:
+        if framing.loading.spacing and items:
+            mask = items[0].preview(framing, mask).mask  # It is resampled as the images are.
         return replace(framing, part="mask", mask=PackedMask.of(read_mask(mask)))
     if part == "frame":
         return framing
@@ -96,9 +107,19 @@ def _with_part_finder(
     return replace(framing, part="find", convex=convex, outline=outline)
 
 
+def _as_stored(items: Sequence[GoodImage]) -> Iterator[ArrayLike]:
+    """Yield the pixels of each sample, not resampled. Faults are reported later."""
+    for item in items:
+        with suppress(OSError, ValueError):
+            yield item.preview(Framing()).pixels
+
+
+@dataclass(frozen=True)
 class _BitDepthJob(Job[GoodImage, int]):
+    framing: Framing
+
     def __call__(self, item: GoodImage) -> int:
-        return item.bit_depth()
+        return item.bit_depth(self.framing)
 
     def crashed(self, item: GoodImage) -> int:
         return 0

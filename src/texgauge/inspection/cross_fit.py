@@ -147,7 +147,7 @@ class _SummarizeJob(Job[GoodImage, list[Array]]):
     detectors: list[Detector]
 
     def __call__(self, item: GoodImage) -> list[Array]:
-        scene = scene_of(item.photo(), self.framing)
+        scene = scene_of(item.photo(self.framing), self.framing)
         with one_blas_thread():
             summaries = [detector.summarize(scene) for detector in self.detectors]
         counts = np.array([len(summary) for summary in summaries])
@@ -177,7 +177,7 @@ class _ScanJob(Job[_Scan, list[Array]]):
     framing: Framing
 
     def __call__(self, item: _Scan) -> list[Array]:
-        scene = scene_of(item.image.photo(), self.framing)
+        scene = scene_of(item.image.photo(self.framing), self.framing)
         return [peaks(detector, scene) for detector in item.detectors]
 
     def key(self, item: _Scan) -> str | None:

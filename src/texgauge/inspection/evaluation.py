@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv
@@ -12,6 +13,24 @@ from scipy.special import betaincinv
 from texgauge import glossary
 from texgauge.core.types import Paths, Row
 from texgauge.io.discovery import find_images
+
+
+class Rate(NamedTuple):
+    """How often something happened in independent trials. Part of a trial may count."""
+
+    events: float
+    trials: int
+
+    @property
+    def share(self) -> float:
+        return self.events / self.trials
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 90 % interval of the true share (Clopper and Pearson 1934)."""
+        events, others = self.events, self.trials - self.events
+        low = float(betaincinv(events, others + 1, 0.05)) if events else 0.0
+        return low, float(betaincinv(events + 1, others, 0.95)) if others else 1.0
 
 
 def auroc(good: Sequence[float], defective: Sequence[float]) -> float:
@@ -27,8 +46,7 @@ def evaluate(
     """Return a row for the good scores, one for all defective ones, and one for each kind of those.
 
     ``rate`` is the share that failed: false rejects in the first row, and detections below it.
-    ``low`` and ``high`` are its 90 % interval (Clopper and Pearson 1934), which assumes that the
-    images are independent.
+    ``low`` and ``high`` are its interval, which assumes that the images are independent.
     """
     sets = {"good": good, "defective": [score for kind in defective.values() for score in kind]}
     if len(defective) > 1:
@@ -37,14 +55,14 @@ def evaluate(
     for name, scores in sets.items():
         if count := len(scores):
             failed = sum(score > threshold for score in scores)
-            passed = count - failed
+            low, high = Rate(failed, count).interval
             rows.append({
                 "samples": name,
                 "images": count,
                 "failed": failed,
                 "rate": failed / count,
-                "low": float(betaincinv(failed, passed + 1, 0.05)) if failed else 0.0,
-                "high": float(betaincinv(failed + 1, passed, 0.95)) if passed else 1.0,
+                "low": low,
+                "high": high,
                 "auroc": auroc(good, scores) if len(good) and name != "good" else None,
             })  # fmt: skip
     return rows

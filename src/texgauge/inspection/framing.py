@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from texgauge.core.types import Array, Box
 from texgauge.core.validation import as_array, as_int
 from texgauge.inspection.part_finder import Outline, find_part
 from texgauge.inspection.web import Side, find_web
+from texgauge.io.loader import LoadOptions
 
 #: The ways to tell the surface from its surroundings, and the words for each.
 Method = Literal["frame", "find", "web", "mask", "masks"]
@@ -35,6 +36,9 @@ METHODS: dict[Method, str] = {
 _CLIPPING_GRID = 256
 #: The two lowest and the two highest 8-bit levels count as clipped.
 _BLACK, _WHITE = 1.5 / 255, 253.5 / 255
+#: Values past the camera's supposed white are kept up to this many times that white. `ColorImage`
+#: would take much higher floats for another scale.
+_HEADROOM = 2.5
 
 
 class UnusableError(ValueError):
@@ -80,7 +84,7 @@ class Rectangle(NamedTuple):
         if np.shape(value) != (4,):
             raise ValueError(f"{name}={value!r} is not a rectangle; pass (x, y, width, height)")
         fields = zip(value, cls._fields, (0, 0, 1, 1), strict=True)
-        return cls(*(as_int(number, f"{name} {field}", low) for number, field, low in fields))
+        return cls(*(as_int(number, f"{name} {label}", low) for number, label, low in fields))
 
     def box(self, image: ColorImage, name: str) -> Box:
         """Return its rows and columns, or raise `MisfitError` if it reaches beyond the image."""
@@ -146,12 +150,20 @@ class Framing:
     edges: tuple[Side, ...] = ()
     #: How many bits of its 16-bit pixels the camera fills.
     bits: int = 16
+    #: Whether values past those bits are cut off, as they are in references before format 3.
+    clips_past_bits: bool = False
+    #: The channel and the spacing at which images are read.
+    loading: LoadOptions = field(default_factory=LoadOptions)
 
     def __str__(self) -> str:
         words = METHODS[self.part]
         if self.crop:
             words = "the crop" if self.part == "frame" else f"{words}, within the crop"
             words += f" {self.crop}"
+        if self.loading.channel:
+            words += f", in channel {self.loading.channel}"
+        if self.loading.spacing:
+            words += f", resampled to {self.loading.spacing:g} mm"
         if self.bits < 16:
             words += f", as {self.bits}-bit data"
         if self.gray_card:
@@ -196,16 +208,33 @@ class Framing:
         return Surface(image if gains is None else _relight(image, gains), box)
 
     def stretch_bits(self, pixels: ArrayLike) -> ArrayLike:
-        """Stretch 16-bit pixels so that the camera's white is that of the type. Others stay."""
+        """Stretch 16-bit pixels so that the camera's white is that of the type. Others stay.
+
+        If any are brighter than that white, the result is floats, of which those are above 1.
+        """
         if self.bits == 16:
             return pixels
         values = as_array(pixels)
         if not is_16_bit(values):
             return pixels
         if np.mean(values[::8, ::8] >> self.bits > 0) > 0.5:
-            raise UnusableError(f"its values are past the {self.bits} bits that the samples had")
-        stretched: Array = np.minimum(values, 2**self.bits - 1) << (16 - self.bits)
+            raise UnusableError(self.past_bits(values))
+        if self.clips_past_bits or not self.past_bits(values):
+            stretched: Array = np.minimum(values, 2**self.bits - 1) << (16 - self.bits)
+        else:
+            stretched = np.minimum(values * np.float32(2 ** (16 - self.bits) / 65535), _HEADROOM)
         return stretched
+
+    def past_bits(self, pixels: ArrayLike) -> str:
+        """Return a sentence if an image shows that the camera has more bits, and else no text."""
+        if self.bits == 16 or not is_16_bit(values := as_array(pixels)):
+            return ""
+        if (largest := int(np.ma.filled(values, 0).max(initial=0))) < 2**self.bits:
+            return ""
+        return (
+            f"its values reach {largest:,}, past the {self.bits} bits that were taken for the "
+            "camera's depth; learn again with the true depth (bits=, or --bits)"
+        )
 
     def search_area(self, image: ColorImage) -> Surface:
         """Take the gray card out of an image's region, and return the crop of that image."""

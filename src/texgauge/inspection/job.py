@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
@@ -23,7 +24,8 @@ from texgauge.inspection.photos import Photo
 from texgauge.inspection.reference import Reference
 from texgauge.inspection.verdict import Reason, Tolerances, Verdict, unjudged
 from texgauge.io.discovery import Entry, Inputs, mask_of
-from texgauge.io.loader import Page
+from texgauge.io.files import content_hash
+from texgauge.io.loader import Page, opened
 from texgauge.io.output import atomic, check_apart, check_free
 from texgauge.io.tables import Columns, declared_columns
 
@@ -73,6 +75,9 @@ class CheckRow(TypedDict):
     max_defects: int | None
     max_size: float | None
     version: str
+    checked_at: str | None
+    image_sha256: str | None
+    reference_sha256: str | None
 
 
 class DefectRow(TypedDict):
@@ -113,8 +118,13 @@ class CheckJob(TableJob):
     mask: PathName | None = None
     masks: PathName | None = None
     saves_masks: bool = False
+    #: That of the reference before its threshold was moved or its weights were located.
+    reference_sha256: str | None = None
+    #: A watch has hashed each file already, and fills in ``image_sha256`` itself.
+    hashes_images: bool = True
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "loading", self.reference.framing.loading)
         self.reference.require_mask(bool(self.mask or self.masks))
         self.reference.require_weights()
 
@@ -129,17 +139,31 @@ class CheckJob(TableJob):
         return {"reference": reference, "masks": masks, **asdict(self.tolerances)}
 
     def process(self, entry: Entry, page: Page) -> PageRows:
-        photo = Photo.of_page(page, mask_of(entry))
-        return self._rows(self.reference.check_photo(photo, self.tolerances))
+        photo = Photo.of_page(page, self.reference.framing, mask_of(entry))
+        sha256 = self._image_sha256(entry, page)
+        return self._rows(self.reference.check_photo(photo, self.tolerances), sha256)
+
+    def photo(self, entry: Entry, page: int) -> Photo:
+        """Read a page again, as it was read for its row."""
+        with opened(entry.path) as file:
+            decoded = Page.read(file, page)
+        return Photo.of_page(decoded, self.reference.framing, mask_of(entry))
 
     def failed(self, entry: Entry, page: Page | None, status: Failure, message: str) -> PageRows:
-        return self.not_judged("unusable", message)
+        return self.not_judged("unusable", message, self._image_sha256(entry, page))
 
-    def not_judged(self, reason: Reason, message: str) -> PageRows:
+    def not_judged(self, reason: Reason, message: str, sha256: str = "") -> PageRows:
         """Return the row of a part that fails because it could not be looked at."""
-        return self._rows(unjudged(self.reference.threshold, reason, message, (0, 0)))
+        return self._rows(unjudged(self.reference.threshold, reason, message, (0, 0)), sha256)
 
-    def _rows(self, verdict: Verdict) -> PageRows:
+    def _image_sha256(self, entry: Entry, page: Page | None) -> str:
+        if not self.hashes_images:
+            return ""
+        if page is None or page.file is None:
+            return content_hash(entry.path)
+        return page.file.cached("sha256", lambda: content_hash(entry.path))  # once for a stack
+
+    def _rows(self, verdict: Verdict, image_sha256: str) -> PageRows:
         row: Row = {
             "passed": verdict.passed,
             "reason": verdict.reason,
@@ -148,6 +172,9 @@ class CheckJob(TableJob):
             "message": verdict.message or None,
             **{f"{test}_score": score for test, score in verdict.scores.items()},
             **asdict(self.tolerances),
+            "checked_at": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "image_sha256": image_sha256 or None,
+            "reference_sha256": self.reference_sha256,
         }
         if verdict.spot is not None:
             row |= {f"spot_{name}": value for name, value in verdict.spot._asdict().items()}

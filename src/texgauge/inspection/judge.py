@@ -45,8 +45,14 @@ class Judge(NamedTuple):
     #: The reference's pixel size. Without it, sizes in millimeters come from an image's own file.
     spacing: Spacing | None
 
-    def verdict(self, measured: Measured, shape: tuple[int, ...], camera: list[str]) -> Verdict:
-        """Judge a surface in a frame of this `shape`. `camera` lists the changes of capture."""
+    def verdict(
+        self, measured: Measured, shape: tuple[int, ...], camera: list[str], harmless: list[str]
+    ) -> Verdict:
+        """Judge a surface in a frame of this `shape`.
+
+        The changes of capture in `camera` fail it. The `harmless` ones are told, and take the blame
+        only if the texture as a whole has failed.
+        """
         model, threshold = self.model, self.threshold
         features, surface, scene = measured.sample.features, measured.surface, measured.scene
         detections = model.detect(scene)
@@ -88,6 +94,9 @@ class Judge(NamedTuple):
             findings.pop("capture", None)
             findings = {"capture": "; ".join(camera), **findings}
             score = max(score, params.CAPTURE_SCORE * threshold)
+        elif harmless and findings.keys() & {"capture", "contrast", "roughness"}:
+            effects = "; also, ".join(findings.values())
+            findings, harmless = {"capture": f"{'; '.join(harmless)}; also, {effects}"}, []
 
         mask = np.zeros(shape, bool)
         if listed:
@@ -96,7 +105,7 @@ class Judge(NamedTuple):
             score=score,
             threshold=threshold,
             reason=next(iter(findings), None),
-            message="; also, ".join(findings.values()),
+            message="; also, ".join([*findings.values(), *harmless]),
             heatmap=_frame_heatmap(heat, measured, shape, local),
             region=surface.region(shape),
             mask=mask,

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from texgauge.batch.engine import CRASHED, Job, Runner, pack_arrays, unpack_arrays
-from texgauge.core.errors import BadMaskError, UnreadableError, unexpected
+from texgauge.core.errors import BadMaskError, SettingError, UnreadableError, unexpected
 from texgauge.core.text import with_article
 from texgauge.core.types import Array
 from texgauge.descriptors.network import NetworkWeights
@@ -71,7 +71,7 @@ def learn_items(
         if camera[index]:
             message = "; ".join(camera[index])
         elif test == "local":
-            detections = unseen.detect(scene_of(images[index].photo(), framing))
+            detections = unseen.detect(scene_of(images[index].photo(framing), framing))
             message = with_article(unseen.label(detections))
         else:
             message = global_message(test, fit.model.overall.change(features[index]))
@@ -126,9 +126,9 @@ class _MeasureJob(Job[GoodImage, list[_UsablePage | str]]):
     def __call__(self, item: GoodImage) -> list[_UsablePage | str]:
         results: list[_UsablePage | str] = []
         try:
-            for photo in item.photos():
+            for photo in item.photos(self.framing):
                 results.append(self._measure(photo))
-        except (OSError, UnreadableError, BadMaskError) as error:
+        except (OSError, UnreadableError, BadMaskError, SettingError) as error:
             if self.strict:
                 raise
             results.append(str(error).replace(str(item.image), item.name))

@@ -130,6 +130,20 @@ OUTLIER_SCORES, MAX_OUTLIER_SHARE = (2.0, 2.0, 2.0, 3.0), 0.1
 BLANK_DELTA_E = 0.1
 #: An image from a changed camera scores at least this many thresholds.
 CAPTURE_SCORE = 2.0
+#: A JPEG may have lost faint defects if its quality is under libjpeg's default, and its steps are
+#: also this many times as coarse as the samples'. Both are chosen by judgment.
+SAFE_JPEG_QUALITY, MAX_JPEG_COARSENING = 75, 2.0
+#: The sites of a Bayer mosaic differ by at least this share of the brightness, which is more than
+#: the odd and even pixels of a gray sensor do, and its greens by at most this share of that. Its
+#: peak in the spectrum is this many times any other fine one, and this share of the frames have
+#: it. These are chosen by judgment, and were tried on the five sets and on generated weaves.
+MOSAIC_MIN_CONTRAST, MOSAIC_GREEN_MISMATCH = 0.02, 0.2
+MOSAIC_PROMINENCE, MOSAIC_AGREEMENT = 3.0, 0.85
+#: A commissioning report draws spots of these ΔEs, and of these multiples of a hundredth of the
+#: surface's side. It does so on this many parts, or on fewer once it has seen this many pixels.
+#: They are chosen for the time that they take: three checks for each size and part.
+TRIAL_DELTA_ES, TRIAL_SIZES = (2, 3, 5, 8, 13, 20, 40), (1, 2, 4, 8)
+TRIAL_PARTS, MIN_TRIAL_PARTS, TRIAL_PIXELS = 30, 6, 10_000_000
 #: Chance seldom fails a good sample by this many thresholds. Global scores are squared distances,
 #: so the local equivalent is the root.
 CLEAR_FAILURE, CLEAR_LOCAL_FAILURE = 2.0, 2.0**0.5

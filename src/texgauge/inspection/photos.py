@@ -5,11 +5,12 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texgauge.core.color import quantize
 from texgauge.core.types import Array, PathName, Source, is_path
 from texgauge.inspection import capture
 from texgauge.inspection import parameters as params
 from texgauge.inspection.detectors import overall
-from texgauge.inspection.framing import Framing, Surface, UnusableError
+from texgauge.inspection.framing import Framing, Surface, UnusableError, is_16_bit
 from texgauge.inspection.scene import Scene
 from texgauge.io.loader import Page, load_color
 
@@ -22,17 +23,33 @@ class Photo(NamedTuple):
     facts: capture.Facts
 
     @classmethod
-    def read(cls, image: Source, mask: Source | None = None, page: int | None = None) -> Self:
+    def read(
+        cls, image: Source, framing: Framing, mask: Source | None = None, page: int | None = None
+    ) -> Self:
         """Read one page of a file, or take an array."""
-        return cls.of_page(Page.of(image, page), mask)
+        return cls.of_page(Page.of(image, page, framing.loading.channel), framing, mask)
 
     @classmethod
-    def of_page(cls, page: Page, mask: Source | None) -> Self:
-        pixels, inside = load_color(page, mask)
+    def of_page(cls, page: Page, framing: Framing, mask: Source | None) -> Self:
+        """Take the framing's channel of a page, at its spacing. An array is not resampled."""
+        pixels, inside = load_color(page, mask, framing.loading)
+        if mask is None and inside is not None:
+            # Resampling has marked the hidden pixels, and that must not pass for the image's mask.
+            pixels, inside = np.where(inside[..., None], pixels, np.nan), None
+        is_chosen = bool(framing.loading.channel or framing.loading.spacing)
+        is_converted = pixels.dtype.kind == "f" and is_16_bit(page.picture.pixels)
+        if framing.bits < 16 and is_converted and not page.picture.white and is_chosen:
+            # The loader has made floats of them, and only integers are stretched to the depth.
+            floats = np.ma.masked_invalid(pixels)
+            pixels = np.ma.array(quantize(floats.filled(0), np.uint16), mask=floats.mask)
         if page.file is None:
             return cls(pixels, inside, {})
         quality = _jpeg_quality(page.file.path) if page.picture.lossy else capture.LOSSLESS
-        return cls(pixels, inside, capture.file_facts(page.picture, quality))
+        facts = capture.file_facts(page.picture, quality)
+        if framing.loading.spacing:
+            facts["pixel_height"] *= page.shape[0] / pixels.shape[0]
+            facts["pixel_width"] *= page.shape[1] / pixels.shape[1]
+        return cls(pixels, inside, facts)
 
 
 def _jpeg_quality(path: PathName) -> float | None:
@@ -70,7 +87,11 @@ def frame_facts(photo: Photo, framing: Framing) -> capture.Facts:
     """Return the facts of capture that are known before the surface is found."""
     corrected = capture.LIGHT if framing.gray_card else ()
     facts = {name: value for name, value in photo.facts.items() if name not in corrected}
-    return facts | dict(zip(("height", "width"), map(float, np.shape(photo.pixels)), strict=False))
+    # Resampling rounds the size in pixels, so the size in millimeters is compared instead.
+    spacing = framing.loading.spacing
+    names = ("field_height", "field_width") if spacing else ("height", "width")
+    sides = (float(side * (spacing or 1)) for side in np.shape(photo.pixels))
+    return facts | dict(zip(names, sides, strict=False))
 
 
 def measure(photo: Photo, framing: Framing) -> Measured:

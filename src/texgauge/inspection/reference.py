@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import warnings
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,13 +18,15 @@ from texgauge.core.text import printable
 from texgauge.core.types import PathName, Source
 from texgauge.core.validation import as_real
 from texgauge.descriptors.network import NetworkWeights
-from texgauge.inspection import capture, conformal, storage
+from texgauge.inspection import capture, conformal, mosaic, storage
 from texgauge.inspection.detectors.network import Network
+from texgauge.inspection.detectors.overall import is_colored
 from texgauge.inspection.faults import CAUGHT
 from texgauge.inspection.framing import MisfitError, UnusableError
 from texgauge.inspection.judge import Judge
 from texgauge.inspection.photos import Photo, frame_facts, measure
 from texgauge.inspection.verdict import Tolerances, Verdict, unjudged
+from texgauge.io.files import content_hash
 
 #: A summary names at most this many samples of each kind.
 _MAX_LISTED = 10
@@ -84,6 +88,8 @@ class Reference(storage.ReferenceData):
         In millimeters; the geometric mean, if pixels are not square.
     unit : str
         That of ``max_size``: ``"mm"`` or ``"pixels"``.
+    sha256 : str
+        Of the file that it was loaded from, or else of the one that `save` writes.
     sensitivity : tuple of Fault
         The smallest faults that are caught.
     odd : tuple of Remark
@@ -119,6 +125,11 @@ class Reference(storage.ReferenceData):
     def unit(self) -> str:
         """The unit of ``max_size``."""
         return "mm" if self.spacing else "pixels"
+
+    @cached_property
+    def sha256(self) -> str:
+        """The SHA-256 of the file that it was loaded from, or else of the one `save` writes."""
+        return hashlib.sha256(storage.file_bytes(self)).hexdigest()
 
     @property
     def rate_words(self) -> str:
@@ -169,7 +180,7 @@ class Reference(storage.ReferenceData):
         self.require_mask(mask is not None)
         with limited(threads):
             try:
-                photo = Photo.read(image, mask, page)
+                photo = Photo.read(image, self.framing, mask, page)
             except (OSError, UnreadableError) as error:
                 return unjudged(reference.threshold, "unusable", str(error), (0, 0))
             return reference.check_photo(photo, tolerances)
@@ -185,8 +196,16 @@ class Reference(storage.ReferenceData):
                 return unjudged(self.threshold, "capture", "; ".join(camera), shape)
             message = "; also, ".join([str(error), *camera])
             return unjudged(self.threshold, "unusable", message, shape)
+        facts = measured.sample.facts
+        camera = capture.changes(facts, self.ranges)
+        if is_colored(self.features) and mosaic.is_bayer([mosaic.middle(photo.pixels)]):
+            camera.insert(0, f"it is a raw Bayer mosaic; {mosaic.REMEDY}")
         judge = Judge(self.model, self.threshold, tolerances, self.spacing)
-        return judge.verdict(measured, shape, capture.changes(measured.sample.facts, self.ranges))
+        verdict = judge.verdict(
+            measured, shape, camera, capture.harmless_changes(facts, self.ranges)
+        )
+        remarks = filter(None, [verdict.message, self.framing.past_bits(photo.pixels)])
+        return replace(verdict, message="; also, ".join(remarks))
 
     def at_rate(self, false_reject: float | None) -> Self:
         """Return a copy with the threshold that learning would have set for another rate.
@@ -345,4 +364,6 @@ def load_reference(path: PathName, *, weights: PathName | None = None) -> Refere
         "odd": tuple(map(Remark._make, data.odd)),
         "left_out": tuple(map(Remark._make, data.left_out)),
     }
-    return Reference(**fields).with_weights(weights)
+    reference = Reference(**fields).with_weights(weights)
+    vars(reference)["sha256"] = content_hash(path)  # Another release writes other bytes.
+    return reference

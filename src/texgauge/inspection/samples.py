@@ -7,6 +7,7 @@ flipped or turned one.
 import hashlib
 import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,11 +16,11 @@ from texgauge.core.errors import BadMaskError
 from texgauge.core.types import Array, PathName, Source, is_path
 from texgauge.core.validation import as_array
 from texgauge.inspection import parameters as params
-from texgauge.inspection.framing import is_16_bit
+from texgauge.inspection.framing import Framing, is_16_bit
 from texgauge.inspection.photos import Photo
 from texgauge.io.discovery import Entry, Inputs, check_masks, find_inputs
 from texgauge.io.files import ImageFile, close_files, open_cached, stamp
-from texgauge.io.loader import Page, pages_of
+from texgauge.io.loader import Page, pages_of, select_pages
 from texgauge.io.tables import folded, read_listing
 
 Item = TypeVar("Item")
@@ -46,37 +47,40 @@ class GoodImage(NamedTuple):
     group: Hashable | None = None
     #: Why it has no mask, although the others have theirs.
     mask_problem: str | None = None
+    #: Its place among the file's pages of the chosen channel.
     page: int = 0
 
-    def photo(self) -> Photo:
+    def photo(self, framing: Framing) -> Photo:
         """Read its page. A file with several pages stays open for the next."""
         if not is_path(self.image):
-            return Photo.read(self.image, self.mask)
+            return Photo.read(self.image, framing, self.mask)
         file = open_cached(self.image, ImageFile)
-        page = Page.read(file, self.page)
+        numbers = file.cached(framing.loading, lambda: select_pages(file, framing.loading))
+        page = Page.read(file, numbers[self.page])
         if file.pages == 1:
             close_files(ImageFile)
-        return Photo.of_page(page, self.mask)
+        return Photo.of_page(page, framing, self.mask)
 
-    def photos(self) -> Iterator[Photo]:
-        """Read all the pages of its file."""
+    def photos(self, framing: Framing) -> Iterator[Photo]:
+        """Read all the pages of its file that have the framing's channel."""
         if self.mask_problem:
             raise BadMaskError(self.mask_problem)
-        for page in pages_of(self.image):
-            yield Photo.of_page(page, self.mask)
+        for page in pages_of(self.image, framing.loading):
+            yield Photo.of_page(page, framing, self.mask)
 
-    def preview(self) -> Photo:
-        """Read the first page of its file, without the mask."""
-        return Photo.read(self.image, page=0)
+    def preview(self, framing: Framing, mask: Source | None = None) -> Photo:
+        """Read the first of those pages, with this `mask` in place of its own."""
+        with closing(pages_of(self.image, framing.loading)) as pages:
+            return Photo.of_page(next(pages), framing, mask)
 
-    def bit_depth(self) -> int:
+    def bit_depth(self, framing: Framing) -> int:
         """Return how many bits its 16-bit pixels fill; 16 for other types, and 0 if unreadable.
 
         Cameras save 10 to 14 bits in 16-bit files without saying so, which looks nearly black.
         """
         largest = 0
         try:
-            for page in pages_of(self.image):
+            for page in pages_of(self.image, framing.loading):
                 if page.picture.white:
                     return 16
                 pixels = as_array(page.picture.image)

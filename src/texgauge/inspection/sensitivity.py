@@ -104,7 +104,7 @@ class _MarkJob(Job[tuple[int, HeldOutSample], list[int]]):
 
     def __call__(self, item: tuple[int, HeldOutSample]) -> list[int]:
         number, sample = item
-        scene = scene_of(sample.image.photo(), self.framing)
+        scene = scene_of(sample.image.photo(self.framing), self.framing)
         planes, rng = scene.pyramid[0], np.random.default_rng(number)
         places = _inner_places(~np.isnan(planes[0]))
 

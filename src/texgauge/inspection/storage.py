@@ -37,6 +37,7 @@ from texgauge.inspection.model import DETECTORS, TESTS, Model, Pooling
 from texgauge.inspection.part_finder import OUTLINE_POINTS, Outline
 from texgauge.inspection.photos import Measured, Photo, measure
 from texgauge.inspection.web import SIDES, Side
+from texgauge.io.loader import LoadOptions
 from texgauge.io.output import atomic
 
 FORMAT, VERSION = "texgauge reference", 3
@@ -70,6 +71,8 @@ _FORMAT_1_DEFAULTS: dict[str, Any] = {
 #: And these for the entries that format 3 added.
 _FORMAT_2_DEFAULTS: dict[str, Any] = {
     "set_aside": [],
+    "channel": None,
+    "resampled_to": None,
 }
 
 #: The contents of each file in the ZIP, by name.
@@ -110,9 +113,16 @@ class _IncompatibleError(ValueError):
 
 def write(reference: ReferenceData, path: PathName, *, overwrite: bool = False) -> None:
     """Write a reference atomically. The same reference gives the same bytes."""
-    with atomic(path, overwrite=overwrite) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with atomic(path, overwrite=overwrite) as draft:
+        draft.write_bytes(file_bytes(reference))
+
+
+def file_bytes(reference: ReferenceData) -> bytes:
+    """Return what `write` puts in the file."""
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, data in _members(reference, __version__).items():
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
 
 
 def digest(reference: ReferenceData) -> str:
@@ -181,6 +191,8 @@ def _members(reference: ReferenceData, release: str) -> _Members:
     if reference.version > 2:
         header |= {
             "set_aside": reference.set_aside,
+            "channel": framing.loading.channel,
+            "resampled_to": framing.loading.spacing,
         }
 
     members = {_HEADER: json.dumps(header, indent=1).encode()}
@@ -307,6 +319,8 @@ def _parse_framing(header: Mapping[str, Any], members: _Members) -> Framing:
         outline=outline,
         edges=edges,
         bits=as_int(header["bits"], "bits", 8, 16),
+        clips_past_bits=header["version"] < 3,
+        loading=LoadOptions.for_color(header["channel"], header["resampled_to"]),
     )
 
 

@@ -131,7 +131,8 @@ class Verdict:
         If not: ``"color"``, ``"contrast"``, ``"roughness"``, ``"local"``, ``"capture"`` or
         ``"unusable"``.
     message : str
-        The reason with its size, as a sentence.
+        The reason with its size, as a sentence. It also tells of a harmless change of the camera's
+        settings, even if the surface passed.
     score : float
         Finite; the surface fails if it is above the `threshold`.
     threshold : float

@@ -25,6 +25,7 @@ from texgauge.io.files import content_hash
 from texgauge.io.output import check_apart
 
 _MISSED = "it was moved away or deleted before its turn, so it has not been checked"
+_SHA256_DIGITS = 64
 
 _log = logging.getLogger(__name__)
 
@@ -58,7 +59,8 @@ class Watch:
         check_masks(job.mask, job.masks)
         check_apart([outputs.table, outputs.details, save_masks], folders)
         outputs.check(job, Inputs([], 0, (job.mask,)), options)
-        self._job, self._folders, self._threads = job, folders, options.threads
+        self._job = replace(job, hashes_images=False)
+        self._folders, self._threads = folders, options.threads
         self._journal = TableJournal(job, outputs, options)
         self._drift = Drift(job.reference.model.overall)
         self._exclude = [job.mask, job.masks, save_masks]
@@ -124,6 +126,7 @@ class Watch:
     def _keep(self, entry: Entry, results: list[PageResult[PageRows]], content: str) -> list[Row]:
         results = [self._job.completed(entry, result) for result in results]
         for result in results:
+            result.value.rows[0]["image_sha256"] = content[:_SHA256_DIGITS] or None
             self._extras.write(entry, result)
             self._journal.add_result(entry, result, content)
         self._journal.commit()
@@ -185,4 +188,6 @@ class Watch:
 
 
 def _content(entry: Entry) -> str:
-    return content_hash(entry.path) + (content_hash(entry.mask) if entry.mask else "")
+    """Return the hash of an image and then that of its mask; no text if the image is gone."""
+    image = content_hash(entry.path)
+    return image + content_hash(entry.mask) if image and entry.mask else image

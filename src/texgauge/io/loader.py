@@ -6,7 +6,7 @@ it, `load_channels` gives measured values, and `load_color` gives sRGB. `LoadOpt
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -137,13 +137,13 @@ def opened(path: PathName) -> Iterator[ImageFile]:
         close_masks()
 
 
-def pages_of(source: Source) -> Iterator[Page]:
-    """Yield every page of a file, or the one array."""
+def pages_of(source: Source, options: LoadOptions | None = None) -> Generator[Page, None, None]:
+    """Yield the pages that the options take from a file, by default all, or the one array."""
     if not is_path(source):
         yield Page.of(source)
         return
     with ImageFile(source) as file:
-        for number in range(file.pages):
+        for number in select_pages(file, options) if options else range(file.pages):
             yield Page.read(file, number)
 
 

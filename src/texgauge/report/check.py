@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from texgauge.core.types import Row
+from texgauge.inspection.commissioning import Shot
 from texgauge.inspection.job import CheckJob
-from texgauge.inspection.photos import Photo
 from texgauge.inspection.verdict import UNUSABLE
-from texgauge.io.discovery import Entry, mask_of
-from texgauge.io.loader import Page
+from texgauge.io.discovery import Entry
+from texgauge.report.commissioning import trial_values
 from texgauge.report.page import render
 from texgauge.report.verdict_pictures import (
     LISTED,
@@ -30,8 +30,12 @@ def check_report(
     name: str,
     checked: Sequence[tuple[Entry, Row]],
     rates: Sequence[Row] = (),
+    trial: Sequence[Shot] = (),
 ) -> str:
-    """`name` is the reference's, and `rates` come from `detection_rates`. Files are read anew."""
+    """`name` is the reference's, and `rates` come from `detection_rates`. Files are read anew.
+
+    With the shots of a `trial`, the page is also a commissioning report.
+    """
     rows, entries = [row for _, row in checked], {entry.table_name: entry for entry, _ in checked}
     worst = sorted(rows, key=lambda row: -row["score"])
     room = Counter({"failed": _FAILED, "unusable": _UNMAPPED, "passed": _PASSED})
@@ -58,6 +62,8 @@ def check_report(
         passed=cards[True],
         scores=scores_uri(rows),
         rates=[_rate(row) for row in rates],
+        trial=trial_values(job, trial) if trial else None,
+        sha256=job.reference_sha256,
         table=lines[:_TABLE],
         rest=["\t".join(line.values()) for line in lines[_TABLE:]],
     )
@@ -88,7 +94,7 @@ def _shown(job: CheckJob, entry: Entry, page: int) -> Row:
     """A card's pictures, and its defects in words."""
     pictures, defects, wide = {}, [], False
     with suppress(OSError, ValueError):  # its row names the cause
-        photo = Photo.of_page(Page.of(entry.path, page), mask_of(entry))
+        photo = job.photo(entry, page)
         verdict = job.reference.check_photo(photo, job.tolerances)
         if not verdict.region.any():
             pictures["Photograph"] = photograph_uri(photo.pixels)

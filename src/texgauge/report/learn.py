@@ -5,10 +5,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from texgauge.inspection.photos import Photo
 from texgauge.inspection.reference import Reference
 from texgauge.inspection.samples import GoodImage, spread
-from texgauge.io.loader import Page
 from texgauge.report.page import render
 from texgauge.report.verdict_pictures import region_uri
 
@@ -22,7 +20,7 @@ def learn_report(reference: Reference, items: Sequence[GoodImage]) -> str:
     cards = []
     for item in unusual[:_SHOWN] + spread(usual, _SHOWN):
         with suppress(OSError, ValueError):  # the summary names the cause
-            photo = Photo.of_page(Page.of(item.image, 0), item.mask)
+            photo = item.preview(reference.framing, item.mask)
             surface = reference.framing.surface(photo.pixels, photo.mask)
             region = surface.region(np.shape(photo.pixels)[:2])
             uri = region_uri(reference.framing.stretch_bits(photo.pixels), region)
