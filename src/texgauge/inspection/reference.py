@@ -6,7 +6,6 @@ import hashlib
 import math
 import warnings
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -115,6 +114,9 @@ class Reference(storage.ReferenceData):
 
     odd: tuple[Remark, ...] = field(repr=False)
     left_out: tuple[Remark, ...] = field(repr=False)
+    #: That of the file it was loaded from, which another release wrote with other bytes. A changed
+    #: copy does not inherit it.
+    _file_sha256: str = field(default="", init=False, repr=False)
 
     @property
     def pixel_size(self) -> float | None:
@@ -126,10 +128,10 @@ class Reference(storage.ReferenceData):
         """The unit of ``max_size``."""
         return "mm" if self.spacing else "pixels"
 
-    @cached_property
+    @property
     def sha256(self) -> str:
         """The SHA-256 of the file that it was loaded from, or else of the one `save` writes."""
-        return hashlib.sha256(storage.file_bytes(self)).hexdigest()
+        return self._file_sha256 or hashlib.sha256(storage.file_bytes(self)).hexdigest()
 
     @property
     def rate_words(self) -> str:
@@ -365,5 +367,5 @@ def load_reference(path: PathName, *, weights: PathName | None = None) -> Refere
         "left_out": tuple(map(Remark._make, data.left_out)),
     }
     reference = Reference(**fields).with_weights(weights)
-    vars(reference)["sha256"] = content_hash(path)  # Another release writes other bytes.
+    object.__setattr__(reference, "_file_sha256", content_hash(path))
     return reference
