@@ -16,7 +16,7 @@ from texgauge.batch.resume import Run
 from texgauge.core.errors import is_bug
 from texgauge.core.parallel import limited
 from texgauge.core.types import PathName, Source, is_path
-from texgauge.core.validation import as_flag, as_real
+from texgauge.core.validation import as_flag, as_int, as_real
 from texgauge.descriptors.network import DEFAULT, NetworkWeights
 from texgauge.inspection.choose_framing import choose_framing
 from texgauge.inspection.learn import learn_items
@@ -24,6 +24,7 @@ from texgauge.inspection.reference import Reference, load_reference
 from texgauge.inspection.samples import good_images, known_defective, mask_list
 from texgauge.inspection.storage import digest
 from texgauge.inspection.update import update_reference
+from texgauge.io.loader import LoadOptions
 from texgauge.io.output import check_apart, check_page, write_text
 
 
@@ -56,6 +57,9 @@ def learn(
     part: str = "auto",
     gray_card: Sequence[int] | None = None,
     pixel_size: float | None = None,
+    bits: int | None = None,
+    channel: str | int | None = None,
+    spacing: float | None = None,
     network: bool = False,
     weights: PathName | None = None,
     strict: bool = True,
@@ -107,6 +111,9 @@ def learn(
         Correct the light by the card at ``(x, y, width, height)``.
     pixel_size : float
         In millimeters, above 0; by default the size that the files agree on.
+    bits : int
+        The camera's depth in 16-bit pixels, from 8 to 16; by default the fewest of 8, 10, 12, 14
+        and 16 that hold all samples.
     network : bool
         Add a detector on DINOv2-small [2]_, for structured parts. It needs the ``network`` extra.
     strict : bool
@@ -148,6 +155,10 @@ def learn(
     """
     false_reject = as_real(false_reject, "false_reject", 0, 1, strict=True)
     pixel_size = None if pixel_size is None else as_real(pixel_size, "pixel_size", 0, strict=True)
+    bits = None if bits is None else as_int(bits, "bits", 8, 16)
+    loading = LoadOptions.for_color(channel, spacing)
+    if pixel_size and spacing:
+        raise ValueError("spacing sets the size of a pixel, from the files'; leave out pixel_size")
     running = RunOptions(
         overwrite=overwrite,
         resume=resume,
@@ -172,7 +183,8 @@ def learn(
             weights
         )
         fixed = {"defective": defective, "mask": shared_mask, "crop": crop, "gray_card": gray_card}
-        fixed |= {"pixel_size": pixel_size, "network": network or None}
+        fixed |= {"pixel_size": pixel_size, "network": network or None, "bits": bits}
+        fixed |= {"channel": channel, "spacing": spacing}
         fixed |= {"part": None if part == "auto" else part}
         fixed |= {
             "false_reject": None if false_reject in (0.05, old.false_reject) else false_reject
@@ -190,7 +202,9 @@ def learn(
         with limited(threads), running.runner() as runner:
             if old is not None:
                 return update_reference(old, items, runner, strict=strict)
-            framing = choose_framing(items, runner, shared_mask, crop, part, gray_card)
+            framing = choose_framing(
+                items, runner, shared_mask, crop, part, gray_card, bits, loading
+            )
             return learn_items(
                 items,
                 known,
@@ -218,6 +232,9 @@ def learn(
             "part": part,
             "gray_card": gray_card,
             "pixel_size": pixel_size,
+            "bits": bits,
+            "channel": loading.channel,
+            "spacing": spacing,
             "network": network_weights,
             "by_folder": by_folder,
             "keep_all": keep_all,

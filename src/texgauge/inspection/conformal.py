@@ -61,14 +61,6 @@ class HeldOut(NamedTuple):
         return Cutoff(float(scores[order[chosen]]), rank / (len(counts) + 1), (low, high))
 
 
-def share_interval(count: float, total: float) -> tuple[float, float]:
-    """Return Clopper and Pearson's interval for the share of which `count` in `total` were seen."""
-    tail = (1 - CONFIDENCE) / 2
-    low = betaincinv(count, total - count + 1, tail) if count else 0.0
-    high = betaincinv(count + 1, total - count, 1 - tail) if count < total else 1.0
-    return float(low), float(high)
-
-
 def parts_needed(false_reject: float) -> int:
     """Return the fewest parts for which the highest score is a threshold with at most this rate."""
     return math.ceil(1 / false_reject - 1 - _ROUNDING)

@@ -87,5 +87,5 @@ class _SignatureJob(Job[GoodImage, Array]):
     framing: Framing
 
     def __call__(self, item: GoodImage) -> Array:
-        scene = scene_of(item.photo(), self.framing)
+        scene = scene_of(item.photo(self.framing), self.framing)
         return hottest_mark(scene, self.model.detect(scene), self.model).signature

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from texgauge.batch.engine import CRASHED, Job, Runner, pack_arrays, unpack_arrays
-from texgauge.core.errors import BadMaskError, UnreadableError, unexpected
+from texgauge.core.errors import BadMaskError, SettingError, UnreadableError, unexpected
 from texgauge.core.text import with_article
 from texgauge.core.types import Array
 from texgauge.descriptors.network import NetworkWeights
@@ -94,7 +94,7 @@ def learn_items(
         if camera[index]:
             message = "; ".join(camera[index])
         elif test == "local":
-            detections = unseen.detect(scene_of(images[index].photo(), framing))
+            detections = unseen.detect(scene_of(images[index].photo(framing), framing))
             message = with_article(unseen.label(detections))
         else:
             message = global_message(test, fit.model.overall.change(features[index]))
@@ -156,8 +156,7 @@ def _by_part(
     keys = content_keys(np.array([page.sample.features for _, page in usable]))
     thumbnails = np.array([page.thumbnail for _, page in usable])
     labels = [image.group for image, _ in usable]
-    is_declared = any(label is not None for label in labels)
-    details = None if is_declared else np.array([page.detail for _, page in usable])
+    details = np.array([page.detail for _, page in usable])
     parts = number_parts(labels, keys, thumbnails, details)
     order = sorted(range(len(usable)), key=lambda index: (parts[index], keys[index]))
     return [usable[i][0] for i in order], [usable[i][1].sample for i in order], parts[order]
@@ -182,9 +181,9 @@ class _MeasureJob(Job[GoodImage, list[_UsablePage | str]]):
     def __call__(self, item: GoodImage) -> list[_UsablePage | str]:
         results: list[_UsablePage | str] = []
         try:
-            for photo in item.photos():
+            for photo in item.photos(self.framing):
                 results.append(self._measure(photo))
-        except (OSError, UnreadableError, BadMaskError) as error:
+        except (OSError, UnreadableError, BadMaskError, SettingError) as error:
             if self.strict:
                 raise
             results.append(str(error).replace(str(item.image), item.name))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import warnings
 from dataclasses import dataclass, field, replace
@@ -16,14 +17,17 @@ from texgauge.core.text import printable
 from texgauge.core.types import PathName, Source
 from texgauge.core.validation import as_real
 from texgauge.descriptors.network import NetworkWeights
-from texgauge.inspection import capture, conformal, storage
+from texgauge.inspection import capture, conformal, mosaic, storage
 from texgauge.inspection.detectors.network import Network
+from texgauge.inspection.detectors.overall import is_colored
+from texgauge.inspection.evaluation import Rate
 from texgauge.inspection.faults import CAUGHT
 from texgauge.inspection.flaws import with_flaws
 from texgauge.inspection.framing import MisfitError, UnusableError
 from texgauge.inspection.judge import Judge
 from texgauge.inspection.photos import Photo, frame_facts, measure
 from texgauge.inspection.verdict import Tolerances, Verdict, unjudged
+from texgauge.io.files import content_hash
 
 #: A summary names at most this many samples of each kind.
 _MAX_LISTED = 10
@@ -85,6 +89,8 @@ class Reference(storage.ReferenceData):
         In millimeters; the geometric mean, if pixels are not square.
     unit : str
         That of ``max_size``: ``"mm"`` or ``"pixels"``.
+    sha256 : str
+        Of the file that it was loaded from, or else of the one that `save` writes.
     sensitivity : tuple of Fault
         The smallest faults that are caught.
     odd : tuple of Remark
@@ -115,6 +121,9 @@ class Reference(storage.ReferenceData):
     odd: tuple[Remark, ...] = field(repr=False)
     set_aside: tuple[Remark, ...] = field(default=(), repr=False)
     left_out: tuple[Remark, ...] = field(repr=False)
+    #: That of the file it was loaded from, which another release wrote with other bytes. A changed
+    #: copy does not inherit it.
+    _file_sha256: str = field(default="", init=False, repr=False)
 
     @property
     def pixel_size(self) -> float | None:
@@ -125,6 +134,11 @@ class Reference(storage.ReferenceData):
     def unit(self) -> str:
         """The unit of ``max_size``."""
         return "mm" if self.spacing else "pixels"
+
+    @property
+    def sha256(self) -> str:
+        """The SHA-256 of the file that it was loaded from, or else of the one `save` writes."""
+        return self._file_sha256 or hashlib.sha256(storage.file_bytes(self)).hexdigest()
 
     @property
     def rate_words(self) -> str:
@@ -175,7 +189,7 @@ class Reference(storage.ReferenceData):
         self.require_mask(mask is not None)
         with limited(threads):
             try:
-                photo = Photo.read(image, mask, page)
+                photo = Photo.read(image, self.framing, mask, page)
             except (OSError, UnreadableError) as error:
                 return unjudged(reference.threshold, "unusable", str(error), (0, 0))
             return reference.check_photo(photo, tolerances)
@@ -191,10 +205,17 @@ class Reference(storage.ReferenceData):
                 return unjudged(self.threshold, "capture", "; ".join(camera), shape)
             message = "; also, ".join([str(error), *camera])
             return unjudged(self.threshold, "unusable", message, shape)
-        judge = Judge(self.model, self.threshold, tolerances, self.spacing)
         facts = measured.sample.facts
-        verdict = judge.verdict(measured, shape, capture.changes(facts, self.ranges))
-        return with_flaws(verdict, measured.flaws, self.spacing or capture.spacing(facts))
+        camera = capture.changes(facts, self.ranges)
+        if is_colored(self.features) and mosaic.is_bayer([mosaic.middle(photo.pixels)]):
+            camera.insert(0, f"it is a raw Bayer mosaic; {mosaic.REMEDY}")
+        judge = Judge(self.model, self.threshold, tolerances, self.spacing)
+        verdict = judge.verdict(
+            measured, shape, camera, capture.harmless_changes(facts, self.ranges)
+        )
+        verdict = with_flaws(verdict, measured.flaws, self.spacing or capture.spacing(facts))
+        remarks = filter(None, [verdict.message, self.framing.past_bits(photo.pixels)])
+        return replace(verdict, message="; also, ".join(remarks))
 
     def at_rate(self, false_reject: float | None) -> Self:
         """Return a copy with the threshold that learning would have set for another rate.
@@ -312,7 +333,7 @@ class Reference(storage.ReferenceData):
         lines, lessons = [], self.model.lessons
         if total := len(self.known_scores):
             escaped = sum(score <= self.threshold for score in self.known_scores)
-            low, high = conformal.share_interval(escaped, total)
+            low, high = Rate(escaped, total).interval
             lines.append(
                 f"Escapes: {escaped:,} of {total:,} known defective images passed a model that "
                 f"never saw them; the true rate is {low:.0%} to {high:.0%}."
@@ -380,4 +401,6 @@ def load_reference(path: PathName, *, weights: PathName | None = None) -> Refere
         "set_aside": tuple(map(Remark._make, data.set_aside)),
         "left_out": tuple(map(Remark._make, data.left_out)),
     }
-    return Reference(**fields).with_weights(weights)
+    reference = Reference(**fields).with_weights(weights)
+    object.__setattr__(reference, "_file_sha256", content_hash(path))
+    return reference

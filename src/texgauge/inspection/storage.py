@@ -40,6 +40,7 @@ from texgauge.inspection.part_finder import OUTLINE_POINTS, Outline
 from texgauge.inspection.photos import Measured, Photo, measure
 from texgauge.inspection.strip import Belt
 from texgauge.inspection.web import SIDES, Side
+from texgauge.io.loader import LoadOptions
 from texgauge.io.output import atomic
 
 FORMAT, VERSION = "texgauge reference", 3
@@ -80,6 +81,8 @@ _FORMAT_2_DEFAULTS: dict[str, Any] = {
     "set_aside": [],
     "known_scores": [],
     "kinds": [],
+    "channel": None,
+    "resampled_to": None,
 }
 
 #: The contents of each file in the ZIP, by name.
@@ -122,9 +125,16 @@ class _IncompatibleError(ValueError):
 
 def write(reference: ReferenceData, path: PathName, *, overwrite: bool = False) -> None:
     """Write a reference atomically. The same reference gives the same bytes."""
-    with atomic(path, overwrite=overwrite) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with atomic(path, overwrite=overwrite) as draft:
+        draft.write_bytes(file_bytes(reference))
+
+
+def file_bytes(reference: ReferenceData) -> bytes:
+    """Return what `write` puts in the file."""
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, data in _members(reference, __version__).items():
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
 
 
 def digest(reference: ReferenceData) -> str:
@@ -201,6 +211,8 @@ def _members(reference: ReferenceData, release: str) -> _Members:
             "set_aside": reference.set_aside,
             "known_scores": reference.known_scores,
             "kinds": model.lessons.kinds,
+            "channel": framing.loading.channel,
+            "resampled_to": framing.loading.spacing,
         }
         arrays |= {f"lessons/{name}": _rows(getattr(model.lessons, name)) for name in _LESSONS}
 
@@ -362,6 +374,8 @@ def _parse_framing(header: Mapping[str, Any], members: _Members) -> Framing:
         pieces=tuple(as_real(area, "pieces", 0, strict=True) for area in header["pieces"]),
         layout=_parse_layout(header["layout"]) if header["layout"] else None,
         bits=as_int(header["bits"], "bits", 8, 16),
+        clips_past_bits=header["version"] < 3,
+        loading=LoadOptions.for_color(header["channel"], header["resampled_to"]),
     )
 
 

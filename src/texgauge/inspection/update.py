@@ -82,7 +82,8 @@ class _LessonJob(Job[GoodImage, _Lesson | str]):
 
     def __call__(self, item: GoodImage) -> _Lesson | str:
         model, threshold = self.reference.model, self.reference.threshold
-        measured = measure(item.photo(), self.reference.framing)
+        framing = self.reference.framing
+        measured = measure(item.photo(framing), framing)
         # With this margin, another photograph of the part passes too.
         target = threshold / params.TEACHING_MARGIN
         unmarked = without_marks(measured, model, target, lambda signature: True)
