@@ -305,7 +305,7 @@ CORE_SHARE = 0.75
 SUSPECT_SCORE, BAD_SCORE, UNSORTED_SHARE = 1.4, 2.5, 0.02
 #: Photographs of one part have a phase correlation at least this share of the way from that of any
 #: two samples to 1.
-REPEAT_CORRELATION = 0.35
+REPEAT_CORRELATION = 0.18
 #: A mark passes if its signature has this cosine with a taught one's, and is at most this many
 #: times as long.
 ACCEPTED_COSINE, ACCEPTED_GROWTH = 0.8, 1.3

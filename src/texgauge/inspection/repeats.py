@@ -6,7 +6,7 @@ light, and is little moved by a weave or by shading.
 """
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
 from texgauge.core.types import Array
 from texgauge.inspection import parameters as params
@@ -18,16 +18,16 @@ _NEIGHBORS = 8
 
 
 def detail(scene: Scene) -> Array:
-    """Return the lightness in the middle of a surface, at half size if there is room for that.
+    """Return the signs of the Laplacian in the middle of a surface, at half size if it is large.
 
-    Finer detail is mostly the sensor's noise, and coarser detail the product's design.
+    Finer detail is mostly the sensor's noise, and coarser detail the product's design. Signs keep
+    one strong mark from outweighing all the rest.
     """
     plane = scene.pyramid[min(scene.shape) >= 2 * _SIDE][0]
     top, left = (max(length - _SIDE, 0) // 2 for length in plane.shape)
-    middle = np.ma.masked_invalid(plane[top : top + _SIDE, left : left + _SIDE])
-    window = np.outer(*(np.hanning(length + 2)[1:-1] for length in middle.shape))
-    patch = np.zeros((_SIDE, _SIDE), np.float16)
-    patch[: len(middle), : middle.shape[1]] = (middle - middle.mean()).filled(0) * window
+    middle = plane[top : top + _SIDE, left : left + _SIDE]
+    patch = np.zeros((_SIDE, _SIDE), np.int8)
+    patch[: len(middle), : middle.shape[1]] = np.sign(np.nan_to_num(ndimage.laplace(middle)))
     return patch
 
 
