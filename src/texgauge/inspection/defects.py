@@ -1,7 +1,9 @@
 """List the defects of a surface, and measure each.
 
 This is non-maximum suppression. The hottest place of the heat map is segmented by `tracing`, and
-the hits that it explains are removed. That is repeated until what is left would pass.
+the hits that it explains are removed. That is repeated until what is left would pass. The
+surface has failed by then, so the search goes on for *lesser* defects, which would pass alone,
+until what is left is like a median good sample.
 """
 
 import math
@@ -10,104 +12,172 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from texgauge.core.regions import bounding_box
-from texgauge.core.types import Array, Box, Spacing
+from texgauge.core.types import Array, Spacing
 from texgauge.inspection import parameters as params
 from texgauge.inspection.detectors.calibrated import Detection, Hits
 from texgauge.inspection.detectors.overall import delta_e2000
 from texgauge.inspection.framing import Rectangle
+from texgauge.inspection.lines import continuation, extents
 from texgauge.inspection.model import Model, statistics_of
 from texgauge.inspection.scene import Scene
 from texgauge.inspection.tracing import Trace, trace
 from texgauge.inspection.verdict import Defect, Spot
 
 _ANGLES = np.linspace(0, np.pi, 180, endpoint=False)
+#: Pieces touch if two of their pixels are at most this far apart.
+_TOUCHING = params.TRACE_GAP + 1.5
 
 
 class ListedDefect(NamedTuple):
-    """A defect with its mask, which covers a window of the surface."""
+    """A defect with its pixels."""
 
     defect: Defect
-    window: Box
-    mask: Array
-    #: Whether it stands out in its colors, or from all else that the detectors see.
+    #: A row for each pixel, with its row and column on the surface.
+    places: Array
+    #: Whether it stands out in its colors, as a long line, or from all that the detectors see.
+    distinct: bool
+
+
+class _Color(NamedTuple):
+    """How the pixels of a defect differ from a sound surface, in CIELAB."""
+
+    background: Array
+    shift: Array
+    #: Whether they clearly share that shift, so that it can name the defect.
+    uniform: bool
+
+
+class _Found(NamedTuple):
+    """A defect, or a piece of one, before it is measured."""
+
+    places: Array
+    hottest: Array
+    color: _Color
+    #: What the detectors call it.
+    label: str
+    score: float
     distinct: bool
 
 
 def combined_mask(listed: Sequence[ListedDefect], shape: tuple[int, ...]) -> Array:
     """Return the pixels of all these defects, on a surface of this shape."""
     combined = np.zeros(shape, bool)
-    for _, window, mask, _ in listed:
-        combined[window] |= mask
+    for entry in listed:
+        combined[*entry.places.T] = True
     return combined
 
 
 def list_defects(
     scene: Scene,
     detections: list[Detection],
+    heat: Array,
     model: Model,
     threshold: float,
     corner: tuple[int, int],
     spacing: Spacing | None,
     max_faint: int,
+    max_misses: int,
 ) -> tuple[list[ListedDefect], float]:
     """Return the defects, worst first, and the local score of the surface without them.
 
-    The surface has its top left at `corner` in the frame. The search ends after `max_faint` places
-    that were not defects with distinct colors.
+    `heat` is the map of the `detections`. The surface has its top left at `corner` in the frame.
+    The search ends after `max_faint` places that were not defects with distinct colors, or after
+    `max_misses` that were not lesser defects.
     """
-    listed: list[ListedDefect] = []
+    found: list[_Found] = []
     taken_pixels, taken_cells = np.zeros(scene.shape, bool), np.zeros(scene.grid, bool)
     remaining = model.local_score(statistics_of(detections))
-    score, faint = remaining, 0
-    while remaining > threshold and len(listed) < params.MAX_DEFECTS and faint < max_faint:
-        heat = model.heat(detections, scene)
+    usual = min(model.local_score(model.pooling.medians), threshold)
+    score, faint, misses = remaining, 0, 0
+    while remaining > usual and len(found) < params.MAX_DEFECTS and faint < max_faint:
+        lesser = remaining <= threshold
+        if lesser and (not found or misses >= max_misses):
+            break
+        if found or faint:
+            heat = model.heat(detections, scene)
         if not heat.any():
             break
         peak = divmod(int(heat.argmax()), heat.shape[1])
         traced = trace(scene, heat, taken_pixels)
-        mask = traced.full_size(traced.mask)
-        cells = _cells_of(mask, traced.window, scene)
-        other_cells = _cells_of(traced.full_size(traced.others), traced.window, scene)
+        own = places = traced.places(traced.mask)
+        if len(own):
+            color = _color(traced)
+            if traced.visible:
+                places = np.concatenate([own, continuation(scene, own, color.shift)])
+        cells = _cells_of(places, scene)
+        other_cells = _cells_of(traced.places(traced.others), scene)
         caused, rest = _split(detections, cells, other_cells, peak, scene.cell)
         # Faint places may fail a surface only together. Then just the first is listed.
-        alone = min(_score_alone(caused, detections, model), score) if listed else score
-        is_defect = (
-            alone > threshold
-            and mask.any()
-            and (traced.distinct or not _is_echo(caused, taken_cells, peak, scene.cell))
+        alone = min(_score_alone(caused, detections, model), score) if found else score
+        is_defect = len(own) > 0 and (
+            (alone > usual and traced.z >= params.Z_LESSER)
+            or (
+                alone > threshold
+                and (traced.distinct or not _is_echo(caused, taken_cells, peak, scene.cell))
+            )
         )
         if is_defect:
-            score = alone
-            hottest = _hottest_pixel(heat, mask, traced.window, scene.cell)
-            defect = _measure(traced, mask, corner, hottest, model.label(caused), score, spacing)
-            prominent = _strength(caused) > params.PROMINENCE * _strength(rest)
-            listed.append(ListedDefect(defect, traced.window, mask, traced.distinct or prominent))
-            taken_pixels[traced.window] |= mask
+            score, hottest = alone, _hottest_pixel(heat, own, scene.cell)
+            distinct = traced.distinct or _strength(caused) > params.PROMINENCE * _strength(rest)
+            found.append(_Found(places, hottest, color, model.label(caused), score, distinct))
+            taken_pixels[*places.T] = True
             taken_cells |= cells
-        if not (is_defect and traced.distinct):
+        if lesser:
+            misses += not is_defect
+        elif not (is_defect and traced.distinct):
             faint += 1
         detections = rest
         remaining = model.local_score(statistics_of(detections))
-    return listed, remaining
+    side = min(scene.shape)
+    return [_measure(whole, side, corner, spacing) for whole in _joined(found)], remaining
 
 
-def _cells_of(mask: Array, window: Box, scene: Scene) -> Array:
-    """Return the cells of the heat map that hold any pixel of a mask in a window."""
-    rows, cols = np.nonzero(mask)
+def _joined(found: Sequence[_Found]) -> list[_Found]:
+    """Join the pieces of each defect. The worst piece gives the whole its color and its score."""
+    if len(found) < 2:
+        return list(found)
+    lows = np.array([piece.places.min(axis=0) for piece in found])
+    highs = np.array([piece.places.max(axis=0) for piece in found])
+    reach = np.maximum(np.linalg.norm(highs - lows, axis=1) * params.LINE_GAP, _TOUCHING)
+    near = (lows[:, None] - highs).max(axis=2) <= np.maximum.outer(reach, reach)
+    first = np.arange(len(found))
+    for pair in np.argwhere(np.triu(near & near.T, 1)):
+        if _belong_together(*(found[index].places for index in pair)):
+            first[first == first[pair].max()] = first[pair].min()
+    return [
+        found[index]._replace(
+            places=np.concatenate([found[k].places for k in np.flatnonzero(first == index)])
+        )
+        for index in np.unique(first)
+    ]
+
+
+def _belong_together(one: Array, other: Array) -> bool:
+    """Return whether two sets of pixels touch, or one continues the line that the other is."""
+    gap = KDTree(one, balanced_tree=False).query(other)[0].min()
+    width, length, _ = max(extents(one), extents(other), key=lambda sizes: sizes[1])
+    if gap <= _TOUCHING or length < params.FOLLOW_ASPECT * width:
+        return bool(gap <= _TOUCHING)
+    both_width, both_length, _ = extents(np.concatenate([one, other]))
+    in_line = both_length > length and both_width < 2 * width + params.TRACE_GAP
+    return bool(in_line and gap <= params.LINE_GAP * length)
+
+
+def _cells_of(places: Array, scene: Scene) -> Array:
+    """Return the cells of the heat map that hold any of these pixels."""
     cells = np.zeros(scene.grid, bool)
-    cells[(rows + window[0].start) // scene.cell, (cols + window[1].start) // scene.cell] = True
+    cells[*(places // scene.cell).T] = True
     return cells
 
 
-def _hottest_pixel(heat: Array, mask: Array, window: Box, cell: int) -> tuple[int, int]:
-    """Return the pixel of a mask that is nearest to the middle of its hottest cell."""
-    places = np.argwhere(mask) + [span.start for span in window]
+def _hottest_pixel(heat: Array, places: Array, cell: int) -> Array:
+    """Return the one of these pixels that is nearest to the middle of their hottest cell."""
     heats = heat[*(places // cell).T]
     places = places[heats == heats.max()]
-    row, col = places[np.square(places % cell - cell / 2).sum(axis=1).argmin()].tolist()
-    return row, col
+    return np.asarray(places[np.square(places % cell - cell / 2).sum(axis=1).argmin()])
 
 
 def _strength(detections: Sequence[Detection]) -> float:
@@ -201,49 +271,55 @@ class _Footprint:
         return np.asarray(squares <= (radius / self._cell) ** 2)
 
 
-def _measure(
-    traced: Trace,
-    mask: Array,
-    corner: tuple[int, int],
-    peak: tuple[int, int],
-    label: str,
-    score: float,
-    spacing: Spacing | None,
-) -> Defect:
-    """Return the place, size, color and kind of a traced defect.
-
-    `mask` has its pixels in its window, and `label` is what the detectors call it. `peak` is its
-    hottest pixel on the surface, whose top left is at `corner` in the frame.
-    """
-    rows, cols = bounding_box(mask)
-    mask, area = mask[rows, cols], int(np.count_nonzero(mask))
-    top = corner[0] + traced.window[0].start + rows.start
-    left = corner[1] + traced.window[1].start + cols.start
-    length = feret_diameter(mask, (1, 1))
-
+def _color(traced: Trace) -> _Color:
     shifts = traced.residual[:, traced.mask]
     delta_es = np.linalg.norm(shifts, axis=0)
     strong = delta_es >= np.sort(delta_es)[int(0.9 * len(delta_es))] / 2  # not its blurred rim
     shift = shifts[:, strong].mean(axis=1, dtype=float)
-    delta_e = float(np.linalg.norm(shift))
+    uniform = np.linalg.norm(shift) > params.NAMING_UNIFORMITY * delta_es[strong].mean()
+    if not uniform:
+        # The lit and the shaded side of a crease would cancel, so only the stronger one counts.
+        shifts = shifts[:, strong]
+        sides = np.linalg.eigh(shifts @ shifts.T)[1][:, -1] @ shifts
+        shift = shifts[:, (sides > 0) == (sides.sum() > 0)].mean(axis=1, dtype=float)
+    return _Color(traced.background, shift, bool(traced.visible and uniform))
+
+
+def _measure(
+    found: _Found, side: int, corner: tuple[int, int], spacing: Spacing | None
+) -> ListedDefect:
+    """Give a defect its place, size and kind.
+
+    The surface has this shorter `side`, and its top left at `corner`.
+    """
+    rows, cols = found.places.T
+    top, left = int(rows.min()), int(cols.min())
+    mask = np.zeros((rows.max() - top + 1, cols.max() - left + 1), bool)
+    mask[rows - top, cols - left] = True
+    area, length = int(np.count_nonzero(mask)), feret_diameter(mask, (1, 1))
 
     # A stain or a hole excites most filters, so its own color and shape name it better.
-    if traced.visible and delta_e > params.NAMING_UNIFORMITY * delta_es[strong].mean():
+    (background, shift, uniform), label = found.color, found.label
+    if uniform:
         shape = "line" if length**2 > params.LINE_ASPECT * area else "spot"
-        label = f"{_shade(shift, traced.background)} {shape}"
-    y, x = corner[0] + peak[0], corner[1] + peak[1]
-    return Defect(
+        label = f"{_shade(shift, background)} {shape}"
+    y, x = (found.hottest + corner).tolist()
+    delta_e = float(np.linalg.norm(shift))
+    defect = Defect(
         kind=label,
-        box=Rectangle(left, top, mask.shape[1], mask.shape[0]),
+        box=Rectangle(corner[1] + left, corner[0] + top, mask.shape[1], mask.shape[0]),
         area=area,
         length=length,
         area_mm2=area * math.prod(spacing) if spacing else None,
         length_mm=feret_diameter(mask, spacing) if spacing else None,
         delta_e=delta_e,
-        delta_e00=delta_e2000(traced.background, traced.background + shift),
-        score=score,
-        spot=Spot(label, x, y, max(mask.shape), float(delta_es.max())),
+        delta_e00=delta_e2000(background, background + shift),
+        score=found.score,
+        spot=Spot(label, x, y, max(mask.shape), delta_e),
     )
+    # Another texture makes the detectors respond in many places, but seldom along one long line.
+    is_long = length**2 > params.LINE_ASPECT * area and length > params.LONG_LINE * side
+    return ListedDefect(defect, found.places, found.distinct or is_long)
 
 
 def feret_diameter(mask: Array, spacing: Spacing) -> float:

@@ -19,6 +19,7 @@ from texgauge.inspection.model import Model, Test, statistics_of
 from texgauge.inspection.photos import Measured
 from texgauge.inspection.scene import upsample_bilinear, upsample_nearest
 from texgauge.inspection.verdict import (
+    Defect,
     Reason,
     Tolerances,
     Verdict,
@@ -63,10 +64,11 @@ class Judge(NamedTuple):
             max_faint = params.MAX_FAINT_PLACES
             if scores["roughness"] > params.OTHER_TEXTURE_SCORE * threshold:
                 max_faint = params.MAX_FAINT_PLACES_OTHER_TEXTURE
+            max_misses = params.MAX_MISSES_IF_TOLERATED if self.tolerances.allow([0]) else 1
             listed, remaining = list_defects(
-                scene, detections, model, threshold, corner, spacing, max_faint
+                scene, detections, heat, model, threshold, corner, spacing, max_faint, max_misses
             )
-            if remaining <= threshold and self._tolerates(listed):
+            if remaining <= threshold and self._tolerates(listed, shape):
                 scores["local"] = remaining
                 if failed:  # a defect that may pass must not fail another test
                     rest, _ = _without_defects(measured, listed, None)
@@ -82,7 +84,10 @@ class Judge(NamedTuple):
 
         findings = self._global_findings(features, scores, failed)
         if scores["local"] > threshold and (defects or not findings):
-            findings = self._with_local(findings, local_message(defects), scores["local"])
+            message = local_message(defects)
+            if self.tolerances.max_size and any(_leaves_frame(d, shape) for d in defects):
+                message += "; a line runs out of the image, so it may be longer than the limit"
+            findings = self._with_local(findings, message, scores["local"])
         score = max(scores.values())
         if camera:
             findings.pop("capture", None)
@@ -105,10 +110,12 @@ class Judge(NamedTuple):
             defects=defects,
         )
 
-    def _tolerates(self, listed: list[ListedDefect]) -> bool:
+    def _tolerates(self, listed: list[ListedDefect], shape: tuple[int, ...]) -> bool:
         """Return whether there are defects, and the tolerances let them pass."""
         defects = [entry.defect for entry in listed]
         lengths = [(d.length_mm or 0) if self.spacing else d.length for d in defects]
+        if self.tolerances.max_size and any(_leaves_frame(d, shape) for d in defects):
+            return False
         return bool(defects) and self.tolerances.allow(lengths)
 
     def _global_scores(self, features: Array) -> _Scores:
@@ -188,6 +195,14 @@ class Judge(NamedTuple):
         return {**color, "local": message, **findings}
 
 
+def _leaves_frame(defect: Defect, shape: tuple[int, ...]) -> bool:
+    """Return whether a defect is a line with an end outside the frame, and so of unknown length."""
+    x, y, width, height = defect.box
+    start, side, frame = (x, width, shape[1]) if width > height else (y, height, shape[0])
+    is_line = defect.length**2 > params.FOLLOW_ASPECT * defect.area
+    return is_line and (start == 0 or start + side == frame)
+
+
 def _frame_heatmap(heat: Array, measured: Measured, shape: tuple[int, ...], peak: float) -> Array:
     """Return the heat of every pixel of the frame: 0 outside the region, and at most `peak`."""
     image, box = measured.surface
@@ -206,13 +221,13 @@ def _without_defects(
     """Return the features of what the defects leave, and the share of the surface that they take.
 
     With `heat`, the hot cells are taken out too. If that leaves too little then only the defects
-    are, and if that does too then nothing is.
+    are, with a margin or else without, and if that does too then nothing is.
     """
     scene = measured.scene
     rows, cols = (np.arange(0, side, scene.cell) for side in scene.shape)
     mask = combined_mask(listed, scene.shape)
     cells = np.logical_or.reduceat(np.logical_or.reduceat(mask, cols, axis=1), rows)
-    choices = [ndimage.maximum_filter(cells, 3)]
+    choices = [ndimage.maximum_filter(cells, 3), cells]
     if heat is not None:
         choices.insert(0, ndimage.binary_dilation(cells | (heat > heat.max() / 3), iterations=2))
     for removed in choices:

@@ -141,10 +141,15 @@ OTHER_TEXTURE_SCORE = 10.0
 MAX_LOCAL_SHARE = 0.75
 
 # Tracing and listing defects. The rules for thin scratches and for sharp edges were made for
-# mottled surfaces; no other data is on record.
+# mottled surfaces. Those for skirts, following lines and lesser defects were tuned on every second
+# defective image of wood and of leather. No other data is on record.
 
 #: A defect that is this many times as long as it is wide is a line.
 LINE_ASPECT = 5
+#: A gap in a line is bridged up to this share of its length.
+LINE_GAP = 1 / 3
+#: A line over this share of the surface's shorter side is a defect even on another texture.
+LONG_LINE = 0.5
 #: These are shares of the highest heat. A defect must stand out somewhere above the first. It may
 #: start anywhere above the second, which is also where its surroundings end. It has no pixels below
 #: the third.
@@ -159,6 +164,9 @@ STAIN_UNIFORMITY = 0.9
 NAMING_UNIFORMITY = 0.5
 #: Bays in a defect belong to it if their radius is below this share of the root of its area.
 BAY_RADIUS = 0.5
+#: The rings around a defect belong to it while they have this many times the variance of the
+#: surroundings, out to this share of the root of its area.
+SKIRT_VARIANCE, SKIRT_REACH = 1.5, 0.15
 #: A defect is sought after smoothing by each of these Gaussians, whose deviations are in pixels.
 TRACE_SIGMAS = (0, 1.2, 3.0)
 #: On a mottled surface, pixels are also compared with their mean under this Gaussian.
@@ -171,6 +179,17 @@ TRACE_MARGIN, TRACE_SAMPLED = 8, 800
 TRACE_MAX_PIXELS = 400 * 400
 #: Rounding to 8 bits is assumed to add this variance in CIELAB.
 TRACE_ROUNDING_VARIANCE = 0.05
+#: A defect that is this many times as long as it is wide is followed past its ends, in steps of
+#: this many pixels, until more than this many steps in a row show nothing.
+FOLLOW_ASPECT, FOLLOW_STEP, FOLLOW_MAX_MISSES = 4, 12, 2
+#: It goes on while its contrast is this many deviations, and this share of the defect's ΔE:
+#: the first share for a hairline, and the second for a wider band.
+FOLLOW_Z, FOLLOW_FADING = 3.0, (0.1, 0.35)
+#: A lesser defect, which would pass alone, must stand out by this many deviations.
+Z_LESSER = 7.0
+#: The search for those ends at the first place that is none. Where the verdict hangs on it, since
+#: some defects are tolerated, it ends after this many.
+MAX_MISSES_IF_TOLERATED = 3
 #: The list of defects ends at this length. What is left then fails, whatever the tolerances.
 MAX_DEFECTS = 500
 #: It also ends after this many places whose colors do not stand out, or after the second number if

@@ -15,6 +15,7 @@ from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array, Box
 from texgauge.inspection import parameters as params
 from texgauge.inspection.detectors.kernels import gaussian_smooth
+from texgauge.inspection.lines import extents
 from texgauge.inspection.scene import Scene, subsample, upsample_nearest
 
 #: A blurred step has its edge at half of its height.
@@ -47,9 +48,11 @@ class Trace(NamedTuple):
         """Whether its colors alone show that it is a defect, whatever the detectors say."""
         return self.z >= params.Z_DISTINCT
 
-    def full_size(self, mask: Array) -> Array:
-        """Return one of its masks with every pixel of the window."""
-        return upsample_nearest(mask, self.step, tuple(s.stop - s.start for s in self.window))
+    def places(self, mask: Array) -> Array:
+        """Return the row and column on the surface of each pixel of one of its masks."""
+        shape = tuple(span.stop - span.start for span in self.window)
+        full = upsample_nearest(mask, self.step, shape) if self.step > 1 else mask
+        return np.asarray(_places(full) + [span.start for span in self.window])
 
 
 def trace(scene: Scene, heat: Array, taken: Array) -> Trace:
@@ -76,8 +79,13 @@ def trace(scene: Scene, heat: Array, taken: Array) -> Trace:
     residual, background = _subtract_shading(lab, known, surroundings, core)
     channels = residual if residual[1:].any() else residual[:1]
     mask, z, rest_z = _segment(channels, surroundings, heat, core, support)
-    mask = _fill_bays(mask) & known if mask.any() else core & (heat >= _HALF * heat[core].max())
-    near_mask = ndimage.maximum_filter(mask, 4 * int(params.TRACE_SIGMAS[-1]) + 1)
+    hot = core & (heat >= _HALF * heat[core].max())
+    mask = _fill_bays(mask) & known if mask.any() else hot
+    if z < params.Z_OBVIOUS and _is_fragment(mask, hot):
+        mask = mask | hot
+    elif z >= params.Z_DISTINCT:
+        mask = _add_skirt(mask, channels, surroundings, known)
+    near_mask = _dilate(mask, 2 * int(params.TRACE_SIGMAS[-1]))
     others = (rest_z > params.Z_OBVIOUS) & ~near_mask
     return Trace(window, step, mask, others, residual, background, z)
 
@@ -115,7 +123,9 @@ def _subtract_shading(
     near = misfit <= 3 * np.median(misfit)
     level, down, right = np.linalg.lstsq(terms[near], colors[near], rcond=0.1)[0].astype(np.float32)
     plane = (level[:, None] + down[:, None] * y)[..., None] + right[:, None, None] * x
-    return np.where(known, lab - plane, np.float32(0)), plane[:, core].mean(axis=1)
+    rows, cols = _places(core).T
+    background = level + down * y[rows].mean() + right * x[cols].mean()
+    return np.where(known, lab - plane, np.float32(0)), background
 
 
 def _segment(
@@ -142,7 +152,7 @@ def _segment(
         return standardize(residual - gaussian_smooth(residual, params.HIGH_PASS_SIGMA))
 
     for sigma in params.TRACE_SIGMAS:
-        rest = np.where(ndimage.maximum_filter(mask, 3), 0, residual) if mask.any() else residual
+        rest = np.where(_dilate(mask, 1), 0, residual) if mask.any() else residual
         whitened, z = standardize(gaussian_smooth(rest, sigma) if sigma else rest)
         rest_z = z
         faint = z[peak].max() < params.Z_DISTINCT
@@ -156,7 +166,7 @@ def _segment(
         if highest >= params.Z_DISTINCT:
             mask = _grow(mask, whitened, z, heat, core)
             if not sigma and mask.any():
-                if not _fit_line(np.argwhere(mask)):
+                if not _fit_line(_places(mask)):
                     mask = _cut_at_sharp_edge(mask, residual, surroundings, z)
                 elif not faint:
                     mask = _grow(mask, *high_pass(), heat, core)
@@ -203,9 +213,9 @@ def _grow(mask: Array, whitened: Array, z: Array, heat: Array, core: Array) -> A
 
 def _connected(above: Array, mask: Array, strength: Array) -> Array:
     """Return the pieces of `above` that continue `mask`, or without one the strongest place."""
-    grown = ndimage.maximum_filter(above | mask, 2 * params.TRACE_GAP + 1)
+    grown = _dilate(above | mask, params.TRACE_GAP)
     labels, count = ndimage.label(grown, _SQUARE)
-    places = np.argwhere(above | mask)
+    places = _places(above | mask)
     pieces, chosen = labels[*places.T], np.zeros(count + 1, bool)
     start = labels[mask] if mask.any() else labels.flat[np.where(above, strength, -1).argmax()]
     chosen[start] = True
@@ -228,17 +238,20 @@ def _along_line(places: Array, pieces: Array, chosen: Array) -> Array:
     ahead = np.maximum(along - along[on_line].max(), along[on_line].min() - along)
     astray = np.abs(aside) > width + params.TRACE_GAP + np.abs(along) / 8
     sizes = np.bincount(pieces, minlength=len(chosen))
-    near_counts = np.bincount(pieces, ahead < length / 3, len(chosen))
+    near_counts = np.bincount(pieces, ahead < params.LINE_GAP * length, len(chosen))
     astray_counts = np.bincount(pieces, astray, len(chosen))
     fitting = (sizes >= 2 * width) & (near_counts > 0) & (astray_counts < sizes / 4)
-    return np.asarray(fitting & ~chosen)
+    # A piece of a line lies along it. A knot or a mark across its way is another defect.
+    lengths, widths = (
+        np.bincount(pieces, x**2, len(chosen)) * sizes - np.bincount(pieces, x, len(chosen)) ** 2
+        for x in (along, aside)
+    )
+    return np.asarray(fitting & (lengths >= widths) & ~chosen)
 
 
 def _fit_line(places: Array) -> tuple[float, float, Array] | None:
     """Return the width, length and axes of these pixels if they form a line; else None."""
-    # A uniform distribution of width w has the variance w² / 12.
-    variances, axes = np.linalg.eigh(np.cov(places.T, bias=True) + np.eye(2) / 12)
-    width, length = np.sqrt(12 * variances)
+    width, length, axes = extents(places)
     return (width, length, axes) if length >= params.LINE_ASPECT * width else None
 
 
@@ -254,16 +267,66 @@ def _fill_bays(mask: Array) -> Array:
     return solid
 
 
+def _is_fragment(mask: Array, hot: Array) -> bool:
+    """Return whether the detectors see a line, of which the colors show less than half.
+
+    The heat map is blurred alike in all directions, so the line is as long as its `hot` pixels,
+    less their width.
+    """
+    width, length, _ = extents(_places(hot))
+    return bool(length - width > max(width, 2 * extents(_places(mask))[1]))
+
+
+def _add_skirt(mask: Array, residual: Array, surroundings: Array, known: Array) -> Array:
+    """Add the rings around a mask in which the surface is still disturbed, as it is by a dent.
+
+    No single pixel there stands out, but the variance of a whole ring does. A defect with a sharp
+    edge has no skirt.
+    """
+    reach = int(params.SKIRT_REACH * math.sqrt(np.count_nonzero(mask)))
+    box = tuple(slice(max(span.start - reach, 0), span.stop + reach) for span in bounding_box(mask))
+    inside, colors = mask[box], residual[:, *box]
+    steps = np.concatenate(
+        [_norms(np.diff(colors, axis=k + 1))[np.diff(inside, axis=k)] for k in (0, 1)]
+    )
+    if not len(steps) or np.median(steps) > _HALF * _norms(colors)[inside].mean():
+        return mask
+    rings = np.rint(ndimage.distance_transform_edt(~inside)).astype(int)
+    near = known[box] & (rings > 0) & (rings <= reach)
+    z = np.minimum(_norms(_whiten(residual, surroundings)[:, *box])[near], params.Z_DISTINCT)
+    sums = np.bincount(rings[near], z**2 / len(residual) - params.SKIRT_VARIANCE, 1)
+    grown = mask.copy()
+    grown[box] |= near & (rings <= sums.cumsum().argmax())
+    return grown
+
+
 def _whiten(planes: Array, surroundings: Array) -> Array:
     """Whiten the channels by their covariance in the surroundings, without the outliers there."""
-    colors = planes.reshape(len(planes), -1)[:, surroundings].astype(float)
+    pixels = planes.reshape(len(planes), -1)
+    colors = np.take(pixels, surroundings, axis=1).astype(float)
     floor = params.TRACE_ROUNDING_VARIANCE * np.eye(len(planes))
-    kept = np.ones(len(surroundings), bool)
-    for _ in range(2):
-        covariance = colors[:, kept] @ colors[:, kept].T / np.count_nonzero(kept)
-        whitening = np.linalg.inv(np.linalg.cholesky(covariance + floor))
-        kept = np.square(whitening @ colors).sum(axis=0) <= params.Z_OUTLIER**2
-    return np.asarray(np.einsum("ij,jyx->iyx", whitening.astype(np.float32), planes))
+
+    def fit(sample: Array) -> Array:
+        return np.linalg.inv(np.linalg.cholesky(sample @ sample.T / sample.shape[1] + floor))
+
+    inliers = np.square(fit(colors) @ colors).sum(axis=0) <= params.Z_OUTLIER**2
+    whitening = fit(colors.compress(inliers, axis=1))
+    return np.asarray(whitening.astype(np.float32) @ pixels).reshape(planes.shape)
+
+
+def _dilate(mask: Array, radius: int) -> Array:
+    """Grow a mask by a square. On small windows SciPy's filters take several times as long."""
+    grown = mask.copy()
+    for view in (grown, grown.T):
+        for _ in range(radius):
+            view[1:] |= view[:-1].copy(order="K")
+            view[:-1] |= view[1:].copy(order="K")
+    return grown
+
+
+def _places(mask: Array) -> Array:
+    """Return what `numpy.argwhere` does, in a fraction of its time."""
+    return np.array(np.divmod(np.flatnonzero(mask), mask.shape[1])).T
 
 
 def _norms(planes: Array) -> Array:

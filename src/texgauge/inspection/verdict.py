@@ -39,7 +39,7 @@ class Spot(NamedTuple):
     size : int
         The longer side of the defect's box, in pixels.
     delta_e : float
-        The largest ΔE of its pixels from the color around it.
+        That of the defect, as in the message.
 
     Examples
     --------
@@ -81,7 +81,8 @@ class Defect(NamedTuple):
     delta_e00 : float
         The same by CIEDE2000.
     score : float
-        The local score that it would give alone, but at most that of a worse defect.
+        The local score that it would give alone, but at most that of a worse defect. It is below
+        the threshold for a lesser defect, which is listed only beside one that fails the surface.
     spot : Spot
         Its most unusual place.
 
