@@ -23,7 +23,7 @@ from texgauge.inspection.framing import Rectangle
 from texgauge.inspection.lines import continuation, extents
 from texgauge.inspection.model import Model, statistics_of
 from texgauge.inspection.scene import Scene
-from texgauge.inspection.tracing import Trace, trace
+from texgauge.inspection.tracing import Trace, dilate, trace
 from texgauge.inspection.verdict import Defect, Spot
 
 _ANGLES = np.linspace(0, np.pi, 180, endpoint=False)
@@ -113,7 +113,7 @@ def list_defects(
         # Faint places may fail a surface only together. Then just the first is listed.
         alone = min(_score_alone(caused, detections, model), score) if found else score
         is_defect = len(own) > 0 and (
-            (alone > usual and traced.z >= params.Z_LESSER)
+            (alone > usual and _stands_out(traced, places))
             or (
                 alone > threshold
                 and (traced.distinct or not _is_echo(caused, taken_cells, peak, scene.cell))
@@ -133,6 +133,13 @@ def list_defects(
         remaining = model.local_score(statistics_of(detections))
     side = min(scene.shape)
     return [_measure(whole, side, corner, spacing) for whole in _joined(found)], remaining
+
+
+def _stands_out(traced: Trace, places: Array) -> bool:
+    """Return whether a place that would pass alone is a defect. Chance seldom draws a line."""
+    width, length, _ = extents(places)
+    is_line = length >= max(params.LINE_ASPECT * width, 2 * params.FOLLOW_STEP)
+    return traced.z >= (params.Z_DISTINCT if is_line else params.Z_LESSER)
 
 
 def _joined(found: Sequence[_Found]) -> list[_Found]:
@@ -209,7 +216,7 @@ def _split(
     pairs = [[(hits, footprint.reached_by(hits)) for hits in d.hits] for d in detections]
     radii = [hits.level.radius for levels in pairs for hits, near in levels if near.any()]
     max_radius = params.SUPPRESSION_LENGTHS * max(footprint.length, min(radii, default=0))
-    spared = other_cells & ~ndimage.maximum_filter(seeds, 5) if other_cells.any() else None
+    spared = other_cells & ~dilate(seeds, 2) if other_cells.any() else None
 
     def left(hits: Hits, near: Array) -> Hits:
         if hits.level.radius > max_radius:

@@ -185,7 +185,7 @@ FOLLOW_ASPECT, FOLLOW_STEP, FOLLOW_MAX_MISSES = 4, 12, 2
 #: It goes on while its contrast is this many deviations, and this share of the defect's ΔE:
 #: the first share for a hairline, and the second for a wider band.
 FOLLOW_Z, FOLLOW_FADING = 3.0, (0.1, 0.35)
-#: A lesser defect, which would pass alone, must stand out by this many deviations.
+#: A lesser defect, which would pass alone, must be a line or stand out by this many deviations.
 Z_LESSER = 7.0
 #: The search for those ends at the first place that is none. Where the verdict hangs on it, since
 #: some defects are tolerated, it ends after this many.

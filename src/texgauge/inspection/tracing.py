@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
+from scipy.linalg import lapack
 
 from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array, Box
@@ -63,9 +64,12 @@ def trace(scene: Scene, heat: Array, taken: Array) -> Trace:
     box = [slice(span.start // step, span.stop // step) for span in window]
     lab = scene.pyramid[level][:, *box]
     rows, cols = (np.arange(span.start, span.stop) * step + step // 2 for span in box)
-    cells = np.ix_(rows // scene.cell, cols // scene.cell)
-    known = ~np.isnan(lab[0]) & ~taken[np.ix_(rows, cols)]
-    heat, core, support = heat[cells], core[cells] & known, support[cells] & known
+    known = ~np.isnan(lab[0]) & ~taken[window][step // 2 :: step, step // 2 :: step]
+    heat, core, support = (
+        cells.take(cols // scene.cell, 1).take(rows // scene.cell, 0)
+        for cells in (heat, core, support)
+    )
+    core, support = core & known, support & known
     if not core.any():
         return Trace(window, step, core, core, np.zeros_like(lab), np.zeros(3), 0.0)
 
@@ -85,8 +89,9 @@ def trace(scene: Scene, heat: Array, taken: Array) -> Trace:
         mask = mask | hot
     elif z >= params.Z_DISTINCT:
         mask = _add_skirt(mask, channels, surroundings, known)
-    near_mask = _dilate(mask, 2 * int(params.TRACE_SIGMAS[-1]))
-    others = (rest_z > params.Z_OBVIOUS) & ~near_mask
+    others = rest_z > params.Z_OBVIOUS
+    if others.any():
+        others &= ~dilate(mask, 2 * int(params.TRACE_SIGMAS[-1]))
     return Trace(window, step, mask, others, residual, background, z)
 
 
@@ -152,7 +157,7 @@ def _segment(
         return standardize(residual - gaussian_smooth(residual, params.HIGH_PASS_SIGMA))
 
     for sigma in params.TRACE_SIGMAS:
-        rest = np.where(_dilate(mask, 1), 0, residual) if mask.any() else residual
+        rest = np.where(dilate(mask, 1), 0, residual) if mask.any() else residual
         whitened, z = standardize(gaussian_smooth(rest, sigma) if sigma else rest)
         rest_z = z
         faint = z[peak].max() < params.Z_DISTINCT
@@ -186,9 +191,12 @@ def _cut_at_sharp_edge(mask: Array, residual: Array, surroundings: Array, z: Arr
     # alike, so that labeling it gives the pieces that no sharp edge divides.
     links = np.ones([2 * length - 1 for length in mask[box].shape], bool)
     links[1::2, 1::2] = False
+    pixels = residual.reshape(len(residual), -1)
     for axis, between in ((1, links[1::2, ::2]), (2, links[::2, 1::2])):
-        steps = _norms(_whiten(residual - np.roll(residual, -1, axis), surroundings))[box]
-        between[:] = steps[: len(between), : between.shape[1]] < params.Z_DISTINCT
+        following = (surroundings + (mask.shape[1] if axis == 1 else 1)) % mask.size
+        whitening = _whitening(pixels[:, surroundings] - pixels[:, following])
+        steps = _apply(whitening, np.diff(residual[:, *box], axis=axis))
+        between[:] = _norms(steps) < params.Z_DISTINCT
     pieces = ndimage.label(links)[0][::2, ::2]
     rim = np.concatenate([pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]])
     enclosed = np.zeros_like(mask)
@@ -213,7 +221,7 @@ def _grow(mask: Array, whitened: Array, z: Array, heat: Array, core: Array) -> A
 
 def _connected(above: Array, mask: Array, strength: Array) -> Array:
     """Return the pieces of `above` that continue `mask`, or without one the strongest place."""
-    grown = _dilate(above | mask, params.TRACE_GAP)
+    grown = dilate(above | mask, params.TRACE_GAP)
     labels, count = ndimage.label(grown, _SQUARE)
     places = _places(above | mask)
     pieces, chosen = labels[*places.T], np.zeros(count + 1, bool)
@@ -301,26 +309,39 @@ def _add_skirt(mask: Array, residual: Array, surroundings: Array, known: Array) 
 
 
 def _whiten(planes: Array, surroundings: Array) -> Array:
-    """Whiten the channels by their covariance in the surroundings, without the outliers there."""
-    pixels = planes.reshape(len(planes), -1)
-    colors = np.take(pixels, surroundings, axis=1).astype(float)
-    floor = params.TRACE_ROUNDING_VARIANCE * np.eye(len(planes))
+    """Whiten the channels by their covariance in the surroundings."""
+    return _apply(_whitening(np.take(planes.reshape(len(planes), -1), surroundings, 1)), planes)
+
+
+def _whitening(colors: Array) -> Array:
+    """Return the matrix that whitens these columns. Their outliers do not count."""
+    colors = colors.astype(float)
+    floor = params.TRACE_ROUNDING_VARIANCE * np.eye(len(colors))
 
     def fit(sample: Array) -> Array:
-        return np.linalg.inv(np.linalg.cholesky(sample @ sample.T / sample.shape[1] + floor))
+        # NumPy's wrappers take longer than these two LAPACK routines do on 3 × 3 numbers.
+        lower, _ = lapack.dpotrf(sample @ sample.T / sample.shape[1] + floor, lower=True)
+        return np.asarray(lapack.dtrtri(lower, lower=True)[0])
 
-    inliers = np.square(fit(colors) @ colors).sum(axis=0) <= params.Z_OUTLIER**2
-    whitening = fit(colors.compress(inliers, axis=1))
-    return np.asarray(whitening.astype(np.float32) @ pixels).reshape(planes.shape)
+    whitened = fit(colors) @ colors
+    inliers = np.einsum("cn,cn->n", whitened, whitened) <= params.Z_OUTLIER**2
+    return fit(colors.compress(inliers, axis=1)).astype(np.float32)
 
 
-def _dilate(mask: Array, radius: int) -> Array:
+def _apply(matrix: Array, planes: Array) -> Array:
+    return np.asarray(matrix @ planes.reshape(len(planes), -1)).reshape(planes.shape)
+
+
+def dilate(mask: Array, radius: int) -> Array:
     """Grow a mask by a square. On small windows SciPy's filters take several times as long."""
-    grown = mask.copy()
-    for view in (grown, grown.T):
-        for _ in range(radius):
-            view[1:] |= view[:-1].copy(order="K")
-            view[:-1] |= view[1:].copy(order="K")
+    tall = mask.copy()
+    for step in range(1, radius + 1):
+        tall[step:] |= mask[:-step]
+        tall[:-step] |= mask[step:]
+    grown = tall.copy()
+    for step in range(1, radius + 1):
+        grown[:, step:] |= tall[:, :-step]
+        grown[:, :-step] |= tall[:, step:]
     return grown
 
 

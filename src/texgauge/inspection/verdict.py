@@ -77,7 +77,8 @@ class Defect(NamedTuple):
     length_mm : float or None
         Likewise the length in mm.
     delta_e : float
-        Between its color and that around it, by CIE 1976.
+        Between its color and that around it, by CIE 1976. Of a lit and a shaded side, the
+        stronger one counts.
     delta_e00 : float
         The same by CIEDE2000.
     score : float
