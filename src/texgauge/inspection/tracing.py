@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
+from scipy.linalg import lapack
 
 from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array, Box
 from texgauge.inspection import parameters as params
 from texgauge.inspection.detectors.kernels import gaussian_smooth
+from texgauge.inspection.lines import extents
 from texgauge.inspection.scene import Scene, subsample, upsample_nearest
 
 #: A blurred step has its edge at half of its height.
@@ -47,9 +49,11 @@ class Trace(NamedTuple):
         """Whether its colors alone show that it is a defect, whatever the detectors say."""
         return self.z >= params.Z_DISTINCT
 
-    def full_size(self, mask: Array) -> Array:
-        """Return one of its masks with every pixel of the window."""
-        return upsample_nearest(mask, self.step, tuple(s.stop - s.start for s in self.window))
+    def places(self, mask: Array) -> Array:
+        """Return the row and column on the surface of each pixel of one of its masks."""
+        shape = tuple(span.stop - span.start for span in self.window)
+        full = upsample_nearest(mask, self.step, shape) if self.step > 1 else mask
+        return np.asarray(_places(full) + [span.start for span in self.window])
 
 
 def trace(scene: Scene, heat: Array, taken: Array) -> Trace:
@@ -60,9 +64,12 @@ def trace(scene: Scene, heat: Array, taken: Array) -> Trace:
     box = [slice(span.start // step, span.stop // step) for span in window]
     lab = scene.pyramid[level][:, *box]
     rows, cols = (np.arange(span.start, span.stop) * step + step // 2 for span in box)
-    cells = np.ix_(rows // scene.cell, cols // scene.cell)
-    known = ~np.isnan(lab[0]) & ~taken[np.ix_(rows, cols)]
-    heat, core, support = heat[cells], core[cells] & known, support[cells] & known
+    known = ~np.isnan(lab[0]) & ~taken[window][step // 2 :: step, step // 2 :: step]
+    heat, core, support = (
+        cells.take(cols // scene.cell, 1).take(rows // scene.cell, 0)
+        for cells in (heat, core, support)
+    )
+    core, support = core & known, support & known
     if not core.any():
         return Trace(window, step, core, core, np.zeros_like(lab), np.zeros(3), 0.0)
 
@@ -76,9 +83,15 @@ def trace(scene: Scene, heat: Array, taken: Array) -> Trace:
     residual, background = _subtract_shading(lab, known, surroundings, core)
     channels = residual if residual[1:].any() else residual[:1]
     mask, z, rest_z = _segment(channels, surroundings, heat, core, support)
-    mask = _fill_bays(mask) & known if mask.any() else core & (heat >= _HALF * heat[core].max())
-    near_mask = ndimage.maximum_filter(mask, 4 * int(params.TRACE_SIGMAS[-1]) + 1)
-    others = (rest_z > params.Z_OBVIOUS) & ~near_mask
+    hot = core & (heat >= _HALF * heat[core].max())
+    mask = _fill_bays(mask) & known if mask.any() else hot
+    if z < params.Z_OBVIOUS and _is_fragment(mask, hot):
+        mask = mask | hot
+    elif z >= params.Z_DISTINCT:
+        mask = _add_skirt(mask, channels, surroundings, known)
+    others = rest_z > params.Z_OBVIOUS
+    if others.any():
+        others &= ~dilate(mask, 2 * int(params.TRACE_SIGMAS[-1]))
     return Trace(window, step, mask, others, residual, background, z)
 
 
@@ -115,7 +128,9 @@ def _subtract_shading(
     near = misfit <= 3 * np.median(misfit)
     level, down, right = np.linalg.lstsq(terms[near], colors[near], rcond=0.1)[0].astype(np.float32)
     plane = (level[:, None] + down[:, None] * y)[..., None] + right[:, None, None] * x
-    return np.where(known, lab - plane, np.float32(0)), plane[:, core].mean(axis=1)
+    rows, cols = _places(core).T
+    background = level + down * y[rows].mean() + right * x[cols].mean()
+    return np.where(known, lab - plane, np.float32(0)), background
 
 
 def _segment(
@@ -142,7 +157,7 @@ def _segment(
         return standardize(residual - gaussian_smooth(residual, params.HIGH_PASS_SIGMA))
 
     for sigma in params.TRACE_SIGMAS:
-        rest = np.where(ndimage.maximum_filter(mask, 3), 0, residual) if mask.any() else residual
+        rest = np.where(dilate(mask, 1), 0, residual) if mask.any() else residual
         whitened, z = standardize(gaussian_smooth(rest, sigma) if sigma else rest)
         rest_z = z
         faint = z[peak].max() < params.Z_DISTINCT
@@ -156,7 +171,7 @@ def _segment(
         if highest >= params.Z_DISTINCT:
             mask = _grow(mask, whitened, z, heat, core)
             if not sigma and mask.any():
-                if not _fit_line(np.argwhere(mask)):
+                if not _fit_line(_places(mask)):
                     mask = _cut_at_sharp_edge(mask, residual, surroundings, z)
                 elif not faint:
                     mask = _grow(mask, *high_pass(), heat, core)
@@ -176,9 +191,12 @@ def _cut_at_sharp_edge(mask: Array, residual: Array, surroundings: Array, z: Arr
     # alike, so that labeling it gives the pieces that no sharp edge divides.
     links = np.ones([2 * length - 1 for length in mask[box].shape], bool)
     links[1::2, 1::2] = False
+    pixels = residual.reshape(len(residual), -1)
     for axis, between in ((1, links[1::2, ::2]), (2, links[::2, 1::2])):
-        steps = _norms(_whiten(residual - np.roll(residual, -1, axis), surroundings))[box]
-        between[:] = steps[: len(between), : between.shape[1]] < params.Z_DISTINCT
+        following = (surroundings + (mask.shape[1] if axis == 1 else 1)) % mask.size
+        whitening = _whitening(pixels[:, surroundings] - pixels[:, following])
+        steps = _apply(whitening, np.diff(residual[:, *box], axis=axis))
+        between[:] = _norms(steps) < params.Z_DISTINCT
     pieces = ndimage.label(links)[0][::2, ::2]
     rim = np.concatenate([pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]])
     enclosed = np.zeros_like(mask)
@@ -203,9 +221,9 @@ def _grow(mask: Array, whitened: Array, z: Array, heat: Array, core: Array) -> A
 
 def _connected(above: Array, mask: Array, strength: Array) -> Array:
     """Return the pieces of `above` that continue `mask`, or without one the strongest place."""
-    grown = ndimage.maximum_filter(above | mask, 2 * params.TRACE_GAP + 1)
+    grown = dilate(above | mask, params.TRACE_GAP)
     labels, count = ndimage.label(grown, _SQUARE)
-    places = np.argwhere(above | mask)
+    places = _places(above | mask)
     pieces, chosen = labels[*places.T], np.zeros(count + 1, bool)
     start = labels[mask] if mask.any() else labels.flat[np.where(above, strength, -1).argmax()]
     chosen[start] = True
@@ -228,17 +246,20 @@ def _along_line(places: Array, pieces: Array, chosen: Array) -> Array:
     ahead = np.maximum(along - along[on_line].max(), along[on_line].min() - along)
     astray = np.abs(aside) > width + params.TRACE_GAP + np.abs(along) / 8
     sizes = np.bincount(pieces, minlength=len(chosen))
-    near_counts = np.bincount(pieces, ahead < length / 3, len(chosen))
+    near_counts = np.bincount(pieces, ahead < params.LINE_GAP * length, len(chosen))
     astray_counts = np.bincount(pieces, astray, len(chosen))
     fitting = (sizes >= 2 * width) & (near_counts > 0) & (astray_counts < sizes / 4)
-    return np.asarray(fitting & ~chosen)
+    # A piece of a line lies along it. A knot or a mark across its way is another defect.
+    lengths, widths = (
+        np.bincount(pieces, x**2, len(chosen)) * sizes - np.bincount(pieces, x, len(chosen)) ** 2
+        for x in (along, aside)
+    )
+    return np.asarray(fitting & (lengths >= widths) & ~chosen)
 
 
 def _fit_line(places: Array) -> tuple[float, float, Array] | None:
     """Return the width, length and axes of these pixels if they form a line; else None."""
-    # A uniform distribution of width w has the variance w² / 12.
-    variances, axes = np.linalg.eigh(np.cov(places.T, bias=True) + np.eye(2) / 12)
-    width, length = np.sqrt(12 * variances)
+    width, length, axes = extents(places)
     return (width, length, axes) if length >= params.LINE_ASPECT * width else None
 
 
@@ -254,16 +275,79 @@ def _fill_bays(mask: Array) -> Array:
     return solid
 
 
+def _is_fragment(mask: Array, hot: Array) -> bool:
+    """Return whether the detectors see a line, of which the colors show less than half.
+
+    The heat map is blurred alike in all directions, so the line is as long as its `hot` pixels,
+    less their width.
+    """
+    width, length, _ = extents(_places(hot))
+    return bool(length - width > max(width, 2 * extents(_places(mask))[1]))
+
+
+def _add_skirt(mask: Array, residual: Array, surroundings: Array, known: Array) -> Array:
+    """Add the rings around a mask in which the surface is still disturbed, as it is by a dent.
+
+    No single pixel there stands out, but the variance of a whole ring does. A defect with a sharp
+    edge has no skirt.
+    """
+    reach = int(params.SKIRT_REACH * math.sqrt(np.count_nonzero(mask)))
+    box = tuple(slice(max(span.start - reach, 0), span.stop + reach) for span in bounding_box(mask))
+    inside, colors = mask[box], residual[:, *box]
+    steps = np.concatenate(
+        [_norms(np.diff(colors, axis=k + 1))[np.diff(inside, axis=k)] for k in (0, 1)]
+    )
+    if not len(steps) or np.median(steps) > _HALF * _norms(colors)[inside].mean():
+        return mask
+    rings = np.rint(ndimage.distance_transform_edt(~inside)).astype(int)
+    near = known[box] & (rings > 0) & (rings <= reach)
+    z = np.minimum(_norms(_whiten(residual, surroundings)[:, *box])[near], params.Z_DISTINCT)
+    sums = np.bincount(rings[near], z**2 / len(residual) - params.SKIRT_VARIANCE, 1)
+    grown = mask.copy()
+    grown[box] |= near & (rings <= sums.cumsum().argmax())
+    return grown
+
+
 def _whiten(planes: Array, surroundings: Array) -> Array:
-    """Whiten the channels by their covariance in the surroundings, without the outliers there."""
-    colors = planes.reshape(len(planes), -1)[:, surroundings].astype(float)
-    floor = params.TRACE_ROUNDING_VARIANCE * np.eye(len(planes))
-    kept = np.ones(len(surroundings), bool)
-    for _ in range(2):
-        covariance = colors[:, kept] @ colors[:, kept].T / np.count_nonzero(kept)
-        whitening = np.linalg.inv(np.linalg.cholesky(covariance + floor))
-        kept = np.square(whitening @ colors).sum(axis=0) <= params.Z_OUTLIER**2
-    return np.asarray(np.einsum("ij,jyx->iyx", whitening.astype(np.float32), planes))
+    """Whiten the channels by their covariance in the surroundings."""
+    return _apply(_whitening(np.take(planes.reshape(len(planes), -1), surroundings, 1)), planes)
+
+
+def _whitening(colors: Array) -> Array:
+    """Return the matrix that whitens these columns. Their outliers do not count."""
+    colors = colors.astype(float)
+    floor = params.TRACE_ROUNDING_VARIANCE * np.eye(len(colors))
+
+    def fit(sample: Array) -> Array:
+        # NumPy's wrappers take longer than these two LAPACK routines do on 3 × 3 numbers.
+        lower, _ = lapack.dpotrf(sample @ sample.T / sample.shape[1] + floor, lower=True)
+        return np.asarray(lapack.dtrtri(lower, lower=True)[0])
+
+    whitened = fit(colors) @ colors
+    inliers = np.einsum("cn,cn->n", whitened, whitened) <= params.Z_OUTLIER**2
+    return fit(colors.compress(inliers, axis=1)).astype(np.float32)
+
+
+def _apply(matrix: Array, planes: Array) -> Array:
+    return np.asarray(matrix @ planes.reshape(len(planes), -1)).reshape(planes.shape)
+
+
+def dilate(mask: Array, radius: int) -> Array:
+    """Grow a mask by a square. On small windows SciPy's filters take several times as long."""
+    tall = mask.copy()
+    for step in range(1, radius + 1):
+        tall[step:] |= mask[:-step]
+        tall[:-step] |= mask[step:]
+    grown = tall.copy()
+    for step in range(1, radius + 1):
+        grown[:, step:] |= tall[:, :-step]
+        grown[:, :-step] |= tall[:, step:]
+    return grown
+
+
+def _places(mask: Array) -> Array:
+    """Return what `numpy.argwhere` does, in a fraction of its time."""
+    return np.array(np.divmod(np.flatnonzero(mask), mask.shape[1])).T
 
 
 def _norms(planes: Array) -> Array:
