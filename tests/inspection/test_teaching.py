@@ -15,13 +15,12 @@ pytestmark = pytest.mark.slow
 def marked(seed, kind, depth=45):
     """Return a surface with a dark spot, a light one or a dark line, at a place of its own."""
     image = surface(seed)
-    image = image / 255 if image.dtype == np.uint8 else image
     rows, cols = np.indices(image.shape[:2]) - np.random.default_rng(seed).integers(
         16, 48, (2, 1, 1)
     )
     inside = (rows == 0) & (abs(cols) < 14) if kind == "line" else np.hypot(rows, cols) <= 2.5
     shift = depth * (1 if kind == "light" else -1) * inside[..., None]
-    return np.rint(255 * image + shift).clip(0, 255).astype(np.uint8)
+    return (image + shift).clip(0, 255).astype(np.uint8)
 
 
 def failed(reference, make, seeds=range(200, 210)):
@@ -76,13 +75,13 @@ def test_undeclared_photographs_of_a_part_count_once(quick_learn):
     assert quick_learn(shots, groups=range(24)).parts == 24
 
 
-def test_three_parts_are_enough_for_a_trial():
+def test_three_parts_are_enough_for_a_trial(quick_learn):
     with pytest.raises(ValueError, match=r"there are 3; .* --false-reject 0\.25"):
         tg.learn(good(3))
-    reference = tg.learn(good(3), false_reject=0.25)
-    assert reference.expected_rate == 0.25
-    assert failed(reference, surface) <= 5
-    assert failed(reference, lambda seed: marked(seed, "dark", 90)) >= 9
+    references = [quick_learn(good(3, first=first), false_reject=0.25) for first in range(0, 30, 3)]
+    assert references[0].expected_rate == 0.25
+    assert sum(failed(each, surface) for each in references) <= 35  # of 100, which scatter by 7
+    assert failed(tg.learn(good(3), false_reject=0.25), lambda seed: marked(seed, "dark", 90)) == 10
 
 
 def test_a_taught_mark_passes_anywhere_and_others_still_fail(reference, tmp_path):
@@ -150,11 +149,6 @@ def test_known_defects_lessen_the_escapes_of_their_kind(quick_learn, reference, 
 
     quick_learn(good(59), defective=[*map(faint, range(100, 105))]).save(tmp_path / "a.ref")
     taught, seeds = tg.load_reference(tmp_path / "a.ref"), range(200, 240)
-    print(
-        failed(taught, faint, seeds),
-        failed(reference, faint, seeds),
-        failed(taught, surface, seeds),
-    )
     assert failed(taught, faint, seeds) > failed(reference, faint, seeds)
     assert failed(taught, surface, seeds) <= 5
     assert failed(taught, lambda seed: marked(seed, "light")) == 10

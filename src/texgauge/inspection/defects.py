@@ -20,6 +20,7 @@ from texgauge.inspection import parameters as params
 from texgauge.inspection.detectors.calibrated import Detection, Hits
 from texgauge.inspection.detectors.overall import delta_e2000
 from texgauge.inspection.framing import Rectangle
+from texgauge.inspection.lessons import signature_of
 from texgauge.inspection.lines import continuation, extents
 from texgauge.inspection.model import Model, statistics_of
 from texgauge.inspection.scene import Scene
@@ -60,6 +61,32 @@ class _Found(NamedTuple):
     label: str
     score: float
     distinct: bool
+    #: The user's name for a known defect that it is like.
+    kind: str | None
+
+
+class Place(NamedTuple):
+    """The hottest place of a heat map, with the hits that it can have caused and the others."""
+
+    peak: tuple[int, int]
+    traced: Trace
+    #: A row for each pixel, with its row and column on the surface. Without any there is no color.
+    pixels: Array
+    color: _Color | None
+    caused: list[Detection]
+    rest: list[Detection]
+
+
+def hottest_place(scene: Scene, detections: list[Detection], heat: Array, taken: Array) -> Place:
+    """Trace what lies at the peak of `heat`. Pixels that are `taken` belong to something else."""
+    peak, traced = divmod(int(heat.argmax()), heat.shape[1]), trace(scene, heat, taken)
+    pixels = traced.places(traced.mask)
+    color = _color(traced) if len(pixels) else None
+    if color and traced.visible:
+        pixels = np.concatenate([pixels, continuation(scene, pixels, color.shift)])
+    cells, other_cells = _cells_of(pixels, scene), _cells_of(traced.places(traced.others), scene)
+    caused, rest = _split(detections, cells, other_cells, peak, scene.cell)
+    return Place(peak, traced, pixels, color, caused, rest)
 
 
 def combined_mask(listed: Sequence[ListedDefect], shape: tuple[int, ...]) -> Array:
@@ -100,31 +127,25 @@ def list_defects(
             heat = model.heat(detections, scene)
         if not heat.any():
             break
-        peak = divmod(int(heat.argmax()), heat.shape[1])
-        traced = trace(scene, heat, taken_pixels)
-        own = places = traced.places(traced.mask)
-        if len(own):
-            color = _color(traced)
-            if traced.visible:
-                places = np.concatenate([own, continuation(scene, own, color.shift)])
-        cells = _cells_of(places, scene)
-        other_cells = _cells_of(traced.places(traced.others), scene)
-        caused, rest = _split(detections, cells, other_cells, peak, scene.cell)
+        peak, traced, places, color, caused, rest = hottest_place(
+            scene, detections, heat, taken_pixels
+        )
         # Faint places may fail a surface only together. Then just the first is listed.
         alone = min(_score_alone(caused, detections, model), score) if found else score
-        is_defect = len(own) > 0 and (
+        is_defect = color is not None and (
             (alone > usual and _stands_out(traced, places))
             or (
                 alone > threshold
                 and (traced.distinct or not _is_echo(caused, taken_cells, peak, scene.cell))
             )
         )
-        if is_defect:
-            score, hottest = alone, _hottest_pixel(heat, own, scene.cell)
+        if is_defect and color:
+            score, hottest = alone, _hottest_pixel(heat, traced.places(traced.mask), scene.cell)
             distinct = traced.distinct or _strength(caused) > params.PROMINENCE * _strength(rest)
-            found.append(_Found(places, hottest, color, model.label(caused), score, distinct))
+            kind = model.lessons.kind_of(signature_of(caused)) if model.lessons.kinds else None
+            found.append(_Found(places, hottest, color, model.label(caused), score, distinct, kind))
             taken_pixels[*places.T] = True
-            taken_cells |= cells
+            taken_cells |= _cells_of(places, scene)
         if lesser:
             misses += not is_defect
         elif not (is_defect and traced.distinct):
@@ -310,6 +331,7 @@ def _measure(
     if uniform:
         shape = "line" if length**2 > params.LINE_ASPECT * area else "spot"
         label = f"{_shade(shift, background)} {shape}"
+    label = found.kind or label
     y, x = (found.hottest + corner).tolist()
     delta_e = float(np.linalg.norm(shift))
     defect = Defect(

@@ -57,14 +57,15 @@ class Judge(NamedTuple):
         """
         model, threshold = self.model, self.threshold
         features, surface, scene = measured.sample.features, measured.surface, measured.scene
+        scores = self._global_scores(features)
         if len(model.lessons.marks):
-            accepts = model.lessons.accepts
-            detections, features, _ = without_marks(measured, model, threshold, accepts)
+            detections, marks, taken = without_marks(scene, model, threshold, model.lessons.accepts)
+            if marks and max(scores.values()) > threshold:  # They move the global statistics too.
+                scores = self._excused_scores(scores, _without_pixels(measured, taken, None)[0])
         else:
             detections = model.detect(scene)
         local = model.local_score(statistics_of(detections))
         heat = model.heat(detections, scene)
-        scores = self._global_scores(features)
         scores["local"] = local
         failed = {test for test in GLOBAL_TESTS if scores[test] > threshold}
 
@@ -82,11 +83,12 @@ class Judge(NamedTuple):
             if remaining <= threshold and self._tolerates(listed, shape):
                 scores["local"] = remaining
                 if failed:  # a defect that may pass must not fail another test
-                    rest, _ = _without_defects(measured, listed, None)
+                    rest, _ = _without_pixels(measured, combined_mask(listed, scene.shape), None)
                     scores |= self._excused_scores(scores, rest)
                 failed = {test for test in failed if scores[test] > threshold}
             elif failed:
-                failed = self._still_failing(scores, *_without_defects(measured, listed, heat))
+                pixels = combined_mask(listed, scene.shape)
+                failed = self._still_failing(scores, *_without_pixels(measured, pixels, heat))
                 if failed - {"color"}:
                     # On another texture the detectors respond all over, so only clear defects stay.
                     clear = params.CLEAR_FAILURE * threshold
@@ -229,17 +231,14 @@ def _frame_heatmap(heat: Array, measured: Measured, shape: tuple[int, ...], peak
     return heatmap
 
 
-def _without_defects(
-    measured: Measured, listed: list[ListedDefect], heat: Array | None
-) -> tuple[Array, float]:
-    """Return the features of what the defects leave, and the share of the surface that they take.
+def _without_pixels(measured: Measured, mask: Array, heat: Array | None) -> tuple[Array, float]:
+    """Return the features of what the defects in a mask leave, and the share that they take.
 
     With `heat`, the hot cells are taken out too. If that leaves too little then only the defects
     are, with a margin or else without, and if that does too then nothing is.
     """
     scene = measured.scene
     rows, cols = (np.arange(0, side, scene.cell) for side in scene.shape)
-    mask = combined_mask(listed, scene.shape)
     cells = np.logical_or.reduceat(np.logical_or.reduceat(mask, cols, axis=1), rows)
     choices = [ndimage.maximum_filter(cells, 3), cells]
     if heat is not None:

@@ -15,8 +15,9 @@ from texgauge.batch.engine import Job, Runner
 from texgauge.core.types import Array
 from texgauge.inspection import parameters as params
 from texgauge.inspection.cross_fit import CrossFit
+from texgauge.inspection.defects import hottest_place
 from texgauge.inspection.framing import Framing
-from texgauge.inspection.marks import hottest_mark
+from texgauge.inspection.lessons import signature_of
 from texgauge.inspection.model import Model
 from texgauge.inspection.photos import scene_of
 from texgauge.inspection.samples import GoodImage
@@ -88,4 +89,6 @@ class _SignatureJob(Job[GoodImage, Array]):
 
     def __call__(self, item: GoodImage) -> Array:
         scene = scene_of(item.photo(self.framing), self.framing)
-        return hottest_mark(scene, self.model.detect(scene), self.model).signature
+        detections, taken = self.model.detect(scene), np.zeros(scene.shape, bool)
+        heat = self.model.heat(detections, scene)
+        return signature_of(hottest_place(scene, detections, heat, taken).caused)

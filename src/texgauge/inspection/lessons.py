@@ -13,6 +13,9 @@ from texgauge.core.types import Array
 from texgauge.inspection import parameters as params
 from texgauge.inspection.detectors.calibrated import Detection
 
+#: A mark's looks are this many numbers: its shift in CIELAB, its width and its length.
+LOOKS = 5
+
 
 def _no_rows() -> Array:
     return np.empty((0, 0))
@@ -20,7 +23,7 @@ def _no_rows() -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Lessons:
-    #: The signatures of the marks on good parts that had failed, a row for each.
+    #: A row for each mark on good parts that had failed: its signature, and then its `LOOKS`.
     marks: Array = field(default_factory=_no_rows)
     #: The global features of good parts that had failed as a whole, a row for each.
     surfaces: Array = field(default_factory=_no_rows)
@@ -28,13 +31,20 @@ class Lessons:
     defects: Array = field(default_factory=_no_rows)
     kinds: tuple[str, ...] = ()
 
-    def accepts(self, signature: Array) -> bool:
-        """Return whether a mark is like one that was taught, and not much stronger."""
-        if not len(self.marks):
-            return False
-        alike = _cosines(self.marks, signature) >= params.ACCEPTED_COSINE
-        strongest = np.linalg.norm(self.marks[alike], axis=1).max(initial=0)
-        return bool(alike.any() and np.linalg.norm(signature) <= params.ACCEPTED_GROWTH * strongest)
+    def accepts(self, mark: Array) -> bool:
+        """Return whether a mark is like one that was taught, and not much stronger or longer."""
+        signatures, shifts, (widths, lengths) = _parts(self.marks)
+        signature, shift, (width, length) = _parts(mark)
+        growth, stretch = params.ACCEPTED_GROWTH, params.ACCEPTED_STRETCH
+        alike = _cosines(signatures, signature) >= params.ACCEPTED_COSINE
+        alike &= np.linalg.norm(signature) <= growth * np.linalg.norm(signatures, axis=1)
+        if shift.any():  # Any sharp mark excites much the same channels, so its looks must agree.
+            looks_alike = _cosines(shifts, shift) >= params.ACCEPTED_COSINE
+            looks_alike &= (length <= stretch * lengths) & (
+                length * widths <= stretch * lengths * width
+            )
+            alike &= looks_alike | ~shifts.any(axis=1)
+        return bool(alike.any())
 
     def kind_of(self, signature: Array) -> str | None:
         """Return the name of the known defect that is most like a mark, if any is like it."""
@@ -46,6 +56,11 @@ class Lessons:
 
 def signature_of(detections: Sequence[Detection]) -> Array:
     return np.concatenate([detection.channel_z for detection in detections])
+
+
+def _parts(marks: Array) -> tuple[Array, Array, Array]:
+    """Return the signatures, the shifts, and the widths with the lengths."""
+    return marks[..., :-LOOKS], marks[..., -LOOKS:-2], marks[..., -2:].T
 
 
 def _cosines(rows: Array, vector: Array) -> Array:

@@ -43,6 +43,8 @@ def find_bad_samples(scans: Scans, features: Array, parts: Array) -> Array:
         used = used | taken_back
         outside.append(~used)
     suspect, bad = outside
-    # Where several samples are plainly bad, the doubtful ones are more likely bad than rare.
+    # Where several are plainly bad, and their scores reach down toward the bar, the doubtful ones
+    # are more likely fainter defects than rare good parts.
     is_unsorted = bad.sum() >= max(2, params.UNSORTED_SHARE * len(bad))
-    return suspect if is_unsorted else bad
+    reaches_down = is_unsorted and scores[bad].min() < params.CLEAR_FAILURE * params.BAD_SCORE
+    return suspect if reaches_down else bad

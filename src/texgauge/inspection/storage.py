@@ -34,7 +34,7 @@ from texgauge.inspection.detectors.overall import FEATURES, OverallModel
 from texgauge.inspection.faults import Fault
 from texgauge.inspection.framing import METHODS, Framing, Method, PackedMask, Rectangle
 from texgauge.inspection.layout import FEATURE_POINTS, Feature, Layout
-from texgauge.inspection.lessons import Lessons
+from texgauge.inspection.lessons import LOOKS, Lessons
 from texgauge.inspection.model import DETECTORS, TESTS, Model, Pooling
 from texgauge.inspection.part_finder import OUTLINE_POINTS, Outline
 from texgauge.inspection.photos import Measured, Photo, measure
@@ -326,7 +326,7 @@ def _parse_model(header: Mapping[str, Any], members: _Members) -> Model:
         marks, surfaces, defects = (array(f"lessons/{name}") for name in _LESSONS)
         channels = sum(math.prod(calibrated.median.shape[:2]) for calibrated in local)
         lessons = Lessons(
-            marks.reshape(len(marks), channels),
+            marks.reshape(len(marks), channels + LOOKS),
             surfaces.reshape(len(surfaces), FEATURES),
             defects.reshape(len(header["kinds"]), channels),
             tuple(map(str, header["kinds"])),

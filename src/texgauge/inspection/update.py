@@ -14,6 +14,7 @@ import numpy as np
 from texgauge.batch.engine import CRASHED, Job, Runner
 from texgauge.core.types import Array
 from texgauge.inspection import parameters as params
+from texgauge.inspection.judge import Judge
 from texgauge.inspection.learn import measure_samples
 from texgauge.inspection.marks import without_marks
 from texgauge.inspection.model import statistics_of
@@ -21,6 +22,7 @@ from texgauge.inspection.photos import measure
 from texgauge.inspection.reference import Reference, Remark
 from texgauge.inspection.samples import GoodImage
 from texgauge.inspection.storage import VERSION
+from texgauge.inspection.verdict import Tolerances
 
 
 def update_reference(
@@ -83,19 +85,19 @@ class _LessonJob(Job[GoodImage, _Lesson | str]):
     def __call__(self, item: GoodImage) -> _Lesson | str:
         model, threshold = self.reference.model, self.reference.threshold
         framing = self.reference.framing
-        measured = measure(item.photo(framing), framing)
+        measured = measure(photo := item.photo(framing), framing)
         # With this margin, another photograph of the part passes too.
         target = threshold / params.TEACHING_MARGIN
-        unmarked = without_marks(measured, model, target, lambda signature: True)
+        unmarked = without_marks(measured.scene, model, target, lambda mark: True)
         if model.local_score(statistics_of(unmarked.detections)) > threshold:
             return (
                 f"it is unusual in more than {params.MAX_ACCEPTED_MARKS} places; learn a reference "
                 "of its own, or learn again with many parts like it"
             )
-        # A check stops at the threshold, and so may leave in some of those marks.
-        features = without_marks(measured, model, threshold, lambda signature: True).features
-        is_odd = model.global_scores(features).max() > threshold
-        return _Lesson(unmarked.signatures, [features] if is_odd else [])
+        taught = replace(model, lessons=replace(model.lessons, marks=np.array(unmarked.marks)))
+        judge = Judge(taught, threshold, Tolerances(), None)
+        passes = judge.verdict(measured, np.shape(photo.pixels)[:2], [], []).passed
+        return _Lesson(unmarked.marks, [] if passes else [measured.sample.features])
 
     def crashed(self, item: GoodImage) -> str:
         return CRASHED
