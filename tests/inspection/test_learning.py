@@ -52,7 +52,7 @@ def test_a_group_stays_on_one_side(quick_learn):
             reference.check(shot).scores["local"] for shot in shots[::3]
         )
 
-    assert margin(grouped) > 1.1 * margin(quick_learn(shots))
+    assert margin(grouped) > 1.1 * margin(quick_learn(shots, groups=range(57)))
 
 
 def test_order_threads_and_form_of_the_samples_do_not_matter(reference, tmp_path):

@@ -159,7 +159,7 @@ def test_damage_is_refused_by_name_or_changes_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("header", "members", "words"),
     [
-        ({"version": 3}, {}, r"odd\.ref: a newer version .* version 3"),
+        ({"version": 4}, {}, r"odd\.ref: a newer version .* version 4"),
         ({"format": "other"}, {}, r"odd\.ref is damaged"),
         ({"threshold": float("nan")}, {}, r"odd\.ref is damaged"),
         ({"threshold": float("inf")}, {}, r"odd\.ref is damaged"),

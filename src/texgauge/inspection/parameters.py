@@ -323,8 +323,8 @@ CORE_SHARE = 0.75
 #: with the first. Rare kinds of good part reach both, so lower bars cost false rejects.
 SUSPECT_SCORE, BAD_SCORE, UNSORTED_SHARE = 1.4, 2.5, 0.02
 #: Photographs of one part have a phase correlation at least this share of the way from that of any
-#: two samples to 1.
-REPEAT_CORRELATION = 0.18
+#: two samples to 1, and this many times the distance from its first decile to its median above it.
+REPEAT_CORRELATION, REPEAT_SPREADS = 0.18, 8.0
 #: A mark passes if its signature and its color have this cosine with those of a taught one. Its
 #: signature may be this many times as strong, and the mark this many times as long or as slender.
 ACCEPTED_COSINE, ACCEPTED_GROWTH, ACCEPTED_STRETCH = 0.7, 1.3, 2.0

@@ -45,8 +45,10 @@ def repeated_pairs(details: Array, thumbnails: Array) -> list[tuple[int, int]]:
         return np.asarray(fft.irfft2(phases * phases[others].conj()).max(axis=(1, 2)))
 
     # Any two samples share the design, and the grid of a JPEG.
-    usual = np.median(correlations(np.roll(np.arange(count), count // 2)))
-    bar = usual + params.REPEAT_CORRELATION * (1 - usual)
+    low, usual = np.quantile(correlations(np.roll(np.arange(count), count // 2)), [0.1, 0.5])
+    bar = usual + max(
+        params.REPEAT_CORRELATION * (1 - usual), params.REPEAT_SPREADS * (usual - low)
+    )
     # Eight by eight is few enough axes for a tree, and is little moved by a shift.
     points = thumbnails.reshape(count, 8, -1, 8, thumbnails.shape[2] // 8).mean(axis=(2, 4))
     points = points.reshape(count, -1) / (points.std(axis=(1, 2))[:, None] + 1e-9)

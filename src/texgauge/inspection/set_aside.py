@@ -26,25 +26,30 @@ def find_bad_samples(scans: Scans, features: Array, parts: Array) -> Array:
     folds = np.argsort(np.argsort(variant_of_part, kind="stable"))[parts] % _FOLDS
     unfitted = dict.fromkeys((None, *range(_FOLDS)), scans.detectors[None])
 
-    def scores_by(used: Array) -> Array:
+    def scores_by(used: Array) -> tuple[Array, Array]:
+        """Return each sample's score, and the same with the roots of the global scores.
+
+        The search goes by the latter, so that it takes back a rare lot of another finish.
+        """
         fit = fit_models(scans._replace(detectors=unfitted), features, folds, used, variants)
-        return np.asarray(fit.scores.max(axis=1))
+        roots = np.sqrt(fit.scores[:, :-1].max(axis=1))
+        return fit.scores.max(axis=1), np.maximum(roots, fit.scores[:, -1])
 
     used = np.ones(len(parts), bool)
-    scores = scores_by(used)
+    scores, mild = scores_by(used)
     for _ in range(2):
-        cuts = [np.quantile(scores[variants == v], params.CORE_SHARE) for v in np.unique(variants)]
-        scores = scores_by(used := scores <= np.take(cuts, variants))
+        cuts = [np.quantile(mild[variants == v], params.CORE_SHARE) for v in np.unique(variants)]
+        scores, mild = scores_by(used := mild <= np.take(cuts, variants))
 
     outside = []
     for bar in (params.SUSPECT_SCORE, params.BAD_SCORE):
-        while (taken_back := ~used & (scores < bar)).any() and not (used | taken_back).all():
-            scores = scores_by(used := used | taken_back)
-        used = used | taken_back
+        while (taken_back := ~used & (mild < bar)).any():
+            scores, mild = scores_by(used := used | taken_back)
         outside.append(~used)
-    suspect, bad = outside
+    # A sample that no other is like is bad by its plain score.
+    suspect, bad = (mask | (scores > params.BAD_SCORE) for mask in outside)
     # Where several are plainly bad, and their scores reach down toward the bar, the doubtful ones
     # are more likely fainter defects than rare good parts.
     is_unsorted = bad.sum() >= max(2, params.UNSORTED_SHARE * len(bad))
-    reaches_down = is_unsorted and scores[bad].min() < params.CLEAR_FAILURE * params.BAD_SCORE
+    reaches_down = is_unsorted and mild[bad].min() < params.CLEAR_FAILURE * params.BAD_SCORE
     return suspect if reaches_down else bad
