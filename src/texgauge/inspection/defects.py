@@ -37,7 +37,7 @@ class ListedDefect(NamedTuple):
     defect: Defect
     #: A row for each pixel, with its row and column on the surface.
     places: Array
-    #: Whether it stands out in its colors, as a long line, or from all that the detectors see.
+    #: Whether it stands out in its colors, or from all else that the detectors see.
     distinct: bool
 
 
@@ -131,8 +131,7 @@ def list_defects(
             faint += 1
         detections = rest
         remaining = model.local_score(statistics_of(detections))
-    side = min(scene.shape)
-    return [_measure(whole, side, corner, spacing) for whole in _joined(found)], remaining
+    return [_measure(whole, corner, spacing) for whole in _joined(found)], remaining
 
 
 def _stands_out(traced: Trace, places: Array) -> bool:
@@ -151,26 +150,30 @@ def _joined(found: Sequence[_Found]) -> list[_Found]:
     reach = np.maximum(np.linalg.norm(highs - lows, axis=1) * params.LINE_GAP, _TOUCHING)
     near = (lows[:, None] - highs).max(axis=2) <= np.maximum.outer(reach, reach)
     first = np.arange(len(found))
-    for pair in np.argwhere(np.triu(near & near.T, 1)):
+    for pair in np.argwhere(np.triu(near & near.T, 1)).tolist():
         if _belong_together(*(found[index].places for index in pair)):
             first[first == first[pair].max()] = first[pair].min()
     return [
         found[index]._replace(
-            places=np.concatenate([found[k].places for k in np.flatnonzero(first == index)])
+            places=np.concatenate(
+                [found[k].places for k in np.flatnonzero(first == index).tolist()]
+            )
         )
-        for index in np.unique(first)
+        for index in np.unique(first).tolist()
     ]
 
 
 def _belong_together(one: Array, other: Array) -> bool:
     """Return whether two sets of pixels touch, or one continues the line that the other is."""
-    gap = KDTree(one, balanced_tree=False).query(other)[0].min()
     width, length, _ = max(extents(one), extents(other), key=lambda sizes: sizes[1])
-    if gap <= _TOUCHING or length < params.FOLLOW_ASPECT * width:
-        return bool(gap <= _TOUCHING)
-    both_width, both_length, _ = extents(np.concatenate([one, other]))
-    in_line = both_length > length and both_width < 2 * width + params.TRACE_GAP
-    return bool(in_line and gap <= params.LINE_GAP * length)
+    reach = _TOUCHING
+    if length >= params.FOLLOW_ASPECT * width:
+        both_width, both_length, _ = extents(np.concatenate([one, other]))
+        if both_length > length and both_width < 2 * width + params.TRACE_GAP:
+            reach = max(reach, params.LINE_GAP * length)
+    small, large = sorted((one, other), key=len)
+    near = ((large >= small.min(axis=0) - reach) & (large <= small.max(axis=0) + reach)).all(axis=1)
+    return bool((KDTree(small).query(large[near], distance_upper_bound=reach)[0] < np.inf).any())
 
 
 def _cells_of(places: Array, scene: Scene) -> Array:
@@ -292,13 +295,8 @@ def _color(traced: Trace) -> _Color:
     return _Color(traced.background, shift, bool(traced.visible and uniform))
 
 
-def _measure(
-    found: _Found, side: int, corner: tuple[int, int], spacing: Spacing | None
-) -> ListedDefect:
-    """Give a defect its place, size and kind.
-
-    The surface has this shorter `side`, and its top left at `corner`.
-    """
+def _measure(found: _Found, corner: tuple[int, int], spacing: Spacing | None) -> ListedDefect:
+    """Give a defect its place, size and kind. The surface has its top left at `corner`."""
     rows, cols = found.places.T
     top, left = int(rows.min()), int(cols.min())
     mask = np.zeros((rows.max() - top + 1, cols.max() - left + 1), bool)
@@ -324,9 +322,7 @@ def _measure(
         score=found.score,
         spot=Spot(label, x, y, max(mask.shape), delta_e),
     )
-    # Another texture makes the detectors respond in many places, but seldom along one long line.
-    is_long = length**2 > params.LINE_ASPECT * area and length > params.LONG_LINE * side
-    return ListedDefect(defect, found.places, found.distinct or is_long)
+    return ListedDefect(defect, found.places, found.distinct)
 
 
 def feret_diameter(mask: Array, spacing: Spacing) -> float:

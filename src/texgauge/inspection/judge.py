@@ -79,7 +79,12 @@ class Judge(NamedTuple):
                 if failed - {"color"}:
                     # On another texture the detectors respond all over, so only clear defects stay.
                     clear = params.CLEAR_FAILURE * threshold
-                    listed = [d for d in listed if d.distinct and d.defect.score > clear]
+                    listed = [
+                        d
+                        for d in listed
+                        if (d.distinct or (d is listed[0] and _spans(d.defect, scene.shape)))
+                        and d.defect.score > clear
+                    ]
         defects = tuple(entry.defect for entry in listed)
 
         findings = self._global_findings(features, scores, failed)
@@ -193,6 +198,12 @@ class Judge(NamedTuple):
             return findings or {"local": message}
         color: _Findings = {"color": findings["color"]} if "color" in findings else {}
         return {**color, "local": message, **findings}
+
+
+def _spans(defect: Defect, shape: tuple[int, ...]) -> bool:
+    """Return whether a defect is a line over much of a surface, as a crease is."""
+    is_line = defect.length**2 > params.LINE_ASPECT * defect.area
+    return is_line and defect.length > params.LONG_LINE * min(shape)
 
 
 def _leaves_frame(defect: Defect, shape: tuple[int, ...]) -> bool:

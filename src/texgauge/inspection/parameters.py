@@ -148,7 +148,8 @@ MAX_LOCAL_SHARE = 0.75
 LINE_ASPECT = 5
 #: A gap in a line is bridged up to this share of its length.
 LINE_GAP = 1 / 3
-#: A line over this share of the surface's shorter side is a defect even on another texture.
+#: If the worst place is a line over this share of the surface's shorter side, it is a defect even
+#: on another texture.
 LONG_LINE = 0.5
 #: These are shares of the highest heat. A defect must stand out somewhere above the first. It may
 #: start anywhere above the second, which is also where its surroundings end. It has no pixels below
