@@ -107,13 +107,16 @@ def list_defects(
             color = _color(traced)
             if traced.visible:
                 places = np.concatenate([own, continuation(scene, own, color.shift)])
+        stands_out = len(own) > 0 and _stands_out(traced, places)
+        if lesser and not stands_out and misses + 1 == max_misses:
+            break
         cells = _cells_of(places, scene)
         other_cells = _cells_of(traced.places(traced.others), scene)
         caused, rest = _split(detections, cells, other_cells, peak, scene.cell)
         # Faint places may fail a surface only together. Then just the first is listed.
         alone = min(_score_alone(caused, detections, model), score) if found else score
         is_defect = len(own) > 0 and (
-            (alone > usual and _stands_out(traced, places))
+            (alone > usual and stands_out)
             or (
                 alone > threshold
                 and (traced.distinct or not _is_echo(caused, taken_cells, peak, scene.cell))
@@ -282,7 +285,7 @@ class _Footprint:
 
 
 def _color(traced: Trace) -> _Color:
-    shifts = traced.residual[:, traced.mask]
+    shifts = traced.residual.reshape(3, -1).take(np.flatnonzero(traced.mask), axis=1)
     delta_es = np.linalg.norm(shifts, axis=0)
     strong = delta_es >= np.sort(delta_es)[int(0.9 * len(delta_es))] / 2  # not its blurred rim
     shift = shifts[:, strong].mean(axis=1, dtype=float)
@@ -330,7 +333,7 @@ def feret_diameter(mask: Array, spacing: Spacing) -> float:
     rows = np.flatnonzero(mask.any(axis=1))
     cols = np.append(mask[rows].argmax(axis=1), mask.shape[1] - 1 - mask[rows, ::-1].argmax(axis=1))
     down, right = np.sin(_ANGLES) * spacing[0], np.cos(_ANGLES) * spacing[1]
-    spans = np.ptp(np.outer(np.tile(rows, 2), down) + np.outer(cols, right), axis=0)
+    spans = np.ptp(np.c_[np.tile(rows, 2), cols] @ [down, right], axis=0)
     return round(float(spans.max() + np.hypot(down, right)[spans.argmax()]), 9)
 
 

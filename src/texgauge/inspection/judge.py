@@ -232,15 +232,21 @@ def _without_defects(
     """Return the features of what the defects leave, and the share of the surface that they take.
 
     With `heat`, the hot cells are taken out too. If that leaves too little then only the defects
-    are, with a margin or else without, and if that does too then nothing is.
+    are, then only the worst if it is distinct, and otherwise nothing is.
     """
     scene = measured.scene
     rows, cols = (np.arange(0, side, scene.cell) for side in scene.shape)
-    mask = combined_mask(listed, scene.shape)
-    cells = np.logical_or.reduceat(np.logical_or.reduceat(mask, cols, axis=1), rows)
-    choices = [ndimage.maximum_filter(cells, 3), cells]
+
+    def cells_of(entries: list[ListedDefect]) -> Array:
+        mask = combined_mask(entries, scene.shape)
+        return np.logical_or.reduceat(np.logical_or.reduceat(mask, cols, axis=1), rows)
+
+    cells = cells_of(listed)
+    choices = [ndimage.maximum_filter(cells, 3)]
     if heat is not None:
         choices.insert(0, ndimage.binary_dilation(cells | (heat > heat.max() / 3), iterations=2))
+    if len(listed) > 1 and listed[0].distinct:
+        choices.append(ndimage.maximum_filter(cells_of(listed[:1]), 3))
     for removed in choices:
         if removed.mean() <= params.MAX_LOCAL_SHARE:
             kept = upsample_nearest(~removed, scene.cell, scene.shape)

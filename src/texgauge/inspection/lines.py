@@ -40,7 +40,7 @@ def continuation(scene: Scene, places: Array, shift: Array) -> Array:
     level = min(max(round(math.log2(width / _FLANK)), 0), len(scene.pyramid) - 1)
     for tip in places[[along.argmin(), along.argmax()]]:
         reach = max(2 * params.FOLLOW_STEP, params.LINE_ASPECT * width)
-        end = places[np.square(places - tip).sum(axis=1) <= reach**2]
+        end = places[np.hypot(*(places - tip).T) <= reach]
         middle, heading = end.mean(axis=0), extents(end)[2][:, 1]
         heading = heading * math.copysign(1, (tip - middle) @ heading)
         beyond = tip + params.FOLLOW_STEP * heading
@@ -58,9 +58,11 @@ def continuation(scene: Scene, places: Array, shift: Array) -> Array:
 
 def extents(places: Array) -> tuple[float, float, Array]:
     """Return the width, length and axes of the rectangle with the moments of these pixels."""
-    centered = places - places.mean(axis=0)
+    # The sums over each coordinate are several times as fast when it is contiguous.
+    centered = places.T.astype(float, order="C")
+    centered -= centered.mean(axis=1, keepdims=True)
     # A uniform distribution of width w has the variance w² / 12.
-    variances, axes = np.linalg.eigh(centered.T @ centered / len(places) + np.eye(2) / 12)
+    variances, axes = np.linalg.eigh(centered @ centered.T / len(places) + np.eye(2) / 12)
     width, length = np.sqrt(12 * variances)
     return width, length, axes
 

@@ -87,7 +87,8 @@ def trace(scene: Scene, heat: Array, taken: Array) -> Trace:
     mask = _fill_bays(mask) & known if mask.any() else hot
     if z < params.Z_OBVIOUS and _is_fragment(mask, hot):
         mask = mask | hot
-    elif z >= params.Z_DISTINCT:
+    elif z >= params.Z_DISTINCT and np.count_nonzero(mask) < _HALF * np.count_nonzero(known):
+        # Around a larger defect, too little is left to tell its rings from the surroundings.
         mask = _add_skirt(mask, channels, surroundings, known)
     others = rest_z > params.Z_OBVIOUS
     if others.any():
@@ -130,7 +131,9 @@ def _subtract_shading(
     plane = (level[:, None] + down[:, None] * y)[..., None] + right[:, None, None] * x
     rows, cols = _places(core).T
     background = level + down * y[rows].mean() + right * x[cols].mean()
-    return np.where(known, lab - plane, np.float32(0)), background
+    residual = np.subtract(lab, plane, out=plane)
+    np.copyto(residual, 0, where=~known)
+    return residual, background
 
 
 def _segment(
@@ -149,20 +152,18 @@ def _segment(
     peak = core & (heat >= params.HEAT_PEAK * heat[core].max())
 
     def standardize(planes: Array) -> tuple[Array, Array]:
-        whitened = _whiten(planes, surroundings) * weights
+        whitened = _whiten(planes, surroundings)
+        whitened *= weights
         return whitened, _norms(whitened)
 
-    def high_pass() -> tuple[Array, Array]:
-        """On a mottled surface, a small spot or a line shows best against what is next to it."""
-        return standardize(residual - gaussian_smooth(residual, params.HIGH_PASS_SIGMA))
-
     for sigma in params.TRACE_SIGMAS:
-        rest = np.where(dilate(mask, 1), 0, residual) if mask.any() else residual
+        rest = residual * ~dilate(mask, 1) if mask.any() else residual
         whitened, z = standardize(gaussian_smooth(rest, sigma) if sigma else rest)
         rest_z = z
-        faint = z[peak].max() < params.Z_DISTINCT
-        if faint and not sigma:
-            sharp, sharp_z = high_pass()
+        if not sigma and z[peak].max() < params.Z_DISTINCT:
+            # On a mottled surface, a small spot or a line shows best against what is next to it.
+            high_pass = residual - gaussian_smooth(residual, params.HIGH_PASS_SIGMA)
+            sharp, sharp_z = standardize(high_pass)
             if sharp_z[peak].max() > z[peak].max():
                 whitened, z = sharp, sharp_z
         highest = float(z[peak].max())
@@ -170,11 +171,8 @@ def _segment(
             best, best_z = highest, z
         if highest >= params.Z_DISTINCT:
             mask = _grow(mask, whitened, z, heat, core)
-            if not sigma and mask.any():
-                if not _fit_line(_places(mask)):
-                    mask = _cut_at_sharp_edge(mask, residual, surroundings, z)
-                elif not faint:
-                    mask = _grow(mask, *high_pass(), heat, core)
+            if not sigma and mask.any() and not _fit_line(_places(mask)):
+                mask = _cut_at_sharp_edge(mask, residual, surroundings, z)
     if params.Z_OUTLIER <= best < params.Z_DISTINCT:
         mask = _connected(best_z > 0.6 * best, mask, np.where(peak, best_z, 0))
     return mask, best, rest_z
@@ -208,10 +206,10 @@ def _cut_at_sharp_edge(mask: Array, residual: Array, surroundings: Array, z: Arr
 
 def _grow(mask: Array, whitened: Array, z: Array, heat: Array, core: Array) -> Array:
     """Add the pixels that stand out and continue the mask, down to half of their level."""
-    seeds = _connected(z >= params.Z_DISTINCT, mask, np.where(core, heat, 0))
+    seeds = _connected(z >= params.Z_DISTINCT, mask, heat * core)
     if not seeds.any():
         return mask
-    level, mean = np.median(z[seeds]), whitened[:, seeds].mean(axis=1)
+    level, mean = np.median(z[seeds]), whitened[:, *_places(seeds).T].mean(axis=1)
     if np.linalg.norm(mean) > params.STAIN_UNIFORMITY * z[seeds].mean():
         # A stain of one color is followed along that color only.
         z = np.einsum("c,cyx->yx", mean / np.linalg.norm(mean), whitened)
@@ -221,15 +219,21 @@ def _grow(mask: Array, whitened: Array, z: Array, heat: Array, core: Array) -> A
 
 def _connected(above: Array, mask: Array, strength: Array) -> Array:
     """Return the pieces of `above` that continue `mask`, or without one the strongest place."""
-    grown = dilate(above | mask, params.TRACE_GAP)
-    labels, count = ndimage.label(grown, _SQUARE)
-    places = _places(above | mask)
+    both = above | mask
+    if not both.any():
+        return both
+    # Labeling takes long, and what stands out often covers only a small part of the window.
+    box = bounding_box(both)
+    labels, count = ndimage.label(dilate(both[box], params.TRACE_GAP), _SQUARE)
+    places = _places(both[box])
     pieces, chosen = labels[*places.T], np.zeros(count + 1, bool)
-    start = labels[mask] if mask.any() else labels.flat[np.where(above, strength, -1).argmax()]
+    seeds = mask[box] if mask.any() else np.where(above[box], strength[box], -1)
+    start = labels[seeds] if mask.any() else labels.flat[seeds.argmax()]
     chosen[start] = True
     while count > 1 and (more := _along_line(places, pieces, chosen)).any():
         chosen |= more
-    return np.asarray(above & chosen[labels])
+    both[box] = above[box] & chosen[labels]
+    return np.asarray(both)
 
 
 def _along_line(places: Array, pieces: Array, chosen: Array) -> Array:
@@ -300,8 +304,9 @@ def _add_skirt(mask: Array, residual: Array, surroundings: Array, known: Array) 
     if not len(steps) or np.median(steps) > _HALF * _norms(colors)[inside].mean():
         return mask
     rings = np.rint(ndimage.distance_transform_edt(~inside)).astype(int)
+    whitening = _whitening(np.take(residual.reshape(len(residual), -1), surroundings, 1))
     near = known[box] & (rings > 0) & (rings <= reach)
-    z = np.minimum(_norms(_whiten(residual, surroundings)[:, *box])[near], params.Z_DISTINCT)
+    z = np.minimum(_norms(_apply(whitening, colors))[near], params.Z_DISTINCT)
     sums = np.bincount(rings[near], z**2 / len(residual) - params.SKIRT_VARIANCE, 1)
     grown = mask.copy()
     grown[box] |= near & (rings <= sums.cumsum().argmax())
