@@ -135,6 +135,9 @@ def _with_part_finder(
     if pieces := shared_pieces([shape.mask for shape in with_pieces(params.PIECE_MIN_PIXELS)]):
         parts = with_pieces(pieces[-1] / params.PIECE_AREA_RATIO)
     layout = Layout.shared_by(parts)
+    if layout:  # Where the holes leave only thin bars, they are the texture.
+        left = [1 - layout.compare(part)[0][part.region()].mean() for part in parts[:3]]
+        layout = layout if np.median(left) >= params.LAYOUT_MIN_SURFACE else None
     framing = replace(framing, pieces=pieces, layout=layout)
     if stray is not None:
         frames = on_previews(lambda image: (image.pixels.shape[:2], framing.search_area(image).box))

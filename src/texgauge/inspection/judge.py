@@ -61,7 +61,7 @@ class Judge(NamedTuple):
         if len(model.lessons.marks):
             detections, marks, taken = without_marks(scene, model, threshold, model.lessons.accepts)
             if marks and max(scores.values()) > threshold:  # They move the global statistics too.
-                scores = self._excused_scores(scores, _without_pixels(measured, taken, None)[0])
+                scores = self._excused_scores(scores, _without_pixels(measured, [taken], None)[0])
         else:
             detections = model.detect(scene)
         local = model.local_score(statistics_of(detections))
@@ -83,16 +83,21 @@ class Judge(NamedTuple):
             if remaining <= threshold and self._tolerates(listed, shape):
                 scores["local"] = remaining
                 if failed:  # a defect that may pass must not fail another test
-                    rest, _ = _without_pixels(measured, combined_mask(listed, scene.shape), None)
+                    rest, _ = _without_pixels(measured, _masks_of(listed, scene.shape), None)
                     scores |= self._excused_scores(scores, rest)
                 failed = {test for test in failed if scores[test] > threshold}
             elif failed:
-                pixels = combined_mask(listed, scene.shape)
-                failed = self._still_failing(scores, *_without_pixels(measured, pixels, heat))
+                masks = _masks_of(listed, scene.shape)
+                failed = self._still_failing(scores, *_without_pixels(measured, masks, heat))
                 if failed - {"color"}:
                     # On another texture the detectors respond all over, so only clear defects stay.
                     clear = params.CLEAR_FAILURE * threshold
-                    listed = [d for d in listed if d.distinct and d.defect.score > clear]
+                    listed = [
+                        d
+                        for d in listed
+                        if (d.distinct or (d is listed[0] and _spans(d.defect, scene.shape)))
+                        and d.defect.score > clear
+                    ]
         defects = tuple(entry.defect for entry in listed)
 
         findings = self._global_findings(features, scores, failed)
@@ -211,6 +216,12 @@ class Judge(NamedTuple):
         return {**color, "local": message, **findings}
 
 
+def _spans(defect: Defect, shape: tuple[int, ...]) -> bool:
+    """Return whether a defect is a line over much of a surface, as a crease is."""
+    is_line = defect.length**2 > params.LINE_ASPECT * defect.area
+    return is_line and defect.length > params.LONG_LINE * min(shape)
+
+
 def _leaves_frame(defect: Defect, shape: tuple[int, ...]) -> bool:
     """Return whether a defect is a line with an end outside the frame, and so of unknown length."""
     x, y, width, height = defect.box
@@ -231,18 +242,31 @@ def _frame_heatmap(heat: Array, measured: Measured, shape: tuple[int, ...], peak
     return heatmap
 
 
-def _without_pixels(measured: Measured, mask: Array, heat: Array | None) -> tuple[Array, float]:
+def _masks_of(listed: list[ListedDefect], shape: tuple[int, ...]) -> list[Array]:
+    """Return the mask of all defects, and then that of the worst if it is distinct."""
+    choices = [listed, listed[:1]] if len(listed) > 1 and listed[0].distinct else [listed]
+    return [combined_mask(entries, shape) for entries in choices]
+
+
+def _without_pixels(
+    measured: Measured, masks: list[Array], heat: Array | None
+) -> tuple[Array, float]:
     """Return the features of what the defects in a mask leave, and the share that they take.
 
     With `heat`, the hot cells are taken out too. If that leaves too little then only the defects
-    are, with a margin or else without, and if that does too then nothing is.
+    are, then only the worst if it is distinct, and otherwise nothing is.
     """
     scene = measured.scene
     rows, cols = (np.arange(0, side, scene.cell) for side in scene.shape)
-    cells = np.logical_or.reduceat(np.logical_or.reduceat(mask, cols, axis=1), rows)
-    choices = [ndimage.maximum_filter(cells, 3), cells]
+
+    def cells_of(mask: Array) -> Array:
+        return np.logical_or.reduceat(np.logical_or.reduceat(mask, cols, axis=1), rows)
+
+    cells = cells_of(masks[0])
+    choices = [ndimage.maximum_filter(cells, 3)]
     if heat is not None:
         choices.insert(0, ndimage.binary_dilation(cells | (heat > heat.max() / 3), iterations=2))
+    choices += [ndimage.maximum_filter(cells_of(mask), 3) for mask in masks[1:]]
     for removed in choices:
         if removed.mean() <= params.MAX_LOCAL_SHARE:
             kept = upsample_nearest(~removed, scene.cell, scene.shape)

@@ -159,7 +159,8 @@ MAX_LOCAL_SHARE = 0.75
 LINE_ASPECT = 5
 #: A gap in a line is bridged up to this share of its length.
 LINE_GAP = 1 / 3
-#: A line over this share of the surface's shorter side is a defect even on another texture.
+#: If the worst place is a line over this share of the surface's shorter side, it is a defect even
+#: on another texture.
 LONG_LINE = 0.5
 #: These are shares of the highest heat. A defect must stand out somewhere above the first. It may
 #: start anywhere above the second, which is also where its surroundings end. It has no pixels below
@@ -264,6 +265,8 @@ PIECE_MIN_PIXELS, HOLE_MIN_PIXELS = 40, 8
 PIECE_AREA_RATIO = 1.5
 #: A part with more holes and pieces than this is a mesh, whose holes are its texture.
 LAYOUT_MAX_FEATURES = 200
+#: So is one of which the holes, with their rims, leave less than this share.
+LAYOUT_MIN_SURFACE = 0.25
 #: A feature has a fixed place if it repeats within this share of the part's radius.
 LAYOUT_MAX_MISFIT = 0.05
 #: It may then be off by this many times as much as on the samples, and by this many pixels.
