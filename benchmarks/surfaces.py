@@ -1,7 +1,8 @@
 """Reproduce the figures for real surfaces: ``python -m benchmarks.surfaces [--network] [SET…]``.
 
 They need the public test images; see ``TEXGAUGE_DATA`` in the page for contributors. Constants
-were chosen on every second defective image, so the others are shown as held out.
+were chosen on every second defective image, so the others are shown as held out. ``--baseline``
+adds the figures of the network's nearest patch alone.
 """
 
 import sys
@@ -17,10 +18,12 @@ from texgauge.core.parallel import limited
 from texgauge.descriptors import network
 from texgauge.inspection.detectors.network import Network
 from texgauge.inspection.evaluation import auroc
-from texgauge.inspection.framing import Framing
+from texgauge.inspection.framing import Framing, Rectangle
 from texgauge.inspection.photos import Photo, measure
 
-SETS = ("leather", "fabric-02", "commutator", "solar-mono", "tire")
+SETS = ("leather", "fabric-02", "commutator", "solar-mono", "tire", "wood")
+#: The score of the whole tire is partly that of dust on its backdrop.
+CROPS = {"tire": (210, 120, 270, 560)}
 
 
 def files(name):
@@ -43,7 +46,8 @@ def touches(verdict, mask):
 def measured(name, network):
     """Show a set's figures; return its AUROC, and its good images with how many of them failed."""
     learned, good, defective = files(name)
-    reference = tg.learn(learned, network=network, false_reject=0.1 if name == "web" else 0.05)
+    rate = 0.1 if name == "web" else 0.05
+    reference = tg.learn(learned, network=network, false_reject=rate, crop=CROPS.get(name))
     start = time.perf_counter()
     sound, bad = ([reference.check(path, threads=1) for path in own] for own in (good, defective))
     each = (time.perf_counter() - start) / len(sound + bad)
@@ -112,8 +116,10 @@ def nearest_patch(name):
     learned, good, defective = files(name)
     detector = Network(network.NetworkWeights.of(network.DEFAULT), ())
 
+    framing = Framing(crop=Rectangle.of(CROPS.get(name), "crop"))
+
     def tokens(path):
-        scene = measure(Photo(tg.read_image(path), None, {}), Framing()).scene
+        scene = measure(Photo(tg.read_image(path), None, {}), framing).scene
         return detector.tokens(scene, np.sqrt(64_000 / np.prod(scene.shape)))[0]
 
     memory, start = np.concatenate([*map(tokens, learned)]), time.perf_counter()
@@ -130,14 +136,14 @@ def run(names, network):
     results = {}
     for name in names:
         results[name] = measured(name, network)
-        if network and name in SETS:
+        if "--baseline" in sys.argv and name in SETS:
             nearest_patch(name)
     areas, good, failed = np.transpose([results[name] for name in names if name in SETS])
     print()
-    show("Mean AUROC", f"{areas.mean():.3f}", f"at least {0.95 if network else 0.9}")
+    show("Mean AUROC", f"{areas.mean():.3f}", f"at least {0.97 if network else 0.94}")
     show("False rejects", f"{failed.sum():.0f} of {good.sum():.0f}", "at most 7 %")
 
 
 if __name__ == "__main__":
-    chosen = [name for name in sys.argv[1:] if name != "--network"]
+    chosen = [name for name in sys.argv[1:] if not name.startswith("--")]
     run(chosen or (*SETS, "web"), "--network" in sys.argv)

@@ -251,10 +251,10 @@ def _masks_of(listed: list[ListedDefect], shape: tuple[int, ...]) -> list[Array]
 def _without_pixels(
     measured: Measured, masks: list[Array], heat: Array | None
 ) -> tuple[Array, float]:
-    """Return the features of what the defects in a mask leave, and the share that they take.
+    """Return the features of what the first of the `masks` leaves, and the share that it takes.
 
-    With `heat`, the hot cells are taken out too. If that leaves too little then only the defects
-    are, then only the worst if it is distinct, and otherwise nothing is.
+    With `heat`, the hot cells are taken out too. If that leaves too little then each mask is tried
+    alone, and at last nothing is taken out.
     """
     scene = measured.scene
     rows, cols = (np.arange(0, side, scene.cell) for side in scene.shape)

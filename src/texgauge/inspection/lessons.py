@@ -39,7 +39,7 @@ class Lessons:
         alike = _cosines(signatures, signature) >= params.ACCEPTED_COSINE
         alike &= np.linalg.norm(signature) <= growth * np.linalg.norm(signatures, axis=1)
         if shift.any():  # Any sharp mark excites much the same channels, so its looks must agree.
-            looks_alike = _cosines(shifts, shift) >= params.ACCEPTED_COSINE
+            looks_alike = _cosines(shifts, shift) >= params.ACCEPTED_COLOR_COSINE
             looks_alike &= (length <= stretch * lengths) & (
                 length * widths <= stretch * lengths * width
             )

@@ -328,9 +328,11 @@ SUSPECT_SCORE, BAD_SCORE, UNSORTED_SHARE = 1.4, 2.5, 0.02
 #: Photographs of one part have a phase correlation at least this share of the way from that of any
 #: two samples to 1, and this many times the distance from its first decile to its median above it.
 REPEAT_CORRELATION, REPEAT_SPREADS = 0.18, 8.0
-#: A mark passes if its signature and its color have this cosine with those of a taught one. Its
-#: signature may be this many times as strong, and the mark this many times as long or as slender.
-ACCEPTED_COSINE, ACCEPTED_GROWTH, ACCEPTED_STRETCH = 0.7, 1.3, 2.0
+#: A mark passes if its signature and its color have these cosines with those of a taught one. On
+#: wood, the signatures of real defects reach 0.89 with those of harmless dark marks.
+ACCEPTED_COSINE, ACCEPTED_COLOR_COSINE = 0.9, 0.7
+#: Its signature may be this many times as strong, and the mark this many times as long or slender.
+ACCEPTED_GROWTH, ACCEPTED_STRETCH = 1.3, 2.0
 #: A part is taught until it passes by this factor, and by at most this many marks.
 TEACHING_MARGIN, MAX_ACCEPTED_MARKS = 1.1, 100
 #: A defect is named after a known one whose signature has this cosine with its own.
