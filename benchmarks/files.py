@@ -28,10 +28,10 @@ def small_files(root):
         quiet = {"stderr": subprocess.DEVNULL, "check": True, "env": env}
         return seconds(lambda: subprocess.run(arguments, **quiet), budget=1e-9, warm=False)
 
-    turns = [(cached(None), cached(released.environment())) for _ in range(5)]
+    turns = [(cached(None), cached(released.environment("0.2.0"))) for _ in range(5)]
     now, then = np.min(turns, axis=0)
     figure = f"{now / then:.2f}× the time ({duration(now)}, {duration(then)})"
-    show("2,000 small PNG files against 0.1.0", figure, "at most 1.15×")
+    show("2,000 small PNG files against 0.2.0", figure, "at most 1.15×")
 
 
 def squares(side, across):

@@ -1,9 +1,10 @@
-"""Inspection: checking against version 0.1.0, how it scales, and ``--watch``."""
+"""Inspection: learning and checking against version 0.2.0, how it scales, and ``--watch``."""
 
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,13 @@ from benchmarks import released
 from benchmarks.detection import DATA, surface
 from benchmarks.timing import duration, peak_megabytes, seconds, show
 
-SETS = ("leather", "fabric-02", "commutator", "solar-mono", "tire", "web")
+SETS = ("leather", "fabric-02", "commutator", "solar-mono", "tire", "wood")
 #: Each makes `reference` and `images`, in either version.
 _REAL = """
 import glob, warnings; warnings.simplefilter('ignore')
 found = lambda pattern: sorted(glob.glob({folder!r} + '/' + pattern))
-reference, images = tg.learn(found('train/*')[:40], false_reject=0.1), found({pattern!r})[:20]
+learn = lambda: tg.learn(found('train/*')[:40], false_reject=0.1, threads=1)
+reference, images = learn(), found('good/*')[:10] + found('defective/*/*')[:10]
 """
 _LARGE = """
 import numpy as np
@@ -32,12 +34,13 @@ images[1][1000:1200, 2000:2200] //= 2
 
 
 def against_release(work, setup):
-    call, names = "[reference.check(image, threads=1) for image in images]", {"tg": tg}
-    exec(setup, names)
-    ours = seconds(lambda: eval(call, names))
-    theirs = released.seconds_of(f"exec({setup!r})", call)
-    each = duration(ours / len(names["images"]))
-    show(f"check {work}, one thread", f"{ours / theirs:.2f}× 0.1.0 ({each})", "at most 2.5×")
+    exec(setup, names := {"tg": tg})
+    calls = [("check", "[reference.check(image, threads=1) for image in images]", 1.2)]
+    for name, call, limit in calls + [("learn", "learn()", 0.7)] * ("learn" in names):
+        ours = seconds(partial(eval, call, names))
+        theirs = released.seconds_of(f"exec({setup!r})", call, "0.2.0")
+        figure = f"{ours / theirs:.2f}× 0.2.0 ({duration(ours)})"
+        show(f"{name} {work}, one thread", figure, f"at most {limit}×")
     return names
 
 
@@ -81,9 +84,7 @@ def run():
     show("learn from 100 images of 128²", duration(few))
     show("learn from 1,000, against 100", f"{many / few:.1f}× the time", "at most 12×")
     for name in SETS if DATA.is_dir() else ():
-        for kind, pattern in {"good": "good/*", "defective": "defective/*/*"}.items():
-            setup = _REAL.format(folder=str(DATA / "surfaces" / name), pattern=pattern)
-            against_release(f"{name}, {kind}", setup)
+        against_release(name, _REAL.format(folder=str(DATA / "surfaces" / name)))
     large = against_release("12 megapixels, one good and one spotted", _LARGE)
     with tempfile.TemporaryDirectory() as folder:
         stored, pixels = Path(folder, "large.ref"), Path(folder, "large.npy")

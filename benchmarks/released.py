@@ -1,4 +1,4 @@
-"""Version 0.1.0, taken from the repository's history, as a peer."""
+"""Released versions, taken from the repository's history, as peers."""
 
 import io
 import os
@@ -7,22 +7,24 @@ import sys
 import tarfile
 from pathlib import Path
 
-COMMIT = "7554c03"
+COMMITS = {"0.1.0": "7554c03", "0.2.0": "46ff405"}
 ROOT = Path(__file__).parents[1]
 
 
-def environment():
-    """Variables under which Python imports 0.1.0. Its copy is kept, with its compiled kernels."""
-    folder = ROOT / ".venv" / f"texgauge-{COMMIT}"
+def environment(version):
+    """Variables under which Python imports a version. Its copy is kept, with its compiled kernels."""
+    folder = ROOT / ".venv" / f"texgauge-{version}"
     if not folder.exists():
-        archive = subprocess.check_output(["git", "archive", COMMIT, "src"], cwd=ROOT)
+        archive = subprocess.check_output(["git", "archive", COMMITS[version], "src"], cwd=ROOT)
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
     return os.environ | {"PYTHONPATH": str(folder / "src")}
 
 
-def seconds_of(setup, call):
-    """`timing.seconds` of a call on 0.1.0, in a process of its own."""
+def seconds_of(setup, call, version="0.1.0"):
+    """`timing.seconds` of a call on a version, in a process of its own."""
     code = "import texgauge as tg; from benchmarks.images import *; "
     code += f"from benchmarks.timing import seconds; {setup}; print(seconds(lambda: {call}))"
-    return float(subprocess.check_output([sys.executable, "-c", code], env=environment(), cwd=ROOT))
+    return float(
+        subprocess.check_output([sys.executable, "-c", code], env=environment(version), cwd=ROOT)
+    )
