@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def environment(version):
-    """Variables under which Python imports a version. Its copy is kept, with its compiled kernels."""
+    """Variables under which Python imports a version. Its copy is kept, with its kernels."""
     folder = ROOT / ".venv" / f"texgauge-{version}"
     if not folder.exists():
         archive = subprocess.check_output(["git", "archive", COMMITS[version], "src"], cwd=ROOT)

@@ -20,7 +20,7 @@ from texgauge.inspection import parameters as params
 from texgauge.inspection.detectors.calibrated import Detection, Hits
 from texgauge.inspection.detectors.overall import delta_e2000
 from texgauge.inspection.framing import Rectangle
-from texgauge.inspection.lessons import signature_of
+from texgauge.inspection.lessons import LOOKS
 from texgauge.inspection.lines import continuation, extents
 from texgauge.inspection.model import Model, statistics_of
 from texgauge.inspection.scene import Scene
@@ -76,6 +76,13 @@ class Place(NamedTuple):
     caused: list[Detection]
     rest: list[Detection]
 
+    def described(self) -> Array:
+        """Return it as a mark of `Lessons`. What does not stand out in its pixels has no looks."""
+        looks = np.zeros(LOOKS)
+        if self.color and self.traced.visible:
+            looks[:] = *self.color.shift, *extents(self.pixels)[:2]
+        return np.concatenate([*(detection.channel_z for detection in self.caused), looks])
+
 
 def hottest_place(scene: Scene, detections: list[Detection], heat: Array, taken: Array) -> Place:
     """Trace what lies at the peak of `heat`. Pixels that are `taken` belong to something else."""
@@ -127,9 +134,8 @@ def list_defects(
             heat = model.heat(detections, scene)
         if not heat.any():
             break
-        peak, traced, places, color, caused, rest = hottest_place(
-            scene, detections, heat, taken_pixels
-        )
+        place = hottest_place(scene, detections, heat, taken_pixels)
+        peak, traced, places, color, caused, rest = place
         # Faint places may fail a surface only together. Then just the first is listed.
         alone = min(_score_alone(caused, detections, model), score) if found else score
         is_defect = color is not None and (
@@ -142,7 +148,7 @@ def list_defects(
         if is_defect and color:
             score, hottest = alone, _hottest_pixel(heat, traced.places(traced.mask), scene.cell)
             distinct = traced.distinct or _strength(caused) > params.PROMINENCE * _strength(rest)
-            kind = model.lessons.kind_of(signature_of(caused)) if model.lessons.kinds else None
+            kind = model.lessons.kind_of(place.described()) if model.lessons.kinds else None
             found.append(_Found(places, hottest, color, model.label(caused), score, distinct, kind))
             taken_pixels[*places.T] = True
             taken_cells |= _cells_of(places, scene)

@@ -17,7 +17,6 @@ from texgauge.inspection import parameters as params
 from texgauge.inspection.cross_fit import CrossFit
 from texgauge.inspection.defects import hottest_place
 from texgauge.inspection.framing import Framing
-from texgauge.inspection.lessons import signature_of
 from texgauge.inspection.model import Model
 from texgauge.inspection.photos import scene_of
 from texgauge.inspection.samples import GoodImage
@@ -77,13 +76,13 @@ def with_kinds(
     kinds = {number: kind for number, image in enumerate(images) if (kind := kind_of(image))}
     if not kinds:
         return model
-    signatures = runner.map(_SignatureJob(model, framing), [images[number] for number in kinds])
-    lessons = replace(model.lessons, defects=np.array(signatures), kinds=tuple(kinds.values()))
+    marks = runner.map(_MarkJob(model, framing), [images[number] for number in kinds])
+    lessons = replace(model.lessons, defects=np.array(marks), kinds=tuple(kinds.values()))
     return replace(model, lessons=lessons)
 
 
 @dataclass(frozen=True)
-class _SignatureJob(Job[GoodImage, Array]):
+class _MarkJob(Job[GoodImage, Array]):
     model: Model
     framing: Framing
 
@@ -91,4 +90,4 @@ class _SignatureJob(Job[GoodImage, Array]):
         scene = scene_of(item.photo(self.framing), self.framing)
         detections, taken = self.model.detect(scene), np.zeros(scene.shape, bool)
         heat = self.model.heat(detections, scene)
-        return signature_of(hottest_place(scene, detections, heat, taken).caused)
+        return hottest_place(scene, detections, heat, taken).described()

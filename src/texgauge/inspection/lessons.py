@@ -4,14 +4,12 @@ A *signature* is what one mark excites: the highest z-score in each level and ch
 detector. It says nothing of where the mark lies, so a knot that was taught passes at any place.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from texgauge.core.types import Array
 from texgauge.inspection import parameters as params
-from texgauge.inspection.detectors.calibrated import Detection
 
 #: A mark's looks are this many numbers: its shift in CIELAB, its width and its length.
 LOOKS = 5
@@ -27,7 +25,7 @@ class Lessons:
     marks: Array = field(default_factory=_no_rows)
     #: The global features of good parts that had failed as a whole, a row for each.
     surfaces: Array = field(default_factory=_no_rows)
-    #: The signatures of known defects, and the user's name for each.
+    #: The same for the worst mark of each known defect, and the user's name for each.
     defects: Array = field(default_factory=_no_rows)
     kinds: tuple[str, ...] = ()
 
@@ -46,16 +44,12 @@ class Lessons:
             alike &= looks_alike | ~shifts.any(axis=1)
         return bool(alike.any())
 
-    def kind_of(self, signature: Array) -> str | None:
+    def kind_of(self, mark: Array) -> str | None:
         """Return the name of the known defect that is most like a mark, if any is like it."""
-        if not self.kinds:
-            return None
-        cosines = _cosines(self.defects, signature)
-        return self.kinds[cosines.argmax()] if cosines.max() >= params.NAMING_COSINE else None
-
-
-def signature_of(detections: Sequence[Detection]) -> Array:
-    return np.concatenate([detection.channel_z for detection in detections])
+        (signatures, shifts, _), (signature, shift, _) = _parts(self.defects), _parts(mark)
+        colors = np.where(shifts.any(axis=1) & shift.any(), _cosines(shifts, shift), 1)
+        likeness = _cosines(signatures, signature) * np.maximum(colors, 0)
+        return self.kinds[likeness.argmax()] if likeness.max() >= params.NAMING_LIKENESS else None
 
 
 def _parts(marks: Array) -> tuple[Array, Array, Array]:

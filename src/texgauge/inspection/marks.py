@@ -7,10 +7,8 @@ import numpy as np
 
 from texgauge.core.types import Array
 from texgauge.inspection import parameters as params
-from texgauge.inspection.defects import Place, hottest_place
+from texgauge.inspection.defects import hottest_place
 from texgauge.inspection.detectors.calibrated import Detection
-from texgauge.inspection.lessons import LOOKS, signature_of
-from texgauge.inspection.lines import extents
 from texgauge.inspection.model import Model, statistics_of
 from texgauge.inspection.scene import Scene
 
@@ -33,16 +31,8 @@ def without_marks(
         if model.local_score(statistics_of(detections)) <= threshold:
             break
         place = hottest_place(scene, detections, model.heat(detections, scene), taken)
-        if not accepts(mark := _described(place)):
+        if not accepts(mark := place.described()):
             break
         detections, taken[*place.pixels.T] = place.rest, True
         marks.append(mark)
     return Unmarked(detections, marks, taken)
-
-
-def _described(place: Place) -> Array:
-    """Return a row for `Lessons.marks`. What does not stand out in its pixels has no looks."""
-    looks = np.zeros(LOOKS)
-    if place.color and place.traced.visible:
-        looks[:] = *place.color.shift, *extents(place.pixels)[:2]
-    return np.append(signature_of(place.caused), looks)

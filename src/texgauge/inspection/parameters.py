@@ -323,7 +323,7 @@ MIN_PARTS_TO_SET_ASIDE = 12
 #: The search for bad samples starts from this share, which it trusts.
 CORE_SHARE = 0.75
 #: A sample with the second score is bad. If this share of them are, and at least two, so is one
-#: with the first. Rare kinds of good part reach both, so lower bars cost false rejects.
+#: with the first in the local test. Rare good parts reach both, so lower bars cost false rejects.
 SUSPECT_SCORE, BAD_SCORE, UNSORTED_SHARE = 1.4, 2.5, 0.02
 #: Photographs of one part have a phase correlation at least this share of the way from that of any
 #: two samples to 1, and this many times the distance from its first decile to its median above it.
@@ -335,8 +335,8 @@ ACCEPTED_COSINE, ACCEPTED_COLOR_COSINE = 0.9, 0.7
 ACCEPTED_GROWTH, ACCEPTED_STRETCH = 1.3, 2.0
 #: A part is taught until it passes by this factor, and by at most this many marks.
 TEACHING_MARGIN, MAX_ACCEPTED_MARKS = 1.1, 100
-#: A defect is named after a known one whose signature has this cosine with its own.
-NAMING_COSINE = 0.5
+#: A defect is named after a known one if the product of those two cosines is this high.
+NAMING_LIKENESS = 0.75
 #: A matched filter is this far ahead of a detector's own statistic, in distances from the median of
 #: good samples to their 90th percentile. More would hide faint defects of other kinds.
 MATCHED_LEAD = 2.0

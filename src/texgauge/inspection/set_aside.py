@@ -26,30 +26,30 @@ def find_bad_samples(scans: Scans, features: Array, parts: Array) -> Array:
     folds = np.argsort(np.argsort(variant_of_part, kind="stable"))[parts] % _FOLDS
     unfitted = dict.fromkeys((None, *range(_FOLDS)), scans.detectors[None])
 
-    def scores_by(used: Array) -> tuple[Array, Array]:
-        """Return each sample's score, and the same with the roots of the global scores.
-
-        The search goes by the latter, so that it takes back a rare lot of another finish.
-        """
+    def scores_by(used: Array) -> Array:
         fit = fit_models(scans._replace(detectors=unfitted), features, folds, used, variants)
-        roots = np.sqrt(fit.scores[:, :-1].max(axis=1))
-        return fit.scores.max(axis=1), np.maximum(roots, fit.scores[:, -1])
+        return fit.scores
 
-    used = np.ones(len(parts), bool)
-    scores, mild = scores_by(used)
+    # The global scores are squares. Going by their roots takes back a rare lot of another finish.
+    powers = np.array([0.5, 0.5, 0.5, 1])
+    scores = scores_by(used := np.ones(len(parts), bool))
     for _ in range(2):
-        cuts = [np.quantile(mild[variants == v], params.CORE_SHARE) for v in np.unique(variants)]
-        scores, mild = scores_by(used := mild <= np.take(cuts, variants))
+        worst = (scores**powers).max(axis=1)
+        cuts = [np.quantile(worst[variants == v], params.CORE_SHARE) for v in np.unique(variants)]
+        scores = scores_by(used := worst <= np.take(cuts, variants))
 
     outside = []
-    for bar in (params.SUSPECT_SCORE, params.BAD_SCORE):
-        while (taken_back := ~used & (mild < bar)).any():
-            scores, mild = scores_by(used := used | taken_back)
+    for local_bar in (params.SUSPECT_SCORE, params.BAD_SCORE):
+        bars = [*[params.BAD_SCORE] * 3, local_bar]
+        while (taken_back := ~used & (scores**powers < bars).all(axis=1)).any():
+            scores = scores_by(used := used | taken_back)
         outside.append(~used)
     # A sample that no other is like is bad by its plain score.
-    suspect, bad = (mask | (scores > params.BAD_SCORE) for mask in outside)
+    suspect, bad = (mask | (scores.max(axis=1) > params.BAD_SCORE) for mask in outside)
     # Where several are plainly bad, and their scores reach down toward the bar, the doubtful ones
     # are more likely fainter defects than rare good parts.
     is_unsorted = bad.sum() >= max(2, params.UNSORTED_SHARE * len(bad))
-    reaches_down = is_unsorted and mild[bad].min() < params.CLEAR_FAILURE * params.BAD_SCORE
+    reaches_down = (
+        is_unsorted and scores[bad].max(axis=1).min() < params.CLEAR_FAILURE * params.BAD_SCORE
+    )
     return suspect if reaches_down else bad

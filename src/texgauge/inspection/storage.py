@@ -328,7 +328,7 @@ def _parse_model(header: Mapping[str, Any], members: _Members) -> Model:
         lessons = Lessons(
             marks.reshape(len(marks), channels + LOOKS),
             surfaces.reshape(len(surfaces), FEATURES),
-            defects.reshape(len(header["kinds"]), channels),
+            defects.reshape(len(header["kinds"]), channels + LOOKS),
             tuple(map(str, header["kinds"])),
         )
     return Model(overall, tuple(local), Pooling(pooling[:, :-2], pooling[:, -2:]), limits, lessons)
