@@ -46,10 +46,8 @@ class Lessons:
 
     def kind_of(self, mark: Array) -> str | None:
         """Return the name of the known defect that is most like a mark, if any is like it."""
-        (signatures, shifts, _), (signature, shift, _) = _parts(self.defects), _parts(mark)
-        colors = np.where(shifts.any(axis=1) & shift.any(), _cosines(shifts, shift), 1)
-        likeness = _cosines(signatures, signature) * np.maximum(colors, 0)
-        return self.kinds[likeness.argmax()] if likeness.max() >= params.NAMING_LIKENESS else None
+        cosines = _cosines(_parts(self.defects)[0], _parts(mark)[0])
+        return self.kinds[cosines.argmax()] if cosines.max() >= params.NAMING_COSINE else None
 
 
 def _parts(marks: Array) -> tuple[Array, Array, Array]:

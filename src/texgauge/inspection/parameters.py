@@ -335,8 +335,9 @@ ACCEPTED_COSINE, ACCEPTED_COLOR_COSINE = 0.9, 0.7
 ACCEPTED_GROWTH, ACCEPTED_STRETCH = 1.3, 2.0
 #: A part is taught until it passes by this factor, and by at most this many marks.
 TEACHING_MARGIN, MAX_ACCEPTED_MARKS = 1.1, 100
-#: A defect is named after a known one if the product of those two cosines is this high.
-NAMING_LIKENESS = 0.75
+#: A defect is named after a known one whose signature has this cosine with its own. Going by the
+#: color too named fewer of the leather's defects rightly.
+NAMING_COSINE = 0.75
 #: A matched filter is this far ahead of a detector's own statistic, in distances from the median of
 #: good samples to their 90th percentile. More would hide faint defects of other kinds.
 MATCHED_LEAD = 2.0

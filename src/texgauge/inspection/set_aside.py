@@ -52,4 +52,4 @@ def find_bad_samples(scans: Scans, features: Array, parts: Array) -> Array:
     reaches_down = (
         is_unsorted and scores[bad].max(axis=1).min() < params.CLEAR_FAILURE * params.BAD_SCORE
     )
-    return suspect if reaches_down else bad
+    return np.asarray(suspect if reaches_down else bad)
