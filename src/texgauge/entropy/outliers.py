@@ -58,9 +58,9 @@ def find_outliers(
         return None
     is_large = len(values) > len(_SAMPLED)
     sample = values[(_SAMPLED * len(values)).astype(np.intp)] if is_large else values
-    sample = sample.astype(np.float64)
-    sample.sort()
-    first, last = sample.item(len(sample) // 10), sample.item(-1 - len(sample) // 10)
+    # For bytes, NumPy's stable sort is a quick radix sort.
+    sample = np.sort(sample, kind="stable" if sample.itemsize == 1 else None)
+    first, last = (float(sample[k]) for k in (len(sample) // 10, -1 - len(sample) // 10))
     reach, (least, most) = _FENCE * (last - first), extremes.tolist()
     # Where most pixels are equal, the others are the texture.
     if not reach or (first - reach <= least and most <= last + reach):
@@ -75,6 +75,7 @@ def find_outliers(
     far = values[is_far].astype(np.float64)
     if not far.size:
         return None
+    sample = sample.astype(np.float64)
     others = sample[(sample >= lowest) & (sample <= highest)]
     far_variance = np.square(far - others.mean()).sum() / len(values)
     return Outliers(
