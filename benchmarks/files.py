@@ -31,7 +31,7 @@ def small_files(root):
     turns = [(cached(None), cached(released.environment("0.2.0"))) for _ in range(5)]
     now, then = np.min(turns, axis=0)
     figure = f"{now / then:.2f}× the time ({duration(now)}, {duration(then)})"
-    show("2,000 small PNG files against 0.2.0", figure, "at most 1.15×")
+    show("2,000 small PNG files against 0.2.0", figure, "at most 1.05×")
 
 
 def squares(side, across):
