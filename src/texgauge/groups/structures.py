@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from texgauge.core.text import first_few
 from texgauge.core.types import Row
 from texgauge.groups.names import words
+from texgauge.io.model import without_position
 from texgauge.io.readers.formats import stem
 from texgauge.io.tables import folded, path_parts
 
 _COLOR = re.compile(r"#[0-9a-f]{6}", re.I)
 _NUMBERED_CELL = re.compile(r"(cell|nucleus)[\W_]*\d+", re.I)
-#: Readers add this to a name that a mask has more than once.
-_COPY_NUMBER = re.compile(r" \(\d+\)$")
 
 
 def structures_of(
@@ -48,7 +47,7 @@ def structures_of(
 
 def _structure(region: object) -> str | None:
     """Return the structure that a region's name states, or `None` if it is only numbered."""
-    name = _COPY_NUMBER.sub("", str(region or ""))
+    name = without_position(str(region or ""))
     is_numbered = not words(name) or _COLOR.fullmatch(name) or _NUMBERED_CELL.fullmatch(name)
     return None if is_numbered else name
 

@@ -27,6 +27,8 @@ from texgauge.inspection.web import has_selvage, shared_edges, sides_with_backdr
 from texgauge.io.loader import LoadOptions
 
 Result = TypeVar("Result")
+#: Applies a function to each preview, or to the area of each that is searched.
+_OnEach = Callable[[Callable[[ColorImage], Any]], list[Any]]
 
 
 def choose_framing(
@@ -98,20 +100,17 @@ def choose_framing(
     if part == "web":
         raise ValueError("no plain backdrop was found beside a web; use a crop or a mask")
 
-    return _with_part_finder(framing, foregrounds, on_previews, required=part == "find")
+    return _with_part_finder(framing, foregrounds, on_previews, on_areas, required=part == "find")
 
 
 def _with_part_finder(
     framing: Framing,
     foregrounds: list[Foreground | None],
-    on_previews: Callable[[Callable[[ColorImage], Any]], list[Any]],
+    on_previews: _OnEach,
+    on_areas: _OnEach,
     required: bool,
 ) -> Framing:
     """Make the framing look for a part, if that is `required` or if most previews show one."""
-
-    def on_areas(function: Callable[[ColorImage], Result]) -> list[Result]:
-        return on_previews(lambda image: function(framing.search_area(image).image))
-
     visible = [shape for shape in foregrounds if shape]
     parts = [shape for shape in visible if not shape.is_highlight]
     most = max(params.FRAMING_AGREEMENT * len(foregrounds), 1)

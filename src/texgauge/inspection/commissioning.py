@@ -21,9 +21,9 @@ from texgauge.inspection import capture
 from texgauge.inspection import parameters as params
 from texgauge.inspection.evaluation import Rate
 from texgauge.inspection.job import CheckJob
+from texgauge.inspection.observe import UsablePage, parts_of
 from texgauge.inspection.photos import Photo, measure
-from texgauge.inspection.repeats import detail
-from texgauge.inspection.samples import content_keys, number_parts, spread, thumbnail
+from texgauge.inspection.samples import content_keys, spread
 from texgauge.io.discovery import Entry
 
 
@@ -50,24 +50,22 @@ def identify_parts(job: CheckJob, shots: Sequence[Shot]) -> list[Shot]:
     identified = list(shots)
     for is_defective in (False, True):
         indices = [n for n, shot in enumerate(shots) if shot.is_defective == is_defective]
-        features, thumbnails, details = {}, [], []
+        pages = {}
         for n in indices:
             with suppress(OSError, ValueError):  # Its row names the cause.
-                measured = measure(_photo(job, shots[n]), job.reference.framing)
-                thumbnails.append(thumbnail(measured.scene.pyramid[0][0]))
-                details.append(detail(measured.scene))
-                features[n] = measured.sample.features
-                is_refused = bool(capture.changes(measured.sample.facts, job.reference.ranges))
+                photo = _photo(job, shots[n])
+                pages[n] = UsablePage.of(measure(photo, job.reference.framing), photo)
+                is_refused = bool(capture.changes(pages[n].sample.facts, job.reference.ranges))
                 identified[n] = shots[n]._replace(is_refused=is_refused)
-        keys = content_keys(np.array(list(features.values())))
-        labels = [shots[n].part for n in features]
-        numbers = number_parts(labels, keys, np.array(thumbnails), np.array(details)).tolist()
-        for n, number, key in zip(features, numbers, keys, strict=True):
+        labels = [shots[n].part for n in pages]
+        parts, keys = parts_of(labels, list(pages.values()))
+        numbers = parts.tolist()
+        for n, number, key in zip(pages, numbers, keys, strict=True):
             part: Hashable = is_defective, number
             identified[n] = identified[n]._replace(part=part, is_sample=key in learned)
         # An image that could not be measured belongs to the part that has its label, if any.
         number_of_label = dict(zip(labels, numbers, strict=True))
-        for n in set(indices) - features.keys():
+        for n in set(indices) - pages.keys():
             label = shots[n].part
             part = f"image {n}" if label is None else number_of_label.get(label, label)
             identified[n] = shots[n]._replace(part=(is_defective, part))

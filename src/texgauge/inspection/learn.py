@@ -6,18 +6,13 @@ sets the threshold, and finds the smallest faults caught.
 Each pass over the samples is a job of the batch engine, so it runs in parallel and can be resumed.
 """
 
-import json
-import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 
-from texgauge.batch.engine import CRASHED, Job, Runner, pack_arrays, unpack_arrays
-from texgauge.core.errors import BadMaskError, SettingError, UnreadableError, unexpected
+from texgauge.batch.engine import Runner
 from texgauge.core.text import with_article
 from texgauge.core.types import Array
 from texgauge.descriptors.network import NetworkWeights
@@ -25,13 +20,13 @@ from texgauge.inspection import capture, conformal, sensitivity
 from texgauge.inspection import parameters as params
 from texgauge.inspection.cross_fit import FOLDS, CrossFit, Scanner, fit_models
 from texgauge.inspection.detectors.overall import color_variants, is_colored
-from texgauge.inspection.framing import Framing, UnusableError
+from texgauge.inspection.framing import Framing
 from texgauge.inspection.known_defects import Defective, fit_with_defects, with_kinds
 from texgauge.inspection.model import TESTS, detectors_for
-from texgauge.inspection.photos import Observation, Photo, measure, scene_of
+from texgauge.inspection.observe import by_part, measure_samples
+from texgauge.inspection.photos import Observation, scene_of
 from texgauge.inspection.reference import Reference, Remark
-from texgauge.inspection.repeats import detail
-from texgauge.inspection.samples import GoodImage, content_keys, number_parts, thumbnail
+from texgauge.inspection.samples import GoodImage
 from texgauge.inspection.set_aside import find_bad_samples
 from texgauge.inspection.verdict import global_message
 
@@ -51,7 +46,7 @@ def learn_items(
     """Do the work of `learn` on checked arguments. Unless `strict`, bad files are left out."""
     usable, unusable = measure_samples(items, framing, runner, strict)
     left_out = tuple(Remark(image.name, message) for image, message in unusable)
-    images, samples, parts = _by_part(usable)
+    images, samples, parts = by_part(usable)
     _require_enough(parts, false_reject, left_out)
     folds = parts % FOLDS
     features = np.array([sample.features for sample in samples])
@@ -74,7 +69,7 @@ def learn_items(
     fit_to = partial(fit_models, scans, features, folds, ~bad, color_variants(features))
     known, skipped = measure_samples(defective, framing, runner, strict)
     left_out += tuple(Remark(image.name, f"{why} (it is a known defect)") for image, why in skipped)
-    known_images, known_samples, known_parts = _by_part(known)
+    known_images, known_samples, known_parts = by_part(known)
     if known:
         known_features = np.array([sample.features for sample in known_samples])
         peaks = scanner.peaks_of(known_images, scans)
@@ -147,99 +142,6 @@ def _rate_needed(
             if rate >= false_reject or params.CLEAR_LOCAL_FAILURE * threshold < known_scores.min():
                 return min(float(rate), false_reject)
     return false_reject
-
-
-def _by_part(
-    usable: Sequence[tuple[GoodImage, "_UsablePage"]],
-) -> tuple[list[GoodImage], list[Observation], Array]:
-    """Return the samples and their parts, in an order that is free of how they were listed."""
-    keys = content_keys(np.array([page.sample.features for _, page in usable]))
-    thumbnails = np.array([page.thumbnail for _, page in usable])
-    labels = [image.group for image, _ in usable]
-    details = np.array([page.detail for _, page in usable])
-    parts = number_parts(labels, keys, thumbnails, details)
-    order = sorted(range(len(usable)), key=lambda index: (parts[index], keys[index]))
-    return [usable[i][0] for i in order], [usable[i][1].sample for i in order], parts[order]
-
-
-class _UsablePage(NamedTuple):
-    sample: Observation
-    #: The share of the frame that is inspected.
-    share: float
-    thumbnail: Array
-    detail: Array
-
-
-@dataclass(frozen=True)
-class _MeasureJob(Job[GoodImage, list[_UsablePage | str]]):
-    """Measure each page of a sample, or say why it cannot be used."""
-
-    framing: Framing
-    #: Whether a file that cannot be read raises.
-    strict: bool
-
-    def __call__(self, item: GoodImage) -> list[_UsablePage | str]:
-        results: list[_UsablePage | str] = []
-        try:
-            for photo in item.photos(self.framing):
-                results.append(self._measure(photo))
-        except (OSError, UnreadableError, BadMaskError, SettingError) as error:
-            if self.strict:
-                raise
-            results.append(str(error).replace(str(item.image), item.name))
-        except ValueError as error:
-            if not item.is_file:  # the caller's array is not an image
-                raise ValueError(f"{item.name}: {error}") from error
-            with unexpected(item.name):
-                raise
-        return results
-
-    def crashed(self, item: GoodImage) -> list[_UsablePage | str]:
-        return [CRASHED]
-
-    def key(self, item: GoodImage) -> str | None:
-        return item.identity and f"{self.framing!r} {item.identity}"
-
-    def encode(self, result: list[_UsablePage | str]) -> bytes | None:
-        pages = [page for page in result if isinstance(page, _UsablePage)]
-        if len(pages) < len(result):
-            return None
-        samples, *others = zip(*pages, strict=True)
-        features, facts, sides = zip(*samples, strict=True)
-        return pack_arrays([features, list(map(json.dumps, facts)), sides, *others])
-
-    def decode(self, data: bytes) -> list[_UsablePage]:
-        features, facts, sides, shares, *pictures = unpack_arrays(data)
-        samples = map(Observation, features, map(json.loads, facts), sides.tolist())
-        return list(map(_UsablePage, samples, shares.tolist(), *pictures))
-
-    def _measure(self, photo: Photo) -> _UsablePage | str:
-        try:
-            measured = measure(photo, self.framing)
-        except UnusableError as error:
-            return str(error)
-        if measured.flaws:
-            return f"it has {with_article(measured.flaws[0].kind)}"
-        share = measured.sample.side**2 / math.prod(np.shape(photo.pixels)[:2])
-        scene = measured.scene
-        return _UsablePage(measured.sample, share, thumbnail(scene.pyramid[0][0]), detail(scene))
-
-
-def measure_samples(
-    items: Sequence[GoodImage], framing: Framing, runner: Runner, strict: bool
-) -> tuple[list[tuple[GoodImage, _UsablePage]], list[tuple[GoodImage, str]]]:
-    """Return the pages that can be used, and the others with the reason."""
-    usable, unusable = [], []
-    results = runner.map(_MeasureJob(framing, strict), items) if items else []
-    for item, pages in zip(items, results, strict=True):
-        for page, result in enumerate(pages):
-            name = f"{item.name}, page {page}" if len(pages) > 1 else item.name
-            image = item._replace(name=name, page=page)
-            if isinstance(result, str):
-                unusable.append((image, result))
-            else:
-                usable.append((image, result))
-    return usable, unusable
 
 
 def _require_enough(parts: Array, false_reject: float, left_out: Sequence[Remark]) -> None:

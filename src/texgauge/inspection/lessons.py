@@ -4,6 +4,7 @@ A *signature* is what one mark excites: the highest z-score in each level and ch
 detector. It says nothing of where the mark lies, so a knot that was taught passes at any place.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,18 +16,19 @@ from texgauge.inspection import parameters as params
 LOOKS = 5
 
 
-def _no_rows() -> Array:
-    return np.empty((0, 0))
+def stacked_rows(rows: Sequence[Array] | Array = ()) -> Array:
+    """Return rows as one array, which without any has no columns."""
+    return np.array(rows) if len(rows) else np.empty((0, 0))
 
 
 @dataclass(frozen=True, eq=False)
 class Lessons:
     #: A row for each mark on good parts that had failed: its signature, and then its `LOOKS`.
-    marks: Array = field(default_factory=_no_rows)
+    marks: Array = field(default_factory=stacked_rows)
     #: The global features of good parts that had failed as a whole, a row for each.
-    surfaces: Array = field(default_factory=_no_rows)
-    #: The same for the worst mark of each known defect, and the user's name for each.
-    defects: Array = field(default_factory=_no_rows)
+    surfaces: Array = field(default_factory=stacked_rows)
+    #: A row like those of `marks` for the worst mark of each known defect, and the user's name.
+    defects: Array = field(default_factory=stacked_rows)
     kinds: tuple[str, ...] = ()
 
     def accepts(self, mark: Array) -> bool:

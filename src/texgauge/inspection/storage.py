@@ -34,7 +34,7 @@ from texgauge.inspection.detectors.overall import FEATURES, OverallModel
 from texgauge.inspection.faults import Fault
 from texgauge.inspection.framing import METHODS, Framing, Method, PackedMask, Rectangle
 from texgauge.inspection.layout import FEATURE_POINTS, Feature, Layout
-from texgauge.inspection.lessons import LOOKS, Lessons
+from texgauge.inspection.lessons import LOOKS, Lessons, stacked_rows
 from texgauge.inspection.model import DETECTORS, TESTS, Model, Pooling
 from texgauge.inspection.part_finder import OUTLINE_POINTS, Outline
 from texgauge.inspection.photos import Measured, Photo, measure
@@ -214,7 +214,9 @@ def _members(reference: ReferenceData, release: str) -> _Members:
             "channel": framing.loading.channel,
             "resampled_to": framing.loading.spacing,
         }
-        arrays |= {f"lessons/{name}": _rows(getattr(model.lessons, name)) for name in _LESSONS}
+        arrays |= {
+            f"lessons/{name}": stacked_rows(getattr(model.lessons, name)) for name in _LESSONS
+        }
 
     members = {_HEADER: json.dumps(header, indent=1).encode()}
     for name, array in arrays.items():
@@ -224,11 +226,6 @@ def _members(reference: ReferenceData, release: str) -> _Members:
     if framing.mask:
         members["mask.bits"] = framing.mask.data
     return members
-
-
-def _rows(array: Array) -> Array:
-    """Return a stack of rows in the form that is stored, which without any has no columns."""
-    return array if len(array) else np.empty((0, 0))
 
 
 def _folder(detector: Detector) -> str:

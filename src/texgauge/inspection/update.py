@@ -15,9 +15,10 @@ from texgauge.batch.engine import CRASHED, Job, Runner
 from texgauge.core.types import Array
 from texgauge.inspection import parameters as params
 from texgauge.inspection.judge import Judge
-from texgauge.inspection.learn import measure_samples
+from texgauge.inspection.lessons import stacked_rows
 from texgauge.inspection.marks import without_marks
 from texgauge.inspection.model import statistics_of
+from texgauge.inspection.observe import measure_samples
 from texgauge.inspection.photos import measure
 from texgauge.inspection.reference import Reference, Remark
 from texgauge.inspection.samples import GoodImage
@@ -68,7 +69,7 @@ def update_reference(
 
 
 def _distinct(rows: list[Array]) -> Array:
-    return np.unique(rows, axis=0) if rows else np.empty((0, 0))
+    return np.unique(stacked_rows(rows), axis=0)
 
 
 class _Lesson(NamedTuple):

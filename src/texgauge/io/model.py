@@ -5,6 +5,7 @@ only the header and returns a list of `Series`. A series decodes each plane to a
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -271,6 +272,11 @@ def distinct(names: Sequence[str]) -> list[str]:
         f"{name} ({position})" if counts[name] > 1 else name
         for position, name in enumerate(names, 1)
     ]
+
+
+def without_position(name: str) -> str:
+    """Return a name without what `distinct` has added to it."""
+    return re.sub(r" \(\d+\)$", "", name)
 
 
 def join_rgb_channels(series: Series) -> Series:

@@ -1,6 +1,5 @@
 """The named regions of a mask: what is known of each, and the choice among them by name."""
 
-import re
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
@@ -8,9 +7,7 @@ import numpy as np
 
 from texgauge.core.text import first_few
 from texgauge.core.types import Array, Box
-
-#: `distinct` adds this to a name that occurs more than once.
-_POSITION = re.compile(r" \(\d+\)$")
+from texgauge.io.model import without_position
 
 
 class Structure(NamedTuple):
@@ -53,7 +50,7 @@ def choose(structures: Sequence[Structure], names: Sequence[str]) -> Sequence[St
     picked, lacking = set[Structure](), []
     for name in names:
         matches = (
-            [item for item in structures if name in (item.name, _POSITION.sub("", item.name))]
+            [item for item in structures if name in (item.name, without_position(item.name))]
             or [item for item in structures if name == item.category]
             or [item for item in structures if name == item.label]
         )
