@@ -181,3 +181,14 @@ def disc(shape, y, x, across):
 def marked(image, where, shift):
     """With the pixels `where` moved in CIELAB."""
     return quantize(tg.from_lab(tg.to_lab(image) + where[..., None] * np.array(shift)))
+
+
+def gradient_histograms(plane, cell):
+    out = np.zeros((8, len(plane) // cell, plane.shape[1] // cell))
+    for direction, y, x in np.ndindex(8, out.shape[1] * cell, out.shape[2] * cell):
+        if 0 < y < len(plane) - 1 and 0 < x < plane.shape[1] - 1:
+            gradient = complex(plane[y, x + 1] - plane[y, x - 1], plane[y + 1, x] - plane[y - 1, x])
+            off = np.angle(gradient) - direction * math.pi / 4
+            share = max(math.cos(off) - math.cos(math.pi / 4), 0)
+            out[direction, y // cell, x // cell] += abs(gradient) * share / cell**2
+    return out

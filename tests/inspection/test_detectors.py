@@ -155,3 +155,34 @@ def test_only_separate_colors_are_variants():
             )
     three = rng.normal(0, [2, 0.2, 0.2], (60, 3)) + np.outer(np.arange(60) % 3, [0, 5, 0])
     assert sorted(variant_colors(three)[:, 1].round()) == [0, 5, 10]
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("shape", [(3, 9), (4, 4), (13, 22), (16, 40)])
+def test_gradient_histograms_equal_their_definition(shape):
+    plane = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    expected = oracles.gradient_histograms(plane, 4)
+    np.testing.assert_allclose(kernels.gradient_histograms(plane, 4), expected, atol=1e-5)
+
+
+def printed(seed, swapped=False):
+    """Bars that lie down in the upper half and stand in the lower, each a little off its place."""
+    rng, bars = np.random.default_rng(seed), np.zeros((128, 128), bool)
+    for row, col in np.ndindex(4, 4):
+        y, x = rng.integers(-1, 2, 2) + np.array([16 + 32 * row, 16 + 32 * col])
+        lying = (row < 2) != (swapped and (row, col) == (0, 1))
+        height, width = (2, 9) if lying else (9, 2)
+        bars[y - height : y + height, x - width : x + width] = True
+    return marked(surface(seed, 128, contrast=0.3), bars, (-20, 0, 0))
+
+
+def test_a_sound_shape_in_the_wrong_place_is_caught(quick_learn, reference, tmp_path):
+    assert [d.NAME for d in reference.model.detectors] == ["filters", "whitening", "shapes"]
+    quick_learn([printed(seed) for seed in range(29)], part="frame").save(tmp_path / "a.ref")
+    designed = tg.load_reference(tmp_path / "a.ref")
+    assert designed.model.detectors[-1].NAME == "structure"
+    assert sum(designed.check(printed(seed)).passed for seed in range(100, 110)) >= 8
+    for seed in range(100, 105):
+        spot = designed.check(printed(seed, swapped=True)).spot
+        assert abs(spot.x - 48) < 16
+        assert abs(spot.y - 16) < 16

@@ -26,7 +26,7 @@ from texgauge.inspection.model import TESTS, detectors_for
 from texgauge.inspection.observe import by_part, measure_samples
 from texgauge.inspection.photos import Observation, scene_of
 from texgauge.inspection.reference import Reference, Remark
-from texgauge.inspection.samples import GoodImage
+from texgauge.inspection.samples import GoodImage, spread
 from texgauge.inspection.set_aside import find_bad_samples
 from texgauge.inspection.verdict import global_message
 
@@ -52,7 +52,10 @@ def learn_items(
     features = np.array([sample.features for sample in samples])
     side, colored = float(np.median([sample.side for sample in samples])), is_colored(features)
 
-    scanner = Scanner(detectors_for(side, colored, weights), images, folds, framing, runner)
+    first_of_parts = [images[index] for index in np.unique(parts, return_index=True)[1]]
+    previews = spread(first_of_parts, params.STRUCTURE_PREVIEWS)
+    scenes = (scene_of(image.photo(framing), framing) for image in previews)
+    scanner = Scanner(detectors_for(side, colored, weights, scenes), images, folds, framing, runner)
     bad = find_bad_samples(scans := scanner.scan(), features, parts)
     scans = scanner.without(scans, bad)
     aside = bad & (not keep_all)

@@ -4,7 +4,7 @@ A test scores 1 at its *limit*, a high value that its statistic takes on good sa
 test pools the statistics of several detectors. `cross_fit` fits all this.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Self, get_args
 
@@ -20,6 +20,7 @@ from texgauge.inspection.detectors.filters import Filters
 from texgauge.inspection.detectors.network import Network
 from texgauge.inspection.detectors.overall import GlobalTest, OverallModel
 from texgauge.inspection.detectors.shapes import Shapes
+from texgauge.inspection.detectors.structure import Structure
 from texgauge.inspection.detectors.whitening import Whitening
 from texgauge.inspection.lessons import Lessons
 from texgauge.inspection.scene import Scene
@@ -28,19 +29,24 @@ Test = Literal[GlobalTest, "local"]
 TESTS: tuple[Test, ...] = get_args(Test)
 #: The detectors, by the names under which a reference stores them.
 DETECTORS: dict[str, type[Detector]] = {
-    kind.NAME: kind for kind in (Filters, Whitening, Shapes, Network)
+    kind.NAME: kind for kind in (Filters, Whitening, Shapes, Structure, Network)
 }
 
 #: The 90th percentile of a normal variable is this many deviations above its median.
 _Z_90 = 1.2816
 
 
-def detectors_for(side: float, colored: bool, weights: NetworkWeights | None) -> list[Detector]:
+def detectors_for(
+    side: float, colored: bool, weights: NetworkWeights | None, previews: Iterable[Scene]
+) -> list[Detector]:
     """Return unfitted detectors for surfaces of about ``side × side`` pixels.
 
     The filters must come first, and the network last.
     """
-    detectors = [Filters(), Whitening(3 if colored else 1), Shapes.for_side(side)]
+    structure = Structure.for_side(side)
+    has_design = structure.design_share(previews) > params.STRUCTURE_MIN_SHARE
+    memory = structure if has_design else Shapes.for_side(side)
+    detectors = [Filters(), Whitening(3 if colored else 1), memory]
     return [*detectors, Network.for_side(side, weights)] if weights else detectors
 
 
@@ -151,6 +157,7 @@ class Model:
         for detection, detector, z in zip(detections, self.detectors, z_scores, strict=True):
             squares = detection.squared_z_map(scene)
             if peak := float(squares.max()):
-                contribution = detector.WEIGHT * max(z - max(detector.Z_FLOOR, 0), 0)
+                weight = detector.WEIGHT * detector.HEAT_SHARE
+                contribution = weight * max(z - max(detector.Z_FLOOR, 0), 0)
                 total += squares * ((contribution + params.MIN_HEAT_WEIGHT) ** 2 / peak)
         return np.asarray(np.sqrt(ndimage.gaussian_filter(total, 1.0, mode="constant")))

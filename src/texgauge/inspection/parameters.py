@@ -76,6 +76,32 @@ SHAPES_SOFTENING = 5
 #: Each channel averages the distances over a square of one of these widths.
 SHAPES_WIDTHS = (3, 7)
 
+# Those of structure were tuned on wood too.
+
+#: Samples have a design if the place explains this share of the variance of their edges. It is 0.7
+#: on the solar cells, 0.3 on the tire, 0.1 on boards of wood, and at most 0.02 on the other sets.
+STRUCTURE_MIN_SHARE = 0.05
+#: That is judged on this many samples.
+STRUCTURE_PREVIEWS = 8
+#: Edges are taken from the finest pyramid level with at most this many pixels.
+STRUCTURE_MAX_PIXELS = 40_000
+#: A patch has this many principal components. The kernels need one more than a multiple of 4.
+STRUCTURE_COMPONENTS = 17
+#: This many patches are taken from each sample, and at most this many of all are remembered.
+STRUCTURE_PER_SAMPLE, STRUCTURE_MEMORY = 800, 4096
+#: A remembered patch stands for at least this many.
+STRUCTURE_MIN_PATCHES_PER_ENTRY = 8
+#: A patch is divided by the root of its energy plus this many median energies.
+STRUCTURE_SOFTENING = 1
+#: Patches at opposite sides of a surface are as far apart as this many deviations of a patch.
+STRUCTURE_PLACE_WEIGHT = 2.0
+#: Each channel averages the distances over a square of one of these widths.
+STRUCTURE_WIDTHS = (3, 7)
+#: On such a part it sees more than the filters, and counts this many times as much.
+STRUCTURE_WEIGHT = 2.0
+#: Its map is coarse, so in the heat map it has only this share of that weight.
+STRUCTURE_HEAT_SHARE = 0.25
+
 #: The network counts this many times as much as another detector.
 NETWORK_WEIGHT = 3.0
 #: The whole surface is resized to a number of pixels in this range.
@@ -187,6 +213,8 @@ HIGH_PASS_SIGMA = 3.0
 TRACE_GAP = 2
 #: The surroundings are at least this many pixels wide, and this many of their pixels are used.
 TRACE_MARGIN, TRACE_SAMPLED = 8, 800
+#: Around a defect of twice this size they are this wide, which keeps its outline steadier.
+TRACE_WIDE_MARGIN = 24
 #: A window with more pixels is traced on a coarser level of the pyramid.
 TRACE_MAX_PIXELS = 400 * 400
 #: Rounding to 8 bits is assumed to add this variance in CIELAB.
@@ -322,9 +350,13 @@ MARK_RIM = 0.1
 MIN_PARTS_TO_SET_ASIDE = 12
 #: The search for bad samples starts from this share, which it trusts.
 CORE_SHARE = 0.75
-#: A sample with the second score is bad. If this share of them are, and at least two, so is one
-#: with the first in the local test. Rare good parts reach both, so lower bars cost false rejects.
-SUSPECT_SCORE, BAD_SCORE, UNSORTED_SHARE = 1.4, 2.5, 0.02
+#: A sample with this score is bad. Rare good parts come near it, so a lower bar costs good parts.
+BAD_SCORE = 2.5
+#: The rest is judged by a fit to this share. The samples count as unsorted if the second share of
+#: them, and at least two, are bad, or are this many deviations out in every detector.
+TRIMMED_SHARE, UNSORTED_SHARE, AGREED_Z = 0.85, 0.04, 1.7
+#: Of unsorted samples, those with this local score are set aside too, up to this share of all.
+SUSPECT_SCORE, MAX_SUSPECTS = 1.2, 0.12
 #: Photographs of one part have a phase correlation at least this share of the way from that of any
 #: two samples to 1, and this many times the distance from its first decile to its median above it.
 REPEAT_CORRELATION, REPEAT_SPREADS = 0.18, 8.0

@@ -9,7 +9,7 @@ import numpy as np
 
 from texgauge.core.types import Array
 from texgauge.inspection import parameters as params
-from texgauge.inspection.cross_fit import Scans, fit_models
+from texgauge.inspection.cross_fit import CrossFit, Scans, fit_models
 from texgauge.inspection.detectors.overall import color_variants
 
 #: The search fits many times, so it has fewer folds than the final fit.
@@ -26,30 +26,44 @@ def find_bad_samples(scans: Scans, features: Array, parts: Array) -> Array:
     folds = np.argsort(np.argsort(variant_of_part, kind="stable"))[parts] % _FOLDS
     unfitted = dict.fromkeys((None, *range(_FOLDS)), scans.detectors[None])
 
-    def scores_by(used: Array) -> Array:
-        fit = fit_models(scans._replace(detectors=unfitted), features, folds, used, variants)
-        return fit.scores
+    def fit_to(used: Array) -> CrossFit:
+        return fit_models(scans._replace(detectors=unfitted), features, folds, used, variants)
 
     # The global scores are squares. Going by their roots takes back a rare lot of another finish.
     powers = np.array([0.5, 0.5, 0.5, 1])
-    scores = scores_by(used := np.ones(len(parts), bool))
-    for _ in range(2):
-        worst = (scores**powers).max(axis=1)
-        cuts = [np.quantile(worst[variants == v], params.CORE_SHARE) for v in np.unique(variants)]
-        scores = scores_by(used := worst <= np.take(cuts, variants))
 
-    outside = []
-    for local_bar in (params.SUSPECT_SCORE, params.BAD_SCORE):
-        bars = [*[params.BAD_SCORE] * 3, local_bar]
-        while (taken_back := ~used & (scores**powers < bars).all(axis=1)).any():
-            scores = scores_by(used := used | taken_back)
-        outside.append(~used)
+    def most_usual(fit: CrossFit, share: float) -> Array:
+        worst = (fit.scores**powers).max(axis=1)
+        cuts = [np.quantile(worst[variants == v], share) for v in np.unique(variants)]
+        return np.asarray(worst <= np.take(cuts, variants))
+
+    fit = fit_to(used := np.ones(len(parts), bool))
+    for _ in range(2):
+        fit = fit_to(used := most_usual(fit, params.CORE_SHARE))
+    trimmed = fit_to(most_usual(fit, params.TRIMMED_SHARE))
+    while (taken_back := ~used & (fit.scores**powers < params.BAD_SCORE).all(axis=1)).any():
+        fit = fit_to(used := used | taken_back)
     # A sample that no other is like is bad by its plain score.
-    suspect, bad = (mask | (scores.max(axis=1) > params.BAD_SCORE) for mask in outside)
-    # Where several are plainly bad, and their scores reach down toward the bar, the doubtful ones
-    # are more likely fainter defects than rare good parts.
-    is_unsorted = bad.sum() >= max(2, params.UNSORTED_SHARE * len(bad))
-    reaches_down = (
-        is_unsorted and scores[bad].max(axis=1).min() < params.CLEAR_FAILURE * params.BAD_SCORE
+    bad: Array = ~used | (fit.scores.max(axis=1) > params.BAD_SCORE)
+    return bad | _suspects(trimmed) if _is_unsorted(trimmed, fit.scores[bad]) else bad
+
+
+def _is_unsorted(trimmed: CrossFit, bad_scores: Array) -> bool:
+    """Return whether doubtful samples are more likely faint defects than rare good parts.
+
+    They are if all detectors agree on several samples, since chance seldom excites more than one.
+    They also are if several are plainly bad, and their scores reach down toward the bar.
+    """
+    several = max(2, params.UNSORTED_SHARE * len(trimmed.scores))
+    z = trimmed.model.pooling.z_scores(trimmed.statistics)
+    if np.count_nonzero(z.min(axis=1) > params.AGREED_Z) >= several:
+        return True
+    clear = params.CLEAR_FAILURE * params.BAD_SCORE
+    return bool(len(bad_scores) >= several and bad_scores.max(axis=1).min() < clear)
+
+
+def _suspects(trimmed: CrossFit) -> Array:
+    local = trimmed.scores[:, -1]
+    return np.asarray(
+        local > max(np.quantile(local, 1 - params.MAX_SUSPECTS), params.SUSPECT_SCORE)
     )
-    return np.asarray(suspect if reaches_down else bad)

@@ -105,7 +105,8 @@ def _around_peak(heat: Array, share: float) -> Array:
 def _window(scene: Scene, cells: Box) -> tuple[Box, int]:
     """Return the box in pixels of some cells with a margin, and the pyramid level to trace on."""
     sides = [(span.stop - span.start) * scene.cell for span in cells]
-    margin = max(params.TRACE_MARGIN, min(sides) // 4)
+    wide = min(min(sides) - params.TRACE_WIDE_MARGIN, params.TRACE_WIDE_MARGIN)
+    margin = max(params.TRACE_MARGIN, wide, min(sides) // 4)
     ends = [
         (max(span.start * scene.cell - margin, 0), min(span.stop * scene.cell + margin, length))
         for span, length in zip(cells, scene.shape, strict=True)

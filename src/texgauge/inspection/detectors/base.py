@@ -57,6 +57,8 @@ class Detector(ABC):
     TOP_K: ClassVar[int]
     #: The local test adds the z-score of its statistic with this weight.
     WEIGHT: ClassVar[float] = 1.0
+    #: The heat map gives it this share of that weight.
+    HEAT_SHARE: ClassVar[float] = 1.0
     #: Lower z-scores count as this.
     Z_FLOOR: ClassVar[float] = -math.inf
     #: Whether it is too slow to run again for each mark that is drawn into a sample.

@@ -1,4 +1,4 @@
-"""The compiled loops of calibration, whitening, shapes and tracing, each after its driver.
+"""The compiled loops of the detectors, their calibration and tracing, each after its driver.
 
 They are apart from their users, which import `parameters`, so that tuning compiles nothing again.
 The kernels use plain loops and seldom allocate, since array operations are slow to compile.
@@ -257,6 +257,42 @@ def _choose_farthest(
         chosen[step] = start
         while bits[chosen[step]] != largest:
             chosen[step] += 1
+
+
+# Structure
+
+
+def gradient_histograms(plane: Array, cell: int) -> Array:
+    """Return ``(8, rows // cell, cols // cell)``: the mean gradient of each cell by direction.
+
+    A gradient counts for the two directions next to its own. The edges of the plane have none.
+    """
+    out = np.zeros((8, len(plane) // cell, plane.shape[1] // cell), _F)
+    angles = np.arange(8) * np.pi / 4
+    line = np.zeros((2, plane.shape[1]), _F)
+    _add_gradients(plane, np.cos(angles, dtype=_F), np.sin(angles, dtype=_F), cell, line, out)
+    return out / _F(cell * cell)
+
+
+@kernel
+def _add_gradients(
+    plane: Array, cosines: Array, sines: Array, cell: int, line: Array, out: Array
+) -> None:
+    floors, shares = line[0], line[1]
+    for row in range(1, min(len(plane) - 1, out.shape[1] * cell)):
+        above, middle, below = plane[row - 1], plane[row], plane[row + 1]
+        for col in range(len(middle) - 2):
+            x, y = middle[col + 2] - middle[col], below[col + 1] - above[col + 1]
+            floors[col + 1] = np.sqrt(_F(0.5) * (x * x + y * y))
+        for direction in range(len(out)):
+            cosine, sine = cosines[direction], sines[direction]
+            for col in range(len(middle) - 2):
+                x, y = middle[col + 2] - middle[col], below[col + 1] - above[col + 1]
+                share = cosine * x + sine * y - floors[col + 1]
+                shares[col + 1] = _F(0) if share < 0 else share
+            for col in range(out.shape[2]):
+                for lane in range(cell):
+                    out[direction, row // cell, col] += shares[np.uint64(col * cell + lane)]
 
 
 # Tracing

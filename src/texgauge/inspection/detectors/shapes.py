@@ -22,7 +22,7 @@ from texgauge.inspection.detectors.kernels import farthest_points, nearest_squar
 from texgauge.inspection.scene import Scene, subsample
 
 #: Responses are multiplied by this, so that the log(1 + response) of a peak is nearly a logarithm.
-_GAIN = 100
+GAIN = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +51,11 @@ class Shapes(Detector):
         if not by_sample:
             return self
         patches = np.concatenate(by_sample)
-        energy = float(_median(_energies(patches))) + 1e-6
-        patches = _normalize(patches, energy)
+        energy = float(_median(energies(patches))) + 1e-6
+        patches = normalize(patches, params.SHAPES_SOFTENING * energy)
         eigenvectors = np.linalg.eigh((patches.T @ patches).astype(float))[1]
         axes = eigenvectors[:, -params.SHAPES_COMPONENTS :].T.astype(np.float32, "C")
-        codes = _encode(patches, axes)
+        codes = encode(patches, axes)
         count = min(params.SHAPES_MEMORY, len(patches) // params.SHAPES_MIN_PATCHES_PER_ENTRY + 1)
         coreset, squares = farthest_points(codes, count)
         ends = np.cumsum([len(sample) for sample in by_sample])
@@ -75,12 +75,12 @@ class Shapes(Detector):
         memory, (energy, high_median) = self.learned["memory"], self.learned["scales"]
         if memory.shape[1:] != (params.SHAPES_COMPONENTS + 1,):
             raise ValueError("the remembered shapes are of another size")
-        codes = _encode(_normalize(patches, energy), self.learned["axes"])
+        codes = encode(normalize(patches, params.SHAPES_SOFTENING * energy), self.learned["axes"])
         squares = nearest_squared_distances(codes, memory)
         # A surface that is unfamiliar all over is left to the global tests.
         squares /= max(_median(squares) / high_median, 1)
         distances = np.zeros(centers.shape, np.float32)
-        distances[centers] = _GAIN * np.sqrt(squares)
+        distances[centers] = GAIN * np.sqrt(squares)
         means = np.array([ndimage.uniform_filter(distances, w) for w in params.SHAPES_WIDTHS])
         responses = np.where(centers, np.maximum(means, 0), np.float32(-1))
         side = 1 << self.level
@@ -92,8 +92,7 @@ class Shapes(Detector):
         side = params.SHAPES_PATCH
         if self.level >= len(scene.pyramid) or min(scene.pyramid[self.level].shape[1:]) < side:
             return np.empty((0, side**2), np.float32), np.zeros((0, 0), bool)
-        # Exposure multiplies L + 16, so it only adds a constant to this logarithm.
-        lightness = np.log(np.maximum(scene.pyramid[self.level][0], 0) + 16)
+        lightness = log_lightness(scene.pyramid[self.level])
         windows = sliding_window_view(lightness, (side, side))
         patches = windows.reshape(-1, side**2)
         patches = patches - patches.mean(axis=1, keepdims=True)
@@ -103,24 +102,29 @@ class Shapes(Detector):
         return patches[complete], centers
 
 
+def log_lightness(planes: Array) -> Array:
+    """Return the logarithm of L + 16, to which a change of exposure only adds a constant."""
+    return np.asarray(np.log(np.maximum(planes[0], 0) + 16))
+
+
 def _median(values: Array) -> Any:
     """Return what `np.median` does for finite values, at a fraction of its cost on short arrays."""
     ordered = np.sort(values)
     return (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
-def _energies(patches: Array) -> Array:
+def energies(patches: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->i", patches, patches))
 
 
-def _normalize(patches: Array, median_energy: float) -> Array:
+def normalize(patches: Array, faint_energy: float) -> Array:
     """Scale strong patches to about unit length, and faint ones to less."""
-    lengths = np.sqrt(_energies(patches) + params.SHAPES_SOFTENING * median_energy)
+    lengths = np.sqrt(energies(patches) + faint_energy)
     return np.asarray(patches / lengths[:, None], np.float32)
 
 
-def _encode(patches: Array, axes: Array) -> Array:
+def encode(patches: Array, axes: Array) -> Array:
     """Return a column for each patch: its principal components, and the length of the residual."""
     components = np.einsum("ij,kj->ik", axes, patches)
-    residuals = _energies(patches) - np.einsum("ij,ij->j", components, components)
+    residuals = energies(patches) - np.einsum("ij,ij->j", components, components)
     return np.ascontiguousarray(np.vstack([components, np.sqrt(np.maximum(residuals, 0))]))
