@@ -4,6 +4,7 @@ from .api.check import watch as watch
 from .api.compare import compare as compare
 from .api.demo import run_demo as run_demo
 from .api.entropy import measure_files as measure_files
+from .api.features import feature_files as feature_files
 from .api.groups import compare_groups as compare_groups
 from .api.learn import LeftOutWarning as LeftOutWarning
 from .api.learn import learn as learn
@@ -33,6 +34,7 @@ from .core.gray import to_gray as to_gray
 from .descriptors.baseline import SixNumbers as SixNumbers
 from .descriptors.c2o import C2O as C2O
 from .descriptors.c2o import RC2O as RC2O
+from .descriptors.cooccurrence import Cooccurrence as Cooccurrence
 from .descriptors.lbp import ColorLBP as ColorLBP
 from .descriptors.multiscale import Multiscale as Multiscale
 from .descriptors.multiscale import Parts as Parts
@@ -49,6 +51,8 @@ from .entropy.registry import measure as measure
 from .entropy.result import Result as Result
 from .entropy.result import UndefinedEntropyWarning as UndefinedEntropyWarning
 from .entropy.sample.measure import sample_entropy as sample_entropy
+from .feature_table.arrays import features as features
+from .feature_table.job import FeatureRow as FeatureRow
 from .groups.comparison import GroupComparison as GroupComparison
 from .groups.comparison import GroupTest as GroupTest
 from .inspection.detectors.overall import Change as Change

@@ -158,6 +158,35 @@ resample_mask : bool
     `espinosa_entropy`.
 """
 
+IN_REGIONS = """
+output : path
+    A ``.csv``, ``.jsonl`` or ``.parquet`` table to write. It grows as rows are finished.
+mask : path
+    One mask for all images.
+manifest : path
+    A table with the columns ``file`` and ``mask``, in place of `paths`.
+labels : bool
+    Each value or color of a mask is a region.
+erode : int
+    Leave out this many pixels of each region's rim.
+"""
+
+TABULATING = """
+sets : str or list of str
+    Of ``"shape"``, ``"intensity"``, ``"glcm"``, ``"entropy"``, ``"multiscale"`` and ``"network"``;
+    by default all but the last.
+levels : int
+    The gray levels of ``glcm`` over each region's range, 2 to 4,096; by default 32.
+bin_width : float
+    The width of a gray level of ``glcm`` in pixel units, in place of `levels`.
+m : int or tuple of int
+    The entropies' template. With ``(2, 2, 2)`` it spans slices, and so does ``glcm``.
+shuffled : bool
+    Also give the entropies of the region's values in a seeded random order.
+weights : path or str
+    The weights of ``network``: a folder, or a name at Hugging Face.
+"""
+
 IN_COLOR = """
 image : array_like
     Gray ``(rows, cols)`` or sRGB ``(rows, cols, 3)``. Integers span their type's range, and floats
@@ -240,7 +269,7 @@ CHECKING = """
 reference : Reference or path
     From `learn`, or its file.
 output : path
-    A ``.csv`` or ``.jsonl`` table to write. It grows as rows are finished.
+    A ``.csv``, ``.jsonl`` or ``.parquet`` table to write. It grows as rows are finished.
 defects : path
     A further table, with a row for each defect.
 save_masks : path

@@ -10,7 +10,7 @@ from texgauge import glossary
 from texgauge.api import outputs
 from texgauge.batch.engine import OnProgress
 from texgauge.batch.options import RunOptions
-from texgauge.batch.tables import Extras, TableOutputs, TableRun
+from texgauge.batch.tables import TableOutputs, TableRun
 from texgauge.core.parallel import splitting
 from texgauge.core.types import PathName, Paths, Row
 from texgauge.core.validation import as_names
@@ -18,7 +18,7 @@ from texgauge.entropy.job import EntropyJob, EntropyRow
 from texgauge.io.discovery import Entry, find_inputs
 
 
-@glossary.documented(glossary.MEASURING)
+@glossary.documented(glossary.MEASURING, glossary.IN_REGIONS)
 def measure_files(
     paths: Paths | None = None,
     measure: str | Iterable[str] = "distribution",
@@ -61,21 +61,11 @@ def measure_files(
     ----------
     measure : str or list of str
         One or several of the names that `measure` takes, or ``"all"``.
-    output : path
-        A ``.csv`` or ``.jsonl`` table to write. It grows as rows are finished.
     channel : str or int
         As for `read_image`, or ``"joint"`` for all channels in each template. By default every
         channel of a file, and a photograph's gray.
-    mask : path
-        One mask for all images.
-    manifest : path
-        A table with the columns ``file`` and ``mask``, in place of `paths`.
-    labels : bool
-        Each value or color of a mask is a region.
     patch : int
         Average over squares of this side in pixels, at least 2.
-    erode : int
-        Leave out this many pixels of each region's rim.
     keep_range : bool
         All regions of an image share one range, mean and deviation.
     split : bool
@@ -158,7 +148,7 @@ def measure_files(
 
         return entropy_page(job, rows)
 
-    run = TableRun(job, inputs.entries, files, running, draw_page, Extras())
+    run = TableRun(job, inputs.entries, files, running, draw_page)
     with running.runner() as runner:
         if not split:
             return run.rows(runner, on_row)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from texgauge.core.types import PathName, Paths, is_path
 from texgauge.io.discovery import Inputs
 from texgauge.io.output import atomic, check_apart, check_free, write_text
-from texgauge.io.tables import write_table
+from texgauge.io.tables import TABLE_ENDINGS, check_table, write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_TABLES, _PAGES, FIGURES = (".csv", ".jsonl"), (".html", ".htm"), (".png", ".svg", ".pdf")
+_TABLES, _PAGES, FIGURES = TABLE_ENDINGS, (".html", ".htm"), (".png", ".svg", ".pdf")
 _SOFTWARE = "texgauge figure"
 
 
@@ -27,6 +27,8 @@ def check(outputs: Sequence[Path], inputs: Iterable[PathName | None], overwrite:
     for path in outputs:
         if path.suffix.lower() not in (endings := (*_PAGES, *FIGURES, *_TABLES)):
             raise ValueError(f"cannot write {path}; end the name in one of {', '.join(endings)}")
+        if has_table([path]):
+            check_table(path)
     check_free(*outputs, overwrite=overwrite)
     check_apart(outputs, inputs)
 

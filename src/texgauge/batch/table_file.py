@@ -1,16 +1,18 @@
 """A table on disk that shows the rows of a journal, and that people may open and save meanwhile."""
 
-import os
 import time
 import warnings
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate, count
+from itertools import accumulate, chain
 from pathlib import Path
 
+from texgauge.batch.journal import Journal
 from texgauge.core.types import PathName, Row
-from texgauge.io.output import atomic
+from texgauge.io.files import content_hash
+from texgauge.io.output import atomic, move_aside
+from texgauge.io.parquet import write_parquet
 from texgauge.io.tables import Columns, table_format
 
 #: A table that another program holds is tried again after this many seconds.
@@ -40,7 +42,8 @@ class TableFile:
         self, path: PathName, columns: Columns, all_rows: Callable[[], Iterable[Iterable[Row]]]
     ) -> None:
         self.path = Path(path)
-        self._format, self._all_rows = table_format(path, columns), all_rows
+        self._columns, self._format = columns, table_format(path, columns)
+        self._all_rows = all_rows
         self._pending: list[bytes] = []
         #: Where the header and the rows of each page end in the file.
         self._ends = array("q")
@@ -59,6 +62,11 @@ class TableFile:
         """Have the next `update` write the whole table."""
         self._needs_rewrite = True
         self._pending.clear()
+
+    def widen(self, columns: Columns) -> None:
+        """Take on more columns. The next `update` writes the whole table."""
+        self._columns, self._format = columns, table_format(self.path, columns)
+        self.invalidate()
 
     def give_up_contents(self) -> None:
         """Let the file be replaced as it now is, whoever wrote it."""
@@ -159,9 +167,7 @@ class TableFile:
             self._known_state, self._needs_rewrite = state, False
 
     def _move_aside(self) -> None:
-        target = self.path.resolve()
-        names = (target.with_stem(f"{target.stem}.kept-{number}") for number in count(1))
-        kept = target.rename(next(name for name in names if not os.path.lexists(name)))
+        kept = move_aside(self.path)
         _warn(
             f"{self.path} was not as this run would write it, and is written anew; the version "
             f"that was there, with any notes in it, is now {kept.name}"
@@ -177,6 +183,49 @@ class TableFile:
         except FileNotFoundError:
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class ParquetTable(TableFile):
+    """A table that cannot be appended to. It is written whole, in a tenth of the time at most.
+
+    It counts as the user's unless it has a hash that the journal knows.
+    """
+
+    def __init__(
+        self,
+        path: PathName,
+        columns: Columns,
+        all_rows: Callable[[], Iterable[Iterable[Row]]],
+        journal: Journal,
+    ) -> None:
+        super().__init__(path, columns, all_rows)
+        self._journal, self._fact, self._due_at = journal, f"hashes of {self.path.name}", 0.0
+
+    def add(self, rows: Iterable[Row]) -> None:
+        self.invalidate()
+
+    def reorder(self, order: Sequence[int]) -> None:
+        self.invalidate()
+
+    def look_for_edits(self) -> bool:
+        is_known = self._state() in (None, self._known_state)
+        return not is_known and content_hash(self.path) not in (
+            self._journal.fact(self._fact) or ()
+        )
+
+    def update(self, *, last_try: bool = False) -> None:
+        if (start := time.monotonic()) >= self._due_at or last_try:
+            super().update(last_try=last_try)
+            self._due_at = start + 10 * (time.monotonic() - start)
+
+    def _rewrite(self, chunks: Iterable[bytes]) -> None:
+        with atomic(self.path, overwrite=True) as draft:
+            write_parquet(draft, self._columns, chain.from_iterable(self._all_rows()))
+            if self.look_for_edits():
+                self._move_aside()
+            # The old hash stays too, since the run may be killed before the file is replaced.
+            self._journal.set_facts(**{self._fact: [*map(content_hash, (self.path, draft))]})
+        self._known_state, self._needs_rewrite = self._state(), False
 
 
 def _warn(message: str) -> None:

@@ -10,8 +10,8 @@ import warnings
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
@@ -30,12 +30,13 @@ from texgauge.batch.pages import (
     run_pages,
 )
 from texgauge.batch.resume import claim, digest, open_journal, owns, refusal, require_present
-from texgauge.batch.table_file import TableFile, TableWarning
+from texgauge.batch.table_file import ParquetTable, TableFile, TableWarning
 from texgauge.core.types import PathName, Row
 from texgauge.io.discovery import Entry, Inputs
 from texgauge.io.files import stamp
 from texgauge.io.output import check_apart, check_free, check_page, write_text
-from texgauge.io.tables import Columns, table_format
+from texgauge.io.parquet import is_parquet
+from texgauge.io.tables import Columns, check_table
 
 
 class PageRows(NamedTuple):
@@ -63,6 +64,10 @@ class TableJob(PageJob[PageRows]):
     @abstractmethod
     def settings(self) -> Mapping[str, Any]:
         """All that decides the rows. A table that was made with other settings is not resumed."""
+
+    def with_columns(self, others: Iterable[str]) -> Columns:
+        """Return the columns of a table whose rows have these too. Most jobs have no others."""
+        return self.columns
 
     @cached_property
     def settings_id(self) -> str:
@@ -120,7 +125,7 @@ class TableOutputs:
         if options.resume and self.table is None:
             raise ValueError("resume needs the table to complete; name it with -o")
         for path in filter(None, (self.table, self.details)):
-            table_format(path, job.columns)
+            check_table(path)
         paths = [path for path in (self.table, self.details, self.report) if path is not None]
         check_apart(paths, inputs.files())
         check_free(self.table, overwrite=True)
@@ -155,13 +160,17 @@ class TableJournal(Journal):
         parts = {"rows": (outputs.table, job.columns)}
         parts["details"] = outputs.details, job.DETAIL_COLUMNS
         self._tables = {
-            part: TableFile(path, columns, partial(self._rows, part))
+            part: ParquetTable(path, columns, partial(self._rows, part), self)
+            if is_parquet(path)
+            else TableFile(path, columns, partial(self._rows, part))
             for part, (path, columns) in parts.items()
             if path is not None
         }
         #: The numbers of the records in the order of the tables, once they have been sorted.
         self._order: list[int] | None = None
         self._is_started = False
+        #: The keys of the rows so far.
+        self._keys = set(job.columns)
 
     @contextmanager
     def opened(self, entry_of: Callable[[Row], Entry | None]) -> Iterator[None]:
@@ -172,7 +181,12 @@ class TableJournal(Journal):
         with open_journal(self):
             with self.transaction():
                 self._admit(entry_of)
-            yield
+            self._widen(self.fact("keys") or ())
+            try:
+                yield
+            finally:
+                with suppress(OSError, ValueError):  # The first error is the one to report.
+                    self.commit(now=True)
 
     def start(self, stale: Iterable[int | None] = ()) -> None:
         """Drop the `stale` records, and write the tables from the others."""
@@ -186,6 +200,7 @@ class TableJournal(Journal):
         self.commit()
 
     def add_result(self, entry: Entry, result: PageResult[PageRows], content: str = "") -> None:
+        self._widen(key for row in result.value.rows for key in row.keys() - self._keys)
         data, variant = self._job.encode(result.value), self._job.variant_of(entry)
         self.add(
             Record(entry.path, variant, result.page, result.pages, result.stamp, data, content)
@@ -193,10 +208,11 @@ class TableJournal(Journal):
         for part, table in self._tables.items():
             table.add(getattr(result.value, part) or ())
 
-    def commit(self) -> None:
+    def commit(self, *, now: bool = False) -> None:
+        """With `now`, a table that is only written from time to time is brought up to date too."""
         super().commit()
         for table in self._tables.values() if self._is_started else ():
-            table.update()
+            table.update(last_try=now and isinstance(table, ParquetTable))
 
     def finish(self, position: Callable[[Record], tuple[int, int]], rows: int) -> None:
         """Put the tables in the order of their records' `position`, and mark the run finished."""
@@ -209,6 +225,13 @@ class TableJournal(Journal):
                 table.reorder(order)
             table.update(last_try=True)
         self.set_facts(finished=True, rows=rows)
+
+    def _widen(self, keys: Iterable[str]) -> None:
+        if new := set(keys) - self._keys:
+            self._keys |= new
+            self.set_facts(keys=sorted(self._keys))
+            if "rows" in self._tables:
+                self._tables["rows"].widen(self._job.with_columns(self._keys))
 
     def _rows(self, part: str) -> Iterator[list[Row]]:
         for record in self.records(self._order):
@@ -294,16 +317,23 @@ class TableRun:
     entries: Sequence[Entry]
     outputs: TableOutputs
     options: RunOptions
-    draw_page: DrawPage
-    extras: Extras
+    draw_page: DrawPage | None = None
+    extras: Extras = field(default_factory=Extras)
 
-    def rows(self, runner: Runner, on_row: Callable[[Any], object] | None = None) -> list[Any]:
+    def rows(
+        self,
+        runner: Runner,
+        on_row: Callable[[Any], object] | None = None,
+        on_page: Callable[[PageRows], object] | None = None,
+    ) -> list[Any]:
         """Do the work, and return the rows in the order of the inputs or hand them to `on_row`."""
         kept: list[PageResult[PageRows]] = []
         with closing(self._results(runner, kept)) as results:
             for result in results:
                 if on_row is None or self.outputs.report is not None:
                     kept.append(result)
+                if on_page is not None:
+                    on_page(result.value)
                 if on_row is not None:
                     for row in result.value.rows:
                         on_row(row)
@@ -311,6 +341,7 @@ class TableRun:
         return [] if on_row else [row for result in kept for row in result.value.rows]
 
     def _page(self, results: list[PageResult[PageRows]]) -> str:
+        assert self.draw_page is not None
         return self.draw_page(
             [
                 (self.entries[result.number], row | {"pages": result.pages})
@@ -434,6 +465,8 @@ def require_finished(table: PathName) -> None:
             f"the run that writes {table} has not finished, so the table lacks rows; wait for it, "
             "or repeat its command with --resume"
         )
+    if is_parquet(table):
+        return
     with open(table, "rb") as file:
         present = sum(1 for _ in file) - os.fspath(table).lower().endswith(".csv")
     if present < (written := last_fact(path, "rows") or 0):

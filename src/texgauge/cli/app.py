@@ -15,7 +15,7 @@ from texgauge.cli.running import showing_notices
 
 #: Each is a module of this package with a Typer ``app``, imported only when it is asked for.
 COMMANDS = (
-    *("demo", "entropy", "map", "groups"),
+    *("demo", "entropy", "features", "map", "groups"),
     *("synth", "calibrate", "compare", "search"),
     *("learn", "check", "reproduce"),
 )

@@ -26,7 +26,9 @@ def check(
     paths: flags.Paths,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="Write the table (.csv, .jsonl), or the page (.html)."),
+        typer.Option(
+            "--output", "-o", help="Write the table (.csv, .jsonl, .parquet), or the page (.html)."
+        ),
     ] = None,
     report: Annotated[
         Path | None, typer.Option(help="Also write this HTML page, with heat maps.")

@@ -8,11 +8,6 @@ import typer
 from texgauge.cli import flags, printing, running
 from texgauge.cli.measures import (
     Channel,
-    InvertMask,
-    KeepValues,
-    RegionNames,
-    ResampleMask,
-    Volume,
     typed_options,
     with_measure_flags,
 )
@@ -42,10 +37,7 @@ def _region(*flag_and_help: str) -> Any:
 @app.command()
 @with_measure_flags
 def entropy(
-    paths: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="PATH...", help="Files, folders or globs.", show_default=False),
-    ] = None,
+    paths: flags.PathsOrManifest = None,
     measure: Annotated[
         list[str],
         typer.Option(metavar="NAMES", help=f"Comma-separated: {', '.join(MEASURES)}; or all."),
@@ -53,7 +45,7 @@ def entropy(
     output: flags.Table = None,
     report: Annotated[Path | None, typer.Option(help="Also write this HTML page.")] = None,
     channel: Channel = None,
-    volume: Volume = False,
+    volume: flags.Volume = False,
     shuffled: Annotated[
         bool,
         typer.Option("--shuffled", help="Also measure the values in random order, as a control."),
@@ -62,22 +54,18 @@ def entropy(
     refined: Annotated[
         bool, typer.Option("--refined", help="Pool the counts over block offsets.")
     ] = False,
-    mask: Annotated[Path | None, _region("One mask for all images.")] = None,
-    masks: Annotated[Path | None, _region("A folder of masks, named as the images.")] = None,
-    manifest: Annotated[
-        Path | None, _region("A table of file and mask, in place of paths.")
-    ] = None,
+    mask: flags.Mask = None,
+    masks: flags.Masks = None,
+    manifest: flags.Manifest = None,
     encoding: flags.Encoding = None,
-    region: RegionNames = None,
-    invert_mask: InvertMask = False,
-    resample_mask: ResampleMask = False,
-    labels: Annotated[
-        bool, _region("--labels", "Each value or color of a mask is a region.")
-    ] = False,
+    region: flags.RegionNames = None,
+    invert_mask: flags.InvertMask = False,
+    resample_mask: flags.ResampleMask = False,
+    labels: flags.Labels = False,
     patch: Annotated[int | None, _region("Average over squares of this side.")] = None,
-    erode: Annotated[int, _region("Drop this many pixels of each region's rim.")] = 0,
+    erode: flags.Erode = 0,
     spacing: flags.Spacing = None,
-    keep_values: KeepValues = None,
+    keep_values: flags.KeepValues = None,
     keep_range: Annotated[
         bool, _region("--keep-range", "One range and deviation for an image's regions.")
     ] = False,

@@ -8,11 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
-_RUNNING = "Running"
+_RUNNING, _REGIONS = "Running", "Regions"
 
 Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders or globs.")]
 Table = Annotated[
-    Path | None, typer.Option("--output", "-o", help="Write the table to a .csv or .jsonl file.")
+    Path | None,
+    typer.Option("--output", "-o", help="Write the table to a .csv, .jsonl or .parquet file."),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
 Jobs = Annotated[
@@ -45,8 +46,8 @@ Outputs = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        help="Write a page (.html), a figure (.png, .svg, .pdf) or the table (.csv, .jsonl). "
-        "May be repeated.",
+        help="Write a page (.html), a figure (.png, .svg, .pdf) or the table (.csv, .jsonl, "
+        ".parquet). May be repeated.",
     ),
 ]
 OneChannel = Annotated[
@@ -70,6 +71,67 @@ Weights = Annotated[
 Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.", rich_help_panel=_RUNNING),
+]
+Volume = Annotated[
+    bool,
+    typer.Option(
+        "--volume", help="Take the slices of a file, or of a DICOM folder, as one volume."
+    ),
+]
+RegionNames = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--region",
+        metavar="NAME",
+        help="Take only this structure, class or label of the mask. May be repeated.",
+        rich_help_panel=_REGIONS,
+    ),
+]
+KeepValues = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LOW,HIGH",
+        help="Pixels outside this range, such as air or metal, leave the region.",
+        rich_help_panel=_REGIONS,
+    ),
+]
+InvertMask = Annotated[
+    bool,
+    typer.Option(
+        "--invert-mask", help="Measure what is outside the mask.", rich_help_panel=_REGIONS
+    ),
+]
+ResampleMask = Annotated[
+    bool,
+    typer.Option(
+        "--resample-mask",
+        help="Accept a mask on another grid, by nearest neighbor.",
+        rich_help_panel=_REGIONS,
+    ),
+]
+PathsOrManifest = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="PATH...", help="Files, folders or globs.", show_default=False),
+]
+Mask = Annotated[
+    Path | None, typer.Option(help="One mask for all images.", rich_help_panel=_REGIONS)
+]
+Masks = Annotated[
+    Path | None,
+    typer.Option(help="A folder of masks, named as the images.", rich_help_panel=_REGIONS),
+]
+Manifest = Annotated[
+    Path | None,
+    typer.Option(help="A table of file and mask, in place of paths.", rich_help_panel=_REGIONS),
+]
+Labels = Annotated[
+    bool,
+    typer.Option(
+        "--labels", help="Each value or color of a mask is a region.", rich_help_panel=_REGIONS
+    ),
+]
+Erode = Annotated[
+    int, typer.Option(help="Drop this many pixels of each region's rim.", rich_help_panel=_REGIONS)
 ]
 
 

@@ -23,43 +23,6 @@ Channel = Annotated[
         "photograph's gray.",
     ),
 ]
-Volume = Annotated[
-    bool,
-    typer.Option(
-        "--volume", help="Take the slices of a file, or of a DICOM folder, as one volume."
-    ),
-]
-RegionNames = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--region",
-        metavar="NAME",
-        help="Take only this structure, class or label of the mask. May be repeated.",
-        rich_help_panel="Regions",
-    ),
-]
-KeepValues = Annotated[
-    str | None,
-    typer.Option(
-        metavar="LOW,HIGH",
-        help="Pixels outside this range, such as air or metal, leave the region.",
-        rich_help_panel="Regions",
-    ),
-]
-InvertMask = Annotated[
-    bool,
-    typer.Option(
-        "--invert-mask", help="Measure what is outside the mask.", rich_help_panel="Regions"
-    ),
-]
-ResampleMask = Annotated[
-    bool,
-    typer.Option(
-        "--resample-mask",
-        help="Accept a mask on another grid, by nearest neighbor.",
-        rich_help_panel="Regions",
-    ),
-]
 
 
 def with_measure_flags(command: Command) -> Command:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from texgauge.core.errors import FAILURES
 from texgauge.core.text import printable
 
 Row = Mapping[str, Any]
@@ -13,6 +14,18 @@ Row = Mapping[str, Any]
 def say(message: str) -> None:
     """Tell the user something, on standard error."""
     print(message, file=sys.stderr)
+
+
+class Failures:
+    """The messages of the first few rows whose files could not be worked on."""
+
+    def __init__(self) -> None:
+        self.lines: dict[str, None] = {}
+
+    def add(self, row: Row) -> None:
+        if row["status"] in FAILURES and len(self.lines) < 5:
+            named = row["file"] in row["message"]
+            self.lines[row["message"] if named else f"{row['file']}: {row['message']}"] = None
 
 
 def print_table(rows: Sequence[Row], names: Iterable[str] | None = None) -> None:

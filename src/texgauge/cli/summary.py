@@ -3,10 +3,8 @@
 import os
 from collections import Counter
 
-from texgauge.core.errors import FAILURES
+from texgauge.cli.printing import Failures
 from texgauge.core.types import Row
-
-_SHOWN = 5
 
 
 class Summary:
@@ -14,7 +12,7 @@ class Summary:
 
     def __init__(self) -> None:
         self.statuses: Counter[str] = Counter()
-        self._failures: dict[str, None] = {}
+        self._failures = Failures()
         self._tried: Counter[tuple[str, str]] = Counter()
         self._undefined: Counter[tuple[str, str]] = Counter()
         self._remedies: dict[str, str] = {}
@@ -24,9 +22,7 @@ class Summary:
 
     def add(self, row: Row) -> None:
         self.statuses[row["status"]] += 1
-        if row["status"] in FAILURES and len(self._failures) < _SHOWN:
-            named = row["file"] in row["message"]
-            self._failures[row["message"] if named else f"{row['file']}: {row['message']}"] = None
+        self._failures.add(row)
         if row["status"] == "too_small" and not self._first_too_small:
             self._first_too_small = f"{_place(row)}: {row['message']}"
         if row["outlier_share"]:
@@ -45,11 +41,14 @@ class Summary:
 
     @property
     def failed(self) -> bool:
-        return bool(self._failures)
+        return bool(self._failures.lines)
 
     def lines(self) -> list[str]:
         counts = ", ".join(f"{count:,} {status}" for status, count in self.statuses.most_common())
-        lines = [*self._failures, f"{self.statuses.total():,} row(s): {counts or 'none finished'}."]
+        lines = [
+            *self._failures.lines,
+            f"{self.statuses.total():,} row(s): {counts or 'none finished'}.",
+        ]
         if self._first_too_small:
             lines.append(
                 "Dropping the rows that are too small biases a study toward large regions. "

@@ -25,7 +25,7 @@ _IDENTITY = np.eye(3)
 #: Features are scaled by these, so that a group's squared distance is a mean over the levels. The
 #: coarsest level has the fewest pixels, and counts half.
 _LEVEL_WEIGHTS = np.array([2, 2, 2, 1]) / 7
-_LEVEL_SCALES = np.sqrt(_LEVEL_WEIGHTS)[:, None]
+LEVEL_SCALES = np.sqrt(_LEVEL_WEIGHTS)[:, None]
 
 # Weights on the log energies, by level, along the axes and the diagonals. They are the generalized
 # least squares estimates, rounded, of the energy and of H in fractional Brownian motion near
@@ -134,13 +134,13 @@ def features(stats: Statistics, invariant: bool) -> Array:
         "variances": logs[0],
         "balance": balance[0],
         "correlations": correlations[0],
-        "detail_color": np.hstack([correlations[1:], balance[1:] / 2]) * _LEVEL_SCALES,
+        "detail_color": np.hstack([correlations[1:], balance[1:] / 2]) * LEVEL_SCALES,
         "grain": np.vdot(energies, _GRAIN_WEIGHTS[invariant]),
         "slope": np.vdot(energies, _SLOPE_WEIGHTS[invariant]),
-        "profile": (profile - _LEVEL_WEIGHTS @ profile) * _LEVEL_SCALES,
-        "peakedness": np.log((square + FLAT) / (absolute**2 + FLAT)) * _LEVEL_SCALES,
-        "skew": signed / (square + FLAT) * _LEVEL_SCALES,
-        "orientation": _orientation(directions, invariant) * _LEVEL_SCALES,
+        "profile": (profile - _LEVEL_WEIGHTS @ profile) * LEVEL_SCALES,
+        "peakedness": np.log((square + FLAT) / (absolute**2 + FLAT)) * LEVEL_SCALES,
+        "skew": signed / (square + FLAT) * LEVEL_SCALES,
+        "orientation": _orientation(directions, invariant) * LEVEL_SCALES,
         "fine_patterns": _root_shares(patterns[:1], invariant),
         "coarse_patterns": _root_shares(patterns[1:3], invariant),
         "chroma_patterns": _root_shares(patterns[3:], True),
@@ -158,7 +158,7 @@ def log_detail(signature: Array, invariant: bool) -> float:
     channels. Taking the colors' share out of that gives L's, exactly so for a gray image.
     """
     group = {
-        name: signature[span].reshape(LEVELS, -1) / _LEVEL_SCALES
+        name: signature[span].reshape(LEVELS, -1) / LEVEL_SCALES
         for name, span in layout(invariant).items()
         if name in ("detail_color", "profile", "orientation")
     }

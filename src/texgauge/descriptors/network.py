@@ -24,6 +24,8 @@ from texgauge.descriptors.runtime import dot_products
 
 DEFAULT = "facebook/dinov2-small"
 
+#: `mean_token` shows the network at most this many tokens a side at once.
+_MAX_TILE_SIDE = 37
 _CONFIG, _TENSORS = "config.json", "model.safetensors"
 _PACKAGES = ("huggingface_hub", "ml_dtypes", "onnx", "onnxruntime", "safetensors")
 #: Callers that start together wait for one copy of the network, and do not each load their own.
@@ -70,6 +72,32 @@ def tokens(weights: NetworkWeights, pixels: Array) -> Array:
     with _loading:
         model = _load(weights)
     return model(pixels[: rows * TOKEN, : cols * TOKEN])
+
+
+def mean_token(weights: NetworkWeights, pixels: Array, inside: Array | None = None) -> Array:
+    """Return the mean of the `tokens` of a region, each weighted by its share inside.
+
+    Attention takes time with the square of the tokens, so a large image is seen in tiles.
+    """
+    inside = np.ones(pixels.shape[:2], bool) if inside is None else inside
+    if not inside.all():
+        pixels = np.where(inside[..., None], pixels, pixels[inside].mean(axis=0))
+    sides = (max(side // TOKEN, 1) for side in inside.shape)
+    spans = [np.array_split(np.arange(side), -(-side // _MAX_TILE_SIDE)) for side in sides]
+    total, weight = np.zeros(width(weights)), 0.0
+    for rows, cols in product(*spans):
+        box = tuple(slice(span[0] * TOKEN, (span[-1] + 1) * TOKEN) for span in (rows, cols))
+        if inside[box].any() or not weight:
+            tile = tokens(weights, pixels[box])
+            shares = inside[box].reshape(len(rows), TOKEN, -1, TOKEN).mean(axis=(1, 3)) + 1e-9
+            total, weight = total + np.einsum("yx,yxf->f", shares, tile), weight + shares.sum()
+    return total / weight
+
+
+@lru_cache(maxsize=8)
+def width(weights: NetworkWeights) -> int:
+    """Return the number of features in a token."""
+    return Architecture.read(weights.verified() / _CONFIG).width
 
 
 def nearest(vectors: Array, memory: Array) -> Array:

@@ -70,13 +70,36 @@ def statistics_without_patterns(image: ColorImage) -> Statistics:
     return _statistics(image, ())
 
 
+def gray_statistics(values: Array, inside: Array) -> Statistics:
+    """Return the statistics of the slices of a volume together, taking its values for L.
+
+    The values must be 0 outside the region.
+    """
+
+    def sum_tile(tile: tuple[int, Box, int]) -> tuple[Array, Array]:
+        depth, box, side = tile
+        planes = np.zeros((3, *values[depth][box].shape))
+        planes[0] = values[depth][box]
+        return _sum_planes(planes, inside[depth][box], side, PATTERNS)
+
+    shape = values.shape[1:]
+    tiles = [(at, *tile) for at, region in enumerate(inside) for tile in _tiles(shape, region)]
+    return _pooled(parallel.map_blocks(sum_tile, tiles))
+
+
 def _statistics(image: ColorImage, histograms: Sequence[tuple[int, int]]) -> Statistics:
-    tiles = _tiles(image)
+    def sum_tile(tile: tuple[Box, int]) -> tuple[Array, Array]:
+        box, side = tile
+        crop = image if image.pixels[box].shape == image.pixels.shape else Crop(image, box)
+        return _sum_planes(crop.planes("lab"), crop.inside, side, histograms)
+
+    return _pooled(parallel.map_blocks(sum_tile, _tiles(image.pixels.shape[:2], image.inside)))
+
+
+def _pooled(tiles: Sequence[tuple[Array, Array]]) -> Statistics:
     patterns = np.zeros((len(PATTERNS), 256), np.int64)
     sums = np.zeros((LEVELS, _PIXELS + 1))
-    for tile_sums, counts in parallel.map_blocks(
-        lambda tile: _sum_tile(image, *tile, histograms), tiles
-    ):
+    for tile_sums, counts in tiles:
         sums += tile_sums
         patterns += counts
     pixels = int(sums[0, _PIXELS])
@@ -96,11 +119,11 @@ def _statistics(image: ColorImage, histograms: Sequence[tuple[int, int]]) -> Sta
     )
 
 
-def _tiles(image: ColorImage) -> list[tuple[Box, int]]:
+def _tiles(shape: Sequence[int], inside: Array | None) -> list[tuple[Box, int]]:
     """Return each tile's box, margin included, and the side of the tile without its margin."""
-    bounds = [(0, side) for side in image.pixels.shape[:2]]
-    if image.inside is not None:
-        box = bounding_box(image.inside) if image.inside.any() else (slice(0, 0),) * 2
+    bounds = [(0, side) for side in shape]
+    if inside is not None:
+        box = bounding_box(inside) if inside.any() else (slice(0, 0),) * 2
         bounds = [(side.start, side.stop) for side in box]
     longest = max(stop - start for start, stop in bounds)
     side = _TILE if longest > _TILE + _MARGIN else _TILE + _MARGIN
@@ -111,16 +134,13 @@ def _tiles(image: ColorImage) -> list[tuple[Box, int]]:
     return [(box, side) for box in product(rows, cols)]
 
 
-def _sum_tile(
-    image: ColorImage, box: Box, side: int, histograms: Sequence[tuple[int, int]]
+def _sum_planes(
+    planes: Array, inside: Array | None, side: int, histograms: Sequence[tuple[int, int]]
 ) -> tuple[Array, Array]:
     """Return the sums and pattern counts of the pixels and squares that start within `side`."""
     sums, patterns = np.zeros((LEVELS, _PIXELS + 1)), np.zeros((len(PATTERNS), 256), np.int64)
-    tile = image if image.pixels[box].shape == image.pixels.shape else Crop(image, box)
-    inside = tile.inside
     if inside is not None and not inside.any():
         return sums, patterns
-    planes = tile.planes("lab")
     _sum_colors(planes, side, sums[0, _COLOR:_PIXELS])
     sums[0, _PIXELS] = (
         planes[0, :side, :side].size if inside is None else inside[:side, :side].sum()

@@ -40,9 +40,18 @@ BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
         for name, (target, options) in _IN_EACH_SPACE.items()
         for suffix, space in (("", "lab"), ("-ciergb", "ciergb"), ("-sensor", "sensor"))
     },
+    "cooccurrence": ("cooccurrence:Cooccurrence", {}),
     "six-numbers": ("baseline:SixNumbers", {}),
 }
-_ALIASES = {"lbp": "cma", "colorlbp": "cma", "color-lbp": "cma", "baseline": "six-numbers"}
+_ALIASES = {
+    "glcm": "cooccurrence",
+    "co-occurrence": "cooccurrence",
+    "haralick": "cooccurrence",
+    "lbp": "cma",
+    "colorlbp": "cma",
+    "color-lbp": "cma",
+    "baseline": "six-numbers",
+}
 
 #: One of each kind, and the baseline.
 USUAL = ("multiscale", "c2o", "rc2o", "cma", "ccma-ciergb", "six-numbers")

@@ -1,17 +1,17 @@
 """The job of ``texgauge entropy``: a row for each channel, region, measure and scale of a page."""
 
 import math
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any, Self, TypedDict
 
 from texgauge.batch.migration import is_read_as_before
-from texgauge.batch.tables import PageRows, TableJob
+from texgauge.batch.region_job import RegionJob, remarks_on, resampling_cells
+from texgauge.batch.tables import PageRows
 from texgauge.core import progress
 from texgauge.core.errors import FAILURES, Failure
-from texgauge.core.text import as_flags, as_read_back
+from texgauge.core.text import as_flags
 from texgauge.core.types import Row
 from texgauge.core.validation import as_flag, as_int, as_range
 from texgauge.entropy.base import Measure
@@ -20,13 +20,10 @@ from texgauge.entropy.regions import RegionMeasures
 from texgauge.entropy.registry import MEASURES, configured_all, option_kinds
 from texgauge.entropy.result import Result, Status
 from texgauge.entropy.templates import spans_slices
-from texgauge.io.channels import JOINT, as_channel, page_coordinates
+from texgauge.io.channels import JOINT, as_channel
 from texgauge.io.discovery import Entry, mask_of
-from texgauge.io.image import LoadedImage
 from texgauge.io.loader import LoadOptions, Page, load_channels
 from texgauge.io.tables import Columns, declared_columns
-
-_SPACINGS = ("slice_spacing", "row_spacing", "col_spacing")
 
 
 class _ResultCells(TypedDict):
@@ -106,7 +103,7 @@ class EntropyRow(_ResultCells, _SettingCells, _ImageCells):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EntropyJob(TableJob):
+class EntropyJob(RegionJob):
     """The fields, and those of `loading`, are the keywords of `measure_files`."""
 
     VALUES_SINCE = "0.2.0"
@@ -114,16 +111,11 @@ class EntropyJob(TableJob):
     measures: Mapping[str, Measure]
     scales: int = 1
     refined: bool = False
-    mask: str | None = None
-    masks: str | None = None
-    manifest: str | None = None
     patch: int | None = None
     keep_range: bool = False
     shuffled: bool = False
     #: The same settings on the command line, so that `groups` can say how to measure again.
     flags: str = ""
-    #: For each further column of the manifest, its name in the table.
-    carried: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, measure: str | Iterable[str], options: Mapping[str, Any], **keywords: Any) -> Self:
@@ -137,26 +129,14 @@ class EntropyJob(TableJob):
         elif keywords.get("volume"):
             measures = {name: chosen.on_volumes() for name, chosen in measures.items()}
         keywords["channel"] = as_channel(keywords.get("channel"))
-        for name in ("mask", "masks", "manifest"):
-            keywords[name] = os.path.abspath(keywords[name]) if keywords.get(name) else None
         loading = {f.name: keywords.pop(f.name) for f in fields(LoadOptions) if f.name in keywords}
         cubic = any(spans_slices(chosen.m) for chosen in measures.values())
         return cls(
             measures=measures, loading=LoadOptions(**loading, cubic=cubic), flags=flags, **keywords
         )
 
-    def carrying(self, entries: Iterable[Entry]) -> Self:
-        """Return the job that also writes the entries' cells, under names that are still free."""
-        taken, carried = {name.casefold() for name in self.columns}, {}
-        for name in dict.fromkeys(name for entry in entries for name, _ in entry.cells):
-            column = name
-            while column in taken:
-                column = f"manifest_{column}"
-            taken.add(column)
-            carried[name] = column
-        return replace(self, carried=carried)
-
     def __post_init__(self) -> None:
+        super().__post_init__()
         for measure in self.measures.values():
             check_scales(measure, self.scales, self.refined)
         as_flag(self.shuffled, "shuffled")
@@ -164,9 +144,6 @@ class EntropyJob(TableJob):
             raise ValueError("patches are flat; for templates that span slices, use templates=N")
         if self.patch is not None:
             as_int(self.patch, "patch", 2)
-        for name in ("labels", "region", "invert_mask", "resample_mask"):
-            if getattr(self.loading, name) and not (self.mask or self.masks or self.manifest):
-                raise ValueError(f"{name} needs masks; give mask, masks or manifest")
 
     @cached_property
     def columns(self) -> Columns:
@@ -184,18 +161,11 @@ class EntropyJob(TableJob):
     @cached_property
     def settings(self) -> Mapping[str, Any]:
         settings = asdict(self) | asdict(self.loading)
-        del settings["loading"], settings["cubic"], settings["carried"]
+        del settings["loading"], settings["cubic"], settings["side_by_side"], settings["carried"]
         for name in ("region", "keep_values"):  # Without them, the hash is that of 0.2.0.
             if not settings[name]:
                 del settings[name]
         return settings | {"flags": None, "order": list(self.measures)}
-
-    def variant(self, name: str, mask: str | None) -> str:
-        # Only a manifest can list an image with several masks.
-        return f"{name}\n{mask}" if self.manifest else name
-
-    def variant_of(self, entry: Entry) -> str:
-        return self.variant(entry.table_name, self._mask_cell(entry))
 
     def keeps_released_rows(self, entry: Entry) -> bool:
         paths = filter(None, (entry.path, entry.mask))
@@ -203,9 +173,7 @@ class EntropyJob(TableJob):
 
     def process(self, entry: Entry, page: Page) -> PageRows:
         channels = load_channels(page, mask_of(entry), self.loading)
-        picture, page_cells = page.picture, self._page_cells(entry, page)
-        has_excluded = picture.excluded is not None and picture.excluded.any()
-        exclusion = f"{picture.exclusion} is left out" if has_excluded else ""
+        page_cells = self._page_cells(entry, page)
         rows = []
         for channel_index, image in enumerate(channels):
             measures = self.measures
@@ -216,9 +184,8 @@ class EntropyJob(TableJob):
             )
             whole = measuring.whole(image) if self.keep_range else None
             count, regions = image.prepared_regions()
-            image_cells = page_cells | _resampling_cells(page, image)
-            factor = image_cells["enlargement"]
-            enlarged = f"enlarged {factor:.3g}× by interpolation, which smooths" * (factor > 1)
+            image_cells = page_cells | resampling_cells(page, image)
+            image_remarks = remarks_on(page, image)
             for index, region in enumerate(regions):
                 place = {"channel": image.channel, "region": region.name}
                 place["region_class"] = region.category
@@ -229,7 +196,7 @@ class EntropyJob(TableJob):
                 with progress.step(channel_index * count + index, len(channels) * count):
                     sizes, results = measuring.measured(image, region, whole)
                 cells = image_cells | sizes | place
-                remarks = [region.note, image.note, exclusion, enlarged]
+                remarks = [region.note, *image_remarks]
                 rows += [
                     self._row(name, scale, result, remarks) | cells
                     for name, by_scale in results.items()
@@ -244,22 +211,8 @@ class EntropyJob(TableJob):
             [self._row(name, scale, result) | cells for name in self.measures for scale in scales]
         )
 
-    def _mask_cell(self, entry: Entry) -> str | None:
-        if entry.mask is None:
-            return None
-        start = os.path.dirname(self.manifest or entry.mask)
-        return as_read_back(entry.mask.removeprefix(os.path.join(start, "")))
-
     def _page_cells(self, entry: Entry, page: Page | None) -> Row:
-        cells: Row = {"mask": self._mask_cell(entry), "source": entry.source, "flags": self.flags}
-        cells |= {self.carried[name]: cell or None for name, cell in entry.cells}
-        if page is None or page.file is None:
-            return cells
-        cells |= zip(_SPACINGS, page.sizes, strict=True)
-        cells |= page_coordinates(page.file, page.number)
-        if self.loading.volume:
-            cells |= {"page": None, "slice": None, "first_page": page.number}
-        return cells
+        return self.page_cells(entry, page) | {"source": entry.source, "flags": self.flags}
 
     @cached_property
     def _setting_cells(self) -> dict[str, Row]:
@@ -292,14 +245,6 @@ class EntropyJob(TableJob):
         }
         without_nan = {column: cell for column, cell in cells.items() if cell == cell}
         return self._setting_cells[name] | without_nan
-
-
-def _resampling_cells(page: Page, image: LoadedImage) -> Row:
-    """Return the enlargement, and the spacings that a whole number of new pixels gives."""
-    cells: Row = {"enlargement": image.enlargement}
-    if image.resampled != image.shape:
-        cells |= zip(_SPACINGS, image.resampled_sizes(page.sizes), strict=True)
-    return cells
 
 
 def _as_flags(

@@ -100,7 +100,7 @@ class LoadedImage:
     def prepared_regions(self) -> tuple[int, Iterator[Region]]:
         """Return the number of regions, and each one's valid pixels, resampled and eroded."""
         count, regions = self.regions.split()
-        return count, map(self._prepared, regions)
+        return count, map(self.prepared, regions)
 
     def union_mask(self) -> Array:
         """Return a mask of `pixels` that is true in any region."""
@@ -117,7 +117,14 @@ class LoadedImage:
             for size, factor in zip(sizes, factors, strict=True)
         ]
 
-    @property
+    @cached_property
+    def origin(self) -> tuple[int, ...]:
+        """The slice, row and column of the resampled image at which `pixels` begin."""
+        if self.resampled == self.shape:
+            return self.corner
+        return (0, *(span.start for span in self._resampled_box))[-3:]
+
+    @cached_property
     def to_stored(self) -> Array:
         """The 4 × 4 affine from (column, row, slice) of the resampled image to those as stored."""
         factors = np.ones(3)
@@ -146,7 +153,8 @@ class LoadedImage:
             for part, start in zip(box, self.corner, strict=False)
         )
 
-    def _prepared(self, region: Region) -> Region:
+    def prepared(self, region: Region) -> Region:
+        """Return a region of the whole image as its valid `pixels`, resampled and eroded."""
         if region.problem is not None:
             return region._replace(box=(slice(0, 0),) * len(self.shape), inside=None)
         box, inside = self._stored_box(region.box), region.inside

@@ -46,6 +46,8 @@ class LoadOptions:
     keep_values: tuple[float, float] | None = None
     #: Whether the work spans slices, and so needs voxels that are about cubes.
     cubic: bool = False
+    #: Whether the channels at one place are loaded together, and not each from its own page.
+    side_by_side: bool = False
 
     def __post_init__(self) -> None:
         as_int(self.erode, "erode", 0)
@@ -68,7 +70,7 @@ class LoadOptions:
     @property
     def reads_stacks(self) -> bool:
         """Whether an image is made of several pages."""
-        return self.volume or self.channel == JOINT
+        return self.volume or self.side_by_side or self.channel == JOINT
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,8 @@ class Page:
         if not options.reads_stacks:
             return Stack(self.file, [[self.number]], options.channel)
         # This is a copy, so that the pixels which it caches are freed with it.
-        return replace(_stacks(self.file, options)[self.number])
+        stack = _stacks(self.file, options)[self.number]
+        return replace(stack, decoded=self.picture if stack.pages[0][0] == self.number else None)
 
     def inside(self, mask: Source | None) -> Array | None:
         """Return where a mask, which is a file or an array, is inside."""
@@ -189,17 +192,19 @@ def pages_at_one_place(file: ImageFile, channel: str | None, page: int | None) -
 
 
 def load_channels(
-    page: Page, mask: Source | None, options: LoadOptions, *, whole: bool = False
+    page: Page, mask: Source | None, options: LoadOptions, *, whole: bool = False, crop: bool = True
 ) -> list[LoadedImage]:
     """Return each chosen channel of the image that begins with `page`, with its regions.
 
-    Of a volume, only the box around the regions is read, unless the `whole` is asked for. That
-    also makes the regions one, their union.
+    Of a volume, only the box around the regions is read, unless `crop` is false or the `whole`
+    is asked for. The latter also makes the regions one, their union.
     """
     corner: tuple[int, ...] = (0, 0, 0)
-    is_cropped = options.reads_stacks and mask is not None and not whole
-    if options.reads_stacks:
-        stack = page.stack(options)
+    stack = page.stack(options) if options.reads_stacks else None
+    if stack and options.side_by_side and not options.volume and len(stack.pages) == 1:
+        stack = None
+    is_cropped = stack is not None and mask is not None and crop and not whole
+    if stack:
         stack.check(options.cubic)
         shape, joined = stack.shape, len(stack.pages)
         resampled = resampled_shape(shape, page.sizes, options.spacing, options.cubic, joined)
@@ -282,7 +287,7 @@ def _chosen_colors(page: Page, channel: str | None) -> Array:
 
 
 def _stacks(file: ImageFile, options: LoadOptions) -> dict[int, Stack]:
-    choice = options.channel, options.volume
+    choice = options.channel, options.volume, options.side_by_side
     return file.cached(choice, partial(stacks_of, file, *choice))
 
 

@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from texgauge.core.types import PathName
@@ -38,6 +39,13 @@ def atomic(path: PathName, *, overwrite: bool = False) -> Iterator[Path]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def move_aside(path: PathName) -> Path:
+    """Give a file that may hold a user's notes a free name beside it, and return that."""
+    target = Path(path).resolve()
+    names = (target.with_stem(f"{target.stem}.kept-{number}") for number in count(1))
+    return target.rename(next(name for name in names if not os.path.lexists(name)))
 
 
 def write_text(path: PathName, text: str, *, overwrite: bool = False) -> None:

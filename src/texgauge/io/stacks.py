@@ -38,6 +38,8 @@ class Stack:
     channel: str | None
     #: Whether it stands for all slices at its time, and not for one.
     is_volume: bool = False
+    #: Its first slice, if that has been read already.
+    decoded: Picture | None = None
 
     @cached_property
     def series(self) -> Series:
@@ -46,7 +48,7 @@ class Stack:
     @cached_property
     def first(self) -> Picture:
         """The first slice, which stands for all in its size and spacing."""
-        return self.file.read(self.pages[0][0])
+        return self.decoded or self.file.read(self.pages[0][0])
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -122,7 +124,9 @@ def stacked(images: Sequence[Array]) -> Array:
     return np.ma.stack(images) if any(map(np.ma.isMaskedArray, images)) else np.stack(images)
 
 
-def stacks_of(file: ImageFile, channel: str | None, volume: bool) -> dict[int, Stack]:
+def stacks_of(
+    file: ImageFile, channel: str | None, volume: bool, side_by_side: bool = False
+) -> dict[int, Stack]:
     """Return the stacks that the choice of `channel` gives, each under the lowest of its pages.
 
     A volume runs along the slices, or else along the one unnamed axis of a plain stack.
@@ -133,7 +137,7 @@ def stacks_of(file: ImageFile, channel: str | None, volume: bool) -> dict[int, S
         series, at, number = file.locate(page)
         place, across = series.place(number), channel_axis(series, channel)
         along = SLICE if series.length(SLICE) > 1 or across == UNNAMED else UNNAMED
-        joined = across if channel == JOINT else None
+        joined = across if side_by_side or channel == JOINT else None
         shared = place._replace(**dict.fromkeys(filter(None, [along if volume else None, joined])))
         slices = grouped.setdefault((at, shared), {}).setdefault(
             joined and getattr(place, joined), []

@@ -1,9 +1,10 @@
-"""Tables: those that texgauge writes, as CSV or JSON Lines, and those that people save or type.
+"""Tables: those that texgauge writes, as CSV, JSON Lines or Parquet, and those of other people.
 
 People's tables may be workbooks, or text in any usual encoding and with any usual separator.
 """
 
 import csv
+import filecmp
 import io
 import json
 import math
@@ -19,12 +20,14 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 import numpy as np
 
 from texgauge.core.types import PathName, Row
-from texgauge.io.output import atomic
+from texgauge.io.output import atomic, move_aside
+from texgauge.io.parquet import is_parquet, read_parquet, write_parquet
 from texgauge.io.readers.formats import stem
 
 #: Column names, in order, with the type of their cells.
 Columns = Mapping[str, type]
 
+TABLE_ENDINGS = (".csv", ".jsonl", ".parquet")
 _SAFE_TYPES = frozenset({type(None), bool, int})
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 #: What spreadsheets and editors save in. Rarer encodings would win on a table of few words.
@@ -79,16 +82,26 @@ class JsonLines:
 
 
 def table_format(path: PathName, columns: Columns) -> Csv | JsonLines:
-    """Return the format that a file's ending asks for."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".csv", ".jsonl"):
-        raise ValueError(f"cannot write a table to {path}; end the name in .csv or .jsonl")
-    return Csv(columns) if suffix == ".csv" else JsonLines(columns)
+    """Return the format of lines that a file's ending asks for."""
+    return JsonLines(columns) if Path(path).suffix.lower() == ".jsonl" else Csv(columns)
+
+
+def check_table(path: PathName) -> None:
+    """Raise if a table cannot be written under this name."""
+    if not is_parquet(path) and Path(path).suffix.lower() not in TABLE_ENDINGS:
+        raise ValueError(
+            f"cannot write a table to {path}; end the name in .csv, .jsonl or .parquet"
+        )
 
 
 def columns_of(rows: Iterable[Mapping[str, Any]]) -> Columns:
-    """Return every key of `rows`, in order of appearance."""
-    return {name: type(cell) for row in rows for name, cell in row.items()}
+    """Return every key of `rows`, in order of appearance, with the type of its cells."""
+    columns: dict[str, type] = {}
+    for row in rows:
+        for name, cell in row.items():
+            if columns.get(name, type(None)) is type(None) or isinstance(cell, float):
+                columns[name] = type(cell.item() if isinstance(cell, np.generic) else cell)
+    return columns
 
 
 def declared_columns(row_type: type) -> dict[str, type]:
@@ -102,12 +115,25 @@ def declared_columns(row_type: type) -> dict[str, type]:
 
 
 def write_table(
-    path: PathName, rows: Sequence[Mapping[str, Any]], *, overwrite: bool = False
+    path: PathName,
+    rows: Sequence[Mapping[str, Any]],
+    *,
+    overwrite: bool = False,
+    keep_other: bool = False,
 ) -> None:
-    """Write a finished table, whole or not at all."""
-    table = table_format(path, columns_of(rows))
-    with atomic(path, overwrite=overwrite) as draft:
-        draft.write_bytes(table.header + table.encode(rows))
+    """Write a finished table, whole or not at all.
+
+    With `keep_other` and without `overwrite`, a different one of that name is moved aside.
+    """
+    check_table(path)
+    with atomic(path, overwrite=overwrite or keep_other) as draft:
+        if is_parquet(path):
+            write_parquet(draft, columns_of(rows), rows)
+        else:
+            table = table_format(path, columns_of(rows))
+            draft.write_bytes(table.header + table.encode(rows))
+        if not overwrite and os.path.exists(path) and not filecmp.cmp(path, draft, shallow=False):
+            move_aside(path)
 
 
 def read_written_table(path: PathName, columns: Columns, required: Iterable[str]) -> Iterator[Row]:
@@ -173,7 +199,7 @@ def read_sheet(
     """Return the line number and the cells, as trimmed text, of each row under the header.
 
     The header is the first row that names all `required` columns, in any case and order. It may
-    have titles above it. The file is a workbook, JSON Lines, or text with any usual separator.
+    have titles above it. The file is a workbook, JSON Lines, Parquet, or text with any separator.
     """
     for grid in _grids(Path(path), encoding):
         header: list[str] = []
@@ -204,6 +230,9 @@ def _names(cells: list[str], synonyms: Mapping[str, str]) -> list[str]:
 
 def _grids(path: Path, encoding: str | None) -> Iterator[list[list[str]]]:
     """Yield each way to read the file: its sheets, or its text split at each separator."""
+    if is_parquet(path):
+        yield [[_text(cell) for cell in row] for row in read_parquet(path)]
+        return
     if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
         from python_calamine import CalamineError, CalamineWorkbook
 

@@ -1,0 +1,1 @@
+"""The feature table: a row for each region, with its shape, intensity and texture."""
