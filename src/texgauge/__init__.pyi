@@ -53,8 +53,8 @@ from .entropy.result import UndefinedEntropyWarning as UndefinedEntropyWarning
 from .entropy.sample.measure import sample_entropy as sample_entropy
 from .feature_table.arrays import features as features
 from .feature_table.job import FeatureRow as FeatureRow
-from .groups.comparison import GroupComparison as GroupComparison
-from .groups.comparison import GroupTest as GroupTest
+from .groups.results import GroupComparison as GroupComparison
+from .groups.results import GroupTest as GroupTest
 from .inspection.detectors.overall import Change as Change
 from .inspection.evaluation import detection_rates as detection_rates
 from .inspection.faults import Fault as Fault

@@ -68,6 +68,10 @@ def write(
         elif path.suffix.lower() in _PAGES:
             write_text(path, page(), overwrite=overwrite)
         else:
+            from matplotlib import rc_context
+
             with atomic(path, overwrite=overwrite) as draft:
                 marks = {"Software": _SOFTWARE} if kind == "png" else None
-                figure().savefig(draft, format=kind, metadata=marks)
+                # Text stays text, in fonts that journals accept and editors can change.
+                with rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
+                    figure().savefig(draft, format=kind, metadata=marks)

@@ -1,5 +1,6 @@
 """``texgauge groups``: do the groups in a table differ?"""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from texgauge.cli import flags, printing, running
 
 app = flags.new_app()
 
-_ON_TERMINAL = (
+_ON_TERMINAL: tuple[str, ...] = (
     "measure",
     "column",
     "channel",
@@ -21,19 +22,47 @@ _ON_TERMINAL = (
     "p_corrected",
     "verdict",
 )
+_OF_FEATURES = (
+    "column",
+    "region",
+    "group_a",
+    "group_b",
+    "effect",
+    "p_corrected",
+    "p_holm",
+    "verdict",
+)
+#: A terminal shows this many tests of features.
+_MOST = 20
 
 
 @app.command()
 def groups(
-    table: Annotated[Path, typer.Argument(help="A table from texgauge entropy.")],
+    table: Annotated[
+        Path,
+        typer.Argument(
+            help="A table of entropies or features: ours, CellProfiler's or pyradiomics'."
+        ),
+    ],
     design: Annotated[
         Path | None,
         typer.Option(help="A table of file, subject, group and perhaps channel."),
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write this HTML page.")
+    output: flags.Outputs = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAMES",
+            help="The features to compare, such as 'glcm_*,shape_area'; !NAME leaves one out.",
+        ),
     ] = None,
-    level: Annotated[float, typer.Option(help="Chance of a false finding, over all tests.")] = 0.05,
+    covariates: Annotated[
+        str | None,
+        typer.Option(metavar="NAMES", help="Adjust for these columns of the design, or for size."),
+    ] = None,
+    level: Annotated[
+        float, typer.Option(help="Chance of a false finding; for features, their expected share.")
+    ] = 0.05,
     paired: Annotated[
         bool, typer.Option("--paired", help="Each subject is in every group.")
     ] = False,
@@ -59,6 +88,8 @@ def groups(
         comparison = compare_groups(
             table,
             design,
+            columns=columns,
+            covariates=covariates,
             level=level,
             paired=paired,
             per_region=per_region,
@@ -67,6 +98,11 @@ def groups(
             write_design=write_design,
             overwrite=overwrite,
         )
-    printing.print_table([dict(test) for test in comparison.tests], _ON_TERMINAL)
+    tests, shown = [dict(test) for test in comparison.tests], _ON_TERMINAL
+    if comparison.is_screen and sys.stdout.isatty():
+        tests, shown = [dict(test) for test in comparison.strongest()[:_MOST]], _OF_FEATURES
+    printing.print_table(tests, shown)
+    if len(tests) < len(comparison.tests):
+        printing.say(f"These are the {_MOST} strongest. For all tests, add -o tests.csv.")
     for message in comparison.messages():
         printing.say(printable(message))

@@ -47,7 +47,7 @@ class Entropies:
                 rarefied = rarefied_entropy(counts, RAREFIED_TEMPLATES) / measure.unit
             features += plain, rarefied
         if result.status == "undefined":
-            return features, f"it has only {result.levels_used} gray levels"
+            return features, "it has too few gray levels"
         return features, f"only {windows:,} template(s) fit"
 
 

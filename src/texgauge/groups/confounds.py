@@ -15,7 +15,7 @@ import numpy as np
 from texgauge.core.types import Array, Row
 from texgauge.entropy.templates import extent
 from texgauge.groups.design import RowValue, Subject
-from texgauge.groups.statistics import p_value, standard_error
+from texgauge.groups.statistics import estimate, p_value
 
 Confound = Literal[
     "region size",
@@ -28,6 +28,7 @@ Confound = Literal[
     "outliers that set the range",
     "the share of undefined values",
     "repeats of one subject",
+    "a covariate",
 ]
 SIZE: Final = "region size"
 LEVELS: Final = "gray levels"
@@ -39,6 +40,7 @@ FAR_OFF: Final = "far-off pixels"
 OUTLIERS: Final = "outliers that set the range"
 UNDEFINED: Final = "the share of undefined values"
 REPEATS: Final = "repeats of one subject"
+COINCIDING: Final = "a covariate"
 
 #: A share of undefined values up to this is ignored.
 NEGLIGIBLE_UNDEFINED = 0.02
@@ -55,6 +57,11 @@ class Limits(NamedTuple):
     if_significant: float
     #: A larger gap is always a confound.
     always: float
+
+
+SIZES, SPOILED, MISSING = Limits(1.05, 2), Limits(0.05, 0.25), Limits(NEGLIGIBLE_UNDEFINED, 0.1)
+FAR_OFF_CAUSE = "far-off pixels: in {:.0%} of the regions against {:.0%}"
+UNDEFINED_CAUSE = "share of undefined values: {:.0%} against {:.0%}"
 
 
 class Covariate(NamedTuple):
@@ -148,7 +155,7 @@ def _column(name: str) -> RowValue:
 
 
 COVARIATES = (
-    Covariate(SIZE, "region size (templates)", _column("windows"), Limits(1.05, 2)),
+    Covariate(SIZE, "region size (templates)", _column("windows"), SIZES),
     Covariate(LEVELS, "gray levels across the range", gray_steps, Limits(1.1, 1.5)),
     # Irregular images use more levels by their nature, so these limits are lenient.
     Covariate(LEVELS, "gray levels in use", levels_in_use, Limits(1.5, 2)),
@@ -188,7 +195,7 @@ class ConfoundChecker:
             difference = abs(values[1].mean() - values[0].mean()) if all(map(len, values)) else 0
             a, b = (self._log_means(group, _rounding_factor) for group in valued)
             limits = Limits(max(difference / 3, 0.01), math.inf)
-            if len(a) and len(b) and not far_off and self._differ(a, b, limits):
+            if len(a) and len(b) and not far_off and differ(a, b, limits, self._paired):
                 causes.setdefault(
                     LEVELS, "gray levels: their rounding of the tolerance could explain the result"
                 )
@@ -196,8 +203,8 @@ class ConfoundChecker:
                 causes[STRAYS] = cause
 
         a, b = (np.array([subject.undefined for subject in group]) for group in groups)
-        if self._differ(a, b, Limits(NEGLIGIBLE_UNDEFINED, 0.1)):
-            causes[UNDEFINED] = f"share of undefined values: {a.mean():.0%} against {b.mean():.0%}"
+        if differ(a, b, MISSING, self._paired):
+            causes[UNDEFINED] = UNDEFINED_CAUSE.format(a.mean(), b.mean())
         return causes
 
     def _check_covariates(self, groups: list[list[Subject]], far_off: bool) -> dict[Confound, str]:
@@ -222,7 +229,7 @@ class ConfoundChecker:
                 if SIZE in causes:
                     # A smaller region also spans fewer levels, which is no separate confound.
                     limits = Limits(limits.always, limits.always)
-            if self._differ(a, b, Limits(*np.log(limits))):
+            if differ(a, b, Limits(*np.log(limits)), self._paired):
                 causes.setdefault(confound, f"{name}: {means[0]:.4g} against {means[1]:.4g}")
         return causes
 
@@ -236,11 +243,11 @@ class ConfoundChecker:
             self.checked[FAR_OFF] = False
         if not (len(a) and len(b)):
             return None
-        if self._differ(a, b, Limits(0.05, 0.25)):
-            return f"far-off pixels: in {a.mean():.0%} of the regions against {b.mean():.0%}"
+        if differ(a, b, SPOILED, self._paired):
+            return FAR_OFF_CAUSE.format(a.mean(), b.mean())
         if min(a.mean(), b.mean()) >= 0.5:
             a, b = (self._log_means(group, _outlier_share) for group in groups)
-            if self._differ(a, b, Limits(*np.log([1.25, 3]))):
+            if differ(a, b, Limits(*np.log([1.25, 3])), self._paired):
                 shares = math.exp(a.mean()), math.exp(b.mean())
                 return f"far-off pixels: {shares[0]:.2%} of a region against {shares[1]:.2%}"
         return None
@@ -253,7 +260,7 @@ class ConfoundChecker:
         if len(a) + len(b) < sum(map(len, groups)):
             self.checked[STRAYS] = False
             return None
-        error = standard_error(*values, self._paired)[0] if min(map(len, values)) > 1 else 0
+        error = estimate(*values, self._paired).error if min(map(len, values)) > 1 else 0
         shift = abs(b.mean() - a.mean())
         if shift > max(difference / 10, error / 4):
             return f"stray pixels: they move the difference by {shift:.2g}"
@@ -269,13 +276,21 @@ class ConfoundChecker:
             self._cache[key] = np.array(_known_means(group, of))
         return self._cache[key]
 
-    def _differ(self, a: Array, b: Array, limits: Limits) -> bool:
-        gap = abs(a.mean() - b.mean())
-        if gap <= limits.if_significant:
-            return False
-        if gap > limits.always or min(len(a), len(b)) < 4:
-            return True
-        return p_value(a, b, self._paired and len(a) == len(b)) <= 0.05
+
+def differ(a: Array, b: Array, limits: Limits, paired: bool) -> bool:
+    """Return whether two groups are too unlike in a quantity."""
+    gap = abs(a.mean() - b.mean())
+    if gap <= limits.if_significant:
+        return False
+    if gap > limits.always or min(len(a), len(b)) < 4:
+        return True
+    return _p_value(a.tobytes(), b.tobytes(), paired and len(a) == len(b)) <= 0.05
+
+
+@lru_cache(maxsize=256)
+def _p_value(a: bytes, b: bytes, paired: bool) -> float:
+    """Every column of a feature table asks the same of the sizes."""
+    return p_value(np.frombuffer(a), np.frombuffer(b), paired)
 
 
 def log_means(group: Sequence[Subject], of: RowValue) -> list[float]:

@@ -8,7 +8,8 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from texgauge.core.errors import FAILURES
@@ -29,6 +30,7 @@ _SYNONYMS = {
     **dict.fromkeys(("groups", "group_name", "condition", "treatment", "class"), "group"),
     **dict.fromkeys(("channels", "channel_name"), "channel"),
 }
+DESIGN_COLUMNS = ("subject", "group", *(n for n, role in _SYNONYMS.items() if role != "channel"))
 #: A cell with one of these names nothing. The second is what a spreadsheet's failed lookup leaves.
 _UNFILLED = ("", "#N/A", "?")
 _NO_SUBJECTS = "The design names no subjects, so each file is one."
@@ -47,6 +49,8 @@ class Design(NamedTuple):
     channels: dict[str, str]
     #: Whether the subjects were stated. Otherwise some may be repeats of others.
     has_subjects: bool
+    #: All cells of each file's row in a table.
+    cells: Mapping[str, Mapping[str, str]] = MappingProxyType({})
 
 
 class Study(NamedTuple):
@@ -56,16 +60,21 @@ class Study(NamedTuple):
     notes: list[str]
     channels: dict[str, str]
     has_subjects: bool
+    cells: Mapping[str, Mapping[str, str]]
 
 
 def apply_design(
-    rows: Sequence[Row], path: PathName | None, paired: bool, encoding: str | None
+    rows: Sequence[Row],
+    path: PathName | None,
+    paired: bool,
+    encoding: str | None,
+    covariates: Collection[str] = (),
 ) -> Study:
     """Write into the rows the design at `path`, or else that of their own columns or folders."""
     files = dict.fromkeys(row["file"] for row in rows)
-    columns = {} if path else _design_columns(rows)
+    columns = {} if path else _design_columns(rows, covariates)
     if path:
-        design = from_table(path, files, encoding)
+        design = from_table(path, files, encoding, covariates)
     elif "group" in columns:
         design = Design({file: Member("", file) for file in files}, [_NO_SUBJECTS], {}, False)
     else:
@@ -93,7 +102,7 @@ def apply_design(
         row["file"]: row["manifest_channel"] for row in assigned if row.get("manifest_channel")
     }
     _name_channels(assigned, channels, notes)
-    return Study(assigned, notes, channels, has_subjects)
+    return Study(assigned, notes, channels, has_subjects, design.cells)
 
 
 def from_folders(files: Collection[str]) -> Design:
@@ -121,15 +130,21 @@ def from_folders(files: Collection[str]) -> Design:
     return Design(members, [note], {}, False)
 
 
-def from_table(path: PathName, files: Collection[str], encoding: str | None = None) -> Design:
+def from_table(
+    path: PathName,
+    files: Collection[str],
+    encoding: str | None = None,
+    covariates: Collection[str] = (),
+) -> Design:
     """Match a table of file, group, subject and channel to the measured `files`.
 
     Without a subject column each file is a subject.
     """
     members: dict[str, Member] = {}
     channels: dict[str, str] = {}
-    unmatched, columns = [], list[str]()
-    for row in read_listing(path, files, _SYNONYMS, encoding):
+    unmatched, columns, cells = [], list[str](), dict[str, dict[str, str]]()
+    synonyms = {name: role for name, role in _SYNONYMS.items() if name not in covariates}
+    for row in read_listing(path, files, synonyms | {"imagenumber": "file"}, encoding):
         columns = columns or list(row.cells)
         if row.file is None:
             unmatched.append(row.cells["file"] or row.where)
@@ -140,6 +155,7 @@ def from_table(path: PathName, files: Collection[str], encoding: str | None = No
         member, channel = Member(group, subject), row.cells.get("channel")
         if members.setdefault(row.file, member) != member:
             raise ValueError(f"{row.where} is listed before with another subject or group")
+        cells[row.file] = row.cells
         if channel and channels.setdefault(row.file, channel) != channel:
             raise ValueError(f"{row.where} is listed before with another channel; keep one")
     if not members:
@@ -156,19 +172,19 @@ def from_table(path: PathName, files: Collection[str], encoding: str | None = No
         if names:
             notes.append(f"{len(names)} file(s) {problem}: {first_few(names, 3)}")
     if "subject" not in columns:
-        known = ("file", "group", "channel", "mask", "")
+        known = ("file", "group", "channel", "mask", "", *covariates)
         if others := [name for name in columns if name not in known]:
             raise ValueError(
                 f"{path} has no column named subject, but has {first_few(others, 3)}; rename the "
                 "one that holds subjects, or keep only file and group if each file is a subject"
             )
         notes.append(_NO_SUBJECTS)
-    return Design(members, notes, channels, "subject" in columns)
+    return Design(members, notes, channels, "subject" in columns, cells)
 
 
-def _design_columns(rows: Sequence[Row]) -> dict[str, str]:
+def _design_columns(rows: Sequence[Row], covariates: Collection[str]) -> dict[str, str]:
     """Return the columns of the rows that hold their subject and their group, if any do."""
-    present = set[str]().union(*rows) & {*Member._fields, *_SYNONYMS}
+    present = set[str]().union(*rows) & {*DESIGN_COLUMNS} - {*covariates}
     names = {name for name in present if any(row.get(name) not in (None, "") for row in rows)}
     columns = {}
     for role in ("subject", "group"):

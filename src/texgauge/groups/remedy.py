@@ -17,6 +17,7 @@ from texgauge.core.types import Array, Row
 from texgauge.entropy.distribution.measure import MIN_DEQUANTIZE_LEVELS
 from texgauge.entropy.templates import spans_slices
 from texgauge.groups.confounds import (
+    COINCIDING,
     COVARIATES,
     FAR_OFF,
     INTERPOLATION,
@@ -51,6 +52,18 @@ _MIN_TEMPLATES, _MAX_TEMPLATES = 9, 1000
 _MIN_MATCHES = 10
 
 
+ALWAYS_UNFIXABLE: dict[Confound, str] = {
+    REPEATS: "give --design a table that names each file's subject",
+    COINCIDING: "only a study in which the groups overlap in it can tell the two apart",
+}
+
+
+def no_remedy(reasons: Iterable[str]) -> str:
+    """Return the cell of the column ``remedy`` for these reasons, which is empty without any."""
+    text = "; ".join(dict.fromkeys(reasons))
+    return text and _NO_REMEDY + text
+
+
 def why_no_remedy(remedy: str) -> str | None:
     """Return the reason in a cell of the column ``remedy``, or `None` if the cell holds flags."""
     return remedy.removeprefix(_NO_REMEDY) if remedy.startswith(_NO_REMEDY) else None
@@ -81,15 +94,15 @@ class Remedy:
         if not self.settings:
             for confound in confounds:
                 self.unfixable.setdefault(confound, "no setting would change it")
-        self._give_up([REPEATS], "give --design a table that names each file's subject")
+        self.unfixable |= ALWAYS_UNFIXABLE
 
     def removes(self, confounds: Iterable[Confound]) -> bool:
         return self.unfixable.keys().isdisjoint(confounds)
 
     def text(self, confounds: Iterable[Confound]) -> str:
         """Return the flags for a test with these confounds, or ``none`` and the reasons."""
-        reasons = dict.fromkeys(self.unfixable[c] for c in confounds if c in self.unfixable)
-        return _NO_REMEDY + "; ".join(reasons) if reasons else as_flags(self.settings)
+        reasons = (self.unfixable[c] for c in confounds if c in self.unfixable)
+        return no_remedy(reasons) or as_flags(self.settings)
 
     def command(self, rows: Sequence[Row], output: str) -> str | None:
         """Return the whole command line, if the table records the one command that made it."""

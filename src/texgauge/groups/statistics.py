@@ -1,4 +1,4 @@
-"""Statistics on one value per subject: Hedges' g, a t test, a permutation test, Holm's method.
+"""Statistics on a value per subject: Hedges' g, a t test, a permutation test, and corrections.
 
 SciPy's `permutation_test` would draw its rearrangements anew for each of a table's many tests.
 Here they are drawn once for each pair of group sizes.
@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
@@ -19,14 +20,38 @@ _RESAMPLES = 9999
 _LARGE_GROUP = 100
 
 
-def effect_size(a: Array, b: Array, paired: bool, level: float) -> tuple[float, float, float]:
+class Estimate(NamedTuple):
+    """A difference of means, its standard error, and the degrees of freedom of that."""
+
+    difference: float
+    error: float
+    df: int
+
+    @property
+    def p(self) -> float:
+        """The two-sided p-value of the t test."""
+        return float(2 * special.stdtr(self.df, -abs(self.difference) / (self.error + 1e-300)))
+
+
+def estimate(a: Array, b: Array, paired: bool) -> Estimate:
+    """Return b − a with Welch's error, and the degrees of freedom of the smaller group (Hsu 1938).
+
+    Welch's own degrees of freedom reject too often if a small group has the larger spread.
+    """
+    error = math.sqrt(sum(x.var(ddof=1) / len(x) for x in ((b - a,) if paired else (a, b))))
+    return Estimate(float(b.mean() - a.mean()), error, min(len(a), len(b)) - 1)
+
+
+def effect_size(
+    a: Array, b: Array, paired: bool, level: float, adjusted: Estimate | None = None
+) -> tuple[float, float, float]:
     """Return Hedges' g of b − a, and the ends of its interval at the confidence 1 − `level`.
 
     For pairs, the unit is the deviation of the differences. The interval is from the noncentral t
-    distribution. It holds 0 exactly if `t_test_p` is above `level`, so it allows for unequal
-    spreads too.
+    distribution. It holds 0 exactly if the estimate's p-value is above `level`, so it allows for
+    unequal spreads too. An `adjusted` difference has the same unit as the plain one.
     """
-    error, hsu_df = standard_error(a, b, paired)
+    difference, error, hsu_df = adjusted or estimate(a, b, paired)
     if paired:
         pooled_df, deviation = len(a) - 1, float(np.std(b - a, ddof=1))
     else:
@@ -39,7 +64,6 @@ def effect_size(a: Array, b: Array, paired: bool, level: float) -> tuple[float, 
         df = 1 / ((squares / squares.sum()) ** 2 / [len(a) - 1, len(b) - 1]).sum()
     # Widen the error, so that the interval agrees with the test's fewer degrees of freedom.
     error *= special.stdtrit(hsu_df, level / 2) / special.stdtrit(df, level / 2)
-    difference = float(b.mean() - a.mean())
     t = difference / error
 
     def noncentrality(probability: float) -> float:
@@ -74,16 +98,7 @@ def p_value(a: Array, b: Array, paired: bool) -> float:
         return 1.0
     a, b = (a - values.mean()) / scale, (b - values.mean()) / scale
     permuted = _permutation_p(a, b, paired) if min(len(a), len(b)) < _LARGE_GROUP else 0.0
-    return max(t_test_p(a, b, paired), permuted, smallest_p(len(a), len(b), paired))
-
-
-def t_test_p(a: Array, b: Array, paired: bool) -> float:
-    """Test Welch's statistic with the degrees of freedom of the smaller group (Hsu 1938).
-
-    Welch's own degrees of freedom reject too often if a small group has the larger spread.
-    """
-    error, df = standard_error(a, b, paired)
-    return float(2 * special.stdtr(df, -abs(b.mean() - a.mean()) / (error + 1e-300)))
+    return max(estimate(a, b, paired).p, permuted, smallest_p(len(a), len(b), paired))
 
 
 def smallest_p(size_a: int, size_b: int, paired: bool) -> float:
@@ -93,7 +108,7 @@ def smallest_p(size_a: int, size_b: int, paired: bool) -> float:
     return (2 if size_a == size_b else 1) / math.comb(size_a + size_b, size_a)
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
+def holm(p_values: Sequence[float] | Array) -> list[float]:
     """Correct for the number of tests, so that the level holds for all of them together."""
     order = np.argsort(p_values)
     corrected = np.empty(len(order))
@@ -103,10 +118,17 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [min(float(p), 1.0) for p in corrected]
 
 
-def standard_error(a: Array, b: Array, paired: bool) -> tuple[float, int]:
-    """Return the error of the difference of means, and the smaller group's degrees of freedom."""
-    parts = (b - a,) if paired else (a, b)
-    return math.sqrt(sum(x.var(ddof=1) / len(x) for x in parts)), min(len(a), len(b)) - 1
+def benjamini_hochberg(p_values: Array, fair: Array) -> list[float]:
+    """Correct so that the expected share of false findings is the level.
+
+    The `fair` tests are corrected among themselves, since the others' low p-values would otherwise
+    lower the bar for them.
+    """
+    from scipy.stats import false_discovery_control
+
+    corrected = false_discovery_control(p_values)
+    corrected[fair] = false_discovery_control(p_values[fair])
+    return [*map(float, corrected)]
 
 
 def _permutation_p(a: Array, b: Array, paired: bool) -> float:

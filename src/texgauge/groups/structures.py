@@ -3,16 +3,27 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from texgauge.core.text import first_few
 from texgauge.core.types import Row
+from texgauge.groups.design import Member
 from texgauge.groups.names import words
+from texgauge.io.discovery import natural
 from texgauge.io.model import without_position
 from texgauge.io.readers.formats import stem
 from texgauge.io.tables import folded, path_parts
 
 _COLOR = re.compile(r"#[0-9a-f]{6}", re.I)
 _NUMBERED_CELL = re.compile(r"(cell|nucleus)[\W_]*\d+", re.I)
+
+
+class Part(NamedTuple):
+    """The rows of one measure, channel, scale and structure."""
+
+    key: tuple[str, str, int, str | None]
+    rows: list[Row]
+    by_member: dict[Member, list[Row]]
 
 
 def structures_of(
@@ -43,6 +54,27 @@ def structures_of(
         merged = [f"{name!r} as {usual!r}" for name, usual in meant.items()]
         notes.append(f"Regions that differ only in case were read: {first_few(merged, 5)}.")
     return [meant.get(name, name) for name in names]
+
+
+def split(rows: Sequence[Row], regions: Sequence[str | None]) -> list[Part]:
+    """Return the parts of a table that are tested apart, given the `structures_of` its rows."""
+    by_key: dict[tuple[str, str, int, str | None], list[Row]] = defaultdict(list)
+    for row, region in zip(rows, regions, strict=True):
+        channel, scale = row.get("channel") or "gray", int(row.get("scale") or 1)
+        by_key[row.get("measure", ""), channel, scale, region].append(row)
+    names = dict.fromkeys(row[column] for row in rows for column in Member._fields)
+    rank = {name: index for index, name in enumerate(sorted(names, key=natural))}
+
+    parts = []
+    for key, own in by_key.items():
+        if len(by_key) > 1 and all(row.get("status") == "empty_region" for row in own):
+            continue  # These are the empty slices of a stack of labels.
+        by_member: dict[Member, list[Row]] = defaultdict(list)
+        for row in own:
+            by_member[Member(row["group"], row["subject"])].append(row)
+        in_order = sorted(by_member, key=lambda member: (rank[member.group], rank[member.subject]))
+        parts.append(Part(key, own, {member: by_member[member] for member in in_order}))
+    return parts
 
 
 def _structure(region: object) -> str | None:

@@ -11,9 +11,10 @@ import math
 import os
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, get_args, get_type_hints
 
@@ -40,6 +41,8 @@ FILE_SYNONYMS = dict.fromkeys(
     ("filename", "file_name", "file_path", "files", "image", "image_name", "image_path", "path"),
     "file",
 )
+#: A header is sought in this many lines.
+_MAX_TITLE_LINES = 200
 _ABSOLUTE = re.compile(r"[\\/~]|[A-Za-z]:")
 
 
@@ -201,37 +204,66 @@ def read_sheet(
     The header is the first row that names all `required` columns, in any case and order. It may
     have titles above it. The file is a workbook, JSON Lines, Parquet, or text with any separator.
     """
-    for grid in _grids(Path(path), encoding):
-        header: list[str] = []
-        titles: list[str] = []
-        rows = []
-        for line, cells in enumerate(grid, 1):
-            cells = [unescape(cell.strip(" \0\t\u00a0\u200b\ufeff")) for cell in cells]
-            if not header:
-                names = _names(cells, synonyms or {})
-                if set(required) <= set(names):
-                    header, titles = names, cells
-                    if twice := [name for name in names if name and names.count(name) > 1]:
-                        raise ValueError(f"{path} has two columns for {twice[0]!r}; rename one")
-            elif any(cells) and cells != titles:  # Joined tables repeat their header.
-                if any(cells[len(header) :]):
-                    raise ValueError(f"{path}, line {line}: more cells than the header has names")
-                rows.append((line, dict(zip(header, cells + [""] * len(header), strict=False))))
-        if header:
-            return rows
-    raise ValueError(f"{path} has no header row that names {' and '.join(required)}; add one")
+
+    def names_of(titles: Sequence[str]) -> list[str]:
+        """A synonym counts only if the name itself is absent."""
+        names, meant = [column_name(title) for title in titles], synonyms or {}
+        return [name if meant.get(name, name) in names else meant[name] for name in names]
+
+    def is_header(titles: Sequence[str]) -> bool:
+        return set(required) <= set(names_of(titles))
+
+    titles, rows = sheet_rows(path, is_header, " and ".join(required), encoding, names_of)
+    header = names_of(titles)
+    return [(line, dict(zip(header, cells, strict=True))) for line, cells in rows]
 
 
-def _names(cells: list[str], synonyms: Mapping[str, str]) -> list[str]:
-    """Return column names in one spelling. A synonym counts only if the name itself is absent."""
-    names = [re.sub(r"[\W_]+", "_", cell.casefold()).strip("_") for cell in cells]
-    return [name if synonyms.get(name, name) in names else synonyms[name] for name in names]
+def sheet_rows(
+    path: PathName,
+    is_header: Callable[[Sequence[str]], bool],
+    needed: str,
+    encoding: str | None,
+    names_of: Callable[[list[str]], list[str]] = list,
+) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+    """Return the titles in a table's header, and then its numbered rows as they are read."""
+
+    def trimmed(grid: Iterable[list[str]]) -> Iterator[tuple[int, list[str]]]:
+        try:
+            for line, cells in enumerate(grid, 1):
+                cells = [cell.strip(" \0\t\u00a0\u200b\ufeff") for cell in cells]
+                yield line, [unescape(cell) if cell[:1] == "'" else cell for cell in cells]
+        except (csv.Error, json.JSONDecodeError) as error:
+            raise ValueError(f"cannot read the table {path}: {error}") from None
+
+    def under(
+        titles: list[str], lines: Iterable[tuple[int, list[str]]]
+    ) -> Iterator[tuple[int, list[str]]]:
+        for line, cells in lines:
+            if any(cells[len(titles) :]):
+                raise ValueError(f"{path}, line {line}: more cells than the header has names")
+            if any(cells) and cells != titles:  # Joined tables repeat their header.
+                yield line, cells[: len(titles)] + [""] * (len(titles) - len(cells))
+
+    for lines in map(trimmed, _grids(Path(path), encoding)):
+        for _, titles in islice(lines, _MAX_TITLE_LINES):
+            if is_header(titles):
+                if twice := [
+                    n for n, count in Counter(names_of(titles)).items() if n and count > 1
+                ]:
+                    raise ValueError(f"{path} has two columns for {twice[0]!r}; rename one")
+                return titles, under(titles, lines)
+    raise ValueError(f"{path} has no header row that names {needed}; add one")
 
 
-def _grids(path: Path, encoding: str | None) -> Iterator[list[list[str]]]:
+def column_name(title: str) -> str:
+    """Return a column's title in one spelling."""
+    return re.sub(r"[\W_]+", "_", title.casefold()).strip("_")
+
+
+def _grids(path: Path, encoding: str | None) -> Iterator[Iterable[list[str]]]:
     """Yield each way to read the file: its sheets, or its text split at each separator."""
     if is_parquet(path):
-        yield [[_text(cell) for cell in row] for row in read_parquet(path)]
+        yield ([_text(cell) for cell in row] for row in read_parquet(path))
         return
     if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
         from python_calamine import CalamineError, CalamineWorkbook
@@ -247,17 +279,18 @@ def _grids(path: Path, encoding: str | None) -> Iterator[list[list[str]]]:
             yield [[_text(cell) for cell in row] for row in cells]
         return
     text = _decoded(path, encoding)
-    try:
-        if path.suffix.lower() == ".jsonl":
-            objects = [json.loads(line) for line in text.split("\n") if line.strip()]
-            names = list(dict.fromkeys(name for item in objects for name in item))
-            yield [names, *([_text(item.get(name)) for name in names] for item in objects)]
-            return
-        for separator in ",;\t|":
-            lines = io.StringIO(text, newline="")
-            yield list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-    except (csv.Error, json.JSONDecodeError) as error:
-        raise ValueError(f"cannot read the table {path}: {error}") from None
+    if path.suffix.lower() == ".jsonl":
+        yield _json_grid(text)
+        return
+    for separator in ",;\t|":
+        yield csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+
+
+def _json_grid(text: str) -> Iterator[list[str]]:
+    objects = [json.loads(line) for line in text.split("\n") if line.strip()]
+    yield (names := list(dict.fromkeys(name for item in objects for name in item)))
+    for item in objects:
+        yield [_text(item.get(name)) for name in names]
 
 
 def _decoded(path: Path, encoding: str | None) -> str:
