@@ -25,6 +25,7 @@ DESCRIPTORS = [
     tg.Multiscale(),
     tg.Multiscale(rotation_invariant=True),
     *(tg.C2O(), tg.RC2O(), tg.ColorLBP(), tg.ColorLBP("ciergb", cross=True), SixNumbers()),
+    tg.Cooccurrence(),
 ]
 
 

@@ -98,6 +98,7 @@ def test_a_measure_has_the_same_settings_and_defaults_by_name_as_in_its_function
     ("command", "function"),
     {
         "entropy": tg.measure_files,
+        "features": tg.feature_files,
         "map": tg.map_file,
         "groups": tg.compare_groups,
         "calibrate": tg.calibration_report,

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from texgauge import glossary
+from texgauge.core import parallel
 from texgauge.core.errors import BadMaskError
 from texgauge.core.gray import to_gray
 from texgauge.core.regions import as_mask, as_volume_mask, round_labels
@@ -32,6 +33,7 @@ def features(
     weights: PathName | None = None,
     channel_axis: int | None = None,
     pixel_size: float | Sequence[float] | None = None,
+    threads: int | None = None,
 ) -> dict[str, Array]:
     """The shape, intensity and texture of each region of an image or a volume.
 
@@ -86,7 +88,7 @@ def features(
     check_pixels(*shape)
     as_numbers(values)
     chosen = FeatureSets.of(sets, levels, bin_width, m, len(shape) == 3, shuffled, weights)
-    regions, numbers = _regions(labels, mask, shape)
+    regions = _regions(labels, mask, shape)
     images = [
         LoadedImage(channel, regions, shape, shape, channel=str(number))
         for number, channel in enumerate(channels)
@@ -94,24 +96,24 @@ def features(
     names = chosen.names([f"_{own.channel}" * (len(images) > 1) for own in images])
     sizes = _sizes(pixel_size, len(shape))
 
-    table = np.full((len(numbers), len(names)), np.nan)
-    messages = ["the region is empty"] * len(numbers)
-    for row, region in zip(range(len(numbers)), regions.split()[1], strict=False):
-        if any(cutouts := [Cutout.of(own, region) for own in images]):
-            table[row], messages[row] = chosen.measure(images, cutouts, sizes)
+    count, each = regions.split() if labels is None or np.any(regions.inside) else (0, ())
+    table, numbers = np.full((count, len(names)), np.nan), np.ones(count, np.int64)
+    messages = ["the region is empty"] * count
+    with parallel.limited(threads):
+        for row, region in enumerate(each):
+            numbers[row] = int(region.name or 1)
+            if any(cutouts := [Cutout.of(own, region) for own in images]):
+                table[row], messages[row] = chosen.measure(images, cutouts, sizes)
     columns = dict(zip(names, np.ascontiguousarray(table.T), strict=True))
     return {"region": numbers, **columns, "message": np.array(messages, object)}
 
 
-def _regions(
-    labels: ArrayLike | None, mask: ArrayLike | None, shape: tuple[int, ...]
-) -> tuple[Regions, Array]:
-    """Return the regions, and the label of each."""
+def _regions(labels: ArrayLike | None, mask: ArrayLike | None, shape: tuple[int, ...]) -> Regions:
     box, inside = (slice(None),) * len(shape), None
     if mask is not None:
         inside = as_mask(mask, shape) if len(shape) == 2 else as_volume_mask(mask, shape)
     if labels is None:
-        return Regions(inside, box=box), np.array([1])
+        return Regions(inside, box=box)
     numbers = round_labels(as_numbers(np.ma.filled(as_array(labels), 0), "labels"))
     if numbers.shape != shape:
         raise ValueError(
@@ -122,7 +124,7 @@ def _regions(
             raise BadMaskError("the labels are not whole numbers; for one region, pass mask=")
         numbers = numbers.astype(np.int64)
     inside = numbers != 0 if inside is None else inside & (numbers != 0)
-    return Regions(inside, numbers, box=box), np.unique(numbers[inside])
+    return Regions(inside, numbers, box=box)
 
 
 def _sizes(pixel_size: float | Sequence[float] | None, axes: int) -> list[float | None]:

@@ -44,7 +44,7 @@ SOURCES: dict[SetName, str] = {
     "the symmetric matrix of the levels i and j of neighbors, merged over 4 directions within "
     "slices, or over 13 if `m` spans slices. There are G levels: `levels` over the region's range, "
     "or bins of `bin_width` from the low end of `keep_values`, or else from the region's minimum. "
-    "d and s are the distributions of k = \\|i − j\\| and of k = i + j.",
+    "d and s are the distributions of k = |i − j| and of k = i + j.",
     "entropy": "The measures of `texgauge entropy` at their defaults, from 0 to 1. A rarefied "
     f"entropy is the mean entropy of {RAREFIED_TEMPLATES} templates drawn without replacement, "
     "which follows exactly from the hypergeometric distribution. With `shuffled`, each column has "

@@ -49,8 +49,7 @@ def groups_figure(comparison: GroupComparison) -> Figure:
     groups = max(len(outcome.groups) for outcome in shown)
     cols = min(len(shown), max(1, min(4, 12 // groups)))
     rows = math.ceil(len(shown) / cols)
-    figure = new_figure(min(7.2, max(3.5, cols * 0.9 * groups)), 2.4 * rows + 0.6)
-    figure.set_dpi(300)
+    figure = new_figure(min(7.2, max(3.5, cols * 0.9 * groups)), 2.4 * rows + 0.6, dpi=200)
     for number, (outcome, test) in enumerate(shown.items(), 1):
         axes = figure.add_subplot(rows, cols, number)
         _strip_plot(axes, outcome, comparison)

@@ -24,9 +24,9 @@ def render(template: str, **values: Any) -> str:
     return _templates().get_template(template).render(version=__version__, **values)
 
 
-def new_figure(width: float = 7, height: float = 3.5) -> Figure:
+def new_figure(width: float = 7, height: float = 3.5, dpi: int = 110) -> Figure:
     """Return a figure, in inches, that is independent of pyplot and of any screen."""
-    return Figure(figsize=(width, height), dpi=110, layout="constrained")
+    return Figure(figsize=(width, height), dpi=dpi, layout="constrained")
 
 
 def literal(text: object) -> str:

@@ -69,26 +69,27 @@ class Regions:
             return len(self.named), iter(self.named)
         if self.labels is None or self.inside is None or not self.inside.any():
             return 1, iter([Region(None, self.box, self.inside, self.note)])
+        from scipy import ndimage
+
         marked = keys = self.labels[self.inside]
-        if marked.ndim == 2:  # Each color becomes one sortable value.
-            swapped = marked.astype(marked.dtype.newbyteorder(">"))
-            keys = swapped.view(f"V{3 * marked.itemsize}")[:, 0]
-        order = np.argsort(keys, kind="stable")
-        keys, places = keys[order], np.flatnonzero(self.inside)[order]
-        starts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
-        values, shape = marked[order[starts]], self.inside.shape
+        numbers = np.zeros(self.inside.shape, np.int32)
+        values: Any
+        if keys.ndim == 1 and keys.dtype.kind in "ui" and 0 < keys.min() <= keys.max() <= 2**20:
+            numbers[self.inside], values = keys, np.arange(1, int(keys.max()) + 1)
+        else:
+            if marked.ndim == 2:  # Each color becomes one sortable value.
+                swapped = marked.astype(marked.dtype.newbyteorder(">"))
+                keys = swapped.view(f"V{3 * marked.itemsize}")[:, 0]
+            _, first, ranks = np.unique(keys, return_index=True, return_inverse=True)
+            numbers[self.inside], values = ranks + 1, marked[first]
+        boxes = {n: box for n, box in enumerate(ndimage.find_objects(numbers), 1) if box}
+        starts = [span.start or 0 for span in self.box]
 
-        def region(value: Array, flat_indices: Array) -> Region:
-            coordinates = np.array(np.unravel_index(flat_indices, shape))
-            corner = coordinates.min(axis=1)
-            coordinates -= corner[:, None]
-            inside = np.zeros(coordinates.max(axis=1) + 1, bool)
-            inside[*coordinates] = True
-            origin = corner + [span.start or 0 for span in self.box]
-            box = tuple(map(slice, origin.tolist(), (origin + inside.shape).tolist()))
-            return Region(_label_name(value), box, inside)
+        def region(number: int, box: Box) -> Region:
+            moved = (slice(a + s.start, a + s.stop) for a, s in zip(starts, box, strict=True))
+            return Region(_label_name(values[number - 1]), tuple(moved), numbers[box] == number)
 
-        return len(starts), map(region, values, np.split(places, starts[1:]))
+        return len(boxes), map(region, boxes, boxes.values())
 
 
 def read_regions(
