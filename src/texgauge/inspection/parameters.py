@@ -81,6 +81,8 @@ SHAPES_WIDTHS = (3, 7)
 #: Samples have a design if the place explains this share of the variance of their edges. It is 0.7
 #: on the solar cells, 0.3 on the tire, 0.1 on boards of wood, and at most 0.02 on the other sets.
 STRUCTURE_MIN_SHARE = 0.05
+#: Their proportions must also agree within this factor.
+STRUCTURE_MAX_STRETCH = 1.3
 #: That is judged on this many samples.
 STRUCTURE_PREVIEWS = 8
 #: Edges are taken from the finest pyramid level with at most this many pixels.

@@ -57,6 +57,10 @@ class Structure(Detector):
         grids = [cells for scene in scenes if (cells := self._cells(scene)[:, 2:-2, 2:-2]).size]
         if len(grids) < params.MIN_PARTS:
             return 0
+        # Parts of unlike proportions share no design, though all have a rim in the same place.
+        proportions = [math.log(grid.shape[1] / grid.shape[2]) for grid in grids]
+        if np.ptp(proportions) > math.log(params.STRUCTURE_MAX_STRETCH):
+            return 0
         rows, cols = np.min([grid.shape[1:] for grid in grids], axis=0)
         stack = np.array(
             [
