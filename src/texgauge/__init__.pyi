@@ -36,6 +36,7 @@ from .descriptors.c2o import C2O as C2O
 from .descriptors.c2o import RC2O as RC2O
 from .descriptors.cooccurrence import Cooccurrence as Cooccurrence
 from .descriptors.lbp import ColorLBP as ColorLBP
+from .descriptors.material import Material as Material
 from .descriptors.multiscale import Multiscale as Multiscale
 from .descriptors.multiscale import Parts as Parts
 from .descriptors.protocol import Descriptor as Descriptor

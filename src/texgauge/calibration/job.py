@@ -3,7 +3,7 @@
 A descriptor may be anyone's code. So all that it returns is checked, and errors name the image.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
@@ -28,6 +28,7 @@ from texgauge.descriptors.registry import (
     as_descriptor,
     check_shape,
     descriptor_error,
+    divergence_within,
     is_built_in,
     load_descriptor,
     name_of,
@@ -166,6 +167,8 @@ class Describer:
             name: item for name, item in zip(names, given, strict=True) if isinstance(item, str)
         }
         self.input = one_of(input, "input", INPUTS)
+        #: Each descriptor's divergence within the images that it described last.
+        self._divergences: dict[str, Callable[[Array, Array], Array]] = {}
         self.runner = Runner(executor, journal=journal)
 
     def signatures(
@@ -200,6 +203,7 @@ class Describer:
         for name, descriptor in self.descriptors.items():
             if isinstance(descriptor, FunctionDescriptor) and descriptor.standardize:
                 stacks[name] = _standardized(stacks[name])
+            self._divergences[name] = divergence_within(descriptor, stacks[name][0])
         return stacks
 
     def divergences(
@@ -215,7 +219,7 @@ class Describer:
 
         def compute(rows: Array) -> Array:
             if is_built_in(descriptor, "divergence"):
-                return descriptor.divergence(rows, b)
+                return self._divergences.get(name, descriptor.divergence)(rows, b)
             return np.asarray(descriptor.divergence(rows.copy(), b.copy()), dtype=np.float64)
 
         try:

@@ -20,7 +20,6 @@ FLAT = 1e-6
 #: This share of the total variance is added to each channel's, so a fainter one counts as gray.
 _RELATIVE_RIDGE = 1e-3
 _UPPER = np.triu_indices(3, 1)
-_IDENTITY = np.eye(3)
 
 #: Features are scaled by these, so that a group's squared distance is a mean over the levels. The
 #: coarsest level has the fewest pixels, and counts half.
@@ -48,8 +47,12 @@ def hurst_from(energies: Array) -> float:
     axes and along the diagonals. H is 0 for white noise, and between 1 and 2 for images smoother
     than any fractal, such as blurred ones.
     """
-    weights, slopes = _slope_table(len(energies))
-    return float(np.interp((energies * weights).sum(), slopes, _HURST_GRID))
+    return float(_hurst(energies))
+
+
+def _hurst(energies: Array) -> Array:
+    weights, slopes = _slope_table(energies.shape[-2])
+    return np.asarray(np.interp((energies * weights).sum(axis=(-2, -1)), slopes, _HURST_GRID))
 
 
 @cache
@@ -80,7 +83,7 @@ def _expected_energy(block: int, step: tuple[int, int]) -> Array:
 @cache
 def layout(invariant: bool) -> dict[str, slice]:
     """Return the slice of a signature that holds each group of features."""
-    classes = _pattern_classes(invariant).max() + 1
+    classes = pattern_classes(invariant).max() + 1
     sizes = {
         "lightness": 1,
         "chroma": 2,
@@ -106,49 +109,61 @@ def layout(invariant: bool) -> dict[str, slice]:
 
 
 def features(stats: Statistics, invariant: bool) -> Array:
-    """Return the signature of a region with at least one 3 × 3 square, ordered as `layout`."""
-    depth = np.count_nonzero(stats.squares)
+    """Return the signature of a region with at least one 3 × 3 square, ordered as `layout`.
+
+    The statistics of many windows, along further first axes, give a signature for each.
+    """
+    many, depth = stats.mean.shape[:-1], np.count_nonzero(stats.squares)
     # In a small region, the coarsest level that exists stands in for those that do not.
     filled = np.minimum(np.arange(LEVELS), depth - 1)
-    moments = stats.moments[filled]
-    matrices = [stats.covariance[None], moments.sum(axis=1) / 2, moments.reshape(-1, 3, 3)]
-    stacked = np.concatenate(matrices)
-    totals = np.maximum(stacked.trace(axis1=1, axis2=2), 0)
-    stacked += (_RELATIVE_RIDGE * totals + FLAT)[:, None, None] * _IDENTITY
-    colors = stacked[: 1 + LEVELS]
-    energies = np.log(np.linalg.det(stacked[1 + LEVELS :])).reshape(LEVELS, 2) / 3
+    moments = stats.moments.take(filled, -4)
+    matrices = stats.covariance[..., None, :, :], moments.sum(axis=-3) / 2
+    stacked = np.concatenate([*matrices, moments.reshape(*many, -1, 3, 3)], axis=-3)
+    diagonals, crossed = stacked.diagonal(axis1=-2, axis2=-1), stacked[..., _UPPER[0], _UPPER[1]]
+    totals = np.maximum(diagonals @ np.ones(3), 0)
+    diagonals = diagonals + (_RELATIVE_RIDGE * totals + FLAT)[..., None]
+    correlations = crossed / np.sqrt(diagonals[..., _UPPER[0]] * diagonals[..., _UPPER[1]])
+    logs = np.log(diagonals)
+    mean_logs = logs @ np.ones(3) / 3
+    balance = logs - mean_logs[..., None]
+    determinants = _determinants(correlations[..., 1 + LEVELS :, :])
+    energies = mean_logs[..., 1 + LEVELS :] + np.log(determinants) / 3
+    correlations = np.arctanh(correlations[..., : 1 + LEVELS, :])
+    details = correlations[..., 1:, :], balance[..., 1 : 1 + LEVELS, :] / 2
+    plain_energies = np.log(totals[..., 1 + LEVELS :] + FLAT).reshape(*many, LEVELS, 2)
 
-    variances = colors.diagonal(axis1=1, axis2=2)
-    logs = np.log(variances)
-    balance = logs - logs.sum(axis=1, keepdims=True) / 3
-    spreads = np.sqrt(variances[:, _UPPER[0]] * variances[:, _UPPER[1]])
-    correlations = np.arctanh(colors[:, *_UPPER] / spreads)
-
-    directions = stats.directions[filled] + FLAT
-    profile = np.log(directions[:, :2] + directions[:, 2:]).sum(axis=1, keepdims=True) / 2
-    square, absolute, signed = stats.laplacian[filled].T[..., None]
-    patterns = stats.patterns[[*filled[:3], 3, 4]]
+    scales = LEVEL_SCALES[:, 0]
+    directions = stats.directions.take(filled, -2) + FLAT
+    profile = np.log(directions[..., :2] + directions[..., 2:]) @ np.full(2, 0.5)
+    square, absolute, signed = np.moveaxis(stats.laplacian.take(filled, -2), -1, 0)
+    patterns = stats.patterns.take([*filled[:3], 3, 4], -2)
     groups = {
-        "lightness": stats.mean[:1],
-        "chroma": stats.mean[1:],
-        "variances": logs[0],
-        "balance": balance[0],
-        "correlations": correlations[0],
-        "detail_color": np.hstack([correlations[1:], balance[1:] / 2]) * LEVEL_SCALES,
-        "grain": np.vdot(energies, _GRAIN_WEIGHTS[invariant]),
-        "slope": np.vdot(energies, _SLOPE_WEIGHTS[invariant]),
-        "profile": (profile - _LEVEL_WEIGHTS @ profile) * LEVEL_SCALES,
-        "peakedness": np.log((square + FLAT) / (absolute**2 + FLAT)) * LEVEL_SCALES,
-        "skew": signed / (square + FLAT) * LEVEL_SCALES,
+        "lightness": stats.mean[..., :1],
+        "chroma": stats.mean[..., 1:],
+        "variances": logs[..., 0, :],
+        "balance": balance[..., 0, :],
+        "correlations": correlations[..., 0, :],
+        "detail_color": np.concatenate(details, axis=-1) * LEVEL_SCALES,
+        "grain": energies @ _GRAIN_WEIGHTS[invariant].ravel(),
+        "slope": energies @ _SLOPE_WEIGHTS[invariant].ravel(),
+        "profile": (profile - (profile @ _LEVEL_WEIGHTS)[..., None]) * scales,
+        "peakedness": np.log((square + FLAT) / (absolute**2 + FLAT)) * scales,
+        "skew": signed / (square + FLAT) * scales,
         "orientation": _orientation(directions, invariant) * LEVEL_SCALES,
-        "fine_patterns": _root_shares(patterns[:1], invariant),
-        "coarse_patterns": _root_shares(patterns[1:3], invariant),
-        "chroma_patterns": _root_shares(patterns[3:], True),
-        "deviation": np.log(totals[0] + FLAT) / 2,
-        "hurst": hurst_from(np.log(totals[1 + LEVELS :] + FLAT).reshape(LEVELS, 2)[:depth]),
-        "noise": 1 / stats.squares[0],
+        "fine_patterns": _root_shares(patterns[..., :1, :], invariant),
+        "coarse_patterns": _root_shares(patterns[..., 1:3, :], invariant),
+        "chroma_patterns": _root_shares(patterns[..., 3:, :], True),
+        "deviation": np.log(totals[..., 0] + FLAT) / 2,
+        "hurst": _hurst(plain_energies[..., :depth, :]),
+        "noise": np.full(many, 1 / stats.squares[0]),
     }
-    return np.concatenate([groups[name] for name in layout(invariant)], axis=None)
+    return np.concatenate([groups[name].reshape(*many, -1) for name in layout(invariant)], axis=-1)
+
+
+def _determinants(correlations: Array) -> Array:
+    """Return the determinants of 3 × 3 correlation matrices, from their upper triangles."""
+    a, b, c = correlations[..., 0], correlations[..., 1], correlations[..., 2]
+    return np.asarray(1 - a * a - b * b - c * c + 2 * a * b * c)
 
 
 def log_detail(signature: Array, invariant: bool) -> float:
@@ -163,7 +178,7 @@ def log_detail(signature: Array, invariant: bool) -> float:
         if name in ("detail_color", "profile", "orientation")
     }
     correlations, balance = np.tanh(group["detail_color"][:, :3]), 2 * group["detail_color"][:, 3:]
-    determinants = 1 - np.square(correlations).sum(axis=1) + 2 * correlations.prod(axis=1)
+    determinants = _determinants(correlations)
     variances = np.exp(balance)
     lightness_variance = variances[:, 0] - _RELATIVE_RIDGE / (
         1 + 3 * _RELATIVE_RIDGE
@@ -185,18 +200,20 @@ def _orientation(directions: Array, invariant: bool) -> Array:
     """Return the centered log energy of each direction, or with `invariant` their anisotropy."""
     logs = np.log(directions)
     if invariant:
-        return np.asarray(np.hypot(*(logs[:, :2] - logs[:, 2:]).T)[:, None] / np.sqrt(2))
-    return np.asarray(logs - logs.sum(axis=1, keepdims=True) / 4)
+        ratios = logs[..., :2] - logs[..., 2:]
+        return np.asarray(np.sqrt(np.square(ratios) @ np.full((2, 1), 0.5)))
+    return np.asarray(logs - logs.sum(axis=-1, keepdims=True) / 4)
 
 
 def _root_shares(counts: Array, invariant: bool) -> Array:
     """Return the root of each pattern class's share, so that distances are Hellinger's."""
-    merged = np.array([np.bincount(_pattern_classes(invariant), row) for row in counts])
-    return np.asarray(np.sqrt(merged / merged.sum(axis=1, keepdims=True)))
+    if counts.shape[-1] == 256:  # The counts of windows are by class already.
+        counts = np.array([np.bincount(pattern_classes(invariant), row) for row in counts])
+    return np.asarray(np.sqrt(counts / (counts @ np.ones((counts.shape[-1], 1)))))
 
 
 @cache
-def _pattern_classes(invariant: bool) -> Array:
+def pattern_classes(invariant: bool) -> Array:
     """Return the class of each of the 256 local binary patterns (Ojala et al. 2002).
 
     A pattern is uniform if its set bits form one arc. All others share a class. Each of the 58

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from texgauge import glossary
 from texgauge.core import parallel
 from texgauge.core.color import ColorImage
-from texgauge.core.jit import kernel
+from texgauge.core.jit import inline, kernel
 from texgauge.core.types import Array
 from texgauge.descriptors.divergences import histogram_divergence
 from texgauge.descriptors.protocol import InSpace, as_stack, too_small
@@ -132,23 +132,31 @@ def count_patterns(
     width = centers.shape[1] - 2
     codes = np.empty(width, np.uint8)
     for row in range(1, len(centers) - 1):
-        center = centers[row]
-        above, middle, below = neighbors[row - 1], neighbors[row], neighbors[row + 1]
-        for col in range(width):
-            threshold = center[col + 1] - rounding
-            codes[col] = (
-                (middle[col + 2] >= threshold)
-                | (above[col + 2] >= threshold) << 1
-                | (above[col + 1] >= threshold) << 2
-                | (above[col] >= threshold) << 3
-                | (middle[col] >= threshold) << 4
-                | (below[col] >= threshold) << 5
-                | (below[col + 1] >= threshold) << 6
-                | (below[col + 2] >= threshold) << 7
-            )
+        pattern_codes(centers, neighbors, row, rounding, codes)
         for col in range(width):
             valid = True
             if inside is not None:
                 for near in range(row - 1, row + 2):
                     valid &= inside[near, col] & inside[near, col + 1] & inside[near, col + 2]
             counts[codes[col]] += valid
+
+
+@inline
+def pattern_codes(
+    centers: Array, neighbors: Array, row: int, rounding: float, codes: Array
+) -> None:
+    """Write the 8-bit code of each 3 × 3 square whose center is in a row."""
+    center = centers[row]
+    above, middle, below = neighbors[row - 1], neighbors[row], neighbors[row + 1]
+    for col in range(len(codes)):
+        threshold = center[col + 1] - rounding
+        codes[col] = (
+            (middle[col + 2] >= threshold)
+            | (above[col + 2] >= threshold) << 1
+            | (above[col + 1] >= threshold) << 2
+            | (above[col] >= threshold) << 3
+            | (middle[col] >= threshold) << 4
+            | (below[col] >= threshold) << 5
+            | (below[col + 1] >= threshold) << 6
+            | (below[col + 2] >= threshold) << 7
+        )

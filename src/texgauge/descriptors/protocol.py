@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -101,6 +102,10 @@ class BuiltIn(ABC):
     @abstractmethod
     def divergence(self, a: ArrayLike, b: ArrayLike) -> Array:
         """Compare stacks of n and k signatures, as ``(n, k)``. One signature is a stack of 1."""
+
+    def fitted(self, collection: Array) -> Callable[[Array, Array], Array]:
+        """Return the divergence to use within a collection of signatures. Most need no fit."""
+        return self.divergence
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,9 +3,10 @@
 An image is processed in tiles, so the memory needed does not grow with its size.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from texgauge.core.pyramid import downsample, halved_region
 from texgauge.core.regions import bounding_box
 from texgauge.core.simd import SUM_LANES, sum_lanes
 from texgauge.core.types import Array, Box
-from texgauge.descriptors.lbp import count_patterns
+from texgauge.descriptors.lbp import count_patterns, pattern_codes
 
 LEVELS = 4
 #: The level and channel of each histogram of local binary patterns.
@@ -87,6 +88,38 @@ def gray_statistics(values: Array, inside: Array) -> Statistics:
     return _pooled(parallel.map_blocks(sum_tile, tiles))
 
 
+def window_statistics(planes: Array, window: int, step: int, classes: Array) -> Statistics:
+    """Return the statistics of all square windows of CIELAB planes, along two first axes.
+
+    The edges of the windows cut each level into cells, and each cell is summed only once. Blocks
+    are counted from the corner of the planes, and patterns by their `classes`.
+    """
+    rows, cols = (np.arange(0, side - window + 1, step) for side in planes.shape[1:])
+    sums = np.zeros((len(rows), len(cols), LEVELS, _PIXELS + 1))
+    patterns = np.zeros((len(rows), len(cols), len(PATTERNS), classes.max() + 1))
+
+    def over_windows(level: int, side: int, out: Array, add: Callable[..., None], *of: Any) -> None:
+        ends = [np.array([starts >> level, (starts >> level) + side]) for starts in (rows, cols)]
+        (down, down_cells), (across, across_cells) = (
+            np.unique(x, return_inverse=True) for x in ends
+        )
+        cells = np.zeros((len(down) - 1, len(across) - 1, out.shape[-1]))
+        add(*of, down, across, cells)
+        out[...] = _sum_boxes(cells, down_cells.reshape(2, -1), across_cells.reshape(2, -1))
+
+    over_windows(0, window, sums[:, :, 0, _COLOR:_PIXELS], _sum_cells, planes)
+    sums[..., 0, _PIXELS] = window**2
+    for level in range(LEVELS):
+        if (side := (window >> level) - 2) < 1:
+            break
+        planes = downsample(planes) if level else planes
+        over_windows(level, side, sums[:, :, level, :_SQUARES], _sum_cells, planes)
+        sums[..., level, _SQUARES] = side**2
+        for at, channel in ((n, c) for n, (own, c) in enumerate(PATTERNS) if own == level):
+            over_windows(level, side, patterns[:, :, at], _count_cells, planes[channel], classes)
+    return _from_sums(sums, patterns)
+
+
 def _statistics(image: ColorImage, histograms: Sequence[tuple[int, int]]) -> Statistics:
     def sum_tile(tile: tuple[Box, int]) -> tuple[Array, Array]:
         box, side = tile
@@ -102,19 +135,26 @@ def _pooled(tiles: Sequence[tuple[Array, Array]]) -> Statistics:
     for tile_sums, counts in tiles:
         sums += tile_sums
         patterns += counts
-    pixels = int(sums[0, _PIXELS])
-    color = sums[0] / max(pixels, 1)
-    mean = color[_COLOR:_PRODUCTS]
-    means = sums / np.maximum(sums[:, _SQUARES, None], 1)
-    at_0_and_45 = means[:, _DIRECTIONS:_LAPLACIAN]
+    return _from_sums(sums, patterns)
+
+
+def _from_sums(sums: Array, patterns: Array) -> Statistics:
+    """Further first axes hold windows, which all have the same numbers of pixels and squares."""
+    first = sums[(0,) * (sums.ndim - 2)]
+    pixels, squares = int(first[0, _PIXELS]), first[:, _SQUARES]
+    color = sums[..., 0, :] / max(pixels, 1)
+    mean = color[..., _COLOR:_PRODUCTS]
+    means = sums[..., :_SQUARES] / np.maximum(squares[:, None], 1)
+    at_0_and_45 = means[..., _DIRECTIONS:_LAPLACIAN]
+    at_90_and_135 = np.maximum(means[..., [0, _DIAGONAL]] - at_0_and_45, 0)
     return Statistics(
         pixels,
         mean,
-        color[_PRODUCTS + _SYMMETRIC] - mean[:, None] * mean,
-        sums[:, _SQUARES].astype(np.int64),
-        means[:, [_SYMMETRIC, _DIAGONAL + _SYMMETRIC]] / 2,
-        np.hstack([at_0_and_45, np.maximum(means[:, [0, _DIAGONAL]] - at_0_and_45, 0)]),
-        means[:, _LAPLACIAN:_SQUARES],
+        color[..., _PRODUCTS + _SYMMETRIC] - mean[..., :, None] * mean[..., None, :],
+        squares.astype(np.int64),
+        means[..., np.array([_SYMMETRIC, _DIAGONAL + _SYMMETRIC])] / 2,
+        np.concatenate([at_0_and_45, at_90_and_135], axis=-1),
+        means[..., _LAPLACIAN:_SQUARES],
         patterns,
     )
 
@@ -164,11 +204,16 @@ def _sum_planes(
 @kernel
 def _sum_colors(planes: Array, side: int, sums: Array) -> None:
     """Add up the channels and their products in `sums`. The planes are 0 outside the region."""
-    lanes = np.zeros(9 * SUM_LANES)
-    width = min(side, planes.shape[2])
-    for row in range(min(side, planes.shape[1])):
-        for col in range(0, width, SUM_LANES):
-            for lane in range(min(SUM_LANES, width - col)):
+    lanes, width, zero = np.zeros(9 * SUM_LANES), min(side, planes.shape[2]), np.int64(0)
+    _add_colors(planes, zero, min(side, planes.shape[1]), zero, width, lanes)
+    sum_lanes(lanes, width, sums)
+
+
+@kernel
+def _add_colors(planes: Array, top: int, bottom: int, start: int, stop: int, lanes: Array) -> None:
+    for row in range(top, bottom):
+        for col in range(start, stop, SUM_LANES):
+            for lane in range(min(SUM_LANES, stop - col)):
                 # Numba tests signed indices for negative values, which prevents vectorizing.
                 at = np.uint64(col + lane)
                 x, y, z = planes[0, row, at], planes[1, row, at], planes[2, row, at]
@@ -176,17 +221,26 @@ def _sum_colors(planes: Array, side: int, sums: Array) -> None:
                 lanes[lane + SUM_LANES] += y
                 lanes[lane + 2 * SUM_LANES] += z
                 _add_products(lanes, lane + 3 * SUM_LANES, x, y, z, 0.0, 0.0, 0.0)
-    sum_lanes(lanes, width, sums)
 
 
 @kernel
 def _sum_squares(planes: Array, inside: Array | None, reach: int, sums: Array) -> None:
     """Add up in `sums` the moments of the 3 × 3 squares within `reach` rows and columns."""
-    lanes = np.zeros(_SQUARES * SUM_LANES)
-    width, squares = min(reach, planes.shape[2]) - 2, 0
-    for row in range(min(reach, planes.shape[1]) - 2):
-        for col in range(0, width, SUM_LANES):
-            for lane in range(min(SUM_LANES, width - col)):
+    lanes, zero = np.zeros(_SQUARES * SUM_LANES), np.int64(0)
+    height, width = min(reach, planes.shape[1]) - 2, min(reach, planes.shape[2]) - 2
+    sums[_SQUARES] = _add_squares(planes, inside, zero, height, zero, width, lanes)
+    sum_lanes(lanes, width, sums)
+
+
+@kernel
+def _add_squares(
+    planes: Array, inside: Array | None, top: int, bottom: int, start: int, stop: int, lanes: Array
+) -> int:
+    """Add to `lanes` the moments of the squares that begin in a box, and return their number."""
+    squares = 0
+    for row in range(top, bottom):
+        for col in range(start, stop, SUM_LANES):
+            for lane in range(min(SUM_LANES, stop - col)):
                 left, weight = col + lane, 1.0
                 if inside is None:
                     squares += 1
@@ -206,8 +260,57 @@ def _sum_squares(planes: Array, inside: Array | None, reach: int, sums: Array) -
                 lanes[lane + _LAPLACIAN * SUM_LANES] += laplacian * laplacian
                 lanes[lane + (_LAPLACIAN + 1) * SUM_LANES] += abs(laplacian)
                 lanes[lane + (_LAPLACIAN + 2) * SUM_LANES] += laplacian * abs(laplacian)
-    sum_lanes(lanes, width, sums)
-    sums[_SQUARES] = squares
+    return squares
+
+
+@kernel
+def _sum_cells(planes: Array, rows: Array, cols: Array, cells: Array) -> None:
+    """Fill `cells` with the moments of the squares or those of the colors, as its depth asks."""
+    depth = cells.shape[2]
+    lanes, cell_of = np.empty(depth * SUM_LANES), np.empty(cols[-1], np.int64)
+    for j in range(len(cols) - 1):
+        cell_of[cols[j] : cols[j + 1]] = j
+    for i in range(len(rows) - 1):
+        for start in range(0, cols[-1], SUM_LANES):
+            # Within so few columns, each has a lane of its own.
+            stop, lanes[:] = min(start + SUM_LANES, cols[-1]), 0
+            if depth == _SQUARES:
+                _add_squares(planes, None, rows[i], rows[i + 1], start, stop, lanes)
+            else:
+                _add_colors(planes, rows[i], rows[i + 1], start, stop, lanes)
+            for lane in range(stop - start):
+                cell = cells[i, cell_of[start + lane]]
+                for at in range(depth):
+                    cell[at] += lanes[np.uint64(lane + at * SUM_LANES)]
+
+
+@kernel
+def _count_cells(plane: Array, classes: Array, rows: Array, cols: Array, cells: Array) -> None:
+    codes = np.empty(cols[-1], np.uint8)
+    for i in range(len(rows) - 1):
+        for row in range(rows[i], rows[i + 1]):
+            pattern_codes(plane, plane, row + 1, _ROUNDING, codes)
+            for j in range(len(cols) - 1):
+                for col in range(cols[j], cols[j + 1]):
+                    cells[i, j, classes[codes[col]]] += 1
+
+
+@kernel
+def _sum_boxes(cells: Array, rows: Array, cols: Array) -> Array:
+    """Sum the cells of each box. `rows` and `cols` have a row of starts, and one of stops."""
+    depth = cells.shape[2]
+    out = np.zeros((rows.shape[1], cols.shape[1], depth))
+    for i in range(rows.shape[1]):
+        band = np.zeros(cells.shape[1] * depth)
+        for row in range(rows[0, i], rows[1, i]):
+            line = cells[row].ravel()
+            for at in range(len(band)):
+                band[at] += line[at]
+        for j in range(cols.shape[1]):
+            for col in range(cols[0, j], cols[1, j]):
+                for at in range(depth):
+                    out[i, j, at] += band[np.uint64(col * depth + at)]
+    return out
 
 
 @inline

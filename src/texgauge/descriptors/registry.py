@@ -40,6 +40,8 @@ BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
         for name, (target, options) in _IN_EACH_SPACE.items()
         for suffix, space in (("", "lab"), ("-ciergb", "ciergb"), ("-sensor", "sensor"))
     },
+    "material": ("material:Material", {}),
+    "network": ("material:Material", {"network": True}),
     "cooccurrence": ("cooccurrence:Cooccurrence", {}),
     "six-numbers": ("baseline:SixNumbers", {}),
 }
@@ -169,6 +171,13 @@ def is_built_in(descriptor: object, method: str) -> bool:
     """Return whether a method is the package's own, and not a subclass's override."""
     owner = getattr(getattr(descriptor, method), "__module__", None) or ""
     return isinstance(descriptor, BuiltIn) and owner.startswith("texgauge.")
+
+
+def divergence_within(descriptor: Descriptor, collection: Array) -> Callable[[Array, Array], Array]:
+    """Return a descriptor's divergence, fitted to a collection if it is one that needs that."""
+    if isinstance(descriptor, BuiltIn) and is_built_in(descriptor, "divergence"):
+        return descriptor.fitted(collection)
+    return descriptor.divergence
 
 
 def signature_of(

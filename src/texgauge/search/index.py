@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple, TypedDict, cast
 
 import numpy as np
@@ -25,7 +25,12 @@ from texgauge.core.types import Array, PathName, Paths, Source
 from texgauge.core.validation import as_int
 from texgauge.descriptors.multiscale import Multiscale
 from texgauge.descriptors.protocol import BuiltIn, Descriptor
-from texgauge.descriptors.registry import DescriptorError, load_descriptor, name_of
+from texgauge.descriptors.registry import (
+    DescriptorError,
+    divergence_within,
+    load_descriptor,
+    name_of,
+)
 from texgauge.io.discovery import Entry, find_images
 from texgauge.io.loader import LoadOptions, Page
 from texgauge.search.comparison import Texture
@@ -237,6 +242,10 @@ class TextureIndex:
         packed = bytearray().join(signatures[position] for position in self._positions)
         self.signatures: Array = np.frombuffer(packed, "<f8").reshape(-1, len(probe))
 
+    @cached_property
+    def _divergence(self) -> Callable[[Array, Array], Array]:
+        return divergence_within(self.descriptor, self.signatures)
+
     def __len__(self) -> int:
         return len(self.signatures)
 
@@ -271,7 +280,7 @@ class TextureIndex:
         if not len(self):
             return []
         with progress.listening(None):
-            divergences = np.ravel(self.descriptor.divergence(signature[None], self.signatures))
+            divergences = np.ravel(self._divergence(signature[None], self.signatures))
         if len(divergences) != len(self) or np.isnan(divergences).any():
             raise ValueError(
                 f"the divergence of {name_of(self.descriptor)} is NaN or of the wrong shape; "
