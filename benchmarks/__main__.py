@@ -8,7 +8,7 @@ import sys
 
 SUITES = (
     *("entropy", "large", "volumes", "estimates", "methods", "color", "multiscale", "inspection"),
-    *("features", "files", "groups", "batch", "recovery"),
+    *("features", "materials", "slides", "files", "groups", "batch", "recovery"),
 )
 #: These run twice: compiled for AVX2, where most users' processors stop, and for the one at hand.
 TWICE = ("entropy", "large", "volumes")

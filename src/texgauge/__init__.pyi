@@ -1,6 +1,8 @@
 from .api.calibrate import calibration_report as calibration_report
 from .api.check import check_files as check_files
 from .api.check import watch as watch
+from .api.classify import classify_files as classify_files
+from .api.classify import segment_file as segment_file
 from .api.compare import compare as compare
 from .api.demo import run_demo as run_demo
 from .api.entropy import measure_files as measure_files
@@ -15,6 +17,7 @@ from .api.search import search_files as search_files
 from .api.synth import synth_fbm as synth_fbm
 from .api.synth import synth_mix as synth_mix
 from .api.synth import synth_scale as synth_scale
+from .api.train import train as train
 from .batch.table_file import TableWarning as TableWarning
 from .batch.workers import Workers as Workers
 from .calibration.protocol import calibrate as calibrate
@@ -27,6 +30,10 @@ from .calibration.results import Difference as Difference
 from .calibration.results import Score as Score
 from .calibration.scales import Scale as Scale
 from .calibration.survey import Survey as Survey
+from .classification.classifier import Classifier as Classifier
+from .classification.classifier import load_classifier as load_classifier
+from .classification.job import ClassRow as ClassRow
+from .classification.segmentation import Segmentation as Segmentation
 from .core.color import from_lab as from_lab
 from .core.color import to_lab as to_lab
 from .core.color import to_space as to_space

@@ -225,6 +225,29 @@ spacing : float
     First resample files to pixels of this many millimeters. An `index` records it likewise.
 """
 
+CLASSIFYING = """
+images : path or array_like, or a list of those
+    Files or arrays, gray or sRGB. A finer file is resampled to the examples' pixel size.
+image : path or array_like
+    A file or an array, gray or sRGB.
+model : Classifier or path
+    From `train`, or its file.
+window : int
+    The side of the windows that are classified, 12 to 512 pixels. Larger ones are surer, and
+    smaller ones follow borders better.
+step : int
+    The pixels from one window to the next, and the side of the squares that get one label.
+keep_glass : bool
+    Also label what is as light and plain as bare glass. That is done anyway if a class is.
+channel : str or int
+    Use one channel, as a gray image. A classifier applies its own, and refuses another.
+spacing : float
+    First resample files to pixels of this many millimeters. A classifier that has a pixel size
+    applies that, and refuses another.
+weights : path or str
+    Where the network's weights are: a folder, or a name at Hugging Face.
+"""
+
 FRACTAL = """
 shape, size : int or tuple of int
     One side, or ``(rows, cols)``, in pixels.

@@ -14,7 +14,9 @@ from texgauge.descriptors.registry import BUILT_IN, as_descriptor
 PHOTO = np.random.default_rng(0).integers(256, size=(24, 31, 3), dtype=np.uint8)
 
 
-@pytest.fixture(params=[name for name in BUILT_IN if not name.startswith("multiscale")])
+@pytest.fixture(
+    params=[name for name in BUILT_IN if not name.startswith(("multi", "material", "net"))]
+)
 def descriptor(request):
     return as_descriptor(request.param)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,9 @@ import numpy as np
 
 from texgauge import glossary
 from texgauge.api.outputs import FIGURES, listed
+from texgauge.batch.engine import OnProgress
+from texgauge.batch.options import RunOptions
+from texgauge.batch.resume import Run
 from texgauge.core import progress
 from texgauge.core.parallel import limited
 from texgauge.core.types import Array, PathName, Paths, Shape, Source, is_path
@@ -20,10 +24,18 @@ from texgauge.core.validation import as_flag, as_names
 from texgauge.entropy.maps import MappedChannel, all_maps, map_affine, map_to_stored, window_sides
 from texgauge.entropy.outliers import Outliers
 from texgauge.entropy.registry import configured_all
-from texgauge.entropy.templates import spans_slices
+from texgauge.entropy.slide_maps import map_slide
+from texgauge.entropy.templates import Sides, spans_slices
 from texgauge.io.channels import EACH, JOINT, as_channel
 from texgauge.io.export import require_nifti, write_imagej, write_nifti, write_npy
-from texgauge.io.loader import LoadOptions, Page, load_channels, opened, select_one_place
+from texgauge.io.loader import (
+    LoadOptions,
+    Page,
+    is_read_in_pieces,
+    load_channels,
+    opened,
+    select_one_place,
+)
 from texgauge.io.model import CHANNEL
 from texgauge.io.output import atomic, check_apart, check_free
 
@@ -48,11 +60,19 @@ def map_file(
     region: str | int | Iterable[str | int] | None = None,
     invert_mask: bool = False,
     resample_mask: bool = False,
-    threads: int | None = None,
     overwrite: bool = False,
+    resume: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    executor: Any = None,
+    threads: int | None = None,
+    on_progress: OnProgress | None = None,
     **options: Any,
 ) -> Array:
     """Map a file: what ``texgauge map`` does.
+
+    A slide is mapped in tiles, which can be resumed and spread over workers, and only within the
+    box around its mask. Any other image is mapped in this process.
 
     Parameters
     ----------
@@ -102,7 +122,17 @@ def map_file(
         if path.name.lower().endswith(_SCANS):
             require_nifti()
     check_apart(files, [image, mask if is_path(mask) else None])
-    check_free(*files, overwrite=overwrite)
+    check_free(*files, overwrite=overwrite or resume)
+    running = RunOptions(
+        overwrite=overwrite,
+        resume=resume,
+        jobs=jobs,
+        scheduler=scheduler,
+        executor=executor,
+        threads=threads,
+        on_progress=on_progress,
+    )
+    running.require_one_policy()
     if as_flag(volume, "volume"):
         chosen = chosen.on_volumes()
     size, stride = window_sides(window, "window", chosen.m), window_sides(step, "step", chosen.m)
@@ -117,41 +147,76 @@ def map_file(
         resample_mask=resample_mask,
         cubic=spans_slices(chosen.m),
     )
-    panels = list(_channels(image, page, mask, loading))
-    for at, panel in enumerate(panels):
-        with limited(threads), progress.step(at, len(panels)):
-            joint = 0 if channel == JOINT else None
-            panel.maps.update(
-                all_maps(
+    keep_range = as_flag(keep_range, "keep_range")
+    with ExitStack() as stack:
+        file = stack.enter_context(opened(image))
+        has_channels = any(series.length(CHANNEL) > 1 for series in file.series)
+        if channel is None and page is None and has_channels:
+            loading = replace(loading, channel=EACH)
+        pages = [Page.read(file, number) for number in select_one_place(file, loading, page)]
+        is_tiled, journal = is_read_in_pieces(pages[0], loading), None
+        if files and (is_tiled or resume):
+            settings = {"measure": chosen, "window": size, "step": stride, "keep_range": keep_range}
+            settings |= {"loading": loading, "page": page}
+            run = Run(files, settings, [image, mask if is_path(mask) else None], running)
+            journal = stack.enter_context(run.opened())
+        if is_tiled:
+            runner = replace(stack.enter_context(running.runner()), journal=journal)
+            how = chosen, size, stride, keep_range, drawn, runner
+            panels = [panel for own in pages for panel in map_slide(own, mask, loading, *how)]
+        else:
+            panels = [panel for own in pages for panel in _channels(own, mask, loading)]
+            if on_progress:
+                stack.enter_context(progress.listening(lambda share: on_progress(share, 1)))
+        for at, panel in enumerate(() if is_tiled else panels):
+            with limited(threads), progress.step(at, len(panels)):
+                maps = all_maps(
                     panel.image,
                     chosen,
                     size,
                     stride,
                     keep_range,
                     panel.inside,
-                    channel_axis=joint,
+                    channel_axis=0 if channel == JOINT else None,
                     complete=drawn,
                     on_outliers=partial(_log_outliers, image, panel.channel),
                 )
-            )
-    stack = np.array([panel.maps["value"] for panel in panels])
-    values = stack if channel == EACH or len(stack) > 1 else np.asarray(stack[0])
-    for path in files:
-        if path.suffix.lower() in FIGURES:
-            from texgauge.report.maps import save_map_figure
-
-            with atomic(path, overwrite=overwrite) as draft:
-                save_map_figure(draft, Path(image).name, panels, size, stride, name)
-        elif path.name.lower().endswith(_SCANS):
-            write_nifti(path, stack, map_affine(panels[0], size, stride), overwrite=overwrite)
-        elif path.suffix.lower() == ".npy":
-            write_npy(path, values, overwrite=overwrite)
-        else:
-            steps = (1, *stride)[-3:]
-            sizes = [mm and mm * by for mm, by in zip(panels[0].sizes, steps, strict=True)]
-            names, placed = [p.channel for p in panels], map_to_stored(panels[0], size, stride)
-            write_imagej(path, stack, names, sizes, placed, overwrite=overwrite)
+            panel.maps.update(maps)
+        values = np.array([panel.maps["value"] for panel in panels])
+        values = values if channel == EACH or len(values) > 1 else np.asarray(values[0])
+        with run.writing() if journal else nullcontext():
+            for path in files:
+                _write(
+                    path, Path(image).name, panels, values, size, stride, name, overwrite or resume
+                )
     return values
+
+
+def _write(
+    path: Path,
+    title: str,
+    panels: list[MappedChannel],
+    values: Array,
+    size: Sides,
+    stride: Sides,
+    measure: str,
+    overwrite: bool,
+) -> None:
+    stack = values.reshape(len(panels), *panels[0].maps["value"].shape)
+    if path.suffix.lower() in FIGURES:
+        from texgauge.report.maps import save_map_figure
+
+        with atomic(path, overwrite=overwrite) as draft:
+            save_map_figure(draft, title, panels, size, stride, measure)
+    elif path.name.lower().endswith(_SCANS):
+        write_nifti(path, stack, map_affine(panels[0], size, stride), overwrite=overwrite)
+    elif path.suffix.lower() == ".npy":
+        write_npy(path, values, overwrite=overwrite)
+    else:
+        steps = (1, *stride)[-3:]
+        sizes = [mm and mm * by for mm, by in zip(panels[0].sizes, steps, strict=True)]
+        names, placed = [p.channel for p in panels], map_to_stored(panels[0], size, stride)
+        write_imagej(path, stack, names, sizes, placed, overwrite=overwrite)
 
 
 def _log_outliers(path: PathName, channel: str, outliers: Outliers) -> None:
@@ -159,28 +224,20 @@ def _log_outliers(path: PathName, channel: str, outliers: Outliers) -> None:
     logging.getLogger(__name__).warning(f"{where}: {outliers.remark}.")
 
 
-def _channels(
-    path: PathName, page: int | None, mask: Source | None, loading: LoadOptions
-) -> Iterator[MappedChannel]:
-    with opened(path) as file:
-        has_channels = any(series.length(CHANNEL) > 1 for series in file.series)
-        if loading.channel is None and page is None and has_channels:
-            loading = replace(loading, channel=EACH)
-        for number in select_one_place(file, loading, page):
-            first = Page.read(file, number)
-            for image in load_channels(first, mask, loading, whole=True):
-                is_resampled = image.resampled != image.shape
-                pixels = image.pixels if is_resampled else image.stored
-                inside = image.union_mask() if is_resampled or mask is not None else None
-                if loading.channel == JOINT and not loading.volume:  # It is a stack of one slice.
-                    pixels, inside = pixels[:, 0], None if inside is None else inside[0]
-                yield MappedChannel(
-                    image.channel,
-                    pixels,
-                    inside,
-                    image.resampled_sizes(first.sizes),
-                    first.stack(loading).affine,
-                    first.picture.annotated,
-                    {},
-                    image.to_stored,
-                )
+def _channels(page: Page, mask: Source | None, loading: LoadOptions) -> Iterator[MappedChannel]:
+    for image in load_channels(page, mask, loading, whole=True):
+        is_resampled = image.resampled != image.shape
+        pixels = image.pixels if is_resampled else image.stored
+        inside = image.union_mask() if is_resampled or mask is not None else None
+        if loading.channel == JOINT and not loading.volume:  # It is a stack of one slice.
+            pixels, inside = pixels[:, 0], None if inside is None else inside[0]
+        yield MappedChannel(
+            image.channel,
+            pixels,
+            inside,
+            image.resampled_sizes(page.sizes),
+            page.stack(loading).affine,
+            page.header.annotated,
+            {},
+            image.to_stored,
+        )

@@ -94,7 +94,7 @@ class PageJob(Job[PageItem, PageResult[Value]]):
                 except OSError as error:
                     raise UnreadableError(str(error)) from error
                 is_last = item.pages == 1 or number == file.pages - 1
-                if is_last and not self.loading.reads_stacks:
+                if is_last and not (self.loading.reads_stacks or page.slide_shape):
                     close_files(ImageFile)  # This frees the decoder's memory before the work.
                 value = self.process(entry, page)
                 if is_last:

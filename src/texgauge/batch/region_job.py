@@ -85,7 +85,7 @@ def resampling_cells(page: Page, image: LoadedImage) -> Row:
 
 def remarks_on(page: Page, image: LoadedImage) -> list[str]:
     """Return what was done to an image on its way from the file. Some remarks are empty."""
-    picture, factor = page.picture, image.enlargement
+    picture, factor = page.header, image.enlargement
     has_excluded = picture.excluded is not None and bool(picture.excluded.any())
     return [
         image.note,

@@ -16,6 +16,7 @@ from texgauge.cli.running import showing_notices
 #: Each is a module of this package with a Typer ``app``, imported only when it is asked for.
 COMMANDS = (
     *("demo", "entropy", "features", "map", "groups"),
+    *("train", "classify", "segment"),
     *("synth", "calibrate", "compare", "search"),
     *("learn", "check", "reproduce"),
 )

@@ -47,8 +47,11 @@ def map_command(
     volume: flags.Volume = False,
     spacing: flags.Spacing = None,
     keep_values: flags.KeepValues = None,
-    threads: flags.Threads = None,
     overwrite: flags.Overwrite = False,
+    resume: flags.Resume = False,
+    jobs: flags.Jobs = None,
+    threads: flags.Threads = None,
+    scheduler: flags.Scheduler = None,
     **options: Any,
 ) -> None:
     """Show where in an image the irregularity lies."""
@@ -56,7 +59,7 @@ def map_command(
 
     from texgauge.api.map import map_file
 
-    with running.following_progress("Mapping"):
+    with running.progress_bar("Mapping") as update:
         values = map_file(
             image,
             measure,
@@ -75,6 +78,10 @@ def map_command(
             resample_mask=resample_mask,
             threads=threads,
             overwrite=overwrite,
+            resume=resume,
+            jobs=running.worker_count(jobs, scheduler),
+            scheduler=scheduler,
+            on_progress=update,
             **typed_options(options),
         )
     size, missing = " × ".join(map(str, values.shape)), int(np.isnan(values).sum())

@@ -221,6 +221,23 @@ def area_means(values: Array, shape: Sequence[int]) -> Array:
     return np.asarray(resize_local_mean(values.astype(np.float64), shape, preserve_range=True))
 
 
+def area_weights(old: int, new: int, span: slice) -> tuple[Any, slice]:
+    """Return a sparse matrix that gives a span of `area_means` along an axis, and its sources."""
+    from scipy.sparse import csr_array
+
+    # In steps of 1 / new old pixels, all edges are whole numbers.
+    low, high = span.start * old, span.stop * old
+    edges = np.union1d(np.arange(low, high + 1, old), np.arange(-(-low // new) * new, high, new))
+    places = edges[:-1] // old - span.start, edges[:-1] // new - low // new
+    return csr_array((np.diff(edges) / old, places)), slice(low // new, -(-high // new))
+
+
+def without_noise(means: Array) -> Array:
+    """Round off the last few of their 53 bits, in which equal means may differ."""
+    mantissas, exponents = np.frexp(means)
+    return np.asarray(np.ldexp(np.rint(mantissas * 2**44), exponents - 44))
+
+
 def patch_boxes(inside: Array, side: int) -> list[Box]:
     """Return squares that lie wholly inside and do not overlap, placed greedily in row order."""
     boxes: list[Box] = []
@@ -267,9 +284,7 @@ def resample(values: Array, shape: Sequence[int], box: Box) -> Array:
     axes = range(-len(shape), 0)
     smaller = (*values.shape[: -len(shape)], *(min(values.shape[a], shape[a]) for a in axes))
     if smaller != values.shape:
-        # The noise of the means lies in the last few of their 53 bits.
-        mantissas, exponents = np.frexp(area_means(values, smaller))
-        values = np.ldexp(np.rint(mantissas * 2**44), exponents - 44)
+        values = without_noise(area_means(values, smaller))
     finished: Any = ..., *(box[a] if smaller[a] == shape[a] else slice(None) for a in axes)
     values = values[finished]
     for axis in (a for a in axes if smaller[a] < shape[a]):

@@ -116,7 +116,8 @@ def check_pixels(*sides: int) -> None:
                 f"{size} voxels is past the limit of {limit:,} million; crop the volume"
             )
         raise ValueError(
-            f"{size} pixels is past the limit of {limit:,} megapixels; cut the image into tiles"
+            f"{size} pixels is past the limit of {limit:,} megapixels; save it as a tiled TIFF, "
+            "and draw a region or pass --spacing"
         )
 
 

@@ -16,9 +16,9 @@ from texgauge.core.color import ColorImage
 from texgauge.core.types import Array, PathName
 from texgauge.core.validation import as_flag
 from texgauge.descriptors.dinov2 import TOKEN
-from texgauge.descriptors.network import DEFAULT, NetworkWeights, mean_token, width
 from texgauge.descriptors.features import features, layout, pattern_classes
 from texgauge.descriptors.multiscale import Multiscale
+from texgauge.descriptors.network import DEFAULT, NetworkWeights, mean_token, width
 from texgauge.descriptors.protocol import BuiltIn, as_stack, too_small
 from texgauge.descriptors.pyramid import window_statistics
 
@@ -89,7 +89,7 @@ class Material(BuiltIn):
             return own
         if min(image.pixels.shape[:2]) < TOKEN:
             raise too_small(image, self.name, f"{TOKEN} × {TOKEN} pixels")
-        return np.r_[own, mean_token(self.located, image.srgb().clip(0, 1), image.inside)]
+        return np.append(own, mean_token(self.located, image.srgb().clip(0, 1), image.inside))
 
     @glossary.documented(glossary.IN_COLOR)
     def divergence(self, a: ArrayLike, b: ArrayLike) -> Array:
@@ -112,7 +112,7 @@ class Material(BuiltIn):
         matrix = scales[:, None] * _whitening((sample - mean) * scales)
 
         def embedded(signatures: Array) -> Array:
-            return _unit(signatures @ matrix - mean @ matrix)
+            return unit_rows(signatures @ matrix - mean @ matrix)
 
         known = embedded(collection)
         return lambda a, b: np.maximum(
@@ -140,20 +140,20 @@ def _whitening(signatures: Array) -> Array:
     signatures = np.unique(signatures, axis=0)
     count, matrix = len(signatures), np.eye(signatures.shape[1])
     for _ in range(_ROUNDS if count > 3 else 0):
-        directions = _unit(signatures @ matrix)
+        directions = unit_rows(signatures @ matrix)
         distances = 1 - directions @ directions.T
         distances[distances < 1e-9] = np.inf  # An image and its copies tell nothing.
         neighbors = min(_NEIGHBORS, max(count // 8, 1))
         limits = np.partition(distances, neighbors - 1, axis=1)[:, neighbors - 1]
         reach = np.minimum(limits, _REACH * distances.min(axis=1)).clip(max=2)
         first, second = np.nonzero((distances <= reach[:, None]) & (distances <= limits + 1e-12))
-        differences = _unit(signatures[first] - signatures[second])
+        differences = unit_rows(signatures[first] - signatures[second])
         variances, axes = np.linalg.eigh(differences.T @ differences)
         matrix = axes / np.sqrt(variances.clip(0) + _RIDGE * variances.sum() + 1e-12)
     return matrix
 
 
-def _unit(vectors: Array) -> Array:
+def unit_rows(vectors: Array) -> Array:
     return np.asarray(
         vectors / (np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) + 1e-300)[:, None]
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cache
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -148,3 +149,11 @@ def too_small(image: ColorImage, name: str, needed: str) -> ValueError:
         f"a region of {count} pixels in a {rows} × {cols} image is too small for {name}; "
         f"use one that holds {needed}"
     )
+
+
+@cache
+def probe_image() -> Array:
+    """Return a fixed color texture with detail at every scale, made in whole numbers."""
+    row, col, channel = np.ogrid[:128, :128, 1:4]
+    scrambled = (row * row * 31 + col * col * channel * 17 + row * col * 7) % 251
+    return np.asarray((scrambled // 2 + (row ^ col * channel) % 128).astype(np.uint8))

@@ -25,6 +25,7 @@ PATTERNS = ((0, 0), (1, 0), (2, 0), (0, 1), (0, 2))
 
 _TILE = 496  # The side of a tile is a multiple of the coarsest level's pixel.
 _MARGIN = 2 << (LEVELS - 1)  # Tiles overlap by two such pixels, to complete a 3 × 3 square.
+_ZERO: Any = np.int64(0)  # For a literal 0, Numba would compile a kernel once more.
 _ROUNDING = 1e-9  # CIELAB values this close count as equal.
 #: The index of each entry of a symmetric matrix in its flattened upper triangle.
 _SYMMETRIC = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
@@ -204,8 +205,8 @@ def _sum_planes(
 @kernel
 def _sum_colors(planes: Array, side: int, sums: Array) -> None:
     """Add up the channels and their products in `sums`. The planes are 0 outside the region."""
-    lanes, width, zero = np.zeros(9 * SUM_LANES), min(side, planes.shape[2]), np.int64(0)
-    _add_colors(planes, zero, min(side, planes.shape[1]), zero, width, lanes)
+    lanes, width = np.zeros(9 * SUM_LANES), min(side, planes.shape[2])
+    _add_colors(planes, _ZERO, min(side, planes.shape[1]), _ZERO, width, lanes)
     sum_lanes(lanes, width, sums)
 
 
@@ -226,9 +227,9 @@ def _add_colors(planes: Array, top: int, bottom: int, start: int, stop: int, lan
 @kernel
 def _sum_squares(planes: Array, inside: Array | None, reach: int, sums: Array) -> None:
     """Add up in `sums` the moments of the 3 × 3 squares within `reach` rows and columns."""
-    lanes, zero = np.zeros(_SQUARES * SUM_LANES), np.int64(0)
+    lanes = np.zeros(_SQUARES * SUM_LANES)
     height, width = min(reach, planes.shape[1]) - 2, min(reach, planes.shape[2]) - 2
-    sums[_SQUARES] = _add_squares(planes, inside, zero, height, zero, width, lanes)
+    sums[_SQUARES] = _add_squares(planes, inside, _ZERO, height, _ZERO, width, lanes)
     sum_lanes(lanes, width, sums)
 
 

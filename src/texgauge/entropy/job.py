@@ -22,7 +22,8 @@ from texgauge.entropy.result import Result, Status
 from texgauge.entropy.templates import spans_slices
 from texgauge.io.channels import JOINT, as_channel
 from texgauge.io.discovery import Entry, mask_of
-from texgauge.io.loader import LoadOptions, Page, load_channels
+from texgauge.io.image import LoadedImage
+from texgauge.io.loader import LoadOptions, Page, load_channels, load_pieces
 from texgauge.io.tables import Columns, declared_columns
 
 
@@ -172,7 +173,13 @@ class EntropyJob(RegionJob):
         return not (self.loading.spacing or entry.cells) and all(map(is_read_as_before, paths))
 
     def process(self, entry: Entry, page: Page) -> PageRows:
-        channels = load_channels(page, mask_of(entry), self.loading)
+        mask = mask_of(entry)
+        if self.keep_range:  # The range is that of all regions together.
+            return PageRows(self._rows(entry, page, load_channels(page, mask, self.loading)))
+        pieces = load_pieces(page, mask, self.loading)
+        return PageRows([row for channels in pieces for row in self._rows(entry, page, channels)])
+
+    def _rows(self, entry: Entry, page: Page, channels: Sequence[LoadedImage]) -> list[Row]:
         page_cells = self._page_cells(entry, page)
         rows = []
         for channel_index, image in enumerate(channels):
@@ -202,7 +209,7 @@ class EntropyJob(RegionJob):
                     for name, by_scale in results.items()
                     for scale, result in enumerate(by_scale, 1)
                 ]
-        return PageRows(rows)
+        return rows
 
     def failed(self, entry: Entry, page: Page | None, status: Failure, message: str) -> PageRows:
         result, cells = Result(math.nan, status, message=message), self._page_cells(entry, page)

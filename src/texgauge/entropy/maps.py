@@ -10,6 +10,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, replace
+from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -93,6 +94,33 @@ def entropy_map(
     return values
 
 
+class SharedScale(NamedTuple):
+    """The range, mean and variance of an image, in the units of its pixels."""
+
+    low: Fraction
+    high: Fraction
+    mean: Fraction
+    variance: Fraction
+
+    @classmethod
+    def of(cls, image: PreparedImage) -> SharedScale:
+        (origin, step, low, span, *_), (mean, variance) = image.level_scale, image.moments
+        ends = (Fraction(origin + step * x) for x in (low, low + span, mean))
+        return cls(next(ends), next(ends), next(ends), variance * step**2)
+
+    def applied(self, part: PreparedImage | None) -> PreparedImage | None:
+        """Return a part of the image as if it had been cropped from the prepared whole."""
+        if part is None:
+            return None
+        origin, step = part.level_scale[:2]
+        scale = part.level_scale._replace(
+            low=(self.low - origin) / step,
+            span=(self.high - self.low) / step,
+            moments=((self.mean - origin) / step, self.variance / step**2),
+        )
+        return replace(part, level_scale=scale)
+
+
 def window_sides(value: Shape, name: str, m: Sides) -> Sides:
     """Check a window or a step, and return it with a side for each spatial axis of `m`.
 
@@ -113,7 +141,7 @@ def all_maps(
     measure: Measure,
     window: Shape,
     step: Shape,
-    keep_range: bool = True,
+    keep_range: bool | SharedScale = True,
     mask: ArrayLike | None = None,
     *,
     channel_axis: int | None = None,
@@ -122,7 +150,8 @@ def all_maps(
 ) -> dict[str, Array]:
     """Return the map of ``value`` and, if `complete`, those of the measure's `mapped` entries.
 
-    `on_outliers` is called if outliers set the scale that the windows share.
+    `on_outliers` is called if outliers set the scale that the windows share. For a tile,
+    `keep_range` is the scale of the whole.
     """
     axes = len(measure.m)
     size, stride = window_sides(window, "window", measure.m), window_sides(step, "step", measure.m)
@@ -131,11 +160,15 @@ def all_maps(
     if any(side > length for side, length in zip(size, shape, strict=True)):
         raise ValueError(f"window={window} is larger than the image, {shape}; use a smaller one")
     joined = pixels.shape[:-axes]
-    keep_range = as_flag(keep_range, "keep_range")
+    shared = keep_range if isinstance(keep_range, SharedScale) else None
+    keep_range = shared is not None or as_flag(keep_range, "keep_range")
     windows = Windows(
         pixels.shape, joined + size, (1,) * len(joined) + stride, keep_range, complete
     )
-    whole = measure.prepare(pixels, inside) if keep_range else None
+    if shared:
+        whole = shared.applied(prepare(pixels, inside, measure.value_range))
+    else:
+        whole = measure.prepare(pixels, inside) if keep_range else None
     if whole and on_outliers:
         counted = (measure.robust_value and whole.clean) or whole
         if outliers := measure.scaling_outliers(counted):
@@ -267,6 +300,8 @@ class MappedChannel(NamedTuple):
     maps: dict[str, Array]
     #: 4 × 4, from (column, row, slice, 1) of `image` to those as they are stored.
     to_stored: Array = np.eye(4)
+    #: The rows and columns that were mapped, if `image` is only an overview of those.
+    frame: tuple[int, ...] = ()
 
 
 def centers(window: Sequence[int], step: Sequence[int], shape: Sequence[int]) -> list[Array]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -17,7 +18,7 @@ from texgauge.feature_table import stability
 from texgauge.feature_table.regions import Cutout, FeatureSets
 from texgauge.io.discovery import Entry, mask_of, natural
 from texgauge.io.image import LoadedImage, VoxelSize
-from texgauge.io.loader import Page, load_channels
+from texgauge.io.loader import Page, load_pieces
 from texgauge.io.masks.regions import Region
 from texgauge.io.tables import Columns, declared_columns
 
@@ -98,7 +99,13 @@ class FeatureJob(RegionJob):
         return asdict(self) | {"carried": None}
 
     def process(self, entry: Entry, page: Page) -> PageRows:
-        images = load_channels(page, mask_of(entry), self.loading, crop=not self.stability)
+        pieces = load_pieces(page, mask_of(entry), self.loading, crop=not self.stability)
+        rows, sums = zip(*(self._of_piece(entry, page, images) for images in pieces), strict=True)
+        return PageRows([*chain(*rows)], [*chain(*sums)])
+
+    def _of_piece(
+        self, entry: Entry, page: Page, images: Sequence[LoadedImage]
+    ) -> tuple[list[Row], list[Row]]:
         first, several = images[0], len(images) > 1
         suffixes = [f"_{image.channel}" * several for image in images]
         names, sizes = self.features.names(suffixes), first.resampled_sizes(page.sizes)
@@ -131,7 +138,7 @@ class FeatureJob(RegionJob):
             pixels = max(np.count_nonzero(cutout.inside) for cutout in cutouts if cutout)
             message = "; ".join(filter(None, remarks)) or None
             row |= {"status": "ok", "pixels": int(pixels), "message": message}
-        return PageRows(rows, stability.sums_of(names, np.array(versions)) if versions else [])
+        return rows, stability.sums_of(names, np.array(versions)) if versions else []
 
     def failed(self, entry: Entry, page: Page | None, status: Failure, message: str) -> PageRows:
         return PageRows([self._cells(entry, page) | {"status": status, "message": message}])
@@ -142,7 +149,10 @@ class FeatureJob(RegionJob):
     def _versions(
         self, images: Sequence[LoadedImage], region: Region, sizes: VoxelSize, width: int
     ) -> Iterable[Array]:
-        for version in stability.perturbed(region, images[0].shape):
+        first = images[0]
+        for version in stability.perturbed(
+            region, first.resampled if first.on_grid else first.shape
+        ):
             cutouts = [Cutout.of(image, version) for image in images]
             if any(cutouts):
                 yield self.features.measure(images, cutouts, sizes)[0]

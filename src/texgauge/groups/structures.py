@@ -33,7 +33,7 @@ def structures_of(
     if per_region is not None:
         return [row.get("region") if per_region else None for row in rows]
     by_mask = _names_of_masks(rows)
-    own = {region: _structure(region) for region in {row.get("region") for row in rows}}
+    own = {region: structure_in(region) for region in {row.get("region") for row in rows}}
     names = [
         own[row.get("region")] or row.get("region_class") or by_mask.get(row.get("mask") or "")
         for row in rows
@@ -77,7 +77,7 @@ def split(rows: Sequence[Row], regions: Sequence[str | None]) -> list[Part]:
     return parts
 
 
-def _structure(region: object) -> str | None:
+def structure_in(region: object) -> str | None:
     """Return the structure that a region's name states, or `None` if it is only numbered."""
     name = without_position(str(region or ""))
     is_numbered = not words(name) or _COLOR.fullmatch(name) or _NUMBERED_CELL.fullmatch(name)

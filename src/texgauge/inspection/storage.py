@@ -8,10 +8,7 @@ reads it gets another result, the file is refused, since its scores would silent
 """
 
 import hashlib
-import io
-import json
 import math
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -40,13 +37,19 @@ from texgauge.inspection.part_finder import OUTLINE_POINTS, Outline
 from texgauge.inspection.photos import Measured, Photo, measure
 from texgauge.inspection.strip import Belt
 from texgauge.inspection.web import SIDES, Side
+from texgauge.io.archive import (
+    IncompatibleError,
+    Members,
+    members_of,
+    read_archive,
+    stored_array,
+    zipped,
+)
 from texgauge.io.loader import LoadOptions
 from texgauge.io.output import atomic
 
 FORMAT, VERSION = "texgauge reference", 3
 
-_HEADER = "reference.json"
-_MAX_UNPACKED_BYTES = 1 << 28
 #: A digest is taken as if this release had written the file, so that it outlives upgrades. Tables
 #: of 0.2.0 are resumed by it.
 _DIGEST_RELEASE = "0.2.0"
@@ -85,9 +88,6 @@ _FORMAT_2_DEFAULTS: dict[str, Any] = {
     "resampled_to": None,
 }
 
-#: The contents of each file in the ZIP, by name.
-_Members = Mapping[str, bytes]
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ReferenceData:
@@ -119,10 +119,6 @@ class ReferenceData:
     version: int = field(default=VERSION, repr=False)
 
 
-class _IncompatibleError(ValueError):
-    """A file is sound, but this release cannot use it."""
-
-
 def write(reference: ReferenceData, path: PathName, *, overwrite: bool = False) -> None:
     """Write a reference atomically. The same reference gives the same bytes."""
     with atomic(path, overwrite=overwrite) as draft:
@@ -131,10 +127,7 @@ def write(reference: ReferenceData, path: PathName, *, overwrite: bool = False) 
 
 def file_bytes(reference: ReferenceData) -> bytes:
     """Return what `write` puts in the file."""
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for name, data in _members(reference, __version__).items():
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
-    return buffer.getvalue()
+    return zipped(_members(reference, __version__))
 
 
 def digest(reference: ReferenceData) -> str:
@@ -144,23 +137,10 @@ def digest(reference: ReferenceData) -> str:
 
 def read(path: PathName) -> ReferenceData:
     """Read a file of any format so far. Raises `ValueError` if it is damaged or cannot be used."""
-    with open(path, "rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED_BYTES:
-                    raise ValueError("it is too large")
-                return _parse({name: archive.read(name) for name in archive.namelist()})
-        except _IncompatibleError as error:
-            raise ValueError(f"cannot use {path}: {error}") from None
-        except Exception as error:  # damage shows as errors of all kinds
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise ValueError(
-                f"{path} is damaged, or is not a texgauge reference ({cause}); "
-                "restore it, or make one with texgauge learn"
-            ) from error
+    return read_archive(path, "reference", VERSION, "learn", _parse)
 
 
-def _members(reference: ReferenceData, release: str) -> _Members:
+def _members(reference: ReferenceData, release: str) -> Members:
     """Return the files of the ZIP. Their order, and that of the header, is part of the digest."""
     framing, model = reference.framing, reference.model
     header = {
@@ -218,11 +198,7 @@ def _members(reference: ReferenceData, release: str) -> _Members:
             f"lessons/{name}": stacked_rows(getattr(model.lessons, name)) for name in _LESSONS
         }
 
-    members = {_HEADER: json.dumps(header, indent=1).encode()}
-    for name, array in arrays.items():
-        buffer = io.BytesIO()
-        np.save(buffer, array, allow_pickle=False)
-        members[f"{name}.npy"] = buffer.getvalue()
+    members = members_of("reference", header, arrays)
     if framing.mask:
         members["mask.bits"] = framing.mask.data
     return members
@@ -233,37 +209,21 @@ def _folder(detector: Detector) -> str:
     return "" if isinstance(detector, Filters) else f"{detector.NAME}/"
 
 
-def _array(members: _Members, name: str, *shape: int, infinite: bool = False) -> Array:
-    """Read an array of floats, and check its `shape` if one is given."""
-    values: Array = np.load(io.BytesIO(members[f"{name}.npy"]), allow_pickle=False)
-    valid = np.isfinite(values) | (infinite & (values == np.inf))
-    if values.dtype.kind != "f" or (shape and values.shape != shape) or not valid.all():
-        raise ValueError(f"{name} is not {shape or 'all'} numbers")
-    return values
-
-
-def _parse(members: _Members) -> ReferenceData:
-    header = json.loads(members[_HEADER])
-    one_of(header["format"], "format", [FORMAT])
-    if as_int(header["version"], "version") > VERSION:
-        raise _IncompatibleError(
-            f"a newer version wrote it, in format version {header['version']}, and texgauge "
-            f"{__version__} reads up to {VERSION}; upgrade texgauge"
-        )
+def _parse(header: dict[str, Any], members: Members) -> ReferenceData:
     held_out = None
     if header["version"] < 3:
         header |= _FORMAT_2_DEFAULTS
     if header["version"] == 1:
         header |= _FORMAT_1_DEFAULTS
     else:
-        scores, parts, refused, *aside = _array(members, "held_out")
+        scores, parts, refused, *aside = stored_array(members, "held_out")
         set_aside = aside[0] > 0 if header["version"] > 2 else np.zeros(len(scores), bool)
         held_out = HeldOut(scores, parts.astype(int), refused > 0, set_aside)
     model = _parse_model(header, members)
-    stored, current = _array(members, "probe"), _probe(model)
+    stored, current = stored_array(members, "probe"), _probe(model)
     same = stored.shape == current.shape and np.allclose(stored, current, rtol=1e-3, atol=1e-3)
     if header["descriptor"] != _DESCRIPTOR or not same:
-        raise _IncompatibleError(
+        raise IncompatibleError(
             f"it was altered, or {header['written_by']} measured images in another way, so its "
             "scores would change; learn it again from its samples"
         )
@@ -288,14 +248,14 @@ def _parse(members: _Members) -> ReferenceData:
             one_of(name, "capture", capture.FACTS): [as_real(low, name), as_real(high, name)]
             for name, (low, high) in header["capture"].items()
         },
-        features=_array(members, "features", header["images"], FEATURES),
+        features=stored_array(members, "features", header["images"], FEATURES),
         held_out=held_out,
         version=header["version"],
     )
 
 
-def _parse_model(header: Mapping[str, Any], members: _Members) -> Model:
-    array, local = partial(_array, members), []
+def _parse_model(header: Mapping[str, Any], members: Members) -> Model:
+    array, local = partial(stored_array, members), []
     for name, settings in header["detectors"].items():
         detector = DETECTORS[name](**settings)
         folder = _folder(detector)
@@ -331,7 +291,7 @@ def _parse_model(header: Mapping[str, Any], members: _Members) -> Model:
     return Model(overall, tuple(local), Pooling(pooling[:, :-2], pooling[:, -2:]), limits, lessons)
 
 
-def _parse_framing(header: Mapping[str, Any], members: _Members) -> Framing:
+def _parse_framing(header: Mapping[str, Any], members: Members) -> Framing:
     part = cast(Method, one_of(header["part"], "part", METHODS))
     mask = card_color = None
     if part == "mask" or (part == "panel" and header["mask_shape"]):

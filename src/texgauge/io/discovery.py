@@ -19,6 +19,7 @@ from texgauge.io.readers.formats import (
     is_dicom,
     reader_name,
     stem,
+    zarr_metadata,
 )
 from texgauge.io.tables import FILE_SYNONYMS, is_blank, read_sheet
 
@@ -154,7 +155,7 @@ def images_below(folder: str, exclude: Iterable[PathName | None] = ()) -> Iterat
 
 
 def _expand(argument: str, visited: set[str]) -> tuple[str, Iterable[str]]:
-    if os.path.isdir(argument):
+    if os.path.isdir(argument) and not zarr_metadata(Path(argument)):
         return argument, _walk(argument, visited)
     if not os.path.lexists(argument) and (matches := glob.glob(argument, recursive=True)):
         root = argument
@@ -173,6 +174,9 @@ def _contents(path: str, visited: set[str]) -> Iterable[str]:
 
 def _walk(folder: str, visited: set[str]) -> Iterator[str]:
     visited.add(os.path.realpath(folder))  # Links may form a loop.
+    if zarr_metadata(Path(folder)):
+        yield folder
+        return
     try:
         items = sorted(os.scandir(folder), key=lambda item: (natural(item.name), item.name))
     except OSError:

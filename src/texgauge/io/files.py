@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import math
 import os
 import stat
 import threading
@@ -9,6 +10,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate, filterfalse
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar, cast
@@ -18,13 +20,16 @@ import numpy as np
 from texgauge.core.errors import UnreadableError
 from texgauge.core.gray import equal_channels
 from texgauge.core.text import needs_extra
-from texgauge.core.types import PathName
+from texgauge.core.types import Box, PathName
 from texgauge.core.validation import as_int, as_numbers, check_pages
-from texgauge.io.model import Picture, Series, join_rgb_channels
+from texgauge.io.model import Level, Picture, Series, join_rgb_channels
 from texgauge.io.readers.formats import EXTRAS, reader_name, source_files, why_unreadable
 
 Value = TypeVar("Value")
 File = TypeVar("File", bound="ImageFile")
+
+#: An image of up to this many pixels is read whole, unless it has a pyramid.
+_MAX_UNTILED = 1 << 24
 
 
 class Located(NamedTuple):
@@ -84,6 +89,21 @@ class ImageFile:
             if pixels.ndim == 3 and not picture.ambiguous_alpha and equal_channels(pixels):
                 pixels = pixels[..., 0]
             return replace(picture, pixels=np.ascontiguousarray(pixels))
+
+    def levels(self, page: int) -> list[Level]:
+        """Return a page's levels if it is a slide: a pyramid, or a large image in tiles."""
+        series, _, number = self.locate(page)
+
+        def read(level: Level, box: Box) -> Picture:
+            with self._naming_errors():
+                picture = level.read(box)
+                return replace(picture, pixels=np.ascontiguousarray(as_numbers(picture.pixels)))
+
+        with self._naming_errors():
+            levels = series.levels(number)
+        if len(levels) == 1 and math.prod(levels[0].shape) <= _MAX_UNTILED:
+            return []
+        return [Level(level.shape, partial(read, level)) for level in levels]
 
     def close(self) -> None:
         self._resources.close()
@@ -157,12 +177,13 @@ class _OpenFiles(threading.local):
 _open_files = _OpenFiles()
 
 
-def open_cached(path: PathName, kind: type[File]) -> File:
+def open_cached(path: PathName, kind: type[File], state: object = None) -> File:
     """Open a file, or return the one of this `kind` that is still open and has not changed.
 
-    A stack stays open from one page to the next, since opening it for each would be quadratic.
+    A stack stays open from one page to the next, since opening it for each would be quadratic. A
+    caller who knows the file's `stamp` may pass it as `state`.
     """
-    key = os.fspath(path), stamp(path)
+    key = os.fspath(path), state or stamp(path)
     known, file = _open_files.by_kind.get(kind, (None, None))
     if known != key or file is None or not file.is_open:
         close_files(kind)

@@ -77,12 +77,14 @@ class LoadedImage:
     note: str = ""
     #: Whether resampled `pixels` cover only the box around the regions.
     cropped: bool = False
+    #: Whether `stored` and `regions` are already on the resampled grid, as those of a slide are.
+    on_grid: bool = False
 
     @cached_property
     def pixels(self) -> Array:
         """The values, resampled."""
         values = np.asarray(self.stored)
-        if self.resampled == self.shape:
+        if not self._needs_resampling:
             return values
         values = values if self._valid is None else np.where(self._valid, values, 0)
         return resample(values, self.resampled, self._resampled_box)
@@ -120,8 +122,8 @@ class LoadedImage:
     @cached_property
     def origin(self) -> tuple[int, ...]:
         """The slice, row and column of the resampled image at which `pixels` begin."""
-        if self.resampled == self.shape:
-            return self.corner
+        if not self._needs_resampling:
+            return (0, *self.corner)[-3:]
         return (0, *(span.start for span in self._resampled_box))[-3:]
 
     @cached_property
@@ -138,6 +140,10 @@ class LoadedImage:
         """The part of the resampled image that `pixels` holds."""
         box = self._stored_box(self.regions.box if self.cropped else ())
         return resample_box(box, self.shape, self.resampled)
+
+    @property
+    def _needs_resampling(self) -> bool:
+        return self.resampled != self.shape and not self.on_grid
 
     @property
     def _pixels_shape(self) -> tuple[int, ...]:
@@ -164,7 +170,7 @@ class LoadedImage:
             inside = self._valid[box] if inside is None else self._valid[box] & inside
         if inside is None:
             inside = np.ones(self._pixels_shape, bool) if self.erode else None
-        elif self.resampled != self.shape:
+        elif self._needs_resampling:
             box, inside = resample_region(box, inside, self.shape, self.resampled)
             box = tuple(
                 slice(span.start - held.start, span.stop - held.start)

@@ -6,26 +6,37 @@ it, `load_channels` gives measured values, and `load_color` gives sRGB. `LoadOpt
 
 from __future__ import annotations
 
+import math
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from texgauge.core.color import ColorImage
-from texgauge.core.errors import SettingError, UnreadableError
+from texgauge.core.errors import BadMaskError, SettingError, UnreadableError
 from texgauge.core.gray import CHANNELS, channel_of
-from texgauge.core.regions import as_mask, as_volume_mask
+from texgauge.core.regions import as_mask, as_volume_mask, bounding_box, resample_region
 from texgauge.core.text import first_few
-from texgauge.core.types import Array, PathName, Source, is_path
-from texgauge.core.validation import as_array, as_flag, as_int, as_range, as_real
+from texgauge.core.types import Array, Box, PathName, Source, is_path
+from texgauge.core.validation import MAX_PIXELS, as_array, as_flag, as_int, as_range, as_real
+from texgauge.io.canvas import Canvas, pieces_of
 from texgauge.io.channels import EACH, JOINT, View, as_channel, chosen_pages, views
 from texgauge.io.color import as_srgb
 from texgauge.io.files import ImageFile
 from texgauge.io.image import LoadedImage, VoxelSize, resampled_shape
-from texgauge.io.masks.regions import Regions, close_masks, read_regions, with_labels
-from texgauge.io.model import Picture
+from texgauge.io.masks.outlines import is_drawing
+from texgauge.io.masks.regions import (
+    EVERYTHING,
+    Region,
+    Regions,
+    close_masks,
+    read_regions,
+    with_labels,
+)
+from texgauge.io.masks.structures import Patch, union_of
+from texgauge.io.model import Level, Picture
 from texgauge.io.stacks import Stack, only_stack, stacks_of
 
 
@@ -77,12 +88,17 @@ class LoadOptions:
 class Page:
     """A decoded page of a file, or an array. The file need not be open any more."""
 
-    picture: Picture
+    #: The whole picture, but of a slide only its first pixel, which has the same metadata.
+    header: Picture
     file: ImageFile | None = None
     number: int = 0
+    #: The shape of a slide, which is decoded only as far as it is needed.
+    slide_shape: tuple[int, ...] = ()
 
     @classmethod
     def read(cls, file: ImageFile, number: int) -> Page:
+        if levels := file.levels(number):
+            return cls(levels[0].read((slice(0, 1),) * 2), file, number, levels[0].shape)
         return cls(file.read(number), file, number)
 
     @classmethod
@@ -98,11 +114,31 @@ class Page:
     @property
     def sizes(self) -> VoxelSize:
         between = self.file and self.file.locate(self.number).series.slice_spacing
-        return [between or None, *(self.picture.spacing or (None, None))]
+        return [between or None, *(self.header.spacing or (None, None))]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.picture.pixels.shape[:2]
+        return self.slide_shape or self.header.pixels.shape[:2]
+
+    @cached_property
+    def picture(self) -> Picture:
+        if not self.slide_shape:
+            return self.header
+        with self._open_file() as file:
+            return file.read(self.number)
+
+    @contextmanager
+    def levels(self, number: int | None = None) -> Iterator[Sequence[Level]]:
+        """Yield its levels, or those of another page of a slide. Other images have one level."""
+        if not self.slide_shape:
+            yield [Level(self.shape, self.header.cropped)]
+            return
+        with self._open_file() as file:
+            yield file.levels(self.number if number is None else number)
+
+    def _open_file(self) -> AbstractContextManager[ImageFile]:
+        assert self.file is not None
+        return nullcontext(self.file) if self.file.is_open else ImageFile(self.file.path)
 
     def views(self, channel: str | None) -> Iterator[View]:
         assert self.file is not None
@@ -199,6 +235,9 @@ def load_channels(
     Of a volume, only the box around the regions is read, unless `crop` is false or the `whole`
     is asked for. The latter also makes the regions one, their union.
     """
+    if is_read_in_pieces(page, options):
+        (images,) = _slide_pieces(page, mask, options, apart=False, union=whole)
+        return images
     corner: tuple[int, ...] = (0, 0, 0)
     stack = page.stack(options) if options.reads_stacks else None
     if stack and options.side_by_side and not options.volume and len(stack.pages) == 1:
@@ -233,23 +272,76 @@ def load_channels(
     ]
 
 
+def load_pieces(
+    page: Page, mask: Source | None, options: LoadOptions, *, crop: bool = True
+) -> Iterator[list[LoadedImage]]:
+    """Yield `load_channels`; of a slide, once for each run of regions that lie near each other."""
+    if is_read_in_pieces(page, options):
+        return _slide_pieces(page, mask, options, apart=True, union=False)
+    return iter([load_channels(page, mask, options, crop=crop)])
+
+
+def regions_on_grid(
+    page: Page,
+    mask: Source | None,
+    options: LoadOptions,
+    grid: tuple[int, ...],
+    union: bool = False,
+) -> list[Region]:
+    """Return each region in its own box, on the grid of a `Canvas`, or else their `union`."""
+    if mask is None:
+        return [Region(None, tuple(slice(0, side) for side in grid))]
+    # A slide's drawing is filled on the grid itself, since the full resolution may not fit.
+    is_direct = (
+        bool(page.slide_shape) and is_path(mask) and (is_drawing(mask) or options.resample_mask)
+    )
+    if math.prod(shape := grid if is_direct else page.shape) > MAX_PIXELS and (
+        options.invert_mask or not (is_path(mask) and is_drawing(mask))
+    ):
+        raise BadMaskError(
+            f"a mask of {shape[0]:,} × {shape[1]:,} pixels is past the limit; draw the regions, or "
+            "pass a coarser --spacing with --resample-mask"
+        )
+    found = _regions(page, None, mask, options, union=union, grid=grid if is_direct else None)
+    regions = []
+    for region in found.split()[1]:
+        box, inside = region.box, region.inside
+        if inside is not None and box[0].start is None:
+            box = bounding_box(inside) if inside.any() else (slice(0, 0),) * 2
+            inside = inside[box]
+        if inside is not None and inside.size and shape != grid:
+            box, inside = resample_region(box, inside, shape, grid)
+        regions.append(region._replace(box=box, inside=inside))
+    if union and len(regions) > 1:
+        patches = [Patch(own.box, own.inside) for own in regions if own.inside is not None]
+        return [Region(None, *union_of(patches))]
+    return regions
+
+
 def load_color(
-    page: Page, mask: Source | None = None, options: LoadOptions | None = None
+    page: Page,
+    mask: Source | None = None,
+    options: LoadOptions | None = None,
+    *,
+    crop: bool = False,
 ) -> tuple[Array, Array | None]:
     """Return a page as gray or sRGB pixels, and where its mask is inside.
 
-    A chosen channel becomes a gray image. An array has no pixel size, and is not resampled.
+    A chosen channel becomes a gray image. An array has no pixel size, and is not resampled. With
+    `crop`, only the box around a slide's mask is returned.
     """
     options = options or LoadOptions()
-    inside = page.inside(mask)
-    try:
-        pixels = _chosen_colors(page, options.channel)
-        if page.file is not None:
-            ColorImage(pixels)  # Values on another scale are the file's fault, not the caller's.
-    except ValueError as error:
-        if page.file is None or (options.channel and isinstance(error, SettingError)):
-            raise
-        raise UnreadableError(f"cannot read the colors of {page.file.path}: {error}") from error
+    if page.slide_shape and (crop or options.spacing):
+        with page.levels() as levels:
+            canvas = Canvas.of(levels, page.sizes, options.spacing)
+            (region,) = regions_on_grid(page, mask, options, canvas.shape, union=True)
+            close_masks()
+            box, inside = region.box, region.inside
+            if inside is not None and not (crop and inside.size):
+                box, inside = EVERYTHING, np.zeros(canvas.shape, bool)
+                inside[region.box] = region.inside
+            return colors_in(page, canvas, box, options.channel), inside
+    inside, pixels = page.inside(mask), _checked_colors(page, options.channel)
     if page.file is None or options.spacing is None:
         return pixels, inside
     resampled = resampled_shape(page.shape, page.sizes[1:], options.spacing, False, channels=3)
@@ -258,6 +350,80 @@ def load_color(
     planes = np.moveaxis(ColorImage(pixels).srgb(), 2, 0)
     image = LoadedImage(planes, Regions(inside), page.shape, resampled)
     return np.moveaxis(image.pixels, 0, 2), image.union_mask()
+
+
+def colors_in(page: Page, canvas: Canvas, box: Box, channel: str | None) -> Array:
+    """Return a box of a page's canvas as gray or sRGB pixels."""
+
+    def convert(picture: Picture) -> list[Array]:
+        pixels = _checked_colors(Page(picture, page.file, page.number), channel)
+        return [pixels if canvas.shape == canvas.level.shape else ColorImage(pixels).srgb()]
+
+    return canvas.read(box, convert)[0]
+
+
+def channels_in(page: Page, canvas: Canvas, box: Box, options: LoadOptions) -> list[View]:
+    """Return the chosen channels of a box of a page's canvas."""
+    seen: list[View] = []
+
+    def convert(picture: Picture) -> list[Array]:
+        seen[:] = Page(picture, page.file, page.number).views(options.channel)
+        return [_masked_outside(view.image, options.keep_values) for view in seen]
+
+    images = canvas.read(box, convert)
+    return [view._replace(image=image) for view, image in zip(seen, images, strict=True)]
+
+
+def is_read_in_pieces(page: Page, options: LoadOptions) -> bool:
+    return bool(page.slide_shape) and not options.volume and options.channel != JOINT
+
+
+def _slide_pieces(
+    page: Page, mask: Source | None, options: LoadOptions, *, apart: bool, union: bool
+) -> Iterator[list[LoadedImage]]:
+    assert page.file is not None
+    numbers = [page.number]
+    if options.side_by_side:
+        numbers = [pages[0] for pages in _stacks(page.file, options)[page.number].pages]
+    with ExitStack() as stack:
+        levels = [stack.enter_context(page.levels(number)) for number in numbers]
+        canvases = [Canvas.of(own, page.sizes, options.spacing) for own in levels]
+        grid = canvases[0].shape
+        is_reduced = canvases[0].level.shape != page.shape
+        remark = "it was read from a lower level of its pyramid" * is_reduced
+        for box, regions in pieces_of(
+            regions_on_grid(page, mask, options, grid, union), grid, apart
+        ):
+            yield [
+                LoadedImage(
+                    view.image,
+                    Regions(named=regions),
+                    page.shape,
+                    grid,
+                    options.erode,
+                    (box[0].start, box[1].start),
+                    view.channel,
+                    "; ".join(filter(None, [view.note, remark])),
+                    on_grid=True,
+                )
+                for number, canvas in zip(numbers, canvases, strict=True)
+                for view in channels_in(replace(page, number=number), canvas, box, options)
+            ]
+
+
+def _checked_colors(page: Page, channel: str | None) -> Array:
+    try:
+        pixels = _chosen_colors(page, channel)
+        if page.file is not None:
+            ColorImage(pixels)  # Values on another scale are the file's fault, not the caller's.
+    except ValueError as error:
+        is_told = isinstance(error, UnreadableError) or (
+            channel and isinstance(error, SettingError)
+        )
+        if page.file is None or is_told:
+            raise
+        raise UnreadableError(f"cannot read the colors of {page.file.path}: {error}") from error
+    return pixels
 
 
 def _masked_outside(image: Array, kept: tuple[float, float] | None) -> Array:
@@ -292,7 +458,13 @@ def _stacks(file: ImageFile, options: LoadOptions) -> dict[int, Stack]:
 
 
 def _regions(
-    page: Page, stack: Stack | None, mask: Source | None, options: LoadOptions, *, union: bool
+    page: Page,
+    stack: Stack | None,
+    mask: Source | None,
+    options: LoadOptions,
+    *,
+    union: bool,
+    grid: tuple[int, ...] | None = None,
 ) -> Regions:
     """Return what a mask marks on a page, or on the `stack` that it begins."""
     if mask is None:
@@ -300,7 +472,7 @@ def _regions(
     if is_path(mask):
         return read_regions(
             mask,
-            page.shape,
+            grid or page.shape,
             page.file,
             page.number if stack is None else stack.pages[0],
             labels=options.labels,
@@ -308,6 +480,7 @@ def _regions(
             union=union,
             invert=options.invert_mask,
             resample=options.resample_mask,
+            slide=page.shape if grid else (),
         )
     if options.region:
         mask = with_labels(mask, options.region)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texgauge.core.errors import SettingError
-from texgauge.core.types import Array, Spacing
+from texgauge.core.types import Array, Box, Spacing
 from texgauge.core.validation import mask_pixels
 
 #: The signs that convert LPS coordinates (left, posterior, superior; DICOM and ITK) to RAS.
@@ -116,6 +116,17 @@ class Picture:
                 "photograph. For color work, save a photograph as RGB"
             )
         return mask_pixels(self.pixels, self.hidden)
+
+    def cropped(self, box: Box) -> "Picture":
+        arrays = {name: getattr(self, name) for name in ("pixels", "alpha", "excluded", "codes")}
+        return replace(self, **{name: x[box] for name, x in arrays.items() if x is not None})
+
+
+class Level(NamedTuple):
+    """A plane at one resolution, of which a box can be decoded without the rest."""
+
+    shape: tuple[int, ...]
+    read: Callable[[Box], Picture]
 
 
 def from_samples(
@@ -238,6 +249,8 @@ class Series:
     drawn_on: Sequence[tuple[str | None, int | None]] = ()
     #: The outlines of a structure set, which has no planes to read.
     contours: Sequence[Contour] = ()
+    #: For a plane that is stored in tiles, its levels, from the full resolution on.
+    levels: Callable[[int], Sequence[Level]] = lambda number: ()
 
     def __len__(self) -> int:
         total = math.prod(length for _, length in self.axes)
@@ -296,15 +309,18 @@ def join_rgb_channels(series: Series) -> Series:
     lengths = [length for _, length in axes]
     positions = [(place.unnamed or 0, place.time or 0, place.slice or 0) for place in planes]
 
-    def read(number: int) -> Picture:
-        red, *others = map(series.read, triples[number])
+    def joined(red: Picture, *others: Picture) -> Picture:
         samples = np.dstack([red.pixels, *(other.pixels for other in others)])
         color = from_samples(samples, maximum=red.white)
         return replace(red, pixels=color.pixels, white=None, codes=None)
 
+    def level(*colors: Level) -> Level:
+        return Level(colors[0].shape, lambda box: joined(*(own.read(box) for own in colors)))
+
     return replace(
         series,
-        read=read,
+        read=lambda number: joined(*map(series.read, triples[number])),
+        levels=lambda number: [*map(level, *map(series.levels, triples[number]))],
         axes=axes,
         present=[int(np.ravel_multi_index(position, lengths)) for position in positions],
         channels=(),

@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from texgauge.core.types import Array, Row
 from texgauge.entropy.job import EntropyJob
 from texgauge.entropy.subsample import CONTROLS
 from texgauge.io.discovery import Entry
-from texgauge.io.loader import Page, load_channels, opened
+from texgauge.io.loader import Page, load_pieces, opened
 from texgauge.io.masks.regions import Region
 from texgauge.report.page import PALETTE, figure_uri, image_uri, literal, new_figure, render
 
@@ -253,9 +254,9 @@ def _thumbnail(job: EntropyJob, entry: Entry, row: Row) -> str | None:
     # The file may have gone since it was measured.
     with suppress(OSError, ValueError), opened(entry.path) as file:
         page = Page.read(file, _first_page(row))
-        if page.picture.annotated:
+        if page.header.annotated:
             return None
-        for image in load_channels(page, entry.mask, job.loading):
+        for image in chain.from_iterable(load_pieces(page, entry.mask, job.loading)):
             for region in image.prepared_regions()[1] if image.channel == row["channel"] else ():
                 if region.name == row["region"]:
                     return region_uri(image.pixels, region)

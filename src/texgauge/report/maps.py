@@ -50,7 +50,7 @@ def map_figure(
 
     Of a volume, it shows the slice with the most values.
     """
-    (rows, cols), count = panels[0].image.shape[-2:], 1 + len(panels[0].maps)
+    (rows, cols), count = panels[0].frame or panels[0].image.shape[-2:], 1 + len(panels[0].maps)
     _, height, width = panels[0].sizes
     pixel_aspect = height / width if height and width else 1.0
     aspect = float(np.clip(pixel_aspect * rows / cols, 0.05, 2.5))
@@ -83,7 +83,9 @@ def map_figure(
                 axes.imshow(
                     gray, cmap="gray", extent=frame, vmin=low, vmax=high, aspect=pixel_aspect
                 )
-        specimen = _specimen_windows(image, inside, window[-2:], step[-2:], maps["value"].shape)
+        specimen = np.ones(maps["value"].shape, bool)
+        if not panel.frame:
+            specimen = _specimen_windows(image, inside, window[-2:], step[-2:], specimen.shape)
         for axes, (title, values) in zip(line[1:], maps.items(), strict=True):
             has_specimen = np.isfinite(values[specimen]).any()
             low, high = _color_limits(values[specimen] if has_specimen else values, 1)
@@ -100,7 +102,7 @@ def map_figure(
             figure.colorbar(overlay, ax=axes, shrink=0.85, extend="both")
         for axes in line:
             axes.set(xticks=[], yticks=[], xlim=frame[:2], ylim=frame[2:])
-            _add_scale_bar(axes, cols, width)
+            add_scale_bar(axes, cols, width)
     sizes = (" × ".join(map(str, sides)) for sides in (window, step))
     figure.supxlabel("Window {}, step {}, in pixels.".format(*sizes), fontsize="small")
     return figure
@@ -164,7 +166,7 @@ def _subsampled(values: Array) -> Array:
     return values[::stride, ::stride]
 
 
-def _add_scale_bar(axes: Axes, cols: int, width: float | None) -> None:
+def add_scale_bar(axes: Axes, cols: int, width: float | None) -> None:
     """Draw a round length near a fifth of the image, in pixels if their `width` is unknown."""
     wanted = cols * (width or 1) / 4
     power = 10.0 ** math.floor(math.log10(wanted))

@@ -27,7 +27,7 @@ class Texture:
         if page.file is not None and page.file.pages > 1:
             name += f", page {page.number}"
         try:
-            return cls(name, ColorImage(*load_color(page, mask, options)))
+            return cls(name, ColorImage(*load_color(page, mask, options, crop=True)))
         except (UnreadableError, BadMaskError):
             raise
         except SettingError as error:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypedDict, cast
 
 import numpy as np
@@ -24,7 +24,7 @@ from texgauge.core.errors import Failure, UnreadableError
 from texgauge.core.types import Array, PathName, Paths, Source
 from texgauge.core.validation import as_int
 from texgauge.descriptors.multiscale import Multiscale
-from texgauge.descriptors.protocol import BuiltIn, Descriptor
+from texgauge.descriptors.protocol import BuiltIn, Descriptor, probe_image
 from texgauge.descriptors.registry import (
     DescriptorError,
     divergence_within,
@@ -200,7 +200,7 @@ class TextureIndex:
         journal: Journal | None,
     ) -> None:
         self.descriptor, self._loading = load_descriptor(descriptor), loading
-        probe = Texture("a test image", ColorImage(_test_image())).signature(self.descriptor)
+        probe = Texture("a test image", ColorImage(probe_image())).signature(self.descriptor)
         kept: dict[int, list[Record]] = {}
         if journal is not None:
             _check_descriptor(journal, self.descriptor, probe, loading)
@@ -382,11 +382,3 @@ def _in_searched_folders(records: Iterable[Record], entries: Sequence[Entry]) ->
     """Files that are missing elsewhere may be on a disk that is not mounted."""
     roots = tuple({entry.path.removesuffix(entry.relative) for entry in entries})
     return [record for record in records if record.file.startswith(roots)]
-
-
-@cache
-def _test_image() -> Array:
-    """Return a fixed color texture with detail at every scale, made in whole numbers."""
-    row, col, channel = np.ogrid[:128, :128, 1:4]
-    scrambled = (row * row * 31 + col * col * channel * 17 + row * col * 7) % 251
-    return np.asarray((scrambled // 2 + (row ^ col * channel) % 128).astype(np.uint8))

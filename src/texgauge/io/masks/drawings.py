@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from texgauge.core.types import PathName
+from texgauge.core.validation import MAX_PIXELS
 from texgauge.io.files import ImageFile
 from texgauge.io.masks.outlines import Outline, read_outlines
 from texgauge.io.masks.polygons import fill_even_odd
@@ -42,12 +43,20 @@ class DrawnMask(ImageFile):
         self._placed: PlacedOutlines | None = None
 
     def placed(
-        self, image: ImageFile | None, page: int, shape: tuple[int, ...], resample: bool
+        self, image: ImageFile | None, page: int, shape: tuple[int, ...], drawn_on: Sequence[int]
     ) -> "PlacedOutlines":
-        """Return its objects on the series that a page of the image belongs to."""
+        """Return its objects on the series that a page of the image belongs to.
+
+        They were `drawn_on` a page of that shape, and are filled on a grid of `shape`.
+        """
         series = image.locate(page).series if image else _ARRAY
         if not (self._placed and self._placed.image is series and self._placed.shape == shape):
-            self._placed = PlacedOutlines(self._outlines, series, shape)
+            scale = np.divide(shape, drawn_on)[::-1]
+            outlines = [
+                own._replace(polygons=[[ring * scale for ring in rings] for rings in own.polygons])
+                for own in self._outlines
+            ]
+            self._placed = PlacedOutlines(outlines, series, shape)
         return self._placed
 
 
@@ -101,6 +110,9 @@ class PlacedOutlines:
             return structure._replace(problem=problem)
         if (high <= 0).any() or (low >= size).any():
             problem = "it lies beside the image, so it may belong to another; check the pair"
+            return structure._replace(problem=problem)
+        if np.prod(np.minimum(high, size) - np.maximum(low, 0)) > MAX_PIXELS:
+            problem = f"it spans over {MAX_PIXELS // 10**6:,} megapixels; pass a coarser --spacing"
             return structure._replace(problem=problem)
         if (low < -0.5).any() or (high - 0.5 > size).any():
             return structure._replace(note="the region is cut at the image's edge")

@@ -103,12 +103,15 @@ def read_regions(
     union: bool = False,
     invert: bool = False,
     resample: bool = False,
+    slide: Sequence[int] = (),
 ) -> Regions:
     """Read what a mask marks on a page of `image`, or on an array, of ``(rows, cols)`` `shape`.
 
     Several pages are the slices of a volume. Each named structure is a region, and with `labels`
     so is each value or color. `names` picks some of either. `union` makes them one region, and
     `invert` gives what is outside that. Any fault of the whole mask raises `BadMaskError`.
+    On a `slide` of that shape, `shape` is the grid at some spacing, and named regions come without
+    their union.
 
     A stack stays open until `close_masks`, for the next page or the next file of a scan's slices.
     """
@@ -117,9 +120,15 @@ def read_regions(
     try:
         file = open_cached(path, DrawnMask) if is_drawing(path) else open_cached(path, AlignedMask)
         if isinstance(file, DrawnMask) or file.has_structures:
-            placed = file.placed(image, pages[0], shape, resample)
+            placed = (
+                file.placed(image, pages[0], shape, slide or shape)
+                if isinstance(file, DrawnMask)
+                else file.placed(image, pages[0], shape, resample)
+            )
             numbers = [image.locate(number).number if image else 0 for number in pages]
-            regions = _from_structures(placed, numbers, shape, volume, names)
+            named = _from_structures(placed, numbers, volume, names)
+            nothing = Regions(np.zeros((0, 0), bool), box=(slice(0, 0),) * 2, named=named)
+            regions = nothing if slide and not invert else _gathered(named, shape, volume)
         else:
             is_single_page = file.pages == 1
             try:
@@ -135,7 +144,8 @@ def read_regions(
                 if is_single_page:
                     close_masks()
         if union or invert:
-            regions = regions.merged()
+            merged = regions.merged()
+            regions = regions if slide and not invert else merged
     except BadMaskError as error:
         raise BadMaskError(f"the mask {path} does not fit: {error}") from None
     except (OSError, UnreadableError) as error:
@@ -222,10 +232,9 @@ def _chosen_labels(
 def _from_structures(
     placed: PlacedStructures,
     numbers: Sequence[int],
-    shape: tuple[int, ...],
     volume: bool,
     names: Sequence[str],
-) -> Regions:
+) -> list[Region]:
     """Return the chosen structures that are faulty, or that lie on these planes of the image."""
     problems = {structure.problem for structure in placed.structures}
     if len(problems) == 1 and (problem := problems.pop()):  # The fault is that of the whole mask.
@@ -243,7 +252,7 @@ def _from_structures(
             regions.append(Region(name, category=category, problem=problem))
         elif name in patches or (volume and placed.in_every_volume):
             regions.append(Region(name, *union_of(patches[name], 2 + volume), note, category))
-    return _gathered(regions, shape, volume)
+    return regions
 
 
 def _gathered(regions: Sequence[Region], shape: tuple[int, ...], volume: bool) -> Regions:

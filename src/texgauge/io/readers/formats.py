@@ -3,6 +3,7 @@
 Importing this module imports no reader or its library.
 """
 
+import json
 import os
 import re
 import zlib
@@ -11,6 +12,7 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 from texgauge.core.validation import MAX_PAGES
@@ -32,6 +34,7 @@ _SIGNATURES = {
 EXTRAS = {
     **dict.fromkeys(("dicom", "nifti", "itk"), ("DICOM, NIfTI, NRRD and MetaImage", "medical")),
     **dict.fromkeys(("nikon", "leica", "zeiss"), ("ND2, LIF and CZI", "microscopy")),
+    "zarr": ("OME-Zarr images", "microscopy"),
 }
 #: The signatures and endings of formats that have no reader. Such a file gets a row that says so.
 _FOREIGN = {
@@ -54,7 +57,7 @@ SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".jp2", ".jxl", ".exr"),
     *(".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".npy", ".dcm", ".dicom", ".nii", ".nii.gz"),
     *(".svs", ".ndpi", ".scn", ".qptiff", ".lsm", ".stk", ".btf", ".j2k", ".ima"),
-    *(".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd", ".nd2", ".lif", ".lof", ".czi"),
+    *(".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd", ".nd2", ".lif", ".lof", ".czi", ".zarr"),
     *(suffix for _, suffixes in _FOREIGN.values() for suffix in suffixes.split()),
 )
 
@@ -72,7 +75,7 @@ _MAX_LINE = 1 << 16
 def reader_name(path: Path) -> str | None:
     """Return the module of `texgauge.io.readers` that reads this file, if there is one."""
     if path.is_dir():
-        return "dicom" if dicom_files(path) else None
+        return "zarr" if zarr_metadata(path) else "dicom" if dicom_files(path) else None
     head = _head(path)
     if head.startswith(b"\0\0\0\x0cjP") and path.suffix.lower() == ".nd2":  # its first version
         return "nikon"
@@ -86,6 +89,16 @@ def reader_name(path: Path) -> str | None:
         return "dicom"
     matches = (name for name, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL))
     return next(matches, None)
+
+
+def zarr_metadata(folder: Path) -> dict[str, Any]:
+    """Return the metadata of an OME-Zarr image, which is empty for any other folder."""
+    for name in (".zattrs", "zarr.json"):
+        with suppress(OSError, ValueError, AttributeError, TypeError):
+            stored = json.loads((folder / name).read_bytes())
+            if "multiscales" in (metadata := stored.get("attributes", {}).get("ome", stored)):
+                return dict(metadata)
+    return {}
 
 
 def is_dicom(path: Path) -> bool:
@@ -121,7 +134,7 @@ def foreign_format(path: Path) -> str | None:
 def why_unreadable(path: Path) -> str:
     """Return a message that says why a file has no reader."""
     if path.is_dir():
-        return "it is a folder without DICOM slices; name a file in it"
+        return "it is a folder that is no OME-Zarr image and has no DICOM slices; name a file in it"
     if known := foreign_format(path):
         return f"texgauge does not read its format ({known}); convert it to TIFF or NIfTI"
     return "it is not an image in a known format; save it as TIFF or PNG"
@@ -130,15 +143,17 @@ def why_unreadable(path: Path) -> str:
 def source_files(path: str) -> list[str]:
     """Return `path`, and then every other file that its pixels come from.
 
-    These are the DICOM files of a folder, the data files of a MetaImage or NRRD header, the file
-    with an OME-TIFF's metadata, and the other files of an NDTiff data set. A data file is listed
-    even if it is missing. The name decides whether a file is opened, and a damaged or missing one
-    raises nothing.
+    These are the files of a DICOM folder or an OME-Zarr, the data files of a MetaImage or NRRD
+    header, the file with an OME-TIFF's metadata, and the other files of an NDTiff data set. A data
+    file is listed even if it is missing. The name decides whether a file is opened, and a damaged
+    or missing one raises nothing.
     """
     files = [path]
     folder, ending = os.path.dirname(path), os.path.splitext(path)[1].lower()
     with suppress(OSError, ValueError, OverflowError):
-        if os.path.isdir(path):
+        if os.path.isdir(path) and zarr_metadata(Path(path)):
+            files += sorted(os.path.join(at, n) for at, _, names in os.walk(path) for n in names)
+        elif os.path.isdir(path):
             files += [os.path.join(path, file.name) for file in dicom_files(Path(path))]
         elif ending in (".mhd", ".mha") and os.path.isfile(path):
             files += [os.path.join(folder, name) for name in _metaimage_data_files(path)]

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cache
-from itertools import groupby
+from functools import cache, partial
+from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,19 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 from tifffile import logger as tiff_logger
 
-from texgauge.core.types import Array, Spacing
-from texgauge.core.validation import check_pages, check_pixels
+from texgauge.core.types import Array, Box, Spacing
+from texgauge.core.validation import MAX_PIXELS, check_pages, check_pixels
 from texgauge.io.color import exif_space
-from texgauge.io.model import CHANNEL, EXPOSURE_TAGS, SLICE, UNNAMED, Picture, Series, from_samples
+from texgauge.io.model import (
+    CHANNEL,
+    EXPOSURE_TAGS,
+    SLICE,
+    UNNAMED,
+    Level,
+    Picture,
+    Series,
+    from_samples,
+)
 from texgauge.io.readers import tiff_metadata, zeiss_sem
 
 #: The axis for each of tifffile's letters. S is a sample, and E a wavelength.
@@ -28,6 +37,7 @@ _SIDE_IMAGE = re.compile(r"(thumbnail|label|macro|overview|preview|map)( image)?
 #: tifffile's flags for files that describe no axes beyond their sequence of pages.
 _PLAIN_FLAGS = {"uniform", "volumetric", "fei", "sem", "geotiff", "gdal", "micromanager"}
 
+_ALL = (slice(None), slice(None))
 _GRAY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG_LOSSY)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
@@ -108,7 +118,41 @@ def _frame_series(
         frame, layer = divmod(number, depths * samples)
         return _read_plane(file, page(frame), layer, spacing, offset(frame))
 
-    return Series(read, [*axes, (SLICE, depths), (CHANNEL, samples)])
+    def levels(number: int) -> list[Level]:
+        frame, layer = divmod(number, depths * samples)
+        if offset(frame) is not None or not _is_read_in_boxes(file, first):
+            return []
+        full = page(frame)
+        size = spacing or tiff_metadata.resolution_spacing(full)
+        return [
+            Level(own.shaped[2:4], partial(_read_plane, file, own, layer, size, None))
+            for own in (full, *_reductions(file, full))
+        ]
+
+    return Series(read, [*axes, (SLICE, depths), (CHANNEL, samples)], levels=levels)
+
+
+def _is_read_in_boxes(file: TiffFile, page: Any) -> bool:
+    """Strips are as wide as the image, so they are read apart only if the whole is too large."""
+    is_cut = page.is_tiled or (math.prod(page.shaped[2:4]) > MAX_PIXELS and page.rowsperstrip < 512)
+    has_bar = file.is_sem or file.is_fei
+    return bool(is_cut and page.tags.valueof("Orientation", 1) == 1 and not has_bar)
+
+
+def _reductions(file: TiffFile, page: Any) -> list[Any]:
+    """Return the pages that show the same plane at lower resolutions."""
+    reduced = list(page.pages or ())
+    for series in () if reduced else (own for own in file.series if len(own.levels) > 1):
+        if page.offset in (offsets := [own and own.offset for own in series]):
+            at = offsets.index(page.offset)
+            reduced = [level[at] for level in series.levels[1:] if len(level) == len(series)]
+
+    def is_level(other: Any) -> bool:
+        factors = np.divide(page.shaped[2:4], other.shaped[2:4])
+        is_alike = (other.dtype, other.samplesperpixel) == (page.dtype, page.samplesperpixel)
+        return bool(is_alike and 1.1 < factors.min() > 0.95 * factors.max())
+
+    return list(filter(is_level, (own.aspage() for own in reduced if own is not None)))
 
 
 def _described_series(file: TiffFile, spacing: Spacing | None) -> Iterator[Series]:
@@ -182,16 +226,23 @@ def _gray_samples(page: Any) -> int:
 
 
 def _read_plane(
-    file: TiffFile, page: Any, layer: int, spacing: Spacing | None, offset: int | None = None
+    file: TiffFile,
+    page: Any,
+    layer: int,
+    spacing: Spacing | None,
+    offset: int | None,
+    box: Box | None = None,
 ) -> Picture:
     """Decode one plane of a page. `layer` counts the page's depths, and within each its samples.
 
-    `offset` is where the pixels lie in a file that describes only its first frame.
+    `offset` is where the pixels lie in a file that describes only its first frame. With a
+    `box`, only that is decoded.
     """
     depth, sample = divmod(layer, _gray_samples(page))
-    check_pixels(page.imagelength, page.imagewidth)
+    if box is None:
+        check_pixels(page.imagelength, page.imagewidth)
     with _raise_logged_errors():
-        samples = _samples(file, page, depth, sample, offset)
+        samples = _samples(file, page, depth, sample, offset, box)
     if samples.dtype == bool:
         samples = samples.astype(np.uint8)
     maximum = 2**page.bitspersample - 1 if samples.dtype.kind == "u" else None
@@ -237,7 +288,9 @@ def _read_plane(
     return picture(white - stored, maximum=maximum, codes=codes)
 
 
-def _samples(file: TiffFile, page: Any, depth: int, sample: int, offset: int | None) -> Array:
+def _samples(
+    file: TiffFile, page: Any, depth: int, sample: int, offset: int | None, box: Box | None
+) -> Array:
     """Decode ``(rows, cols, n)`` samples: the one gray sample, or all of a picture's."""
     separate, depths = page.shaped[:2]
     gray = _gray_samples(page) > 1
@@ -246,6 +299,8 @@ def _samples(file: TiffFile, page: Any, depth: int, sample: int, offset: int | N
         file.filehandle.seek(offset)
         whole = file.filehandle.read_array(file.byteorder + page.dtype.char, page.size)
         planes = whole.reshape(page.shaped)[wanted, depth]
+    elif box is not None:
+        planes = np.array([_from_segments(file, page, plane, depth, box) for plane in wanted])
     else:
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
         if max(ends) > file.filehandle.size and page.compression != COMPRESSION.NONE:
@@ -254,25 +309,33 @@ def _samples(file: TiffFile, page: Any, depth: int, sample: int, offset: int | N
             check_pixels(page.imagelength * _gray_samples(page), page.imagewidth)
             planes = page.asarray(maxworkers=1).reshape(page.shaped)[:, 0]
         else:
-            planes = np.array([_from_segments(file, page, plane, depth) for plane in wanted])
+            planes = np.array([_from_segments(file, page, plane, depth, _ALL) for plane in wanted])
     samples = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
     return np.asarray(samples[..., [sample]] if gray and separate == 1 else samples)
 
 
-def _from_segments(file: TiffFile, page: Any, plane: int, depth: int) -> Array:
-    """Decode one of a page's many planes, from only its own strips or tiles."""
-    separate, depths, rows, cols, contiguous = page.shaped
-    bands = -(-depths // page.tiledepth)
-    count = len(page.dataoffsets) // (separate * bands)
-    first = (plane * bands + depth // page.tiledepth) * count
-    result = np.zeros((rows, cols, contiguous), page.dtype)
-    for index in range(first, first + count):
+def _from_segments(file: TiffFile, page: Any, plane: int, depth: int, box: Box) -> Array:
+    """Decode a box of one of a page's planes, from only the strips or tiles that it touches."""
+    _, depths, *shape, contiguous = page.shaped
+    (top, bottom, _), (left, right, _) = map(slice.indices, box, shape)
+    height, width = page.tile[-2:] if page.is_tiled else (page.rowsperstrip, shape[1])
+    down, across = -(-shape[0] // height), -(-shape[1] // width)
+    first = (plane * -(-depths // page.tiledepth) + depth // page.tiledepth) * down * across
+    result = np.full((bottom - top, right - left, contiguous), page.nodata, page.dtype)
+    touched = range(top // height, -(-bottom // height)), range(left // width, -(-right // width))
+    for row, col in product(*touched):
+        index, y, x = first + row * across + col, row * height, col * width
         file.filehandle.seek(page.dataoffsets[index])
-        data = file.filehandle.read(page.databytecounts[index]) or None
-        segment, (_, start, top, left, _), _ = page.decode(data, index, jpegtables=page.jpegtables)
+        data = file.filehandle.read(page.databytecounts[index])
+        if len(data) < page.databytecounts[index] and page.compression != COMPRESSION.NONE:
+            raise ValueError("the file is cut short")
+        tables = {"jpegtables": page.jpegtables, "jpegheader": page.jpegheader}
+        segment, (_, start, *_), _ = page.decode(data or None, index, **tables)
         if segment is not None:
-            part = segment[depth - start, : rows - top, : cols - left]
-            result[top : top + part.shape[0], left : left + part.shape[1]] = part
+            part = segment[
+                depth - start, max(top - y, 0) : bottom - y, max(left - x, 0) : right - x
+            ]
+            result[max(y - top, 0) :, max(x - left, 0) :][: len(part), : part.shape[1]] = part
     return result
 
 

@@ -1,0 +1,1 @@
+"""Say what a texture is, and where: classifiers, their validation, and segmentation."""
