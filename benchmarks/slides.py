@@ -40,10 +40,10 @@ def write_slide(path, shape, levels):
             )
 
 
-def measured(command):
-    code = f"from texgauge.cli.app import main\ntry: main({command.split()})\n"
+def measured(call):
+    """Return the seconds and megabytes of a call in a fresh process."""
     start = time.perf_counter()
-    memory = peak_megabytes(code + "except SystemExit as stop: assert not stop.code")
+    memory = peak_megabytes(f"import texgauge as tg; {call}")
     return time.perf_counter() - start, memory
 
 
@@ -57,15 +57,15 @@ def run():
         ring = [[1000, 1000], [1064, 1000], [1064, 1064], [1000, 1064], [1000, 1000]]
         with open("region.geojson", "w") as file:
             json.dump({"type": "Polygon", "coordinates": [ring]}, file)
-        command = "entropy {}.tif --mask region.geojson --jobs 1"
+        command = "assert tg.measure_files('{}.tif', mask='region.geojson')[0]['value']"
         _, (small, _), (large, memory) = (
             measured(command.format(name)) for name in ("small", "small", "pyramid")
         )
         figure = f"{large / small:.2f}× the time on a small file, and {memory:.0f} MB"
         show("entropy of a 64² region", figure, "2×, and 400 MB")
         for name in ("pyramid", "flat"):
-            outputs = f"-o {name}.ome.tif -o {name}.geojson -o {name}.png"
+            outputs = [f"{name}.{ending}" for ending in ("ome.tif", "geojson", "png")]
             took, memory = measured(
-                f"segment {name}.tif --clusters 4 --spacing 0.002 --jobs 1 {outputs}"
+                f"tg.segment_file('{name}.tif', clusters=4, spacing=0.002, output={outputs})"
             )
             show(f"segment at 2 µm, {name}", f"{duration(took)}, {memory:.0f} MB", "1,500 MB")

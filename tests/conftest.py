@@ -70,26 +70,33 @@ def cli(capsys, without_workers):
 
 
 @pytest.fixture
-def browse():
-    """Open a page in headless Chromium; it must load nothing else and show every image."""
+def browser():
+    """Headless Chromium."""
     executable = shutil.which("chromium") or shutil.which("chromium-browser")
     if executable is None:
         pytest.skip("Chromium is not installed")
     from playwright.sync_api import sync_playwright
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable)
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=executable) as own,
+    ):
+        yield own
 
-        def open_page(path):
-            page = browser.new_page(offline=True)
-            requests, errors = [], []
-            page.on("request", lambda request: requests.append(request.url))
-            page.on("pageerror", lambda error: errors.append(error))
-            page.goto(Path(path).as_uri())
-            assert [url for url in requests if not url.startswith("data:")] == [page.url]
-            assert not errors
-            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-            return page
 
-        yield open_page
-        browser.close()
+@pytest.fixture
+def browse(browser):
+    """Open a page, which must load nothing else and show every image."""
+
+    def open_page(path):
+        page = browser.new_page(offline=True)
+        requests, errors = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(Path(path).as_uri())
+        assert [url for url in requests if not url.startswith("data:")] == [page.url]
+        assert not errors
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        return page
+
+    return open_page

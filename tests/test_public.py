@@ -99,6 +99,10 @@ def test_a_measure_has_the_same_settings_and_defaults_by_name_as_in_its_function
     {
         "entropy": tg.measure_files,
         "features": tg.feature_files,
+        "train": tg.train,
+        "classify": tg.classify_files,
+        "segment": tg.segment_file,
+        "serve": tg.serve,
         "map": tg.map_file,
         "groups": tg.compare_groups,
         "calibrate": tg.calibration_report,
@@ -115,5 +119,5 @@ def test_each_flag_is_a_keyword_of_the_same_name(command, function):
     keywords = inspect.signature(function).parameters
     settings = all_options().keys() if "options" in keywords else set()
     assert flags - {"watch"} <= keywords.keys() | settings
-    only_python = {"executor", "on_progress", "on_row", "stage"}
+    only_python = {"executor", "on_progress", "on_row", "stage", "until"}
     assert {k for k, p in keywords.items() if p.kind is p.KEYWORD_ONLY} - only_python <= flags

@@ -14,6 +14,7 @@ from .api.map import map_file as map_file
 from .api.reproduce import reproduce_calibration as reproduce_calibration
 from .api.reproduce import reproduce_entropy as reproduce_entropy
 from .api.search import search_files as search_files
+from .api.serve import serve as serve
 from .api.synth import synth_fbm as synth_fbm
 from .api.synth import synth_mix as synth_mix
 from .api.synth import synth_scale as synth_scale

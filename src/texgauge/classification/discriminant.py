@@ -69,12 +69,16 @@ class Discriminant(NamedTuple):
     def strangeness(self, signatures: Array, examples: Array) -> Array:
         """Return how unlike any class signatures are, given the `directions` of some `examples`.
 
-        An unknown texture is either remote from every class, or lies between them, where no example
-        points its way. So this is its remoteness times its angle to the nearest example.
+        An unknown texture is remote from every class, or lies between two, where no example points
+        its way. So this is a product of its remoteness, its angle to the nearest example, and the
+        ratio of its distances from the two nearest classes.
         """
         cosines = (self.directions(signatures) @ examples.T).max(axis=1)
-        return np.asarray(self.remoteness(self.squares(self.project(signatures))) * (1 - cosines))
+        squares = self.squares(self.project(signatures))
+        first, second = np.sort(squares, axis=1)[:, :2].T
+        return np.asarray(self.remoteness(squares) ** 2 * (1 - cosines) * first / (second + 1e-300))
 
 
 def probabilities(squares: Array, temperature: float) -> Array:
-    return np.asarray(special.softmax(squares / (-2 * temperature), axis=-1))
+    """They fall as a power of the distance, as Student's t does, so only its ratios matter."""
+    return np.asarray(special.softmax(np.log(squares + 1e-12) / -temperature, axis=-1))

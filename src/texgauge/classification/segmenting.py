@@ -12,11 +12,12 @@ from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special
 from threadpoolctl import threadpool_limits
 
 from texgauge.batch.engine import Runner
 from texgauge.batch.tiles import Tile, TileJob
-from texgauge.classification.discriminant import OF_WINDOWS, Discriminant, probabilities
+from texgauge.classification.discriminant import OF_WINDOWS, Discriminant
 from texgauge.classification.reading import Reading
 from texgauge.core import parallel
 from texgauge.core.color import ColorImage
@@ -40,7 +41,7 @@ _GLASS_LIGHTNESS, _GLASS_CHROMA, _GLASS_DEVIATION = 85, 6, 2.5
 #: These were chosen on mosaics of the odd VisTex classes.
 _TEMPERATURE, _WEIGHT_POWER = 8, 12
 #: A cell is unknown if every window on it is this many radii from the nearest class.
-_REMOTE = 3.0
+_REMOTE = 2.5
 #: A tile has about this many cells a side, and at most this many pixels.
 _TILE_CELLS, _TILE = 96, 1024
 #: Clusters are fitted to about this many windows.
@@ -179,7 +180,7 @@ class Segmenter:
         )
         weights = np.maximum(remoteness, 1)[..., None] ** -_WEIGHT_POWER
         votes = self._on_cells(
-            weights * probabilities(squares, _TEMPERATURE), 0, np.add, kept.shape
+            weights * special.softmax(squares / (-2 * _TEMPERATURE), axis=2), 0, np.add, kept.shape
         )
         nearest = self._on_cells(remoteness, np.inf, np.minimum, kept.shape)
         labels = np.where(self.may_doubt & (nearest > _REMOTE), UNKNOWN, votes.argmax(axis=2))

@@ -1,6 +1,7 @@
 """Find the examples that are copies or tiles of one image, which must never be split in a test."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ _SIDE, _EDGE = 32, 64
 _SAME, _ALIKE = 0.995, 0.9
 #: Two edges join if they correlate this well, and by this much better than either does with
 #: another.
-_SEAM, _LEAD = 0.6, 0.15
+_SEAM, _LEAD, _ROUGHER = 0.55, 0.1, 2
 #: Examples are compared within runs of this many that have like signatures.
 _RUN = 2000
 
@@ -26,12 +27,12 @@ class Likeness(NamedTuple):
     """The fine detail of a whole image and of its edges, as unit vectors; 0 where it has none."""
 
     thumbnail: Array
-    #: The left, right, top and bottom edge.
+    #: The left, right, top and bottom edge, each followed by the line beside it.
     edges: Array
 
     @classmethod
     def of(cls, image: ColorImage) -> Self:
-        thumbnail, edges = np.zeros((_SIDE, _SIDE)), np.zeros((4, _EDGE))
+        thumbnail, edges = np.zeros((_SIDE, _SIDE)), np.zeros((4, 2, _EDGE))
         rows, cols = image.pixels.shape[:2]
         skip = (slice(None, None, max(side // 512, 1)) for side in (rows, cols))
         if min(rows, cols) >= _SIDE:
@@ -39,14 +40,13 @@ class Likeness(NamedTuple):
             thumbnail = area_means(gray, thumbnail.shape)
             thumbnail -= ndimage.uniform_filter(thumbnail, 3)
         if min(rows, cols) >= _SIDE and image.inside is None:
-            everything = slice(None)
-            ends = [(everything, slice(1)), (everything, slice(-1, None))]
-            for edge, box in zip(edges, ends + [box[::-1] for box in ends], strict=True):
-                line = Crop(image, box).planes()[0].ravel()
-                edge[:] = area_means(line.repeat(-(-_EDGE // len(line))), (_EDGE,))
-            edges -= ndimage.uniform_filter1d(edges, 9, axis=1)
-        detail = (unit_rows(np.round(x, 6)) for x in (thumbnail.reshape(1, -1), edges))
-        return cls(*(x.astype(np.float32) for x in detail))
+            for lines, (axis, end) in zip(edges, product((1, 0), (1, -1)), strict=True):
+                box = (slice(None), slice(2) if end > 0 else slice(-2, None))[:: 2 * axis - 1]
+                own = np.moveaxis(Crop(image, box).planes()[0], axis, 0)[::end]
+                lines[:] = area_means(own.repeat(-(-_EDGE // own.shape[1]), 1), (2, _EDGE))
+            edges -= ndimage.uniform_filter1d(edges, 9)
+        flat = thumbnail.reshape(1, -1), edges.reshape(-1, _EDGE)
+        return cls(*(unit_rows(own.round(6)).astype(np.float32) for own in flat))
 
 
 def copies(thumbnails: Array, labels: Array, order: Array) -> Iterator[tuple[Array, Array]]:
@@ -63,16 +63,21 @@ def copies(thumbnails: Array, labels: Array, order: Array) -> Iterator[tuple[Arr
         yield run[first], run[second]
 
 
-def neighbors(edges: Array, order: Array) -> Iterator[tuple[Array, Array]]:
-    """Yield the pairs of which one goes on where the other ends."""
+def neighbors(edges: Array, labels: Array, order: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield the pairs of one class of which one goes on where the other ends."""
     for run in _runs(order):
-        for starts, ends in edges[run].reshape(-1, 2, 2, _EDGE).transpose(1, 2, 0, 3):
+        for (starts, _), (ends, beside) in np.moveaxis(
+            edges[run].reshape(-1, 2, 2, 2, _EDGE), 0, 3
+        ):
             fits, each = ends @ starts.T, np.arange(len(run))
             best = fits.argmax(axis=1)
             own, fits[each, best] = fits[each, best], -1
             # Stripes fit at any place, and so also fit the other's far edge.
             rivals = fits.max(axis=1), fits.max(axis=0)[best], (ends * ends[best]).sum(axis=1)
             joins = (own > _SEAM) & (own > _LEAD + np.max(rivals, axis=0))
+            # A seam is about as smooth as the step from one line to the next.
+            joins &= 1 - own < 0.02 + _ROUGHER * (1 - (ends * beside).sum(axis=1))
+            joins &= labels[run] == labels[run[best]]
             yield run[joins], run[best[joins]]
 
 

@@ -46,7 +46,7 @@ class Training:
         """Return the accuracy from each of some numbers of subjects a class."""
         labels = self.held_out.labels
         fewest = validation.fewest_subjects(labels, self.units)
-        most = fewest - -(-fewest // 5)
+        most = fewest - -(-fewest // validation.FOLDS)
         counts = sorted({n for n in (1, 2, 3, 5, 10, 20, 50, 100, most) if n <= most})
         with one_blas_thread():
             return {
@@ -93,10 +93,13 @@ def train(
         else:  # Only the corners are left to hold out, and they are far more alike than images.
             corners = signatures[:, 1:].reshape(-1, 1, signatures.shape[2])
             held_out = validation.cross_validate(corners, labels.repeat(4), np.arange(len(corners)))
-            held_out = held_out._replace(strangeness=4 * held_out.strangeness)
+            held_out = held_out._replace(strangeness=10 * held_out.strangeness)
         model, exemplars = validation.fit(signatures, labels)
         of_windows = _window_models(examples, labels)
     counts = np.bincount(labels)
+    glass = np.bincount(labels, [example.glass for example in examples]) / counts
+    if knows_glass := bool(glass.max() > 0.8):
+        notes.append(f"{classes[glass.argmax()]} looks like glass, so segment leaves no glass out.")
     classifier = Classifier(
         classes=classes,
         accuracy=held_out.accuracy if is_honest else None,
@@ -110,7 +113,7 @@ def train(
         temperature=held_out.temperature,
         limit=held_out.limit,
         of_windows=of_windows,
-        knows_glass=bool((np.bincount(labels, [e.glass for e in examples]) / counts).max() > 0.3),
+        knows_glass=knows_glass,
     )
     pictures = [example.picture for example in examples]
     return Training(classifier, [names[n] for n in kept], pictures, signatures, units, held_out)
@@ -176,7 +179,7 @@ def _units(
     same = [*likeness.copies(np.array([e.thumbnail for e in examples]), labels, order)]
     links = list(same)
     if not named.has_subjects:
-        links += likeness.neighbors(np.array([e.edges for e in examples]), order)
+        links += likeness.neighbors(np.array([e.edges for e in examples]), labels, order)
         members = [
             Member(str(label), str(own)) for label, own in zip(labels, subjects, strict=True)
         ]

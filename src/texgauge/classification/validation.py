@@ -9,11 +9,12 @@ import numpy as np
 from texgauge.classification.discriminant import OF_IMAGES, Discriminant, probabilities
 from texgauge.core.types import Array
 
-_FOLDS = 5
-#: A small study is dealt into folds again until it has about this many verdicts, at most 4 times.
-_VERDICTS = 400
-#: About this share of the known classes' images is called unknown.
-_UNKNOWN_SHARE = 0.035
+FOLDS = 10
+#: A small study is dealt into folds again until it has about this many verdicts, at most 3 times.
+_VERDICTS = 200
+#: This share of the held-out examples is called unknown. The whole model knows more, and calls
+#: fewer.
+_UNKNOWN_SHARE = 0.048
 #: At most this many signatures are kept, to which a new one is compared.
 MAX_EXEMPLARS = 3000
 
@@ -39,14 +40,15 @@ class HeldOut(NamedTuple):
 
     @property
     def temperature(self) -> float:
-        """The factor on the distances that makes the probabilities fit best (Guo and others 2017).
+        """The temperature that makes the probabilities fit best (Guo and others 2017).
 
-        As in Platt's method, one mistake is added, so that a few right answers give no certainty.
+        As in Platt's method, a little doubt is added, so that a few right answers give no
+        certainty.
         """
         from scipy.optimize import minimize_scalar
 
         count, classes = self.squares.shape[1:]
-        doubt = 1 / (count + 2)
+        doubt = 0.25 / (count + 2)
         weights = 1 / np.bincount(self.labels)[self.labels]
 
         def loss(log_temperature: float) -> float:
@@ -56,14 +58,14 @@ class HeldOut(NamedTuple):
             costs = (1 - doubt) * np.log(right + floor) + doubt * np.log(1 - right + 1e-300)
             return float(-costs.mean(axis=0) @ weights)
 
-        return float(np.exp(minimize_scalar(loss, bounds=(-1, 16), method="bounded").x))
+        return float(np.exp(minimize_scalar(loss, bounds=(-5, 5), method="bounded").x))
 
     @property
     def limit(self) -> float:
         """The strangeness above which an image is unknown. Few examples understate it."""
         count = len(self.labels)
-        share = (1 - _UNKNOWN_SHARE) * (count + 1) / count
-        return float(np.quantile(self.strangeness, min(share, 1)) * max(share, 1) ** 4)
+        share = (1 - _UNKNOWN_SHARE) * (count + 0.5) / count
+        return float(np.quantile(self.strangeness, min(share, 1)) * max(1, 20 / count))
 
 
 def fit(signatures: Array, labels: Array) -> tuple[Discriminant, Array]:
@@ -83,7 +85,7 @@ def cross_validate(
     signatures: Array, labels: Array, subjects: Array, per_class: int | None = None
 ) -> HeldOut:
     """Judge each example without its subject, by a model of up to `per_class` of each class."""
-    dealings = int(np.clip(_VERDICTS // len(labels), 1, 4))
+    dealings = int(np.clip(_VERDICTS // len(labels), 1, 3))
     squares = np.full((dealings, len(labels), labels.max() + 1), np.inf)
     strangeness, rng = np.zeros(squares.shape[:2]), np.random.default_rng(0)
     for dealing in range(dealings):
@@ -113,7 +115,7 @@ def _of_some(examples: Array, subjects: Array, count: int, rng: np.random.Genera
 def _folds(labels: Array, subjects: Array, seed: int) -> Iterator[tuple[Array, Array]]:
     from sklearn.model_selection import StratifiedGroupKFold
 
-    count = min(_FOLDS, fewest_subjects(labels, subjects))
+    count = min(FOLDS, fewest_subjects(labels, subjects))
     # Its own shuffling would spoil the balance of the classes, so the subjects are renumbered.
     dealt = np.random.default_rng(seed).permutation(subjects.max() + 1)[subjects]
     with warnings.catch_warnings(action="ignore", category=UserWarning):

@@ -18,7 +18,7 @@ COMMANDS = (
     *("demo", "entropy", "features", "map", "groups"),
     *("train", "classify", "segment"),
     *("synth", "calibrate", "compare", "search"),
-    *("learn", "check", "reproduce"),
+    *("learn", "check", "serve", "reproduce"),
 )
 
 _PLAIN = {"Δ": "d", "×": "x", "−": "-", "–": "-", "…": "...", "≤": "<=", "≥": ">="}

@@ -16,10 +16,6 @@ app = flags.new_app()
 _ON_TERMINAL = ("file", "page", "passed", "reason", "score", "message")
 
 
-def _tolerance(text: str) -> Any:
-    return typer.Option(help=text, rich_help_panel="Tolerances, in place of the learned limits")
-
-
 @app.command()
 def check(
     file: Annotated[Path, typer.Argument(help="A reference from the learn command.")],
@@ -44,9 +40,7 @@ def check(
     watch: Annotated[
         bool, typer.Option("--watch", help="Check each file that arrives, until Ctrl-C.")
     ] = False,
-    false_reject: Annotated[
-        str | None, typer.Option(metavar="RATE", help="Move the threshold to this rate.")
-    ] = None,
+    false_reject: flags.MovedRate = None,
     weights: flags.Weights = None,
     defective: Annotated[
         list[str] | None,
@@ -68,15 +62,11 @@ def check(
     spacing: flags.Spacing = None,
     mask: Annotated[Path | None, typer.Option(help="One mask for all images.")] = None,
     masks: Annotated[Path | None, typer.Option(help="A folder of masks, named alike.")] = None,
-    max_delta_e: Annotated[float | None, _tolerance("For the mean color.")] = None,
-    max_contrast: Annotated[
-        float | None, _tolerance("A factor on detail_ratio, such as 1.2.")
-    ] = None,
-    max_delta_h: Annotated[float | None, _tolerance("For the Hurst value.")] = None,
-    max_defects: Annotated[int | None, _tolerance("So many local defects pass.")] = None,
-    max_size: Annotated[
-        float | None, _tolerance("Defects up to this length pass: in mm if learned, else pixels.")
-    ] = None,
+    max_delta_e: flags.MaxDeltaE = None,
+    max_contrast: flags.MaxContrast = None,
+    max_delta_h: flags.MaxDeltaH = None,
+    max_defects: flags.MaxDefects = None,
+    max_size: flags.MaxSize = None,
     overwrite: flags.Overwrite = False,
     resume: flags.Resume = False,
     drop_missing: flags.DropMissing = False,

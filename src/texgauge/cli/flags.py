@@ -135,6 +135,22 @@ Erode = Annotated[
 ]
 
 
+def _tolerance(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Tolerances, in place of the learned limits")
+
+
+MovedRate = Annotated[
+    str | None, typer.Option(metavar="RATE", help="Move the threshold to this rate.")
+]
+MaxDeltaE = Annotated[float | None, _tolerance("For the mean color.")]
+MaxContrast = Annotated[float | None, _tolerance("A factor on detail_ratio, such as 1.2.")]
+MaxDeltaH = Annotated[float | None, _tolerance("For the Hurst value.")]
+MaxDefects = Annotated[int | None, _tolerance("So many local defects pass.")]
+MaxSize = Annotated[
+    float | None, _tolerance("Defects up to this length pass: in mm if learned, else pixels.")
+]
+
+
 def new_app(**settings: Any) -> typer.Typer:
     """Return the ``app`` of one command's module."""
     return typer.Typer(add_completion=False, **settings)

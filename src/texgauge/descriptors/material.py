@@ -33,7 +33,7 @@ _NEIGHBORS = 8
 _REACH = 1.4
 _RIDGE, _ROUNDS = 0.0007, 3
 #: The metric is fitted to at most this many images.
-_SAMPLE = 1500
+_SAMPLE = 1000
 #: A feature that varies by less is rounding noise, as those of color are in gray images.
 _CONSTANT = 1e-6
 

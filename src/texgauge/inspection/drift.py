@@ -4,6 +4,8 @@ This is an exponentially weighted control chart (Roberts 1959). A mean of many p
 less than one part, so it shows a shift that fails none of them yet.
 """
 
+from typing import Any
+
 import numpy as np
 
 from texgauge.inspection import parameters as params
@@ -20,7 +22,8 @@ class Drift:
     def __init__(self, model: OverallModel) -> None:
         self._projection, covariance = model.drift_projection()
         self._mean = np.zeros(len(covariance))
-        self._warned: set[GlobalTest] = set()
+        #: The warning of each drift that has not ended.
+        self.warnings: dict[GlobalTest, str] = {}
         self._whitenings = {
             test: np.linalg.inv(np.linalg.cholesky(covariance[rows, rows]))
             for test, rows in _CHARTS.items()
@@ -28,6 +31,14 @@ class Drift:
         # The samples' own mean is uncertain too, and so, with few samples, is their covariance.
         variance = params.DRIFT_WEIGHT / (2 - params.DRIFT_WEIGHT) + 1 / model.samples
         self._standard_error = np.sqrt(variance) * (1 + 4 / model.samples)
+
+    @property
+    def state(self) -> list[Any]:
+        """What `restore` needs to go on, in a form that JSON can hold."""
+        return [self._mean.tolist(), self.warnings]
+
+    def restore(self, state: list[Any]) -> None:
+        self._mean[:], self.warnings = state
 
     def follow(self, change: Change) -> list[str]:
         """Take in one part, and return a sentence for each drift that begins or ends with it."""
@@ -39,11 +50,11 @@ class Drift:
             damping = max(np.linalg.norm(whitening @ step) / params.DRIFT_MAX_STEP, 1)
             self._mean[rows] += params.DRIFT_WEIGHT * step / damping
             z = np.linalg.norm(whitening @ self._mean[rows]) / self._standard_error
-            if z > limit and test not in self._warned:
-                self._warned.add(test)
-                messages.append(self._warning(test))
-            elif z < limit / 2 and test in self._warned:
-                self._warned.remove(test)
+            if z > limit and test not in self.warnings:
+                self.warnings[test] = self._warning(test)
+                messages.append(self.warnings[test])
+            elif z < limit / 2 and test in self.warnings:
+                del self.warnings[test]
                 messages.append(f"The {test} is back at that of the samples.")
         return messages
 

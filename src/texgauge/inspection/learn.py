@@ -31,6 +31,23 @@ from texgauge.inspection.set_aside import find_bad_samples
 from texgauge.inspection.verdict import global_message
 
 
+def learn_again(
+    old: Reference, items: Sequence[GoodImage], defective: Sequence[GoodImage], runner: Runner
+) -> Reference:
+    """Learn from samples with the framing and the settings of an earlier reference."""
+    return learn_items(
+        items,
+        defective,
+        old.framing,
+        runner,
+        false_reject=old.false_reject,
+        strict=False,
+        keep_all=False,
+        weights=old.network_weights,
+        pixel_size=old.pixel_size,
+    )
+
+
 def learn_items(
     items: Sequence[GoodImage],
     defective: Sequence[GoodImage],

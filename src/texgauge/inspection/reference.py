@@ -14,7 +14,7 @@ from texgauge import glossary
 from texgauge.core.errors import UnreadableError
 from texgauge.core.parallel import limited
 from texgauge.core.text import printable
-from texgauge.core.types import PathName, Source
+from texgauge.core.types import Array, PathName, Source
 from texgauge.core.validation import as_real
 from texgauge.descriptors.network import NetworkWeights
 from texgauge.inspection import capture, conformal, mosaic, storage
@@ -23,7 +23,7 @@ from texgauge.inspection.detectors.overall import is_colored
 from texgauge.inspection.evaluation import Rate
 from texgauge.inspection.faults import CAUGHT
 from texgauge.inspection.flaws import with_flaws
-from texgauge.inspection.framing import MisfitError, UnusableError
+from texgauge.inspection.framing import Framing, MisfitError, UnusableError
 from texgauge.inspection.judge import Judge
 from texgauge.inspection.photos import Photo, frame_facts, measure
 from texgauge.inspection.verdict import Tolerances, Verdict, unjudged
@@ -261,11 +261,25 @@ class Reference(storage.ReferenceData):
         last = replace(last, detector=replace(last.detector, weights=weights))
         return replace(self, model=replace(self.model, local=(*others, last)))
 
+    @property
+    def network_weights(self) -> NetworkWeights | None:
+        return next((own.weights for own in self.model.detectors if isinstance(own, Network)), None)
+
+    def warm_up(self) -> list[Array]:
+        """Load all that a check needs, so that the first part does not wait for it.
+
+        Return the images that it has checked, one in color and one in gray.
+        """
+        image = np.random.default_rng(0).integers(100, 140, (128, 128, 3), dtype=np.uint8)
+        image[20:28, 20:28] = image[60, 30:110] = 0
+        for pixels in (images := [image, image[..., 0].copy()]):
+            replace(self, framing=Framing()).check(pixels)
+        return images
+
     def require_weights(self) -> None:
         """Raise if the reference has the network and cannot run it here."""
-        for detector in self.model.detectors:
-            if isinstance(detector, Network):
-                detector.weights.verified()
+        if weights := self.network_weights:
+            weights.verified()
 
     def require_mask(self, given: bool) -> None:
         """Raise if each sample had its own mask, and the image to check has none."""
@@ -304,7 +318,7 @@ class Reference(storage.ReferenceData):
             if self.spacing:
                 sides = dict.fromkeys(f"{side:.4g}" for side in reversed(self.spacing))
                 line += f", at {' × '.join(sides)} mm a pixel"
-            if any(isinstance(detector, Network) for detector in self.model.detectors):
+            if self.network_weights:
                 line += ", also by the network"
             lines.append(f"{line}.")
         if (colors := len(self.model.overall.means)) > 1:

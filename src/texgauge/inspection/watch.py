@@ -8,8 +8,6 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from texgauge.batch.engine import Runner
 from texgauge.batch.options import RunOptions
 from texgauge.batch.pages import PageItem, PageResult, input_stamp, run_pages
@@ -17,14 +15,13 @@ from texgauge.batch.tables import Extras, PageRows, TableJournal, TableOutputs
 from texgauge.core.text import printable
 from texgauge.core.types import PathName, Row
 from texgauge.inspection.drift import Drift
-from texgauge.inspection.framing import Framing
 from texgauge.inspection.job import CheckJob, SavedMasks
 from texgauge.io.arrivals import Arrival, Arrivals
 from texgauge.io.discovery import Entry, Inputs, MaskFolder, check_masks, with_mask
 from texgauge.io.files import content_hash
 from texgauge.io.output import check_apart
 
-_MISSED = "it was moved away or deleted before its turn, so it has not been checked"
+MISSED = "it was moved away or deleted before its turn, so it has not been checked"
 _SHA256_DIGITS = 64
 
 _log = logging.getLogger(__name__)
@@ -79,7 +76,7 @@ class Watch:
             journal.start()
             self._extras.start()
             with Arrivals(self._folders, self._exclude, self._is_done) as arrivals:
-                self._warm_up()
+                self._job.reference.warm_up()
                 _log.info("Watching %s.", printable(", ".join(map(str, self._folders))))
                 try:
                     yield from self._follow(arrivals, until)
@@ -120,7 +117,7 @@ class Watch:
         return self._keep(entry, [replace(result, stamp=stamp) for result in results], content)
 
     def _keep_missed(self, entry: Entry) -> Row:
-        rows = self._job.not_judged("missed", _MISSED)
+        rows = self._job.not_judged("missed", MISSED)
         return self._keep(entry, [PageResult(0, 0, 1, rows, f"missed {time.time_ns()}")], "")[0]
 
     def _keep(self, entry: Entry, results: list[PageResult[PageRows]], content: str) -> list[Row]:
@@ -179,12 +176,6 @@ class Watch:
             if path.is_relative_to(folder) and path.exists():
                 return self._with_mask(Entry(row["file"], str(path), os.path.relpath(path, folder)))
         return None
-
-    def _warm_up(self) -> None:
-        """Load all that a check needs, so that the first part does not wait for it."""
-        image = np.random.default_rng(0).integers(100, 140, (64, 64, 3), dtype=np.uint8)
-        image[20:28, 20:28] = 0
-        replace(self._job.reference, framing=Framing()).check(image, threads=self._threads)
 
 
 def _content(entry: Entry) -> str:

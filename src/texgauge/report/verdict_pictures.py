@@ -30,23 +30,31 @@ def photograph_uri(pixels: ArrayLike) -> str:
     return image_uri(_shrunk_photograph(pixels), _LONGEST, "jpeg")
 
 
-def outlines_uri(pixels: ArrayLike, verdict: Verdict) -> str:
-    """The photograph with each defect outlined, and numbered from the worst."""
+def outlined(pixels: ArrayLike, marked: Array, side: int = SIDE) -> Image.Image:
+    """The photograph with an outline around what is marked. A small one is enlarged to `side`."""
     small = _shrunk_photograph(pixels)
-    zoom, block = max(SIDE // max(small.shape[:2]), 1), _block(verdict.mask)
+    zoom = max(side // max(small.shape[:2]), 1)
     picture = small.repeat(zoom, axis=0).repeat(zoom, axis=1)
-    mask = _blocks(verdict.mask, block).any(axis=(1, 3)).repeat(zoom, axis=0).repeat(zoom, axis=1)
+    mask = (
+        _blocks(marked, _block(marked)).any(axis=(1, 3)).repeat(zoom, axis=0).repeat(zoom, axis=1)
+    )
     for reach, color in ((3, (0, 0, 0)), (2, _DEFECT)):
         ring = ndimage.binary_dilation(mask, iterations=reach) & ~mask
         picture[ring] = color
-    canvas = Image.fromarray(quantize(picture))
+    return Image.fromarray(quantize(picture))
+
+
+def outlines_uri(pixels: ArrayLike, verdict: Verdict) -> str:
+    """The photograph with each defect outlined, and numbered from the worst."""
+    canvas = outlined(pixels, verdict.mask)
+    scale = canvas.width / verdict.mask.shape[1]
     pen = ImageDraw.Draw(canvas)
     for number, defect in enumerate(
         verdict.defects[:LISTED] if len(verdict.defects) > 1 else (), 1
     ):
-        x, y = np.multiply(
-            [defect.box.x + defect.box.width, defect.box.y], zoom / block
-        ) + np.array([4, -16])
+        x, y = np.multiply([defect.box.x + defect.box.width, defect.box.y], scale) + np.array(
+            [4, -16]
+        )
         place = min(x, canvas.width - 20), min(max(y, 0), canvas.height - 20)
         pen.text(place, str(number), "white", font_size=16, stroke_width=2, stroke_fill="black")
     return image_uri(np.asarray(canvas), _LONGEST, "jpeg")

@@ -1,0 +1,1 @@
+"""The station: verdicts for a line over HTTP, with an audit log and a live page."""
