@@ -4,7 +4,7 @@ The tests run every page. As a script, this makes the manual's pictures anew.
 
 | Block | What is done |
 |---|---|
-| python, toml | Saved if its first line is a comment with a file name; else run |
+| python, toml, ini | Saved if its first line is a comment with a file name; else run |
 | pycon | Run as a doctest |
 | sh | Each line is run; `make` and `pip` only say what they would do |
 | console | Each `$` line is run, and must print the lines under it, where `...` skips text |
@@ -47,7 +47,7 @@ def run(page):
     names, port = {"__name__": "builtins"}, _free_port()
     with contextlib.ExitStack() as background:
         for language, code in blocks_of(page):
-            if saved := re.match(r"# ([\w-]+\.(?:py|toml))\n", code):
+            if saved := re.match(r"# ([\w-]+\.(?:py|toml|service))\n", code):
                 Path(saved[1]).write_text(code, encoding="utf-8")
             elif language == "python":
                 exec(code, names)
@@ -56,7 +56,8 @@ def run(page):
                 assert not doctest.DocTestRunner().run(example, clear_globs=False).failed
                 names = example.globs
             else:
-                code = code.replace("HEAD", "127.0.0.1").replace("8786", str(port))
+                code = code.replace("HEAD", "127.0.0.1")
+                code = re.sub("8786|8720", str(port), code)
                 for words, shown in _commands(language, code):
                     printed = _printed(words, shown, background)
                     assert _shows(printed, shown), f"{shlex.join(words)} printed:\n{printed}"
@@ -84,6 +85,7 @@ def _printed(words, shown, background):
     idle = ["--dry-run", "--no-deps", "--no-build-isolation"]
     command, folder = {
         "python": ([sys.executable, *arguments], None),
+        "curl": (["curl", "--noproxy", "*", *arguments], None),
         "make": (["make", "--dry-run", *arguments], DOCS.parent),
         "pip": ([sys.executable, "-m", "pip", *arguments, *idle], DOCS.parent),
     }[program]

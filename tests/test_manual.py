@@ -1,6 +1,7 @@
 """Every code block of the manual does what it says. `make docs` checks the links."""
 
 import re
+import shutil
 import sys
 
 import examples
@@ -26,6 +27,8 @@ def test_page(page, tmp_path, monkeypatch, request):
         request.getfixturevalue("without_workers")
     if page.stem == "networks":
         pytest.importorskip("transformers", reason="the oracle extra is not installed")
+    if page.stem == "station" and not shutil.which("curl"):
+        pytest.skip("curl is not installed")
     if page.stem == "README":  # its folders are those that these pages make
         for name in ("lesions", "cells", "inspect"):
             exec(examples.blocks_of(examples.DOCS / "howto" / f"{name}.md")[0][1], {})

@@ -3,6 +3,7 @@
 import importlib.util
 import logging
 import os
+import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -111,13 +112,9 @@ def serve(
     limits = Limits(max_megabytes, as_int(max_waiting, "max_waiting", 0, 1000), quiet)
     audit = Log(Path(log), round(as_real(picture_megabytes, "picture_megabytes", 0) * 10**6))
     tolerances = Tolerances(max_delta_e, max_contrast, max_delta_h, max_defects, max_size)
-    setup = work.Setup(
-        audit.path, "", tolerances, false_reject, weights, round(max_megapixels * 1e6)
-    )
     for folder in (watch, samples):
         if folder is not None and not os.path.isdir(folder):
             raise ValueError(f"{folder} is not a folder; check the name")
-    products = _products(listed(references), setup, samples)
     check_apart([log], listed(references))
     check_free(log, overwrite=True)
     if token is not None and not token.strip():
@@ -128,6 +125,10 @@ def serve(
     )
 
     with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="texgauge-")))
+        pixels = round(max_megapixels * 1e6)
+        setup = work.Setup(audit.path, scratch, "", tolerances, false_reject, weights, pixels)
+        products = _products(listed(references), setup, samples)
         listener = stack.enter_context(server.listening(host, as_int(port, "port", 0, 65_535)))
         stack.enter_context(audit)
         if token is None and (names or not guard.is_loopback(listener.getsockname()[0])):

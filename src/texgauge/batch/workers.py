@@ -70,7 +70,7 @@ class Workers(Executor):
         self._pool = ProcessPoolExecutor(self._max_workers, context, _prepare, arguments)
 
     def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
-        with _worker_environment():
+        with worker_environment():
             try:
                 task = self._pool.submit(fn, *args, **kwargs)
             except BrokenExecutor:
@@ -120,7 +120,7 @@ def _hand_on(outcome: Future[Result], task: Future[Result]) -> None:
 
 
 @contextmanager
-def _worker_environment() -> Iterator[None]:
+def worker_environment() -> Iterator[None]:
     """A worker started here inherits one BLAS thread, and a block on Ctrl-C while it starts."""
     with ExitStack() as stack:
         for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):

@@ -24,7 +24,7 @@ def calibrate(
         list[str] | None,
         typer.Argument(
             metavar="DESCRIPTOR",
-            help="multiscale, c2o, rc2o, cma (color LBP) or ccma (its cross-channel form); the "
+            help="multiscale, material, network, cooccurrence, c2o, rc2o, cma (color LBP) or ccma (its cross-channel form); the "
             "last four also with -ciergb or -sensor. Or your own, as module:attribute. By "
             "default, one of each.",
             show_default=False,

@@ -38,7 +38,7 @@ class Drift:
         return [self._mean.tolist(), self.warnings]
 
     def restore(self, state: list[Any]) -> None:
-        self._mean[:], self.warnings = state
+        self._mean, self.warnings = np.array(state[0]), dict(state[1])
 
     def follow(self, change: Change) -> list[str]:
         """Take in one part, and return a sentence for each drift that begins or ends with it."""

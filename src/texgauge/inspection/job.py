@@ -171,7 +171,7 @@ class CheckJob(TableJob):
             "threshold": verdict.threshold,
             "message": verdict.message or None,
             **{f"{test}_score": score for test, score in verdict.scores.items()},
-            **asdict(self.tolerances),
+            **vars(self.tolerances),
             "checked_at": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "image_sha256": image_sha256 or None,
             "reference_sha256": self.reference_sha256,
@@ -185,12 +185,20 @@ class CheckJob(TableJob):
             row["delta_l"], row["delta_a"], row["delta_b"] = change.delta_lab
             row["defects"] = len(verdict.defects)
             if self.saves_masks:
-                mask_png = bytes(imagecodecs.png_encode(verdict.mask * np.uint8(255)))
-        defects = []
-        for rank, defect in enumerate(verdict.defects, 1):
-            cells = {"defect": rank, **defect._asdict(), **defect.box._asdict()}
-            defects.append({name: cells[name] for name in self.DETAIL_COLUMNS if name in cells})
-        return PageRows([row], defects, Findings(change, mask_png))
+                mask_png = mask_as_png(verdict)
+        return PageRows([row], defect_rows(verdict), Findings(change, mask_png))
+
+
+def defect_rows(verdict: Verdict) -> list[Row]:
+    rows = []
+    for rank, defect in enumerate(verdict.defects, 1):
+        cells = {"defect": rank, **defect._asdict(), **defect.box._asdict()}
+        rows.append({name: cells[name] for name in DefectRow.__annotations__ if name in cells})
+    return rows
+
+
+def mask_as_png(verdict: Verdict) -> bytes:
+    return bytes(imagecodecs.png_encode(verdict.mask * np.uint8(255)))
 
 
 class SavedMasks(Extras):

@@ -16,7 +16,8 @@ from texgauge.io.arrivals import Arrival, Arrivals
 from texgauge.io.discovery import Entry
 from texgauge.io.files import stamp
 from texgauge.io.readers.formats import stem
-from texgauge.station.line import Station, refusal
+from texgauge.station.line import Station
+from texgauge.station.work import Judged
 
 _log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ class Folder:
             "stamp": str(stamp(entry.path)),
             "sha256": None,
         }
-        cells, found, image = refusal("missed", MISSED), None, b""
+        judged, image, is_unread = Judged.refused("missed", MISSED), b"", False
         try:
             if not arrival.is_missed:
                 with open(entry.path, "rb") as file:
@@ -67,7 +68,7 @@ class Folder:
             if not arrival.is_written:
                 return
         except OSError as error:
-            cells = refusal("unusable", f"it cannot be read: {error.strerror}")
+            judged = Judged.refused("unusable", f"it cannot be read: {error.strerror}")
         else:
             watched["sha256"] = None if arrival.is_missed else hashlib.sha256(image).hexdigest()
         if watched["sha256"]:
@@ -77,21 +78,17 @@ class Folder:
                     station.log.add("watched", watched, replacing=True)
                 return
             if len(image) > station.limits.body:
-                cells = refusal("too_large", station.limits.too_large)
+                judged = Judged.refused("too_large", station.limits.too_large)
             else:
-                cells, found = station.judge(product, image)
-        # A file that cannot be decoded may not be complete yet.
-        is_unread = found is not None and found.attachment is None
-        has_changed = watched["stamp"] != str(stamp(entry.path))
-        if (
-            os.path.lexists(entry.path)
-            and not arrival.is_missed
-            and (has_changed or (is_unread and not arrival.is_last_try))
-        ):
+                judged = station.judge(product, image)
+                # A file that cannot be decoded may not be complete yet.
+                is_unread = judged.mask_png is None
+        may_grow = not arrival.is_last_try or watched["stamp"] != str(stamp(entry.path))
+        if is_unread and may_grow and os.path.lexists(entry.path):
             arrivals.defer(arrival)
             return
         part = as_read_back(stem(os.path.basename(entry.path)))
-        station.record(product, part, cells, found, image, watched)
+        station.record(product, part, judged, image, watched)
 
     def _is_done(self, entry: Entry) -> bool:
         return self._known(entry).get("stamp") == str(stamp(entry.path))

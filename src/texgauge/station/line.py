@@ -7,13 +7,12 @@ import logging
 from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from texgauge import __version__
-from texgauge.batch.tables import PageRows
 from texgauge.core.text import printable
 from texgauge.core.types import Row
 from texgauge.inspection.drift import Drift
@@ -21,6 +20,7 @@ from texgauge.inspection.reference import Reference
 from texgauge.station import work
 from texgauge.station.inspectors import MAX_SECONDS, Inspectors, Worker
 from texgauge.station.log import Log, now
+from texgauge.station.work import Judged
 
 #: The page shows the scores of this many parts, and this many rejects and events.
 CHART, LISTED = 100, 8
@@ -95,48 +95,45 @@ class Station:
                 self.log.probe()
         return self.log.trouble or (None if self.is_warm else "the station is warming up")
 
-    def judge(self, product: Product, image: bytes) -> tuple[Row, PageRows | None]:
-        """Return a verdict's cells, and all that was found. A fault gives ``not_inspected``."""
-        setup, cells = product.setup, {"image_sha256": hashlib.sha256(image).hexdigest()}
-        cells["reference_sha256"] = setup.sha256
+    def judge(self, product: Product, image: bytes) -> Judged:
+        """Have a part checked. Any fault gives ``not_inspected``."""
+        setup = product.setup
         try:
-            found = self.inspectors.check(setup, image)
+            judged = self.inspectors.check(setup, image)
         except Exception as error:
             if not isinstance(error, OSError):
                 _log.exception("A check has failed.")
-            return refusal("error", f"the station failed on it: {error}") | cells, None
-        (row,) = found.rows
-        verdict = verdict_of(found)
-        judged = {name: row[name] for name in ("reason", "message", "score", "threshold")}
-        judged |= {"score": None} if verdict == "not_inspected" else {}
-        return judged | cells | {"verdict": verdict, "defects": found.details}, found
+            judged = Judged.refused("error", f"the station failed on it: {error}")
+        judged.cells["image_sha256"] = hashlib.sha256(image).hexdigest()
+        judged.cells["reference_sha256"] = setup.sha256
+        return judged
 
     def record(
         self,
         product: Product,
         part: str | None,
-        cells: Row,
-        found: PageRows | None = None,
+        judged: Judged,
         image: bytes = b"",
         watched: Row | None = None,
     ) -> Row:
         """Log a verdict, and return it with its ``id``. Raises `OSError` if that fails."""
-        limits = asdict(product.setup.tolerances) | {"false_reject": product.setup.false_reject}
+        limits = vars(product.setup.tolerances) | {"false_reject": product.setup.false_reject}
         row: Row = dict.fromkeys(("score", "threshold", "image_sha256")) | {"defects": []}
         row |= {"product": product.name, "part": part, "reference_sha256": product.setup.sha256}
         row |= {"tolerances": {name: x for name, x in limits.items() if x is not None}}
-        row |= {"source": watched["path"] if watched else "http", "version": __version__} | cells
-        findings = found.attachment if found else None  # A file that was not decoded has none.
+        row |= {"source": watched["path"] if watched else "http", "version": __version__}
+        row |= judged.cells
         with self.log.writing:
             drift, totals = product.drift, product.totals + Counter([row["verdict"]])
             with self.log.transaction():
                 row["checked_at"] = now()
                 row["id"] = self.log.add("verdicts", row)
-                if findings:
-                    self.log.add_picture(row, image, findings.mask_png or b"")
-                if findings and findings.change and not row["defects"]:
-                    drift = copy.deepcopy(drift)  # It counts only if the verdict is kept.
-                    for message in drift.follow(findings.change):
+                if judged.mask_png is not None:
+                    self.log.add_picture(row, image, judged.mask_png)
+                if judged.change and not row["defects"]:
+                    drift = copy.copy(drift)  # It counts only if the verdict is kept.
+                    drift.restore(drift.state)
+                    for message in drift.follow(judged.change):
                         self.log.add_event(product.name, "drift", message)
                         _log.warning(printable(f"{product.name}: {message}"))
                 if watched:
@@ -213,13 +210,3 @@ class Station:
         taught = ", with the reference that was taught here" * (len(product.history) > 1)
         message = f"The station started{taught}."
         self.log.add_event(product.name, "start", message, reference_sha256=product.setup.sha256)
-
-
-def verdict_of(found: PageRows) -> str:
-    (row,) = found.rows
-    return "pass" if row["passed"] else "not_inspected" if row["reason"] == "unusable" else "fail"
-
-
-def refusal(reason: str, message: str) -> Row:
-    """Return the cells of a part that was not looked at."""
-    return {"verdict": "not_inspected", "reason": reason, "message": message}

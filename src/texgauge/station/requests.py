@@ -18,15 +18,16 @@ from starlette.requests import ClientDisconnect
 from texgauge import __version__
 from texgauge.core.types import Row
 from texgauge.io.tables import Csv
-from texgauge.station.line import Product, Station, refusal
+from texgauge.station.line import Product, Station
 from texgauge.station.log import now, timestamp
 from texgauge.station.teaching import Teaching
+from texgauge.station.work import Judged
 
 #: An upload must be complete within this many seconds.
 UPLOAD_SECONDS = 60
 #: All uploads that are under way or waiting may together hold this many of the largest size.
 _BODIES = 16
-_FOUND = 50
+_FOUND, _MAX_NAME = 50, 200
 _PAGE = Path(__file__).with_name("page")
 _TABLES = {
     "log": (
@@ -98,46 +99,49 @@ class Intake:
     async def answer(self, request: Request, product: Product, part: str | None) -> Response:
         chunks: list[bytes] = []
         try:
-            status, cells = await self._receive(request, chunks)
-            if not cells and not self._station.is_warm:
-                status, cells = 503, refusal("starting", "the station is warming up")
-            elif not cells and self._parts >= self._room:
-                status, cells = (
+            status, refused = await self._receive(request, chunks)
+            if not refused and not self._station.is_warm:
+                status, refused = 503, Judged.refused("starting", "the station is warming up")
+            elif not refused and self._parts >= self._room:
+                status, refused = (
                     503,
-                    refusal("busy", "too many parts are waiting; see --max-waiting"),
+                    Judged.refused("busy", "too many parts are waiting; see --max-waiting"),
                 )
-            if cells:
-                row = await asyncio.to_thread(self._station.record, product, part, cells)
+            if refused:
+                row = await asyncio.to_thread(self._station.record, product, part, refused)
             else:
                 row = await self._checked(product, part, b"".join(chunks))
         except OSError as error:
-            status, row = 503, refusal("error", str(error)) | {"defects": [], "checked_at": now()}
+            status, row = (
+                503,
+                Judged.refused("error", str(error)).cells | {"defects": [], "checked_at": now()},
+            )
             row |= {"product": product.name, "part": part, "reference_sha256": product.setup.sha256}
         finally:
             self._bytes -= sum(map(len, chunks))
         return JSONResponse({name: row.get(name) for name in Answer.model_fields}, status)
 
-    async def _receive(self, request: Request, chunks: list[bytes]) -> tuple[int, Row | None]:
-        """Fill `chunks`. Return the status, and the cells of any refusal."""
+    async def _receive(self, request: Request, chunks: list[bytes]) -> tuple[int, Judged | None]:
+        """Fill `chunks`. Return the status, and any refusal."""
         limits, size = self._station.limits, 0
         if int(request.headers.get("content-length", 0)) > limits.body:
-            return 413, refusal("too_large", limits.too_large)
+            return 413, Judged.refused("too_large", limits.too_large)
         try:
             async with asyncio.timeout(UPLOAD_SECONDS):
                 async for chunk in request.stream():
                     chunks.append(chunk)
                     size, self._bytes = size + len(chunk), self._bytes + len(chunk)
                     if size > limits.body:
-                        return 413, refusal("too_large", limits.too_large)
+                        return 413, Judged.refused("too_large", limits.too_large)
                     if self._bytes > _BODIES * limits.body:
-                        return 503, refusal("busy", "too many large images are on their way")
+                        return 503, Judged.refused("busy", "too many large images are on their way")
         except (TimeoutError, ClientDisconnect):
-            return 408, refusal("missed", "its image did not arrive whole")
+            return 408, Judged.refused("missed", "its image did not arrive whole")
         return 200, None
 
     async def _checked(self, product: Product, part: str | None, image: bytes) -> Row:
         def check() -> Row:
-            return self._station.record(product, part, *self._station.judge(product, image), image)
+            return self._station.record(product, part, self._station.judge(product, image), image)
 
         self._parts += 1
         try:
@@ -175,18 +179,24 @@ def application(station: Station, intake: Intake, teachings: Mapping[str, Teachi
     @app.post(
         "/check",
         response_model=Answer,
-        openapi_extra={"requestBody": image | {"required": True}},
+        openapi_extra={
+            "requestBody": image | {"required": True},
+            "parameters": [
+                {"name": name, "in": "query", "schema": {"type": "string", "maxLength": _MAX_NAME}}
+                for name in ("product", "part")
+            ],
+        },
         responses={
             404: {"description": "No such product"},
             **{code: {"description": text, "model": Answer} for code, text in failures.items()},
         },
     )
-    async def check(
-        request: Request,
-        product: str | None = None,
-        part: Annotated[str | None, Query(max_length=200)] = None,
-    ) -> Response:
+    async def check(request: Request) -> Response:
         """Judge the image file in the body. The verdict is on the disk before it is sent."""
+        # FastAPI's own reading of parameters would add to every part's time.
+        product, part = map(request.query_params.get, ("product", "part"))
+        if len(part or "") > _MAX_NAME:
+            raise HTTPException(422, f"A part's name may have {_MAX_NAME} characters.")
         return await intake.answer(request, product_named(product), part)
 
     @app.get("/health", responses={503: {"description": "It cannot check parts now"}})

@@ -9,7 +9,7 @@ from typing import Any
 from texgauge.core.types import Row
 from texgauge.station import work
 from texgauge.station.inspectors import Worker
-from texgauge.station.line import Product, Station, verdict_of
+from texgauge.station.line import Product, Station
 
 #: Besides the overruled parts, this many of the latest kept ones are checked again.
 PREVIEWED = 300
@@ -101,7 +101,8 @@ class Teaching:
             }
             if image := self._image(row):
                 before, after = (
-                    verdict_of(self._worker.call(work.check, own, image)) for own in (present, new)
+                    self._worker.call(work.check, own, image).cells["verdict"]
+                    for own in (present, new)
                 )
                 unmet += row["overruled_to"] not in (None, after)
                 if before != after:

@@ -2,10 +2,10 @@
 
 import io
 import math
+import os
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,18 +15,18 @@ import imagecodecs
 import numpy as np
 
 from texgauge.batch.engine import Runner
-from texgauge.batch.tables import PageRows
 from texgauge.core import parallel, validation
 from texgauge.core.errors import SettingError, UnreadableError
-from texgauge.core.types import PathName
+from texgauge.core.types import PathName, Row
 from texgauge.inspection import storage
-from texgauge.inspection.job import CheckJob
+from texgauge.inspection.detectors.overall import Change
+from texgauge.inspection.job import defect_rows, mask_as_png
 from texgauge.inspection.learn import learn_again
+from texgauge.inspection.photos import Photo
 from texgauge.inspection.reference import Reference, load_reference
 from texgauge.inspection.samples import GoodImage, good_images
 from texgauge.inspection.update import update_reference
 from texgauge.inspection.verdict import Tolerances
-from texgauge.io.discovery import Entry
 from texgauge.io.files import ImageFile
 from texgauge.io.loader import Page, select_pages
 from texgauge.io.readers.formats import reader_name
@@ -42,6 +42,8 @@ class Setup:
     """All that decides a verdict. The reference is the one of that hash in the log."""
 
     log: Path
+    #: The station's own temporary folder.
+    scratch: Path
     sha256: str
     tolerances: Tolerances
     false_reject: float | None
@@ -57,47 +59,54 @@ class Lesson(NamedTuple):
     samples: Path | None
 
 
-def check(setup: Setup, image: bytes, threads: int = 1) -> PageRows:
-    """Return the row of ``texgauge check`` for a file's bytes.
+class Judged(NamedTuple):
+    """The cells of a verdict, with what the log and the drift charts need besides."""
 
-    A file that cannot be decoded has no attachment.
-    """
-    job = _job(setup)
-    with _as_file(image, setup) as entry, parallel.limited(threads):
+    cells: Row
+    #: This is `None` for a file that could not be decoded. It is empty without a defect.
+    mask_png: bytes | None = None
+    change: Change | None = None
+
+    @classmethod
+    def refused(cls, reason: str, message: str) -> "Judged":
+        return cls({"verdict": "not_inspected", "reason": reason, "message": message})
+
+
+def check(setup: Setup, image: bytes, threads: int = 1) -> Judged:
+    """Give a file's bytes the verdict of ``texgauge check``."""
+    reference = _ready(setup)
+    with parallel.limited(threads):
         try:
-            if reader_name(Path(entry.path)) not in _SELF_CONTAINED or b"BinaryOnly" in image:
-                raise UnreadableError(f"it is no whole image file; send {_FORMATS}")
-            with ImageFile(entry.path) as file:
-                first, *others = select_pages(file, job.loading)
-                if others:
-                    raise UnreadableError(f"it has {len(others) + 1:,} pages; send one a part")
-                page = Page.read(file, first)
-                if math.prod(page.shape) > setup.max_pixels:
-                    raise UnreadableError("it is past the limit of pixels")
-                return job.process(entry, page)
+            photo = _photo(image, setup)
         except (UnreadableError, SettingError) as error:
-            message = str(error).replace(entry.path, entry.name)
-    if "is past the limit" in message:
-        message = f"it has over {setup.max_pixels / 1e6:g} megapixels; see --max-megapixels"
-    return job.not_judged("unusable", message)._replace(attachment=None)
+            return Judged.refused("unusable", str(error))
+        verdict = reference.check_photo(photo, setup.tolerances)
+    if verdict.reason == "unusable":
+        return Judged.refused("unusable", verdict.message)._replace(mask_png=b"")
+    cells = {
+        "verdict": "pass" if verdict.passed else "fail",
+        "reason": verdict.reason,
+        "message": verdict.message or None,
+        "score": verdict.score,
+        "threshold": verdict.threshold,
+        "defects": defect_rows(verdict),
+    }
+    return Judged(cells, mask_as_png(verdict) if verdict.defects else b"", verdict.change)
 
 
 def warm_up(setup: Setup) -> None:
     """Load the reference, the decoders and the kernels, so that the first part does not wait."""
-    for image in _job(setup).reference.warm_up():
+    for image in _ready(setup).warm_up():
         for encode in (imagecodecs.png_encode, imagecodecs.jpeg8_encode, imagecodecs.tiff_encode):
             check(setup, bytes(encode(image)))
 
 
-def draw(setup: Setup, image: bytes, mask: bytes) -> bytes | None:
-    """Return a part as a JPEG with its defects outlined, or `None` if it cannot be read."""
+def draw(setup: Setup, image: bytes, mask: bytes) -> bytes:
+    """Return a part as a JPEG with its defects outlined."""
     from texgauge.report.verdict_pictures import outlined
 
-    with _as_file(image, setup) as entry, parallel.limited(1):
-        try:
-            pixels = _job(setup).photo(entry, 0).pixels
-        except ValueError:
-            return None
+    with parallel.limited(1):
+        pixels = _photo(image, setup).pixels
     marked = imagecodecs.png_decode(mask) > 0 if mask else np.zeros(np.shape(pixels)[:2], bool)
     outlined(pixels, marked, side=720).save(stream := io.BytesIO(), "JPEG", quality=88)
     return stream.getvalue()
@@ -139,19 +148,38 @@ def with_any_weights(reference: Reference, weights: PathName | None) -> Referenc
 
 
 @lru_cache(maxsize=64)
-def _job(setup: Setup) -> CheckJob:
-    return CheckJob(
-        reference=_reference(setup).at_rate(setup.false_reject),
-        reference_sha256=setup.sha256,
-        tolerances=setup.tolerances,
-        saves_masks=True,
-        hashes_images=False,
-    )
+def _ready(setup: Setup) -> Reference:
+    return _reference(setup).at_rate(setup.false_reject)
 
 
-@contextmanager
-def _as_file(image: bytes, setup: Setup) -> Iterator[Entry]:
+def _photo(image: bytes, setup: Setup) -> Photo:
     validation.MAX_PIXELS = setup.max_pixels  # This process does nothing but the station's work.
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "image")).write_bytes(image)
-        yield Entry("the image", str(path), path.name)
+    path, framing = _as_file(image, setup), _ready(setup).framing
+    if reader_name(path) not in _SELF_CONTAINED or b"BinaryOnly" in image:
+        raise UnreadableError(f"it is no whole image file; send {_FORMATS}")
+    too_large = f"it has over {setup.max_pixels / 1e6:g} megapixels; see --max-megapixels"
+    try:
+        with ImageFile(path) as file:
+            first, *others = select_pages(file, framing.loading)
+            if others:
+                raise UnreadableError(f"it has {len(others) + 1:,} pages; send one a part")
+            if math.prod((page := Page.read(file, first)).shape) > setup.max_pixels:
+                raise UnreadableError(too_large)
+            return Photo.of_page(page, framing, None)
+    except UnreadableError as error:
+        message = str(error).replace(str(path), "the image")
+        raise UnreadableError(too_large if "is past the limit" in message else message) from None
+
+
+def _as_file(image: bytes, setup: Setup) -> Path:
+    """Decoders need a file. This process has one, which each image overwrites."""
+    path = setup.scratch / f"image-{os.getpid()}"
+    try:
+        file = os.open(path, os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o600)
+    except FileNotFoundError:  # A cleaner of temporary files has been by.
+        setup.scratch.mkdir(0o700, exist_ok=True)
+        return _as_file(image, setup)
+    with open(file, "wb") as stream:
+        stream.write(image)
+        stream.truncate()
+    return path

@@ -21,8 +21,8 @@ const overruleOf = (row) =>
   row.overruled_to ? `Overruled to ${row.overruled_to} by ${row.overruled_by}: ${row.overruled_why}` : "";
 
 function age(seconds) {
-  if (seconds < 120) return `${Math.floor(seconds)} s`;
-  return seconds < 7200 ? `${Math.floor(seconds / 60)} min` : `${Math.floor(seconds / 3600)} h`;
+  if (seconds < 120) return `${Math.floor(seconds)}\u00a0s`;
+  return seconds < 7200 ? `${Math.floor(seconds / 60)}\u00a0min` : `${Math.floor(seconds / 3600)}\u00a0h`;
 }
 
 async function request(path, parameters = {}, body = undefined, limit = 60000) {
