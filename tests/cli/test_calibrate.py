@@ -132,7 +132,7 @@ def test_existing_results_are_refused_before_the_work(cli, existing):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["glcm"], "choose from"),
+        (["gabor"], "choose from"),
         (["my_features:missing"], "AttributeError"),
         (["c2o", "--scale", "rough"], "paper, clean, fine"),
         (["c2o", "--folder", "nowhere"], "not a folder"),

@@ -3,7 +3,7 @@ import pytest
 from inspection_oracles import good, saved
 
 import texgauge as tg
-from texgauge.inspection import learn
+from texgauge.inspection import observe
 from texgauge.inspection.samples import parts_from_table
 from texgauge.inspection.storage import digest
 from texgauge.io.discovery import find_images
@@ -29,7 +29,7 @@ def test_the_command_learns_what_the_function_does(cli, here):
 
 
 def test_an_interrupted_run_is_resumed(here, monkeypatch):
-    measured, measure = [], learn.measure
+    measured, measure = [], observe.measure
 
     def counting(photo, framing):
         measured.append(photo)
@@ -37,7 +37,7 @@ def test_an_interrupted_run_is_resumed(here, monkeypatch):
             raise KeyboardInterrupt
         return measure(photo, framing)
 
-    monkeypatch.setattr(learn, "measure", counting)
+    monkeypatch.setattr(observe, "measure", counting)
     with pytest.raises(KeyboardInterrupt):
         tg.learn("good", output="a.ref")
     with pytest.raises(FileExistsError, match="--resume"):
@@ -124,7 +124,7 @@ def test_resuming_a_finished_run_succeeds_and_replaces_only_its_own_reference(
     command = ["learn", "good", "-o", "a.ref", "--resume"]
     first = cli(*command)
     with monkeypatch.context() as patch:
-        patch.setattr(learn, "measure", None)  # Nothing is learned again.
+        patch.setattr(observe, "measure", None)  # Nothing is learned again.
         assert cli(*command) == first
     assert first[0] == 0
     assert "other settings (false_reject)" in cli(*command, "--false-reject", 0.1)[2]

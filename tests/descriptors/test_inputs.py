@@ -127,7 +127,7 @@ def test_names(name, expected):
 
 @pytest.mark.parametrize(
     ("given", "message"),
-    [("glcm", "choose from"), ("math:nothing", "AttributeError"), ("math:pi", "not a descriptor")],
+    [("gabor", "choose from"), ("math:nothing", "AttributeError"), ("math:pi", "not a descriptor")],
 )
 def test_unknown_names(given, message):
     with pytest.raises((ValueError, TypeError), match=message):

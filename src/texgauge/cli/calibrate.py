@@ -24,9 +24,9 @@ def calibrate(
         list[str] | None,
         typer.Argument(
             metavar="DESCRIPTOR",
-            help="multiscale, material, network, cooccurrence, c2o, rc2o, cma (color LBP) or ccma (its cross-channel form); the "
-            "last four also with -ciergb or -sensor. Or your own, as module:attribute. By "
-            "default, one of each.",
+            help="multiscale, material, network, cooccurrence, c2o, rc2o, cma (color LBP) or ccma "
+            "(its cross-channel form); the last four also with -ciergb or -sensor. Or your own, as "
+            "module:attribute. By default, one of each.",
             show_default=False,
         ),
     ] = None,

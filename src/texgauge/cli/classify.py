@@ -73,7 +73,8 @@ def classify(
             on_progress=update,
             on_row=on_row,
         )
-    counts = first_few([f"{count:,} {name}" for name, count in names.most_common()], 12)
+    ranked = sorted(names, key=lambda name: (-names[name], name))
+    counts = first_few([f"{names[name]:,} {name}" for name in ranked], 12)
     for line in (*failures.lines, f"{names.total():,} row(s): {counts}."):
         printing.say(printable(line))
     raise typer.Exit(int(bool(failures.lines)))

@@ -30,7 +30,12 @@ def search(
     ] = None,
     output: flags.Outputs = None,
     descriptor: Annotated[
-        str, typer.Option(metavar="NAME", help="A built-in name, or your own as module:attribute.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="multiscale finds the same surface under the same camera. material and network "
+            "find the same material at any angle and zoom. Or your own, as module:attribute.",
+        ),
     ] = "multiscale",
     rotation_invariant: flags.RotationInvariant = False,
     channel: flags.OneChannel = None,
