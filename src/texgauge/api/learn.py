@@ -12,9 +12,10 @@ from texgauge.api import outputs
 from texgauge.batch.engine import OnProgress
 from texgauge.batch.journal import Journal
 from texgauge.batch.options import RunOptions
+from texgauge.batch.pages import are_small_and_safe
 from texgauge.batch.resume import Run
 from texgauge.core.errors import is_bug
-from texgauge.core.parallel import limited
+from texgauge.core.parallel import available, limited
 from texgauge.core.types import PathName, Source, is_path
 from texgauge.core.validation import as_flag, as_int, as_real
 from texgauge.descriptors.network import DEFAULT, NetworkWeights
@@ -200,6 +201,8 @@ def learn(
 
     def fit(journal: Journal | None) -> Reference:
         with limited(threads), running.runner() as runner:
+            if jobs and are_small_and_safe(runner, input_files, loading):
+                runner = replace(runner, executor=None, threads=threads or min(jobs, available()))
             if old is not None:
                 return update_reference(old, items, runner, strict=strict)
             framing = choose_framing(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from texgauge import glossary
 from texgauge.api.outputs import listed
-from texgauge.core.parallel import cores
+from texgauge.core.startup import cores
 from texgauge.core.text import as_read_back, needs_extra
 from texgauge.core.types import PathName, Paths
 from texgauge.core.validation import as_int, as_names, as_real

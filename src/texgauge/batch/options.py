@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from texgauge.batch.engine import OnProgress, Runner
-from texgauge.batch.workers import Workers
+from texgauge.batch.workers import take_workers
 from texgauge.core.parallel import as_executor, check_workers
 from texgauge.core.text import needs_extra
 from texgauge.core.types import PathName
@@ -62,7 +62,7 @@ class RunOptions:
             with _dask_client(self.scheduler) as client:
                 yield client
         elif self.jobs is not None:
-            workers = Workers(self.jobs)
+            workers = take_workers(self.jobs)
             try:
                 yield workers
             finally:

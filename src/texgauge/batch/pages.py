@@ -4,10 +4,11 @@ The pages of a file are known only once it is opened. So each file starts as one
 result of its first page names the others, which then become items of their own.
 """
 
+import math
 from abc import abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Generic, NamedTuple, TypeVar
@@ -15,13 +16,16 @@ from typing import Generic, NamedTuple, TypeVar
 from texgauge.batch.engine import CRASHED, Job, Runner
 from texgauge.batch.journal import Record
 from texgauge.core.errors import BadMaskError, Failure, SettingError, UnreadableError, unexpected
+from texgauge.core.types import PathName
 from texgauge.io.discovery import Entry
 from texgauge.io.files import ImageFile, close_files, open_cached, stamp
-from texgauge.io.loader import LoadOptions, Page, select_pages
+from texgauge.io.loader import LoadOptions, Page, pages_of, select_pages
 
 Value = TypeVar("Value")
 
 _FAILURES: dict[type, Failure] = {BadMaskError: "bad_mask", SettingError: "bad_setting"}
+#: Up to these sizes, a reference is learned sooner on the threads of one process than on workers.
+_FEW_FILES, _FEW_PIXELS = 128, 1 << 22
 
 
 class PageItem(NamedTuple):
@@ -120,6 +124,29 @@ def _page_number(item: PageItem) -> int:
     if item.page is not None:
         return item.page
     return next(page for page in count() if page not in item.done)
+
+
+class _DecodeAll(Job[tuple[Sequence[PathName], LoadOptions], bool]):
+    def __call__(self, item: tuple[Sequence[PathName], LoadOptions]) -> bool:
+        (paths, loading), pixels = item, 0
+        for path in paths:
+            with suppress(OSError, ValueError):  # The real work reports these.
+                for page in pages_of(path, loading):
+                    pixels += math.prod(page.shape[:2])
+                    if pixels > _FEW_PIXELS:
+                        return False
+        return True
+
+    def crashed(self, item: object) -> bool:
+        return False
+
+
+def are_small_and_safe(runner: Runner, paths: Sequence[PathName], loading: LoadOptions) -> bool:
+    """Return whether files are too small to pay for starting workers, and crash no decoder.
+
+    One worker decodes them all to find that out, for which it needs no kernel.
+    """
+    return len(paths) <= _FEW_FILES and runner.map(_DecodeAll(), [(paths, loading)])[0]
 
 
 def run_pages(

@@ -1,27 +1,41 @@
-"""Local worker processes that can be stopped at once and replaced after a crash."""
+"""Local worker processes that can be stopped at once and replaced after a crash.
+
+This module imports no NumPy, so that a command can start its first worker before anything else.
+"""
 
 from __future__ import annotations
 
+import atexit
+import gc
+import importlib
 import multiprocessing
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import (
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    wait,
+)
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from texgauge import glossary
 from texgauge.core import progress
-from texgauge.core.parallel import cores
-from texgauge.core.validation import as_int
+from texgauge.core.startup import cores, gc_paused
 
 Result = TypeVar("Result")
 
 _MOST_ON_WINDOWS = 61  # the limit of `ProcessPoolExecutor` there
 _until_worker_exits = ExitStack()
+#: The pool that `start_early` made, until `take_workers` hands it out.
+_early: list[Workers] = []
 
 
 @glossary.documented()
@@ -56,7 +70,11 @@ class Workers(Executor):
     """
 
     def __init__(self, jobs: int | None = None) -> None:
-        self._max_workers = cores() if jobs is None else as_int(jobs, "jobs", 1, 1024)
+        self._max_workers = cores()
+        if jobs is not None:
+            from texgauge.core.validation import as_int
+
+            self._max_workers = as_int(jobs, "jobs", 1, 1024)
         if sys.platform == "win32":
             self._max_workers = min(self._max_workers, _MOST_ON_WINDOWS)
         self._start()
@@ -66,10 +84,15 @@ class Workers(Executor):
         # Workers exit when this pipe closes: on shutdown, or because this process was killed.
         self._watched, self._lifeline = context.Pipe(duplex=False)
         self._shares = context.RawArray("d", self._max_workers)
-        arguments: Any = (self._watched, self._shares, context.Value("i", 0))
+        self._is_compiling = context.RawValue("b", False)
+        arguments: Any = (self._watched, self._shares, context.Value("i", 0), self._is_compiling)
+        #: The imports of `start_early`. A task that did not wait for them would start a second
+        #: worker.
+        self._importing: list[Future[None]] = []
         self._pool = ProcessPoolExecutor(self._max_workers, context, _prepare, arguments)
 
     def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+        wait(self._importing)
         with worker_environment():
             try:
                 task = self._pool.submit(fn, *args, **kwargs)
@@ -108,8 +131,40 @@ class Workers(Executor):
             self.stop()
 
     def partly_done(self) -> float:
-        """The sum of the finished shares of the items being worked on."""
+        """Return the sum of the finished shares of the items being worked on.
+
+        If a worker has had to compile, that is announced in this process too.
+        """
+        if self._is_compiling.value:
+            progress.announce_compiling()
         return float(sum(self._shares))
+
+
+def start_early(*modules: str) -> None:
+    """Start a worker that imports `modules` while this process does its own imports."""
+    workers = Workers()
+    workers._importing.append(workers.submit(_import, modules))
+    _early.append(workers)
+
+
+def take_workers(jobs: int) -> Workers:
+    """Return `jobs` workers: those of `start_early` if they are as many, and else new ones."""
+    if _early and jobs == _early[0]._max_workers:
+        return _early.pop()
+    return Workers(jobs)
+
+
+def stop_early_workers() -> None:
+    while _early:
+        _early.pop().stop()
+
+
+def _import(modules: Iterable[str]) -> None:
+    with gc_paused():
+        for module in modules:
+            importlib.import_module(module)
+        gc.freeze()  # Later collections pass over all that there is now.
+    atexit.register(os._exit, 0)  # In an orderly exit, extensions would report that as leaked.
 
 
 def _hand_on(outcome: Future[Result], task: Future[Result]) -> None:
@@ -133,12 +188,13 @@ def worker_environment() -> Iterator[None]:
         yield
 
 
-def _prepare(watched: Any, shares: Any, started: Any) -> None:
+def _prepare(watched: Any, shares: Any, started: Any, is_compiling: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_on_close, args=(watched,), daemon=True).start()
     with started.get_lock():
         slot = started.value
         started.value += 1
+    progress.on_compiling.append(partial(setattr, is_compiling, "value", True))
     _until_worker_exits.enter_context(
         progress.listening(lambda share: shares.__setitem__(slot, share))
     )

@@ -6,9 +6,12 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from texgauge.cli import printing
+from texgauge.core import progress
+from texgauge.core.startup import cores
 from texgauge.core.text import printable
 
 if TYPE_CHECKING:
@@ -22,7 +25,7 @@ class _Saying(logging.Handler):
 
 @contextmanager
 def showing_notices() -> Iterator[None]:
-    """Print the library's log and its warnings as plain lines on standard error."""
+    """Print the library's log and warnings as plain lines, and tell a terminal of compiling."""
     logger, handler, show_other = logging.getLogger("texgauge"), _Saying(), warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
@@ -31,6 +34,12 @@ def showing_notices() -> Iterator[None]:
         else:
             show_other(message, category, *place)
 
+    @cache
+    def say_compiling() -> None:
+        if sys.stderr.isatty():
+            printing.say("Compiling for this processor. That takes some seconds, and is done once.")
+
+    progress.on_compiling.append(say_compiling)
     level = logger.level
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
@@ -42,12 +51,11 @@ def showing_notices() -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
+        progress.on_compiling.remove(say_compiling)
 
 
 def worker_count(jobs: int | None, scheduler: str | None) -> int | None:
     """Return the value of ``jobs=``. A command's default is one worker for each core."""
-    from texgauge.core.parallel import cores
-
     return cores() if jobs is None and scheduler is None else jobs
 
 
@@ -74,21 +82,22 @@ def advising_resume(table: "PathName | None") -> Iterator[None]:
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float, int], None]]:
     """Yield ``update(done, total)``, which draws a bar with the time left on a terminal."""
-    from rich import progress
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich import progress as bars
     from rich.console import Console
 
-    console = Console(stderr=True)
-    with progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(),
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
         "left",
-        console=console,
+        console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
-        disable=not console.is_terminal,
     ) as bar:
         task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
@@ -97,7 +106,5 @@ def progress_bar(label: str) -> Iterator[Callable[[float, int], None]]:
 @contextmanager
 def following_progress(label: str) -> Iterator[None]:
     """Draw a bar for the enclosed computation, from what it reports of itself."""
-    from texgauge.core.progress import listening
-
-    with progress_bar(label) as update, listening(lambda share: update(100 * share, 100)):
+    with progress_bar(label) as update, progress.listening(lambda share: update(100 * share, 100)):
         yield

@@ -19,6 +19,7 @@ from threadpoolctl import ThreadpoolController
 
 import texgauge
 from texgauge.core import progress
+from texgauge.core.startup import cores
 from texgauge.core.types import Array
 from texgauge.core.validation import as_int
 
@@ -29,13 +30,6 @@ Result = TypeVar("Result")
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
 _remote: ContextVar[tuple[Executor, int] | None] = ContextVar("executor", default=None)
-
-
-def cores() -> int:
-    """Return the number of processors that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def available() -> int:

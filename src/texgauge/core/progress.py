@@ -8,6 +8,9 @@ Listener = Callable[[float], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
+#: Each of these is called whenever a kernel has to be compiled before the work can go on.
+on_compiling: list[Callable[[], object]] = []
+
 
 @contextmanager
 def listening(listener: Listener | None) -> Iterator[Listener | None]:
@@ -24,6 +27,11 @@ def report(share: float) -> None:
     """Report that the fraction `share` of the current step is done."""
     if listener := _listener.get():
         listener(share)
+
+
+def announce_compiling() -> None:
+    for callback in on_compiling:
+        callback()
 
 
 @contextmanager

@@ -30,7 +30,7 @@ from texgauge.entropy.result import (
     UndefinedEntropyWarning,
     pool_tallies,
 )
-from texgauge.entropy.subsample import mean_of_subsamples, shuffle, with_control
+from texgauge.entropy.subsample import Draws, mean_of_subsamples, shuffle, with_control
 from texgauge.entropy.templates import Templates, as_sides, check_size, extent
 from texgauge.entropy.windows import Windows
 
@@ -156,6 +156,17 @@ class Measure(ABC):
 
         The result holds ``value``, and the entries of `mapped` if `windows.complete`.
         """
+        return None
+
+    def quick_regions(self, regions: Sequence[tuple[Array, Array]]) -> list[Result | None]:
+        """Return the complete results of many 2-D regions, each given as its pixels and its mask.
+
+        `None` stands for a region that must be measured on its own.
+        """
+        return [None] * len(regions)
+
+    def quick_draws(self, templates: Templates, size: int, complete: bool) -> Draws | None:
+        """Return the values of all draws of `size` templates, or `None` to have each measured."""
         return None
 
     def fits(self, shape: tuple[int, ...]) -> bool:

@@ -1,7 +1,7 @@
 """The job of ``texgauge entropy``: a row for each channel, region, measure and scale of a page."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any, Self, TypedDict
@@ -180,36 +180,32 @@ class EntropyJob(RegionJob):
         return PageRows([row for channels in pieces for row in self._rows(entry, page, channels)])
 
     def _rows(self, entry: Entry, page: Page, channels: Sequence[LoadedImage]) -> list[Row]:
-        page_cells = self._page_cells(entry, page)
-        rows = []
-        for channel_index, image in enumerate(channels):
-            measures = self.measures
-            if image.channel == JOINT:
-                measures = {name: m.joined(len(image.stored)) for name, m in measures.items()}
-            measuring = RegionMeasures(
-                measures, self.scales, self.refined, self.patch, self.shuffled
-            )
-            whole = measuring.whole(image) if self.keep_range else None
-            count, regions = image.prepared_regions()
-            image_cells = page_cells | resampling_cells(page, image)
-            image_remarks = remarks_on(page, image)
-            for index, region in enumerate(regions):
-                place = {"channel": image.channel, "region": region.name}
-                place["region_class"] = region.category
-                if region.problem is not None:
-                    failed = self.failed(entry, page, "bad_mask", region.problem)
-                    rows += [row | place for row in failed.rows]
-                    continue
-                with progress.step(channel_index * count + index, len(channels) * count):
-                    sizes, results = measuring.measured(image, region, whole)
-                cells = image_cells | sizes | place
-                remarks = [region.note, *image_remarks]
-                rows += [
-                    self._row(name, scale, result, remarks) | cells
-                    for name, by_scale in results.items()
-                    for scale, result in enumerate(by_scale, 1)
-                ]
+        rows: list[Row] = []
+        for index, image in enumerate(channels):
+            with progress.step(index, len(channels)):
+                rows += self._channel_rows(entry, page, image)
         return rows
+
+    def _channel_rows(self, entry: Entry, page: Page, image: LoadedImage) -> Iterator[Row]:
+        measures = self.measures
+        if image.channel == JOINT:
+            measures = {name: m.joined(len(image.stored)) for name, m in measures.items()}
+        measuring = RegionMeasures(measures, self.scales, self.refined, self.patch, self.shuffled)
+        whole = measuring.whole(image) if self.keep_range else None
+        image_cells = self._page_cells(entry, page) | resampling_cells(page, image)
+        image_remarks = remarks_on(page, image)
+        for region, sizes, results in measuring.each_measured(
+            image, *image.prepared_regions(), whole
+        ):
+            place = {"channel": image.channel, "region": region.name}
+            place["region_class"] = region.category
+            if region.problem is not None:
+                failed = self.failed(entry, page, "bad_mask", region.problem)
+                yield from (row | place for row in failed.rows)
+            cells, remarks = image_cells | sizes | place, [region.note, *image_remarks]
+            for name, by_scale in results.items():
+                for scale, result in enumerate(by_scale, 1):
+                    yield self._row(name, scale, result, remarks) | cells
 
     def failed(self, entry: Entry, page: Page | None, status: Failure, message: str) -> PageRows:
         result, cells = Result(math.nan, status, message=message), self._page_cells(entry, page)

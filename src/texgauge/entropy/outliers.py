@@ -8,7 +8,7 @@ no gap between them and the rest.
 
 import math
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,13 @@ class Outliers(NamedTuple):
         )
 
 
+def are_within_fences(first: Any, last: Any, least: Any, most: Any) -> Any:
+    """Return whether the extremes lie within the fences of these deciles, for numbers or arrays."""
+    reach = _FENCE * (last - first)
+    # Where most pixels are equal, the others are the texture.
+    return (reach == 0) | ((first - reach <= least) & (most <= last + reach))
+
+
 def find_outliers(
     values: Array, extremes: Array, origin: Fraction | int, step: Fraction | int
 ) -> Outliers | None:
@@ -62,8 +69,7 @@ def find_outliers(
     sample = np.sort(sample, kind="stable" if sample.itemsize == 1 else None)
     first, last = (float(sample[k]) for k in (len(sample) // 10, -1 - len(sample) // 10))
     reach, (least, most) = _FENCE * (last - first), extremes.tolist()
-    # Where most pixels are equal, the others are the texture.
-    if not reach or (first - reach <= least and most <= last + reach):
+    if are_within_fences(first, last, least, most):
         return None
 
     # The fences move outward to round numbers, which a user can type.

@@ -19,6 +19,11 @@ from texgauge.entropy.subsample import shuffle, with_control
 from texgauge.io.image import LoadedImage
 from texgauge.io.masks.regions import Region
 
+#: Fewer regions than this are not worth compiling a kernel that measures them together.
+_MANY_REGIONS = 16
+#: A region whose box has more pixels is measured on its own.
+_SMALL_BOX = 4096
+
 
 @dataclass(frozen=True)
 class RegionMeasures:
@@ -36,6 +41,54 @@ class RegionMeasures:
             loaded.pixels, _broadcast_mask(loaded.pixels, loaded.union_mask())
         )
         return image and image.with_fixed_moments()
+
+    def each_measured(
+        self,
+        loaded: LoadedImage,
+        count: int,
+        regions: Iterator[Region],
+        whole: PreparedImage | None,
+    ) -> Iterator[tuple[Region, Row, dict[str, list[Result]]]]:
+        """Yield each of `count` regions with what `measured` returns; with nothing if it is faulty.
+
+        Many small regions are first offered to the measures together.
+        """
+        is_plain = self.scales == 1 and not (self.patch or self.shuffled or whole)
+        offer = is_plain and count >= _MANY_REGIONS and loaded.pixels.ndim == 2
+        done = 0
+        while batch := _next_batch(regions):
+            quick = self._quick_results(loaded, batch) if offer else {}
+            for index, region in enumerate(batch):
+                if index in quick and region.inside is not None:
+                    area = int(np.count_nonzero(region.inside))
+                    cells: Row = {"largest_square": _largest_square(region.inside)}
+                    yield region, cells | {"measured_share": area / loaded.size}, quick[index]
+                elif region.problem is not None:
+                    yield region, {}, {}
+                else:
+                    with progress.step(done + index, count):
+                        measured = self.measured(loaded, region, whole)
+                    yield region, *measured
+            done += len(batch)
+            progress.report(done / count)
+
+    def _quick_results(
+        self, loaded: LoadedImage, regions: Sequence[Region]
+    ) -> dict[int, dict[str, list[Result]]]:
+        """Return, by their index, the results of the small regions that all measures can give."""
+        small = {
+            index: (loaded.pixels[region.box], region.inside)
+            for index, region in enumerate(regions)
+            if region.inside is not None and 0 < region.inside.size <= _SMALL_BOX
+        }
+        found: dict[int, dict[str, list[Result]]] = {index: {} for index in small}
+        for name, measure in self.measures.items():
+            if found:
+                with progress.listening(None):
+                    results = measure.quick_regions([small[index] for index in found])
+                pairs = zip(found, results, strict=True)
+                found = {index: found[index] | {name: [r]} for index, r in pairs if r is not None}
+        return found
 
     def measured(
         self, loaded: LoadedImage, region: Region, whole: PreparedImage | None
@@ -118,6 +171,17 @@ class RegionMeasures:
     def _any_measure(self) -> Measure:
         """One of the measures, for the settings that all of them share."""
         return next(iter(self.measures.values()))
+
+
+def _next_batch(regions: Iterator[Region]) -> list[Region]:
+    """Take regions until their masks fill about a megabyte."""
+    batch, size = [], 0
+    for region in regions:
+        batch.append(region)
+        size += 1 if region.inside is None else region.inside.size
+        if size > 1 << 20:
+            break
+    return batch
 
 
 def mean_result(results: Sequence[Result]) -> Result:

@@ -8,15 +8,18 @@ The shuffled control measures the same pixels in a random order, which keeps onl
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import ClassVar, Protocol
+from functools import cache
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from texgauge.core import progress
 from texgauge.core.types import Array
+from texgauge.entropy import kernels
 from texgauge.entropy.estimators import SIGMAS
 from texgauge.entropy.image import PreparedImage, derive_image
 from texgauge.entropy.result import Result, Tally, Undefined
@@ -29,8 +32,22 @@ _SEED = 2017
 #: The draws take about this many templates in all, within the limits on their number.
 _TOTAL_TEMPLATES = 32_768
 _MIN_DRAWS, _MAX_DRAWS = 16, 256
+#: From up to this many, NumPy draws by Floyd's algorithm, which a kernel can follow.
+_MAX_FLOYD = 10_000
 #: These details describe a draw and not the region, since two regions compare by their draws.
 _DRAW_FACTS = ("gray_steps", "source_levels")
+
+
+class Draws(NamedTuple):
+    """What was measured of each draw. Only draws that lack a value need their `tallies`."""
+
+    values: Sequence[float]
+    #: The entries of `Result.details`, if they are wanted.
+    reports: Mapping[str, Sequence[float]]
+    levels_used: Sequence[float]
+    tallies: Sequence[Tally]
+    #: An image that the tallies can be evaluated for.
+    image: PreparedImage
 
 
 class Subsampled(Protocol):
@@ -44,6 +61,7 @@ class Subsampled(Protocol):
     @property
     def value_range(self) -> tuple[float, float] | None: ...
     def tally(self, templates: Templates) -> Tally: ...
+    def quick_draws(self, templates: Templates, size: int, complete: bool) -> Draws | None: ...
     def evaluate(self, tally: Tally, image: PreparedImage, details: dict[str, float]) -> float: ...
 
 
@@ -60,20 +78,13 @@ def mean_of_subsamples(
     """
     complete = bool(details)
     large_enough = [templates for templates in template_sets if templates.count >= size]
-    values, tallies, reports, levels_used = [], [], [], []
-    for unquantized, draw in _draws(measure, large_enough, size):
-        draw.complete = complete
-        report: dict[str, float] = {}
-        if complete:
-            report = dict.fromkeys(measure.reports, math.nan)
-            report |= {name: unquantized.facts[name] for name in _DRAW_FACTS}
-        tallies.append(measure.tally(draw))
-        values.append(_value_or_nan(measure, tallies[-1], draw.image, report))
-        reports.append(report)
-        levels_used.append(draw.image.summary.used)
+    draws = measure.quick_draws(large_enough[0], size, complete) if len(large_enough) == 1 else None
+    values, reports, levels_used, tallies, image = draws or _measure_each(
+        measure, large_enough, size, complete
+    )
     used, n_draws = round(np.mean(levels_used)), len(values)
-    for name in reports[0]:
-        known = [report[name] for report in reports if not math.isnan(report[name])]
+    for name, reported in reports.items():
+        known = [number for number in reported if not math.isnan(number)]
         if 2 * len(known) > n_draws:  # counts are added, and other details averaged
             details[name] = sum(known) / (1 if measure.reports.get(name) is int else len(known))
 
@@ -81,12 +92,12 @@ def mean_of_subsamples(
         # A single draw may well have no matches, so the counts are pooled.
         total = np.sum([tally.counts for tally in tallies], axis=0)
         try:
-            value = measure.evaluate(Tally(total), draw.image, {}) + 0.0
+            value = measure.evaluate(Tally(total), image, {}) + 0.0
         except Undefined as reason:
             return Result(math.nan, "undefined", math.nan, size, used, str(reason), details)
         # Jackknife values scatter 1 / (n_draws − 1) as much as single draws would.
         left_out = (Tally(total - tally.counts) for tally in tallies if n_draws > 1)
-        values = [(n_draws - 1) * _value_or_nan(measure, rest, draw.image, {}) for rest in left_out]
+        values = [(n_draws - 1) * _value_or_nan(measure, rest, image, {}) for rest in left_out]
     else:
         value = float(np.mean(values))
 
@@ -97,6 +108,24 @@ def mean_of_subsamples(
     if math.isnan(error):
         error = math.inf
     return Result(value, "estimated", error, size, used, remark, details)
+
+
+def _measure_each(
+    measure: Subsampled, template_sets: Sequence[Templates], size: int, complete: bool
+) -> Draws:
+    values, tallies, reports, levels_used = [], [], defaultdict(list), []
+    for unquantized, draw in _draws(measure, template_sets, size):
+        draw.complete = complete
+        report: dict[str, float] = {}
+        if complete:
+            report = dict.fromkeys(measure.reports, math.nan)
+            report |= {name: unquantized.facts[name] for name in _DRAW_FACTS}
+        tallies.append(measure.tally(draw))
+        values.append(_value_or_nan(measure, tallies[-1], draw.image, report))
+        for name, number in report.items():
+            reports[name].append(number)
+        levels_used.append(draw.image.summary.used)
+    return Draws(values, reports, levels_used, tallies, draw.image)
 
 
 def _value_or_nan(
@@ -113,17 +142,39 @@ def _draws(
 ) -> Iterator[tuple[PreparedImage, Templates]]:
     """Yield each draw's pixels before quantizing, and its templates as the measure counts them."""
     rng = np.random.default_rng(_SEED)
-    if [templates.count for templates in template_sets] == [size]:
-        n_draws = 1
-    else:
-        n_draws = min(max(_TOTAL_TEMPLATES // size, _MIN_DRAWS), _MAX_DRAWS)
+    n_draws = 1 if [t.count for t in template_sets] == [size] else _count_draws(size)
     for number in range(n_draws):
         source = template_sets[number % len(template_sets)]
-        numbers = np.sort(rng.choice(source.count, size, replace=False, shuffle=False))
+        numbers = _choose(rng, source.count, size)
         image = _prepare_draw(source.planes(numbers), source.image, measure.value_range is not None)
         counted = image.quantized(measure.levels) if measure.levels else image
         yield image, source.from_planes(counted)
         progress.report((number + 1) / n_draws)
+
+
+def _count_draws(size: int) -> int:
+    return min(max(_TOTAL_TEMPLATES // size, _MIN_DRAWS), _MAX_DRAWS)
+
+
+def _choose(rng: np.random.Generator, count: int, size: int) -> Array:
+    return np.sort(rng.choice(count, size, replace=False, shuffle=False))
+
+
+def all_draws(templates: Templates, size: int) -> tuple[Array, Array]:
+    """Return planes, and for each draw of `size` of these templates the columns that it takes."""
+    count, n_draws = templates.count, _count_draws(size)
+    if count <= _MAX_FLOYD:
+        numbers = kernels.pairs.floyd_draws(_random_words(), count, size, n_draws)
+        return templates.planes(), np.ascontiguousarray(numbers)
+    rng = np.random.default_rng(_SEED)
+    numbers = np.concatenate([_choose(rng, count, size) for _ in range(n_draws)])
+    return templates.planes(numbers), np.arange(len(numbers), dtype=np.uint32).reshape(-1, size)
+
+
+@cache
+def _random_words() -> Array:
+    """Return the first words of the generator: enough for all draws and their rare rejections."""
+    return np.random.default_rng(_SEED).integers(0, 2**32, 2 * _TOTAL_TEMPLATES, np.uint32)
 
 
 def _prepare_draw(planes: Array, source: PreparedImage, fixed_range: bool) -> PreparedImage:

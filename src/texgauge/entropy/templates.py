@@ -185,7 +185,7 @@ def _layout(m: Sides, delay: int, enlarged: bool, trailing_shape: Sides) -> _Lay
     heights = [math.prod(trailing_shape[axis:-1]) for axis in range(len(m) - 2)]
     places = [
         (sum(map(int.__mul__, leading, heights)), row, col)
-        for *leading, row, col in _cells(m, delay, enlarged)
+        for *leading, row, col in cells_of(m, delay, enlarged)
     ]
     tops = sorted({top for top, _, _ in places})
     pixels = [(top + row, col) for top, row, col in places]
@@ -194,7 +194,7 @@ def _layout(m: Sides, delay: int, enlarged: bool, trailing_shape: Sides) -> _Lay
 
 
 @lru_cache(maxsize=256)
-def _cells(m: Sides, delay: int, enlarged: bool) -> list[Sides]:
+def cells_of(m: Sides, delay: int, enlarged: bool = False) -> list[Sides]:
     """Return where a template's coordinates lie, in C order. Those that enlarge it come last."""
     grows = growing_axes(m)
     cells = product(

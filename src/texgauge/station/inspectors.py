@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 
 from texgauge.batch.engine import CRASHED
 from texgauge.batch.workers import worker_environment
-from texgauge.core.parallel import cores
+from texgauge.core.startup import cores
 from texgauge.station import work
 
 Result = TypeVar("Result")

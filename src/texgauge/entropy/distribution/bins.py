@@ -56,11 +56,11 @@ class IntegerBins:
 
     def of_limits(self, totals: Array) -> Array:
         """Return the plain and the dequantized histogram, from a column for each limit."""
-        return _histograms_from_cumulative(totals, self._places, self._share)
+        return histograms_from_cumulative(totals, self._places, self._share)
 
     def of_levels(self, totals: Array) -> Array:
         """Return the plain and the dequantized histogram, from a column for each distance."""
-        return _histograms_from_cumulative(totals, self._levels, self._share)
+        return histograms_from_cumulative(totals, self._levels, self._share)
 
 
 _cached_bins = lru_cache(maxsize=512)(IntegerBins)
@@ -81,9 +81,8 @@ class WideBins:
     """
 
     def __init__(self, span: Number, bins: int, dequantized: bool) -> None:
-        self.bins, half, step = bins, span.numerator, (bins - 1) * span.denominator
-        self.factor, self.width = 2 * step, 2 * half
-        self.offsets = np.array([half - step, half + step] if dequantized else [half])
+        self.bins, step = bins, (bins - 1) * span.denominator
+        self.factor, self.width, self.offsets = wide_bins(span.numerator, step, dequantized)
 
     @staticmethod
     def apply_to(span: Number, bins: int) -> bool:
@@ -92,14 +91,38 @@ class WideBins:
 
     def histograms(self, by_offset: Array) -> Array:
         """Return the plain and the dequantized histogram, from a histogram for each offset."""
-        return _histograms_from_offsets(by_offset, self.offsets[-1], self.width, self.factor)
+        return histograms_from_offsets(by_offset, self.offsets[-1], self.width, self.factor)
 
 
 # As NumPy calls, the following would take longer than counting the pairs of a small image.
 
 
 @kernel
-def _histograms_from_cumulative(totals: Array, places: Array, share: Array) -> Array:
+def wide_bins(half: int, step: int, dequantized: bool) -> tuple[int, int, Array]:
+    """Return the factor, the width and the offsets of `WideBins` that are `half` / `step` wide."""
+    offsets = np.empty(1 + dequantized, np.int64)
+    offsets[0], offsets[-1] = half - step * dequantized, half + step * dequantized
+    return 2 * step, 2 * half, offsets
+
+
+@kernel
+def whole_range_edges(top: int, bins: int) -> tuple[Array, Array]:
+    """Return the places and shares of `IntegerBins.of_levels`, for a range from 0 to `top`."""
+    places, share = np.empty((3, bins - 1), np.int64), np.empty(bins - 1)
+    last, rest, width = 0, top, 2 * (bins - 1)  # An edge lies at last + rest / width.
+    for i in range(bins - 1):
+        while rest >= width:
+            last, rest = last + 1, rest - width
+        nearest = last + (2 * rest >= width)
+        places[0, i], places[1, i], places[2, i] = last, nearest - 1, nearest
+        below, above = max(nearest - 0.5, 0.0), min(nearest + 0.5, 1.0 * top)
+        share[i] = min(max(((i + 0.5) * (top / (bins - 1)) - below) / (above - below), 0.0), 1.0)
+        rest += 2 * top
+    return places, share
+
+
+@kernel
+def histograms_from_cumulative(totals: Array, places: Array, share: Array) -> Array:
     """Return the plain and the dequantized histogram, from rows of counts of ever larger distances.
 
     For each edge, `places` holds three columns: the last one below the edge, the last before its
@@ -138,7 +161,7 @@ def split_by_offset(totals: Array, offsets: int) -> Array:
 
 
 @kernel
-def _histograms_from_offsets(counts: Array, first_edge: int, width: int, factor: int) -> Array:
+def histograms_from_offsets(counts: Array, first_edge: int, width: int, factor: int) -> Array:
     """Return the plain and the dequantized histogram, from those for one or two offsets.
 
     Two offsets put the whole distance nearest to each edge above it and below it; one gives the

@@ -94,8 +94,7 @@ def _plan_for_wide_bins(templates: Templates, binning: WideBins) -> HistogramPla
         counts = by_ranked_wedges(templates, keys, binning.width, binning.offsets, binning.bins)
         return binning.histograms(counts)
 
-    # The kernel takes a floor in place of the ceiling. The half keeps rounding off the edges.
-    offsets = (binning.width - 0.5 - binning.offsets) / binning.width
+    offsets = floor_offsets(binning.width, binning.offsets)
     add = partial(_add_binned, binning.factor / binning.width, offsets)
     return HistogramPlan(
         PairCounter(add, _totals_shape(len(offsets) * (binning.bins - 1) + 1)),
@@ -195,17 +194,17 @@ def _add_scaled(
     lines: Array,
     totals: Array,
 ) -> None:
-    _count_scaled(left, right, lines, totals, origin, scale, offset)
+    count_scaled(left, right, lines, totals, origin, scale, offset)
 
 
 def _add_binned(
     scale: float, offsets: Array, left: Array, right: Array, lines: Array, totals: Array
 ) -> None:
-    _count_binned(left, right, lines, totals, scale, offsets)
+    count_binned(left, right, lines, totals, scale, offsets)
 
 
 @kernel
-def _count_scaled(
+def count_scaled(
     left: Array,
     right: Array,
     lines: Array,
@@ -229,7 +228,16 @@ def _count_scaled(
 
 
 @kernel
-def _count_binned(
+def floor_offsets(width: int, offsets: Array) -> Array:
+    """Convert the offsets of `WideBins` for `count_binned`, which takes floors and not ceilings."""
+    converted = np.empty(len(offsets))
+    for i in range(len(offsets)):
+        converted[i] = (width - 0.5 - offsets[i]) / width  # The half keeps rounding off the edges.
+    return converted
+
+
+@kernel
+def count_binned(
     left: Array, right: Array, lines: Array, counts: Array, scale: float, offsets: Array
 ) -> None:
     """Count whole distances straight into bins.

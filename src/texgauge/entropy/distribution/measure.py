@@ -13,10 +13,10 @@ they are imported on first use.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,9 +27,13 @@ from texgauge.core.validation import MAX_BINS, as_int, one_of
 from texgauge.entropy.base import Measure, error_option, normalize_option, option
 from texgauge.entropy.estimators import SIGMAS, Accuracy, shift_estimate
 from texgauge.entropy.image import PreparedImage
-from texgauge.entropy.result import Tally, Undefined, shannon
-from texgauge.entropy.templates import Templates
+from texgauge.entropy.result import Result, Tally, Undefined, shannon
+from texgauge.entropy.subsample import Draws, all_draws
+from texgauge.entropy.templates import Templates, cells_of
 from texgauge.entropy.windows import Windows
+
+if TYPE_CHECKING:
+    from texgauge.entropy.distribution.small_sets import SetValues
 
 #: With fewer gray levels than this, spreading each over its interval is guesswork.
 MIN_DEQUANTIZE_LEVELS = 16
@@ -207,6 +211,61 @@ class Distribution(Measure):
         both = maps.sliding_maps(templates, windows, self.bins, fixed_range, min_levels)
         plain, dequantized = both / self.unit
         return {"value": dequantized if self.robust_value else plain, "dequantized": dequantized}
+
+    def quick_regions(self, regions: Sequence[tuple[Array, Array]]) -> list[Result | None]:
+        from texgauge.entropy.distribution import small_sets
+
+        results: list[Result | None] = [None] * len(regions)
+        if not self._takes_small_sets or self.templates or len(self.m) > 2:
+            return results
+        sets, facts = small_sets.measure_regions(regions, cells_of(self.m, self.delay), self.bins)
+        values, dequantized = self._small_set_values(sets)
+        columns = np.array([values, dequantized, sets.top, sets.used, *facts]).T.tolist()
+        for number, (value, even, top, used, templates, _, low, high, bulk) in enumerate(columns):
+            if templates and not math.isnan(value):
+                details = {
+                    "range_low": low + 0.0,
+                    "range_high": low + (high - low),
+                    "gray_step": (high - low) / top if top else math.nan,
+                    "gray_steps": top or math.nan,
+                    "source_levels": used,
+                    "bulk_share": bulk,
+                    "strays": 0,
+                    "stray_shift": 0.0,
+                    "dequantized": even,
+                }
+                results[number] = Result(value, "ok", 0.0, int(templates), int(used), "", details)
+        return results
+
+    def quick_draws(self, templates: Templates, size: int, complete: bool) -> Draws | None:
+        from texgauge.entropy.distribution import small_sets
+
+        image = templates.image
+        has_own_range = not image.level_scale.moments and (image.narrow or not image.discrete)
+        is_small = size <= small_sets.MAX_TEMPLATES and size < templates.count
+        if not (self._takes_small_sets and has_own_range and is_small):
+            return None
+        both = complete or self.robust_value
+        sets = small_sets.measure_draws(*all_draws(templates, size), self.bins, both)
+        values, dequantized = self._small_set_values(sets)
+        if np.isnan(values).any():
+            return None
+        steps = sets.top if image.discrete else np.full_like(sets.top, np.nan)
+        reports = {"dequantized": dequantized, "gray_steps": steps, "source_levels": sets.used}
+        listed = {name: column.tolist() for name, column in reports.items() if complete}
+        return Draws(values.tolist(), listed, sets.used.tolist(), (), image)
+
+    @property
+    def _takes_small_sets(self) -> bool:
+        """Whether small sets are counted exactly, in bins that cover their own range."""
+        is_plain = self.binning != "observed" and not (self.levels or self.value_range)
+        return is_plain and self.error <= _DEFAULT_ERROR and self.bins <= 4096
+
+    def _small_set_values(self, sets: SetValues) -> tuple[Array, Array]:
+        """Return each set's value and its dequantized one, or NaN, as `evaluate` would."""
+        too_few = (sets.top > 0) & (sets.used < MIN_DEQUANTIZE_LEVELS)
+        dequantized = np.where(too_few, np.nan, sets.dequantized / self.unit + 0.0)
+        return dequantized if self.robust_value else sets.plain / self.unit + 0.0, dequantized
 
     def _error_terms(self, histograms: Array) -> tuple[float, float]:
         """Return the `ErrorTerms` of an estimate.

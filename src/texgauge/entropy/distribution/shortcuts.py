@@ -63,11 +63,11 @@ def _by_pairs(templates: Templates) -> Array:
 
 
 def _add_levels(left: Array, right: Array, lines: Array, totals: Array) -> None:
-    _count_levels(left, right, lines, totals)
+    count_levels(left, right, lines, totals)
 
 
 @kernel
-def _count_levels(left: Array, right: Array, lines: Array, counts: Array) -> None:
+def count_levels(left: Array, right: Array, lines: Array, counts: Array) -> None:
     """Add each 8- or 16-bit distance d to column d of `counts`, which has 1, 2 or 4 rows."""
     buffer = np.empty(LINE, left.dtype)
     for line in range(len(lines)):

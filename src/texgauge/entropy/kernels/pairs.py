@@ -8,7 +8,7 @@ distances fill a small buffer.
 
 import numpy as np
 
-from texgauge.core.jit import force_inline, inline, kernel
+from texgauge.core.jit import force_inline, kernel
 from texgauge.core.simd import LANES, gap, larger, prefetch, read, splat, write
 from texgauge.core.types import Array
 
@@ -90,6 +90,30 @@ def permuted_range(first: int, length: int, count: int, keys: Array) -> Array:
 
 
 @kernel
+def floyd_draws(words: Array, count: int, size: int, draws: int) -> Array:
+    """Return sorted rows of `size` of the numbers below `count`, from random 32-bit `words`.
+
+    They are those of NumPy's ``Generator.choice``, which takes ten times as long for each: Floyd's
+    sampling, on Lemire's bounded integers.
+    """
+    out, chosen, used = np.empty((draws, size + 1), np.uint32), np.zeros(count, np.bool_), 0
+    for draw in range(draws):
+        for bound in range(count - size + 1, count + 1):
+            product = np.int64(words[used]) * bound
+            used += 1
+            while product & 0xFFFFFFFF < bound and product & 0xFFFFFFFF < 2**32 % bound:
+                product = np.int64(words[used]) * bound
+                used += 1
+            chosen[bound - 1 if chosen[product >> 32] else product >> 32] = True
+        filled = 0
+        for number in range(count):
+            out[draw, filled] = number
+            filled += chosen[number]
+            chosen[number] = False
+    return out[:, :size]
+
+
+@kernel
 def shifted_lines(width: int, shifts: int, longest: int) -> Array:
     """Return the lines that pair ``left[:, i]`` with ``right[:, i + shift]``."""
     moves = shifts < min(width, LINE // 4)
@@ -143,7 +167,7 @@ def line_distances(
     return size  # type: ignore[no-any-return]
 
 
-@inline  # with `force_inline`, large 8-bit templates take a quarter longer
+@force_inline
 def _vector_pass(
     left: Array,
     right: Array,
