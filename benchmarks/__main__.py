@@ -9,6 +9,7 @@ import sys
 SUITES = (
     *("entropy", "large", "volumes", "estimates", "methods", "color", "multiscale", "inspection"),
     *("features", "materials", "slides", "files", "groups", "batch", "recovery", "station"),
+    *("start", "everything"),
 )
 #: These run twice: compiled for AVX2, where most users' processors stop, and for the one at hand.
 TWICE = ("entropy", "large", "volumes")

@@ -1,10 +1,8 @@
 """The entropies of patches, and maps, against their peers."""
 
-import os
-import subprocess
-import sys
 import tempfile
 import warnings
+from functools import partial
 
 import EntropyHub
 import numpy as np
@@ -96,32 +94,40 @@ def labels():
     )
 
 
-def whole_command():
+def draws(side, dtype):
+    cell = texture(side, dtype)
+    drawn, plain = (seconds(partial(tg.measure, cell, templates=n)) for n in (200, None))
+    work = f"templates=200 on a cell of {side}², {dtype}, against without"
+    show(work, f"{drawn / plain:.1f}× ({duration(drawn)})", "15×, aim 3×")
+
+
+def masked_map():
+    """The crop holds all windows that touch the mask."""
+    image, mask = texture(3464), np.zeros((3464, 3464), np.uint8)
+    mask[1000:1064, 2000:2064], box = 255, np.s_[969:1095, 1969:2095]
     with tempfile.TemporaryDirectory() as folder:
-        Image.fromarray(texture(512)).save(f"{folder}/grass.png")
-        command = [sys.executable, "-m", "texgauge", "entropy", f"{folder}/grass.png"]
-        environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/cache"}
-
-        def call():
-            subprocess.run(command, env=environment, check=True, capture_output=True)
-
-        cold, warm = seconds(call, budget=1e-9, warm=False), seconds(call, budget=3, warm=False)
-    show(
-        "texgauge entropy on a 512² photograph, cold and warm",
-        f"{duration(cold)}, {duration(warm)}",
+        files = [f"{folder}/{name}.png" for name in ("image", "mask")]
+        for pixels, file in zip((image, mask), files, strict=True):
+            Image.fromarray(pixels).save(file)
+        whole = seconds(lambda: tg.map_file(files[0], mask=files[1]))
+        reading = seconds(lambda: [*map(tg.read_image, files)])
+    crop = seconds(lambda: tg.entropy_map(image[box], mask=mask[box]))
+    figure = (
+        f"reading plus {(whole - reading) / crop:.1f}× ({duration(whole)}; crop {duration(crop)})"
     )
+    show("a map with a 64² mask in 12 megapixels, against the crop", figure, "reading plus 2×")
 
 
 def run():
     for dtype in TYPES:
         versus_peer(
-            "distribution", 100, dtype, "3,500×" if dtype == "uint8" else "600×, aim 2,000×"
+            "distribution", 100, dtype, "3,500×" if dtype == "uint8" else "1,400×, aim 3,000×"
         )
         versus_peer("distribution", 20, dtype, "60×, aim 200×")
-        versus_peer("distribution", 32, dtype, "100×, aim 300×")
+        versus_peer("distribution", 32, dtype, "250×, aim 500×")
         versus_peer("sample", 100, dtype, "7,900×" * (dtype == "uint8"))
-        versus_peer("fuzzy", 100, dtype, "150×, aim 500×" if dtype == "uint8" else "100×, aim 400×")
-        versus_peer("espinosa", 100, dtype)
+        versus_peer("fuzzy", 100, dtype, "250×, aim 600×")
+        versus_peer("espinosa", 100, dtype, "400×, aim 1,000×")
         versus_peer("dispersion", 100, dtype)
         versus_peer("permutation", 100, dtype, "25×, aim 100×")
     for name in ("distribution", "sample"):
@@ -135,4 +141,7 @@ def run():
         for name in ("distribution", "dispersion", "sample"):
             versus_loop(name, kind, image)
     labels()
-    whole_command()
+    for dtype in TYPES:
+        draws(20, dtype)
+        draws(30, dtype)
+    masked_map()

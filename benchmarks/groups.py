@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import texgauge as tg
-from benchmarks.timing import duration, seconds, show
+from benchmarks.timing import duration, peak_megabytes, seconds, show
+from texgauge.io.tables import write_table
 
 TRIALS = 2000
 
@@ -90,7 +91,34 @@ def names(seed=1, trials=1000):
             show(f"{work}, named as {habit}", rates)
 
 
+def memory():
+    """The peak that a table adds to that of a small one, over its size on disk."""
+    rng = np.random.default_rng(0)
+    labels = np.kron(np.arange(1, 101).reshape(10, 10), np.ones((12, 12), np.uint8))
+    with tempfile.TemporaryDirectory() as scratch:
+        np.save(mask := Path(scratch, "labels.npy"), labels)
+        np.save(image := Path(scratch, "image.npy"), rng.integers(0, 4096, labels.shape))
+        tables = {
+            "entropies of cells": (tg.measure_files, 100, 100_000),
+            "entropies of files": (tg.measure_files, 1, 50_000),
+            "features of cells": (tg.feature_files, 100, 20_000),
+        }
+        for work, (measure, per_file, count) in tables.items():
+            rows, peaks = measure(image, mask=mask, labels=True), []
+            for size in (20 * per_file, count):
+                files = (f"study/g{n // per_file % 2}/s{n // per_file}.tif" for n in range(size))
+                lines = [rows[n % 97] | {"file": file} for n, file in enumerate(files)]
+                write_table(path := Path(scratch, "table.csv"), lines, overwrite=True)
+                peaks.append(
+                    peak_megabytes(f"import texgauge as tg; tg.compare_groups({str(path)!r})")
+                )
+            megabytes = path.stat().st_size / 1e6
+            figure = f"{(peaks[1] - peaks[0]) / megabytes:.1f}× its {megabytes:.0f} MB"
+            show(f"memory for the {work}, {count:,} rows", figure, "4×")
+
+
 def run():
+    memory()
     names()
     for sizes in ((10, 10), (4, 12), (3, 10), (2, 8), (6, 30)):
         for deviation in (1, 3):

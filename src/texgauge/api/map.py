@@ -182,8 +182,9 @@ def map_file(
                     on_outliers=partial(_log_outliers, image, panel.channel),
                 )
             panel.maps.update(maps)
-        values = np.array([panel.maps["value"] for panel in panels])
-        values = values if channel == EACH or len(values) > 1 else np.asarray(values[0])
+        values = panels[0].maps["value"]
+        if channel == EACH or len(panels) > 1:
+            values = np.array([panel.maps["value"] for panel in panels])
         with run.writing() if journal else nullcontext():
             for path in files:
                 _write(

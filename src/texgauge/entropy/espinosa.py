@@ -16,7 +16,7 @@ from texgauge import glossary
 from texgauge.core.types import Array, Shape
 from texgauge.core.validation import as_real
 from texgauge.entropy.base import Measure, error_option, option, tolerance_option
-from texgauge.entropy.estimators import NATS_ERROR, Accuracy, all_pairs, shift_estimate
+from texgauge.entropy.estimators import NATS_ERROR, Accuracy, shift_estimate
 from texgauge.entropy.image import PreparedImage
 from texgauge.entropy.result import Tally, Undefined
 from texgauge.entropy.templates import Templates
@@ -105,15 +105,16 @@ class Espinosa(Measure):
 
     def tally(self, templates: Templates) -> Tally:
         """Return the number of similar pairs, and that of all pairs."""
-        from texgauge.entropy.espinosa_kernels import close_counter  # this imports Numba
+        from texgauge.entropy.espinosa_kernels import close_counter, count_similar
 
         image, depth = templates.image, templates.depth
         needed = next(votes for votes in range(depth + 1) if votes / depth >= self.share)
-        counter = close_counter(image.max_difference(self._tolerance(image)), needed)
+        tolerance = image.max_difference(self._tolerance(image))
+        counter = close_counter(tolerance, needed)
         if estimate := shift_estimate(templates, counter, Accuracy(self.error), self._error_terms):
             similar = int(estimate.totals[0]) / estimate.pairs * templates.pairs
             return Tally(np.array([similar, templates.pairs]), estimate.error)
-        return Tally(np.array([all_pairs(templates, counter)[0], templates.pairs]))
+        return Tally(np.array([count_similar(templates, tolerance, needed), templates.pairs]))
 
     def evaluate(self, tally: Tally, image: PreparedImage, details: dict[str, float]) -> float:
         similar, pairs = tally.counts.tolist()

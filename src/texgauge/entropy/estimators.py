@@ -24,7 +24,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from texgauge.core import progress
-from texgauge.core.parallel import sum_blocks
+from texgauge.core.parallel import accumulate, available, sum_blocks
 from texgauge.core.types import Array
 from texgauge.entropy import kernels
 from texgauge.entropy.templates import Templates
@@ -39,6 +39,8 @@ _SEED = 2017
 _MIN_DISJOINT_PAIRS = 1 << 16
 #: The pairs times coordinates in a block of work, which then takes some milliseconds.
 _BLOCK_WORK = 1 << 24
+#: The pairs of fewer templates are counted before a second thread has woken.
+_MIN_FOR_THREADS = 768
 #: A smaller group of templates would spend its time in Python.
 _MIN_GROUP = 4096
 #: A larger group gets all the threads, so that only one such group is in memory.
@@ -99,9 +101,17 @@ def all_pairs(templates: Templates, counter: PairCounter) -> Array:
     """Return the counter's totals over every pair of templates."""
     count = templates.count
     if count <= kernels.pairs.LINE + 1:
-        planes, totals = templates.planes(), np.zeros(counter.shape, counter.dtype)
-        counter.add(planes, planes, kernels.pairs.triangle_lines(count), totals)
-        return totals
+        planes, lines = templates.planes(), kernels.pairs.triangle_lines(count)
+        if count < _MIN_FOR_THREADS or counter.dtype is object or available() == 1:
+            totals = np.zeros(counter.shape, counter.dtype)
+            counter.add(planes, planes, lines, totals)
+            return totals
+        # The first lines are the longest. This thread starts sooner, and takes 56 % of the pairs.
+        shares = lines[: count // 3], lines[count // 3 :]
+        states = accumulate(
+            partial(counter.add, planes, planes), shares, partial(np.zeros, counter.shape, np.int64)
+        )
+        return np.asarray(sum(states))
     tiles = [_Tiles.cover(count, range(1, (count + 1) // 2), templates.depth)]
     if count % 2 == 0:  # half the circle would meet each pair twice
         tiles.append(_Tiles.cover(count // 2, range(count // 2, count // 2 + 1), templates.depth))

@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike
 from texgauge import glossary
 from texgauge.core import progress
 from texgauge.core.parallel import limited, map_blocks, spans
+from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array, Box, Shape
 from texgauge.core.validation import as_flag
 from texgauge.entropy import kernels
@@ -83,7 +84,7 @@ def entropy_map(
         values = all_maps(
             image, chosen, window, step, keep_range, mask, channel_axis=channel_axis, complete=False
         )["value"]
-    missing = int(np.isnan(values).sum())
+    missing = int(np.count_nonzero(np.isnan(values)))
     if missing == values.size or (missing and chosen.read(image, mask, channel_axis)[2] is None):
         warnings.warn(
             f"{missing:,} of {values.size:,} windows have no value; use a larger window, a smaller "
@@ -165,6 +166,13 @@ def all_maps(
     windows = Windows(
         pixels.shape, joined + size, (1,) * len(joined) + stride, keep_range, complete
     )
+    names = "value", *(measure.mapped if complete else ())
+    maps = np.full((len(names), *windows.shape), np.nan)
+    by_name = dict(zip(names, maps.reshape(-1, *windows.shape[-axes:]), strict=True))
+    if inside is not None and inside.any():  # The rest of the image costs nothing more.
+        places, box = windows.framing(bounding_box(inside))
+        pixels, inside, maps = pixels[box], inside[box], maps[:, *places]
+        windows = replace(windows, image_shape=pixels.shape)
     if shared:
         whole = shared.applied(prepare(pixels, inside, measure.value_range))
     else:
@@ -173,9 +181,10 @@ def all_maps(
         counted = (measure.robust_value and whole.clean) or whole
         if outliers := measure.scaling_outliers(counted):
             on_outliers(outliers)
-    mapping = _Mapping(measure, pixels, inside, windows, whole and whole.with_fixed_moments())
-    maps = mapping.maps().reshape(-1, *windows.shape[-axes:])
-    return dict(zip(mapping.names, maps, strict=True))
+    _Mapping(measure, names, pixels, inside, windows, whole and whole.with_fixed_moments()).fill(
+        maps
+    )
+    return by_name
 
 
 @dataclass(frozen=True)
@@ -183,20 +192,40 @@ class _Mapping:
     """The work of mapping one image or volume with one measure."""
 
     measure: Measure
+    #: What is mapped: ``value``, and perhaps entries of the measure's details.
+    names: tuple[str, ...]
     pixels: Array
     inside: Array | None
     windows: Windows
     #: The image whose range, mean and deviation the windows keep, if they do.
     whole: PreparedImage | None
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return "value", *(self.measure.mapped if self.windows.complete else ())
+    def fill(self, maps: Array) -> None:
+        """Fill an array of shape ``(names, *windows.shape)``, which is NaN so far."""
+        windows, inside = self.windows, self.inside
+        if len(windows.size) == 3 and windows.size[0] == 1:
+            for at in range(windows.shape[0]):
+                with progress.step(at, windows.shape[0]):
+                    self._slice(at * windows.step[0]).fill(maps[:, at])
+            return
+        if inside is None or inside.ndim != 2:
+            return self._fill_all(maps)
+        framed = [windows.framing(piece) for piece in windows.pieces(inside)]
+        if 2 * sum(inside[box].size for _, box in framed) > inside.size:
+            return self._fill_all(maps)
+        for number, (places, box) in enumerate(framed):
+            with progress.step(number, len(framed)):
+                self._cropped(box)._fill_all(maps[:, *places])
 
-    def maps(self) -> Array:
-        """Return the maps as one array of shape ``(names, *windows.shape)``."""
+    def _cropped(self, box: Box) -> _Mapping:
+        assert self.inside is not None
+        pixels = self.pixels[box]
+        windows = replace(self.windows, image_shape=pixels.shape)
+        whole = self.whole and self.whole.crop(box)
+        return _Mapping(self.measure, self.names, pixels, self.inside[box], windows, whole)
+
+    def _fill_all(self, maps: Array) -> None:
         measure, windows = self.measure, self.windows
-        maps = np.full((len(self.names), *windows.shape), np.nan)
         reach = extent(measure.m, measure.delay, measure.enlarged)
         count = math.prod(
             max(side - needed + 1, 0) for side, needed in zip(windows.size, reach, strict=True)
@@ -206,12 +235,7 @@ class _Mapping:
             or measure.shortage(count)
             or (windows.keep_range and not self.whole)
         ):
-            return maps
-        if len(windows.size) == 3 and windows.size[0] == 1:
-            for at in range(windows.shape[0]):
-                with progress.step(at, windows.shape[0]):
-                    maps[:, at] = self._slice(at * windows.step[0]).maps()
-            return maps
+            return
         pending = None
         if len(windows.size) == 2 and not measure.templates:
             pending = self._fill_quickly(maps)
@@ -228,13 +252,13 @@ class _Mapping:
         # Small windows spend their time in Python, where a second thread only gets in the way.
         with limited(1 if count < 400 else None):
             map_blocks(measure_windows, spans(len(pending), 2**15 // count))
-        return maps
 
     def _slice(self, at: int) -> _Mapping:
         """Return the work for one slice, which is an image and so has quick maps."""
         shape, size, step = (sides[1:] for sides in astuple(self.windows)[:3])
         return _Mapping(
             replace(self.measure, m=self.measure.m[1:]),
+            self.names,
             self.pixels[at],
             None if self.inside is None else self.inside[at],
             replace(self.windows, image_shape=shape, size=size, step=step),

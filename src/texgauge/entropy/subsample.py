@@ -164,7 +164,7 @@ def all_draws(templates: Templates, size: int) -> tuple[Array, Array]:
     """Return planes, and for each draw of `size` of these templates the columns that it takes."""
     count, n_draws = templates.count, _count_draws(size)
     if count <= _MAX_FLOYD:
-        numbers = kernels.pairs.floyd_draws(_random_words(), count, size, n_draws)
+        numbers = kernels.pairs.floyd_draws(_random_words(_SEED), count, size, n_draws)
         return templates.planes(), np.ascontiguousarray(numbers)
     rng = np.random.default_rng(_SEED)
     numbers = np.concatenate([_choose(rng, count, size) for _ in range(n_draws)])
@@ -172,9 +172,9 @@ def all_draws(templates: Templates, size: int) -> tuple[Array, Array]:
 
 
 @cache
-def _random_words() -> Array:
+def _random_words(seed: int) -> Array:
     """Return the first words of the generator: enough for all draws and their rare rejections."""
-    return np.random.default_rng(_SEED).integers(0, 2**32, 2 * _TOTAL_TEMPLATES, np.uint32)
+    return np.random.default_rng(seed).integers(0, 2**32, 2 * _TOTAL_TEMPLATES, np.uint32)
 
 
 def _prepare_draw(planes: Array, source: PreparedImage, fixed_range: bool) -> PreparedImage:

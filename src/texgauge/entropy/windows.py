@@ -53,6 +53,30 @@ class Windows:
             inside = np.asarray(sliding_window_view(inside, size, axis)[starts].any(axis=-1))
         return np.flatnonzero(inside)
 
+    def framing(self, region: Box) -> tuple[Box, Box]:
+        """Return a box of the map that has all windows on a box of the image, and a crop of the
+        image whose own map is that box. The crop holds all of `region`.
+        """
+        places, pixels = [], []
+        for span, size, step, count in zip(region, self.size, self.step, self.shape, strict=True):
+            first = min(max((span.start - size) // step + 1, 0), span.start // step, count - 1)
+            stop = max(min((span.stop - 1) // step + 1, count), first + 1)
+            places.append(slice(first, stop))
+            pixels.append(slice(first * step, max((stop - 1) * step + size, span.stop)))
+        return tuple(places), tuple(pixels)
+
+    def pieces(self, inside: Array) -> list[Box]:
+        """Return boxes around the pieces of a 2-D region that lie a window or more apart."""
+        from scipy import ndimage
+
+        occupied = inside
+        for axis, side in enumerate(self.size):
+            occupied = np.logical_or.reduceat(occupied, range(0, inside.shape[axis], side), axis)
+        return [
+            tuple(slice(s.start * n, s.stop * n) for s, n in zip(piece, self.size, strict=True))
+            for piece in ndimage.find_objects(ndimage.label(occupied, np.ones((3, 3)))[0])
+        ]
+
     def positions(self, templates: Templates) -> tuple[int, int]:
         """Return how many rows and columns of templates fit in a window."""
         rows, cols = (self.size[a] - self.image_shape[a] + templates.grid[a] for a in (0, 1))

@@ -10,7 +10,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from texgauge.core.errors import FAILURES
 from texgauge.core.text import first_few
@@ -184,8 +184,8 @@ def from_table(
 
 def _design_columns(rows: Sequence[Row], covariates: Collection[str]) -> dict[str, str]:
     """Return the columns of the rows that hold their subject and their group, if any do."""
-    present = set[str]().union(*rows) & {*DESIGN_COLUMNS} - {*covariates}
-    names = {name for name in present if any(row.get(name) not in (None, "") for row in rows)}
+    possible = {*DESIGN_COLUMNS} - {*covariates}
+    names = {name for name in possible if any(row.get(name) not in (None, "") for row in rows)}
     columns = {}
     for role in ("subject", "group"):
         fitting = [role] if role in names else sorted(n for n in names if _SYNONYMS.get(n) == role)
@@ -207,11 +207,11 @@ def _name(cell: object, where: str, column: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _values_by_name(rows: Iterable[Row], column: str, other: str) -> dict[str, set[str]]:
+def _values_by_name(rows: Iterable[Row], column: str, other: str) -> dict[str, set[Any]]:
     """Return for each name in one column what its rows have in the `other`."""
     values = defaultdict(set)
     for row in rows:
-        values[row[column]].add(row[other])
+        values[row[column]].add(row.get(other))
     return values
 
 
@@ -250,7 +250,7 @@ def _refuse_shared_subjects(rows: Iterable[Row]) -> None:
 def _name_channels(rows: Sequence[Row], channels: dict[str, str], notes: list[str]) -> None:
     """Give rows the channel of their file. The channels of a file that has several stay apart."""
     rows = [row for row in rows if row["file"] in channels]
-    stored = [row.setdefault("channel", None) for row in rows]
+    stored = [row.get("channel") for row in rows]
     of_file = _values_by_name(rows, "file", "channel")
     for row in rows:
         row["channel"] = channels[row["file"]]

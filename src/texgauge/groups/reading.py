@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -69,6 +70,25 @@ class Table(NamedTuple):
     outliers: Mapping[str, int] = MappingProxyType({})
 
 
+class _SparseRow(dict[str, Any]):
+    """A row that stores only the cells in which it differs from another. Most are settings.
+
+    Read its cells by name; iterating over it gives only the stored ones.
+    """
+
+    __slots__ = ("common",)
+    common: Row
+
+    def __missing__(self, name: str) -> Any:
+        return self.common[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.common or dict.__contains__(self, name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return dict.get(self, name, self.common.get(name, default))
+
+
 def read_table(
     table: PathName | Iterable[Row],
     columns: Sequence[str],
@@ -125,13 +145,28 @@ def _roles(names: Sequence[str]) -> dict[str, int]:
 
 
 def _entropies(names: Sequence[str], lines: Iterable[tuple[str, Sequence[str]]]) -> list[Row]:
-    rows = []
+    @lru_cache(maxsize=4096)  # Rows then share the cells that recur.
+    def parsed(name: str, cell: str) -> Any:
+        if name not in _ENTROPY_NUMBERS:
+            return cell or None
+        if (number := as_number(cell)) is None:
+            raise ValueError(f"{name} is {cell!r}, not a number")
+        return number if math.isfinite(number) else None
+
+    rows: list[Row] = []
+    first_of_measure: dict[str, tuple[Sequence[str], Row]] = {}
+    measure_at = names.index("measure")
     for where, cells in lines:
-        row: Row = {name: cell or None for name, cell in zip(names, cells, strict=True)}
-        for name in row.keys() & _ENTROPY_NUMBERS:
-            if (number := as_number(row[name])) is None:
-                raise ValueError(f"{where}: {name} is {row[name]!r}, not a number")
-            row[name] = number if math.isfinite(number) else None
+        try:
+            if cells[measure_at] not in first_of_measure:
+                whole = dict(zip(names, map(parsed, names, cells), strict=True))
+                first_of_measure[cells[measure_at]] = cells, whole
+            first_cells, first = first_of_measure[cells[measure_at]]
+            differing = zip(names, cells, first_cells, strict=True)
+            row = _SparseRow({name: parsed(name, a) for name, a, b in differing if a != b})
+        except ValueError as error:
+            raise ValueError(f"{where}: {error}") from None
+        row.common = first
         if row.get("file") and row["measure"]:
             rows.append(row)
     return rows

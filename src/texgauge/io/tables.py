@@ -278,35 +278,41 @@ def _grids(path: Path, encoding: str | None) -> Iterator[Iterable[list[str]]]:
             )
             yield [[_text(cell) for cell in row] for row in cells]
         return
-    text = _decoded(path, encoding)
+    lines = _text_lines(path, encoding)
     if path.suffix.lower() == ".jsonl":
-        yield _json_grid(text)
+        yield _json_grid(lines)
         return
     for separator in ",;\t|":
-        yield csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        yield csv.reader(lines(), delimiter=separator, skipinitialspace=True)
 
 
-def _json_grid(text: str) -> Iterator[list[str]]:
-    objects = [json.loads(line) for line in text.split("\n") if line.strip()]
-    yield (names := list(dict.fromkeys(name for item in objects for name in item)))
-    for item in objects:
+def _json_grid(lines: Callable[[], Iterable[str]]) -> Iterator[list[str]]:
+    def objects() -> Iterator[Any]:
+        return map(json.loads, filter(str.strip, lines()))
+
+    yield (names := list(dict.fromkeys(name for item in objects() for name in item)))
+    for item in objects():
         yield [_text(item.get(name)) for name in names]
 
 
-def _decoded(path: Path, encoding: str | None) -> str:
+def _text_lines(path: Path, encoding: str | None) -> Callable[[], Iterator[str]]:
+    """Return a function that yields a file's lines, so that it is never held as one text."""
     import chardet
 
     data = path.read_bytes()
-    encoding = (
-        encoding
-        or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
-    )
-    try:
-        return data.decode(encoding or "utf-8")
-    except (LookupError, UnicodeError) as error:
-        raise ValueError(
-            f"cannot read the table {path} as text ({error}); name its encoding with --encoding"
-        ) from None
+    if encoding is None and (not data.isascii() or b"\0" in data):
+        detected = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+        encoding = detected["encoding"]
+
+    def lines() -> Iterator[str]:
+        try:
+            yield from io.TextIOWrapper(io.BytesIO(data), encoding or "utf-8", newline="")
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(
+                f"cannot read the table {path} as text ({error}); name its encoding with --encoding"
+            ) from None
+
+    return lines
 
 
 def _text(cell: object) -> str:

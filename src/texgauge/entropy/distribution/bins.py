@@ -23,9 +23,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from texgauge.core.jit import kernel
+from texgauge.core.jit import force_inline, kernel
 from texgauge.core.types import Array
 from texgauge.entropy.image import Number, ceilings
+
+#: In bins of more levels than this, a map adds up runs of counts and does not look at each.
+_WIDE = 4
 
 
 class IntegerBins:
@@ -185,6 +188,12 @@ def plain_entropy(counts: Array, total: int, span: tuple[int, int], bins: int) -
     numerator, denominator = span
     bin_per_level = numerator <= (bins - 1) * denominator
     entropy, in_bin, current = 0.0, 0, 0
+    if numerator > _WIDE * (bins - 1) * denominator:
+        first, scale = 0, 2 * denominator * (bins - 1)
+        for place in range(bins):
+            stop = min((2 * place + 1) * numerator // scale + 1, len(counts))
+            entropy, first = entropy + _entropy_term(_sum(counts[first:stop]), total), stop
+        return entropy
     for k, count in enumerate(counts):
         if count:
             place = (
@@ -202,6 +211,16 @@ def plain_entropy(counts: Array, total: int, span: tuple[int, int], bins: int) -
 def dequantized_entropy(counts: Array, total: int, span: float, bins: int) -> float:
     """Return the dequantized entropy in nats, from a count for each distance."""
     entropy, in_bin, current, width = 0.0, 0.0, 0, span / (bins - 1)
+    if width > _WIDE:
+        first = 0
+        for place in range(bins):
+            edge = (place + 0.5) * width + 0.5  # in the unit interval of the distance k
+            k = min(int(edge), len(counts))
+            cut = counts[k] if k < len(counts) else 0
+            below = cut * (edge - k)
+            entropy += _entropy_term(in_bin + _sum(counts[first:k]) + below, total)
+            first, in_bin = k + 1, cut - below
+        return entropy
     for k, count in enumerate(counts):
         if count:
             low, high = max(k - 0.5, 0.0), min(k + 0.5, span)
@@ -213,6 +232,15 @@ def dequantized_entropy(counts: Array, total: int, span: float, bins: int) -> fl
                 entropy, in_bin, current = entropy + _entropy_term(in_bin, total), 0.0, current + 1
             in_bin += density * (high - low)
     return entropy + _entropy_term(in_bin, total)
+
+
+@force_inline
+def _sum(counts: Array) -> int:
+    """Add up counts of the pairs of one window, which fit in 32 bits."""
+    total = np.int32(0)
+    for i in range(len(counts)):
+        total = np.int32(total + counts[i])
+    return total  # type: ignore[return-value]
 
 
 @kernel

@@ -183,11 +183,15 @@ def _entropy_row(
     (width, places, step), (bins, min_levels) = layout, settings
     out = np.full((2, (pixels.shape[1] - width) // step + 1), np.nan)
     counts, levels = np.zeros(changes.shape[1], np.int32), np.zeros(changes.shape[1], np.int32)
+    spaced, ends, used = np.empty(len(counts), np.int32), _column_ends(pixels, inside), 0
     for x in range(1 - width, (out.shape[1] - 1) * step + 1):
         for row in range(len(pixels)):
-            levels[pixels[row, x + width - 1]] += inside[row, x + width - 1]
-            if x > 0:
-                levels[pixels[row, x - 1]] -= inside[row, x - 1]
+            if inside[row, x + width - 1]:
+                used += levels[pixels[row, x + width - 1]] == 0
+                levels[pixels[row, x + width - 1]] += 1
+            if x > 0 and inside[row, x - 1]:
+                levels[pixels[row, x - 1]] -= 1
+                used -= levels[pixels[row, x - 1]] == 0
         if x < 0:
             continue
         for distance in range(len(counts)):
@@ -197,31 +201,39 @@ def _entropy_row(
             count += per_column[col]
         if x % step or count * (count - 1) < bins:
             continue
-        low, high, total = 0, len(levels) - 1, count * (count - 1) // 2
-        while not levels[low]:
-            low += 1
-        while not levels[high]:
-            high -= 1
+        low, high, total = ends[0, x], ends[1, x], count * (count - 1) // 2
+        for col in range(x, x + width):
+            low, high = min(low, ends[0, col]), max(high, ends[1, col])
         span = fixed_range if fixed_range[1] else (high - low, 1)
         out[0, x // step] = plain_entropy(counts[: high - low + 1], total, span, bins)
         if min_levels and low == high:
             out[1, x // step] = 0
-        elif min_levels and _count_used(levels[low : high + 1]) >= min_levels:
+        elif min_levels and used >= min_levels:
             unit = high - low  # this becomes the greatest common divisor of the window's levels
-            for level in range(low + 1, high):
-                if levels[level] and unit > 1:
-                    unit = math.gcd(unit, level - low)
-            spaced = counts[: high - low + 1 : unit]
-            out[1, x // step] = dequantized_entropy(spaced, total, span[0] / span[1] / unit, bins)
+            for pixel in range(len(pixels) * width):
+                row, col = divmod(pixel, width)
+                if unit == 1:
+                    break
+                if inside[row, x + col]:
+                    unit = math.gcd(unit, pixels[row, x + col] - low)
+            for k in range((high - low) // unit + 1 if unit > 1 else 0):
+                spaced[k] = counts[k * unit]
+            by_level = (spaced if unit > 1 else counts)[: (high - low) // unit + 1]
+            out[1, x // step] = dequantized_entropy(by_level, total, span[0] / span[1] / unit, bins)
     return out
 
 
 @kernel
-def _count_used(histogram: Array) -> int:
-    used = 0
-    for level in range(len(histogram)):
-        used += histogram[level] != 0
-    return used
+def _column_ends(pixels: Array, inside: Array) -> Array:
+    """Return a row of the lowest level inside each column, and one of the highest."""
+    ends = np.zeros((2, pixels.shape[1]), np.int64)
+    for col in range(pixels.shape[1]):
+        ends[0, col] = 0xFFFF
+        for row in range(len(pixels)):
+            if inside[row, col]:
+                ends[0, col] = min(ends[0, col], pixels[row, col])
+                ends[1, col] = max(ends[1, col], pixels[row, col])
+    return ends
 
 
 @kernel

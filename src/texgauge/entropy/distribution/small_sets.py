@@ -49,7 +49,7 @@ class SetValues(NamedTuple):
 
 
 class RegionValues(NamedTuple):
-    """An array of each, with an entry for each region. `templates` is 0 for one that is left out."""
+    """An array of each, with an entry for each region. One that is left out has no `templates`."""
 
     templates: Array
     pixels: Array

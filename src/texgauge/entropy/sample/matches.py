@@ -18,18 +18,22 @@ from texgauge.core.jit import inline, kernel
 from texgauge.core.parallel import available, map_blocks, sum_blocks
 from texgauge.core.simd import (
     BITS,
-    LANES,
     any_set,
     bit_counts,
-    gap,
     load,
     new_rows,
-    store,
     total,
     zeros,
 )
 from texgauge.core.types import Array
-from texgauge.entropy.kernels.ranks import number_rows, row_below
+from texgauge.entropy.kernels.bit_sets import (
+    fill_rank_tables,
+    new_rank_tables,
+    rank_set,
+    ranks_and_reach,
+    running_xor,
+    toggle,
+)
 from texgauge.entropy.templates import Templates
 
 
@@ -49,7 +53,7 @@ def count_matches(templates: Templates, tolerance: float) -> Array:
     """Return how many pairs match in their inner coordinates, and how many in all of them."""
     keys, reach, top = templates.values, None, templates.image.top
     if keys.itemsize > 2:
-        (keys, reach), top = _ranked(keys, tolerance), len(keys)
+        (keys, reach), top = ranks_and_reach(keys, tolerance), len(keys)
     starts, offsets, inner = templates.starts(), templates.offsets, templates.inner
     ends = _sort_into_strips(starts, keys, offsets[inner - 1], _strip_length(len(starts)), top)
     return _count(keys, reach, tolerance, top, _Strips(starts, ends, offsets, inner))
@@ -60,7 +64,7 @@ def count_among(inner: int, tolerance: float, top: int, planes: Array) -> Array:
     (depth, count), reaches = planes.shape, None
     if planes.itemsize > 2:  # only values of one coordinate are compared, so each has its own ranks
         ranks, reaches = zip(
-            *map_blocks(partial(_ranked, tolerance=tolerance), [*planes]), strict=True
+            *map_blocks(partial(ranks_and_reach, tolerance=tolerance), [*planes]), strict=True
         )
         planes, top = np.array(ranks), count
     order = np.arange(count, dtype=np.uint32)
@@ -81,10 +85,6 @@ def count_among(inner: int, tolerance: float, top: int, planes: Array) -> Array:
 def _strip_length(count: int) -> int:
     """Return how many of `count` templates go into a strip: a whole number of blocks."""
     return BITS * max(math.isqrt(-(-count // BITS) // 2), 1)
-
-
-def _ranked(values: Array, tolerance: float) -> tuple[Array, Array]:
-    return _rank_pixels(values, np.argsort(values), values.dtype.type(tolerance))
 
 
 def _count(keys: Array, reach: Array | None, tolerance: float, top: int, strips: _Strips) -> Array:
@@ -132,9 +132,9 @@ def _match_levels(
         for c in range(depth):
             for i in range(first, stop):
                 level: Any = np.int64(levels[np.uint64(starts[np.uint64(i)] + offsets[c])])
-                _toggle(sets, 257 * c + max(level - tolerance, 0), i - first)
-                _toggle(sets, 257 * c + min(level + tolerance + 1, 256), i - first)
-        _running_xor(sets, depth, 257)
+                toggle(sets, 257 * c + max(level - tolerance, 0), i - first)
+                toggle(sets, 257 * c + min(level + tolerance + 1, 256), i - first)
+        running_xor(sets, depth, 257)
         limits = (
             levels[ends[first // strip, 0]] - tolerance,
             levels[starts[first] + last_inner] - tolerance,
@@ -184,28 +184,15 @@ def _match_ranks(
     parts: int,
     counts: Array,
 ) -> None:
-    """Do as `_match_levels`, on the result of `_rank_pixels`, or on 16-bit levels without `reach`.
+    """Do as `_match_levels`, on `ranks_and_reach`, or on 16-bit levels without `reach`.
 
     `near` holds the tolerance for levels, and the highest rank or level.
     """
     depth, last_inner = len(offsets), offsets[inner - 1]
-    sets = new_rows((BITS + 1) * depth)
-    # Each word marks 32 ranks in its lower half, and holds the marks before it in its upper half.
-    marks = np.empty((depth, (near[1] + 1) // 32 + 1), np.uint64)
+    sets, marks = new_rank_tables(depth, near[1])
     for first in range(part * BITS, len(starts), parts * BITS):
         stop = min(first + BITS, len(starts))
-        sets[:] = 0
-        for c in range(depth):
-            words = marks[c]
-            words[:] = 0
-            for start in starts[first:stop]:
-                rank = ranks[start + offsets[c]]
-                words[rank >> 5] |= np.uint64(1 << (rank & 31))
-        number_rows(marks, depth)
-        for c in range(depth):
-            for i in range(first, stop):
-                _toggle(sets, row_below(marks, c, ranks[starts[i] + offsets[c]]) + 1, i - first)
-        _running_xor(sets, depth, BITS + 1)
+        fill_rank_tables(sets, marks, ranks, starts[first:stop], offsets)
         limits = (
             np.int64(_reach(ranks, reach, near, ends[first // strip, 0])[0]),
             np.int64(_reach(ranks, reach, near, starts[first] + last_inner)[0]),
@@ -216,17 +203,17 @@ def _match_ranks(
             inner_matches, full_matches = zeros(), zeros()
             for start in starts[run[0] : run[1]]:
                 span = _reach(ranks, reach, near, start + offsets[0])
-                matching = _rank_set(sets, marks, 0, span)
+                matching = rank_set(sets, marks, 0, span)
                 for c in range(1, inner):
                     span = _reach(ranks, reach, near, start + offsets[np.uint64(c)])
-                    matching = matching & _rank_set(sets, marks, c, span)
+                    matching = matching & rank_set(sets, marks, c, span)
                     if c & 7 == 7 and not any_set(matching):
                         break
                 if any_set(matching):
                     inner_matches = inner_matches + bit_counts(matching)
                     for c in range(inner, depth):
                         span = _reach(ranks, reach, near, start + offsets[np.uint64(c)])
-                        matching = matching & _rank_set(sets, marks, c, span)
+                        matching = matching & rank_set(sets, marks, c, span)
                     full_matches = full_matches + bit_counts(matching)
             small, large = (
                 small + run[2] * total(inner_matches),
@@ -234,20 +221,6 @@ def _match_ranks(
             )
         counts[0] += small // 2
         counts[1] += large // 2
-
-
-@kernel
-def _rank_pixels(values: Array, order: Array, tolerance: Any) -> tuple[Array, Array]:
-    """Return each pixel's place in `order`, and the places ``[from, to)`` within its tolerance."""
-    ranks, reach = np.empty(len(order), np.uint32), np.empty((len(order), 2), np.uint32)
-    low = high = 0
-    for place, pixel in enumerate(order):
-        while gap(values[order[low]], values[pixel]) > tolerance:
-            low += 1
-        while high < len(order) and gap(values[order[high]], values[pixel]) <= tolerance:
-            high += 1
-        ranks[pixel], reach[pixel, 0], reach[pixel, 1] = place, low, high
-    return ranks, reach
 
 
 @kernel
@@ -334,21 +307,6 @@ def _first_from(starts: Array, keys: Array, offset: int, low: int, high: int, ke
 
 
 @inline
-def _running_xor(sets: Array, depth: int, rows: int) -> None:
-    """Turn the rows at which each template enters and leaves a table into its sets."""
-    for c in range(depth):
-        running = zeros()
-        for row in range(c * rows, (c + 1) * rows):
-            running = running ^ load(sets, row)
-            store(sets, row, running)
-
-
-@inline
-def _toggle(sets: Array, row: int, member: int) -> None:
-    sets[np.uint64(row * LANES + (member >> 5))] ^= 1 << (member & 31)
-
-
-@inline
 def _level_set(sets: Array, levels: Array, start: int, offsets: Array, c: int) -> Any:
     """Return the block's templates that match the one at `start` in coordinate c."""
     return load(sets, 257 * c + levels[np.uint64(start + offsets[np.uint64(c)])])
@@ -362,9 +320,3 @@ def _reach(ranks: Array, reach: Array | None, near: tuple[int, int], pixel: Any)
         level: Any = np.int64(ranks[at])
         return np.uint32(max(level - near[0], 0)), np.uint32(min(level + near[0], near[1]) + 1)
     return reach[at, 0], reach[at, 1]
-
-
-@inline
-def _rank_set(sets: Array, marks: Array, c: int, span: tuple[Any, Any]) -> Any:
-    """Return the block's templates whose coordinate c has a rank within `span`."""
-    return load(sets, row_below(marks, c, span[0])) ^ load(sets, row_below(marks, c, span[1]))
