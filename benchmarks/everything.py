@@ -92,7 +92,7 @@ def on_arrays(side, dtype):
     yield "estimate_hurst", "", partial(tg.estimate_hurst, gray), None
     yield "compare", "", partial(tg.compare, rgb, other), None
     for kind in (tg.Multiscale, tg.Material, tg.Cooccurrence, tg.C2O, tg.RC2O, tg.ColorLBP):
-        yield kind.__name__, "", partial(kind().signature, rgb), None
+        yield kind.__name__, "", partial(kind().describe, rgb), None
     if dtype == "float64":
         yield "mix2d", "", partial(tg.mix2d, side, 0.5), None
         yield "fbm", "", partial(tg.fbm, side, 0.5), None
@@ -148,7 +148,7 @@ def on_files():
     )
     yield "compare_groups", partial(tg.compare_groups, "features.csv"), None, "groups features.csv"
     yield "compare", partial(tg.compare, one, some[0]), None, f"compare {one} {some[0]}"
-    floor = each(every, tg.Multiscale().signature)
+    floor = each(every, tg.Multiscale().describe)
     yield "search_files", partial(tg.search_files, one, "images"), floor, f"search {one} images"
     yield "train", partial(tg.train, "images"), None, "train images -o b.model --overwrite"
     ours = partial(tg.classify_files, model, folder)

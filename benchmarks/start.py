@@ -9,6 +9,7 @@ import time
 from contextlib import chdir
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 import texgauge as tg
@@ -35,12 +36,13 @@ def run():
     versions = os.environ, released.environment("0.2.0")
     learn = "learn good -o a.ref --overwrite"
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        for name, side, count in (("good", 128, 20), ("large", 512, 2)):
+        for name in ("good", "large"):
             Path(name).mkdir()
-            for number in range(count):
-                row, col = (side * at for at in divmod(number, 5))
-                image = texture(1024)[row : row + side, col : col + side]
-                Image.fromarray(image).save(f"{name}/{number}.png")
+        for number in range(20):
+            surface = np.clip(128 + 6 * tg.fbm(128, 0.3, rng=number), 0, 255)
+            Image.fromarray(surface.astype(np.uint8)).save(f"good/{number}.png")
+        for number in range(2):
+            Image.fromarray(np.rot90(texture(512), number)).save(f"large/{number}.png")
 
         def with_cache(name):
             return [

@@ -1,4 +1,4 @@
-"""The built package works outside the checkout, also where it can write no cache."""
+"""The built package works outside the checkout, also where it is read-only."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.slow
-def test_a_wheel_built_from_the_sdist_runs_without_a_writable_cache(tmp_path):
+def test_a_read_only_wheel_built_from_the_sdist_keeps_its_kernels(tmp_path):
     build = [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path / "dist", ROOT]
     subprocess.run(build, check=True, capture_output=True)
     site = tmp_path / "site"
@@ -29,6 +29,7 @@ def test_a_wheel_built_from_the_sdist_runs_without_a_writable_cache(tmp_path):
     nowhere = str(site / "texgauge" / "py.typed")
     environment = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA")}
     environment |= {"PYTHONPATH": str(site), "HOME": nowhere, "XDG_CACHE_HOME": nowhere}
+    environment["TMPDIR"] = str(tmp_path)
     code = (
         "import texgauge as tg; print(tg.__file__, tg.distribution_entropy(tg.mix2d(20, 1, rng=0)))"
     )
@@ -37,6 +38,15 @@ def test_a_wheel_built_from_the_sdist_runs_without_a_writable_cache(tmp_path):
     )
     expected = tg.distribution_entropy(tg.mix2d(20, 1, rng=0))
     assert done.stdout.strip() == f"{site / 'texgauge' / '__init__.py'} {expected}", done.stderr
+    (cache,) = tmp_path.glob("texgauge-kernels*")
+    assert list(cache.rglob("*.nbc"))
+    # A folder that others can write to is not trusted.
+    cache.chmod(0o777)
+    shutil.rmtree(next(cache.iterdir()))
+    kept = set(cache.rglob("*"))
+    again = [sys.executable, "-c", code]
+    assert subprocess.check_output(again, env=environment, cwd=tmp_path, text=True) == done.stdout
+    assert set(cache.rglob("*")) == kept
 
 
 def test_the_version_is_the_same_everywhere():

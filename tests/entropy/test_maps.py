@@ -94,6 +94,33 @@ def test_by_default_windows_use_the_whole_image(kind):
     assert_allclose(whole, [[tg.dispersion_entropy(image)]], atol=1e-12)
 
 
+@pytest.mark.parametrize("name", ["distribution", "sample", "permutation"])
+@pytest.mark.parametrize(("window", "step"), [((10, 10), (1, 1)), ((9, 10), (4, 13))])
+def test_a_map_covers_only_the_pieces_of_its_mask(name, window, step, monkeypatch):
+    image, mask = data.grass()[:90, :101], np.zeros((90, 101), bool)
+    mask[5:20, :14] = mask[60:75, 70:84] = mask[-2:, -1] = True
+    arguments = {"window": window, "step": step, "mask": mask, "keep_range": False}
+    mapped, shared = (
+        tg.entropy_map(image, name, **arguments | {"keep_range": keep}) for keep in (False, True)
+    )
+    expected = by_loop(image, name, window, (step[0] * 3, step[1]), mask)
+    assert_allclose(mapped[::3], expected, atol=1e-12)
+    everything = (slice(None),) * 2
+    monkeypatch.setattr(Windows, "framing", lambda *_: (everything, everything))
+    assert_allclose(shared, tg.entropy_map(image, name, **arguments | {"keep_range": True}))
+    assert np.isfinite(shared).any()
+
+
+@pytest.mark.parametrize("unit", [1, 3])
+def test_the_maps_of_many_levels_in_each_bin(unit):
+    image = IMAGES["uint16"] * np.uint16(unit)
+    image[0, 0] += 1  # Only windows without this pixel have the common divisor.
+    maps = all_maps(image, configured("distribution", bins=64), 10, 1, False, MASK)
+    for entry, mapped in maps.items():
+        expected = by_loop(image, "distribution", (10, 10), (1, 1), MASK, entry, bins=64)
+        assert_allclose(mapped, expected, atol=1e-12)
+
+
 def test_a_speck_moves_the_windows_that_hold_it_only_on_their_own_scales():
     image = RNG.integers(170, 190, (48, 48), np.uint8)
     image[23:25, 23:25] = 0

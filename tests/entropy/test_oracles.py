@@ -137,3 +137,13 @@ def test_multiscale_distribution_keeps_the_range(case, levels):
     assert by_scale[1] == pytest.approx(
         oracles.distribution(sums, (1, 1), 12, span=span), abs=1e-12
     )
+
+
+@pytest.mark.parametrize(
+    ("kind", "m", "share"),
+    [("uint8", 2, 0.7), ("int16", 2, 1), ("float64", 2, 0.5), ("uint64", 3, 0.4), ("few", 2, 0.2)],
+)
+def test_espinosa_entropy_of_several_blocks(kind, m, share):
+    image = KINDS[kind](np.random.default_rng(3), (36, 37))
+    expected = oracles.espinosa(oracles.numbers(image), (m, m), share)
+    assert tg.espinosa_entropy(image, m, share) == pytest.approx(expected, abs=1e-12)

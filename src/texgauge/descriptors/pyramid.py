@@ -12,7 +12,7 @@ import numpy as np
 
 from texgauge.core import parallel
 from texgauge.core.color import ColorImage, Crop
-from texgauge.core.jit import inline, kernel
+from texgauge.core.jit import force_inline, kernel
 from texgauge.core.pyramid import downsample, halved_region
 from texgauge.core.regions import bounding_box
 from texgauge.core.simd import SUM_LANES, sum_lanes
@@ -314,14 +314,14 @@ def _sum_boxes(cells: Array, rows: Array, cols: Array) -> Array:
     return out
 
 
-@inline
+@force_inline
 def _three_inside(inside: Array, row: int, col: int) -> bool:
     left, middle, right = np.uint64(col), np.uint64(col + 1), np.uint64(col + 2)
     all_inside: bool = inside[row, left] & inside[row, middle] & inside[row, right]
     return all_inside
 
 
-@inline
+@force_inline
 def _second_differences(
     planes: Array, channel: int, top: int, col: int, weight: float
 ) -> tuple[float, float, float, float]:
@@ -336,7 +336,7 @@ def _second_differences(
     )
 
 
-@inline
+@force_inline
 def _add_products(
     lanes: Array, at: int, x: float, y: float, z: float, u: float, v: float, w: float
 ) -> None:
