@@ -9,12 +9,13 @@ warm process plus the start of an interpreter that imports Numba.
 import contextlib
 import cProfile
 import inspect
+import linecache
 import pstats
 import subprocess
 import sys
 import tempfile
 import warnings
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -59,13 +60,8 @@ def compiled_seconds(call):
     return sum(
         own
         for (file, line, _), (_, _, own, _, _) in pstats.Stats(profile).stats.items()
-        if file == "~" or is_kernel(file, line)
+        if file == "~" or linecache.getline(file, line) == "@kernel\n"
     )
-
-
-@cache
-def is_kernel(file, line):
-    return "texgauge" in file and Path(file).read_text().split("\n")[line - 1] == "@kernel"
 
 
 def on_arrays(side, dtype):
@@ -81,7 +77,7 @@ def on_arrays(side, dtype):
     yield "measure", "", partial(tg.measure, gray), None
     yield "multiscale_entropy", "", partial(tg.multiscale_entropy, gray, scales=2), None
     yield "features", "", partial(tg.features, gray), None
-    yield "features", "cells", partial(tg.features, gray, labels), None
+    yield "features", "cells", partial(tg.features, gray, labels=labels), None
     yield "to_lab", "", partial(tg.to_lab, rgb), partial(color.rgb2lab, rgb)
     yield "to_space", "", partial(tg.to_space, rgb, "lab"), partial(color.rgb2lab, rgb)
     yield "from_lab", "", partial(tg.from_lab, lab), partial(color.lab2rgb, lab)

@@ -86,7 +86,7 @@ def summary(paragraph):
 def complete_page(app, name, source):
     if name == root_doc:
         manual = source[0].partition("## Manual")[2]
-        for part, links in re.findall(r"^\| ([\w ]+) \| (\[.*)", manual, re.M):
+        for part, links in re.findall(r"^\| ([\w ?]+) \| (\[.*)", manual, re.M):
             source[0] += toctree(re.findall(r"\]\(([^)]+)\.md\)", links), part)
     elif name == "docs/reference/python":
         source[0] = NAMES.sub(summary, source[0])

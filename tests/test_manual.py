@@ -6,6 +6,8 @@ import sys
 
 import examples
 import pytest
+import tifffile
+from skimage import data
 
 import texgauge as tg
 from texgauge import sklearn
@@ -27,11 +29,13 @@ def test_page(page, tmp_path, monkeypatch, request):
         request.getfixturevalue("without_workers")
     if page.stem == "networks":
         pytest.importorskip("transformers", reason="the oracle extra is not installed")
-    if page.stem == "station" and not shutil.which("curl"):
+    if page.stem in ("station", "README") and not shutil.which("curl"):
         pytest.skip("curl is not installed")
     if page.stem == "README":  # its folders are those that these pages make
-        for name in ("lesions", "cells", "inspect"):
+        for name in ("features", "lesions", "cells", "classify", "inspect"):
             exec(examples.blocks_of(examples.DOCS / "howto" / f"{name}.md")[0][1], {})
+        size = {"resolution": (2e4, 2e4), "resolutionunit": "centimeter"}
+        tifffile.imwrite("slide.svs", data.immunohistochemistry(), tile=(128, 128), **size)
     examples.run(page)
 
 

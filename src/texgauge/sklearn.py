@@ -360,7 +360,10 @@ class EntropyTransformer(_ImageTransformer):
                 for name, options in chosen.items()
             ])  # fmt: skip
             if len(values) != len(self.names_):
-                raise ValueError(f"{label} has another number of channels than the one fitted to")
+                raise ValueError(
+                    f"{label} has another number of channels than the one fitted to; choose one "
+                    "with channel"
+                )
             return values
 
         return self._map_images(entropies, _images(X, self._axes))

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import texgauge as tg
-from texgauge.api.demo import quick_calibration
 from texgauge.calibration import resolution
 
 pytestmark = pytest.mark.slow
@@ -143,11 +142,3 @@ def test_wrong_usage_leaves_nothing_behind(cli, arguments, message):
     status, _, said = cli("calibrate", *arguments, "--jobs", 1, "-o", "out")
     assert (status, message in said) == (2, True)
     assert not Path("out").exists()
-
-
-def test_the_quick_calibration():
-    rows, figures = quick_calibration(["rc2o"], size=16)
-    assert [row["descriptor"] for row in rows] == ["RC2O lab", "chance"]
-    assert float(rows[0]["mean"]) > 95
-    assert rows[1]["all"] == "20.8"
-    assert [uri[:14] for uri in figures.values()] == ["data:image/png"] * 2

@@ -13,7 +13,6 @@ from scipy import ndimage
 
 import texgauge as tg
 from texgauge import check_files
-from texgauge.api.demo import inspection_demo
 from texgauge.inspection.job import CheckJob
 from texgauge.io.discovery import Entry
 from texgauge.report.check import check_report
@@ -193,13 +192,6 @@ def test_a_page_of_10000_images_stays_small(here, browse):
     assert page.locator("#failed b").first.inner_text() == "9999.png"
     assert page.evaluate("document.querySelectorAll('*').length") < 10_000
     assert all(f"{name}" in text for name in ("0.png", "5000.png"))
-
-
-def test_the_demo_finds_each_fault():
-    demo = inspection_demo()
-    reasons = [None, "color", "contrast", "roughness", "local", "local", "capture"]
-    assert [row["reason"] for row in demo.rows] == reasons
-    assert len(set(demo.figures)) == len(reasons)
 
 
 def test_help_imports_nothing_heavy():

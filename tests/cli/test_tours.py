@@ -2,8 +2,13 @@
 
 import csv
 import io
+import math
+import sys
 
 import pytest
+
+from texgauge.api import demo
+from texgauge.cli.help import QUESTIONS
 
 pytestmark = pytest.mark.slow
 
@@ -13,26 +18,42 @@ def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_demo_shows_every_job_and_keeps_an_earlier_page(cli, browse, tmp_path):
+def test_the_demo_answers_each_question_and_keeps_an_earlier_page(
+    cli, browse, tmp_path, monkeypatch
+):
     (tmp_path / "texgauge-demo.html").write_text("mine")
-    status, out, _ = cli("demo")
-    assert (status, (tmp_path / "texgauge-demo.html").read_text()) == (0, "mine")
-    assert "0.7802" in out
+    assert (cli("demo")[0], (tmp_path / "texgauge-demo.html").read_text()) == (0, "mine")
     page = browse(tmp_path / "texgauge-demo-2.html")
-    assert page.locator("h2").all_inner_texts() == [
-        "Measure irregularity",
-        "Measure a volume",
-        "Calibrate descriptors",
-        "Inspect surfaces",
-        "List the defects",
-    ]
-    _, volumes, _, _, defects = (
-        [row.split("\t") for row in table.locator("tr").all_inner_texts()[1:]]
+    assert page.locator("h2").all_inner_texts() == list(QUESTIONS)[1:]
+    links = [link.get_attribute("href") for link in page.locator("a").all()]
+    assert len(links) == 5
+    assert all((tmp_path / link).is_file() for link in links)
+    tests, areas, verdicts, scores = (
+        {
+            row.split("\t")[0]: row.split("\t")[1:]
+            for row in table.locator("tr").all_inner_texts()[1:]
+        }
         for table in page.locator("table").all()
     )
-    (flat, cubes), (flat_shuffled, cubes_shuffled) = (map(float, row[1:]) for row in volumes)
-    assert abs(flat_shuffled - flat) < 0.01 < 0.05 < cubes_shuffled - cubes
-    assert sorted(row[1] for row in defects) == ["colored spot", "dark spot", "light line"]
+    assert [name for name, row in tests.items() if row[-1] != "different"] == ["intensity_mean"]
+    assert float(areas["gravel"][1]) == pytest.approx(math.pi * 70**2 / 256**2, abs=0.04)
+    assert [name for name, row in verdicts.items() if row[0] == "True"] == ["sound"]
+    assert "2 more" in verdicts["damaged"][1]
+    assert max(scores, key=lambda name: float(scores[name][-1])) == "Multiscale"
+
+    # The commands on the page are the ones that made it.
+    monkeypatch.chdir(tmp_path / "texgauge-demo-2-files")
+    for line in "\n".join(page.locator("pre").all_inner_texts()).split("\n"):
+        if line and line.split()[1] not in ("serve", "learn"):
+            words = line.split()[1:]
+            assert cli(*words, "--overwrite")[0] == (words[0] == "check")
+
+
+def test_without_scikit_learn_the_demo_searches(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn", None)
+    section = demo._materials(tmp_path)
+    assert "pip install 'texgauge[sklearn]'" in section.answer
+    assert {row["material"] for row in section.rows} == {"gravel"}
 
 
 def test_the_entropy_paper_says_what_it_could_not_run(cli, browse, tmp_path):

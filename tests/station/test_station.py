@@ -230,6 +230,30 @@ def test_the_log_only_grows_and_keeps_pictures_within_its_space(tmp_path):
             pass
 
 
+def taught_a_bad_part(reference, learned, log):
+    """Overrule a part that passed, and return the status of teaching it and the proposed file."""
+    with serving([reference], log, samples=learned / "good") as client:
+        overrule(client, check(client, png(100)).json()["id"], "fail")
+        if (answer := client.post("/teach")).is_error:
+            return answer.text, None
+        eventually(lambda: client.get("/state").json()["teaching"]["status"] != "running")
+        proposal = client.get("/state").json()["teaching"]
+        return proposal["status"], client.get(f"/references/{proposal['reference_sha256']}").content
+
+
+def test_teaching_a_bad_part_loses_no_earlier_lesson(learned, tmp_path, quick_learning):
+    knot = pixels(101, 40)
+    tg.learn([knot], update=learned / "tile.ref", output=tmp_path / "knots.ref")
+    status, proposed = taught_a_bad_part(tmp_path / "knots.ref", learned, tmp_path / "a.db")
+    (tmp_path / "new.ref").write_bytes(proposed)
+    assert status == "ready"
+    assert tg.load_reference(tmp_path / "new.ref").check(knot).passed
+
+    tg.learn(learned / "good", defective=[knot], output=tmp_path / "known.ref")
+    refusal, _ = taught_a_bad_part(tmp_path / "known.ref", learned, tmp_path / "b.db")
+    assert "would lose the defects that it knows" in refusal
+
+
 def test_folders_drift_and_teaching_survive_a_restart(learned, tmp_path):
     references, camera = [learned / "tile.ref", learned / "twin.ref"], tmp_path / "camera"
     shutil.copytree(learned / "good", tmp_path / "samples" / "tile")

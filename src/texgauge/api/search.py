@@ -102,7 +102,9 @@ def search_files(
         raise ValueError("resume needs the run to complete; name its --index or its -o")
     if rotation_invariant:
         if not isinstance(load_descriptor(descriptor), Multiscale):
-            raise ValueError(f"rotation_invariant is an option of multiscale, not of {descriptor}")
+            raise ValueError(
+                f"rotation_invariant is an option of multiscale; leave it out with {descriptor}"
+            )
         descriptor = Multiscale(rotation_invariant=True)
     inputs = find_images(paths, exclude=[index, *filter(outputs.is_our_figure, files)])
     query_files = [path for path in (query, mask) if is_path(path)]

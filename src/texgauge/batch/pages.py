@@ -93,7 +93,9 @@ class PageJob(Job[PageItem, PageResult[Value]]):
                         first, *later = [n for n in selected if n not in item.done] or selected[:1]
                         item = item._replace(page=first, pages=len(selected))
                     if (number := _page_number(item)) >= file.pages:
-                        raise UnreadableError(f"{entry.path} changed during the run")
+                        raise UnreadableError(
+                            f"{entry.path} changed during the run; repeat it with --resume"
+                        )
                     page = Page.read(file, number)
                 except OSError as error:
                     raise UnreadableError(str(error)) from error

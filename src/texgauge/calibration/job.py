@@ -92,7 +92,8 @@ class DescribeJob(Job[Batch, BatchResult]):
     def crashed(self, batch: Batch) -> BatchResult:
         names = "; ".join(sample.name for sample in batch.samples[:8])
         raise DescriptorError(
-            f"a worker crashed or ran out of memory on one of these images: {names}"
+            "a worker crashed or ran out of memory; use fewer --jobs, or check these images: "
+            f"{names}"
         )
 
     def key(self, batch: Batch) -> str:

@@ -11,15 +11,11 @@ import typer
 from typer.core import TyperGroup
 
 from texgauge import __version__
+from texgauge.cli.help import QUESTIONS, arrange
 from texgauge.cli.running import showing_notices
 
 #: Each is a module of this package with a Typer ``app``, imported only when it is asked for.
-COMMANDS = (
-    *("demo", "entropy", "features", "map", "groups"),
-    *("train", "classify", "segment"),
-    *("synth", "calibrate", "compare", "search"),
-    *("learn", "check", "serve", "reproduce"),
-)
+COMMANDS = tuple(name for names in QUESTIONS.values() for name in names)
 
 _PLAIN = {"Δ": "d", "×": "x", "−": "-", "–": "-", "…": "...", "≤": "<=", "≥": ">="}
 
@@ -34,6 +30,7 @@ class _Commands(TyperGroup):
         module = importlib.import_module(f"texgauge.cli.{cmd_name}")
         command = typer.main.get_command(module.app)
         command.name = cmd_name
+        arrange(command, cmd_name)
         return command
 
 
@@ -52,7 +49,7 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Image texture as numbers: measure irregularity, calibrate descriptors, inspect surfaces."""
+    """Image texture as numbers that you can trust. Each command has its own --help."""
 
 
 def _spelled_out(error: UnicodeError) -> tuple[str, int]:

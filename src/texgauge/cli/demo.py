@@ -1,4 +1,4 @@
-"""``texgauge demo``: the main jobs on built-in images."""
+"""``texgauge demo``: an answer to each of the four questions."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,15 +18,11 @@ def demo(
     ] = None,
     overwrite: flags.Overwrite = False,
 ) -> None:
-    """Try the main jobs on built-in photographs and fractals; needs no files and no network."""
+    """Answer the four questions on built-in images. It needs no files and no network."""
     from texgauge.api.demo import run_demo
 
-    page = run_demo(output, overwrite=overwrite, on_start=_warn_of_delay, on_table=_print_table)
-    printing.say(f"\nWrote {page}.")
-
-
-def _warn_of_delay() -> None:
-    printing.say("The first run compiles the kernels for this processor, which takes a while.")
+    page = run_demo(output, overwrite=overwrite, on_table=_print_table)
+    printing.say(f"\nWrote {page}. Open it in a browser.")
 
 
 def _print_table(title: str, rows: list[dict[str, Any]]) -> None:

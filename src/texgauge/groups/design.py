@@ -154,7 +154,9 @@ def from_table(
             subject = _name(row.cells["subject"], row.where, "subject")
         member, channel = Member(group, subject), row.cells.get("channel")
         if members.setdefault(row.file, member) != member:
-            raise ValueError(f"{row.where} is listed before with another subject or group")
+            raise ValueError(
+                f"{row.where} is listed before with another subject or group; keep one"
+            )
         cells[row.file] = row.cells
         if channel and channels.setdefault(row.file, channel) != channel:
             raise ValueError(f"{row.where} is listed before with another channel; keep one")

@@ -69,7 +69,10 @@ class FeatureOutcomes:
         if dull := [title for title in table.features if title not in varying]:
             notes.append(f"Left out, since they are empty or never vary: {first_few(dull, 3)}.")
         if not varying:
-            raise ValueError("no column of the table varies, so there is nothing to compare")
+            raise ValueError(
+                "no column of the table varies, so there is nothing to compare; choose others "
+                "with columns"
+            )
         self.outcomes = [
             outcome
             for outcome in self._subjects

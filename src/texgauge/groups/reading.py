@@ -108,11 +108,13 @@ def read_table(
     if given != [] and not {"measure", "value"} <= set(names):
         read = _features(titles, lines, columns, covariates)
     elif columns:
-        raise ValueError("columns chooses among features, and this is a table of entropies")
+        raise ValueError(
+            "columns chooses among features, and this is a table of entropies; leave it out"
+        )
     else:
         read = Table(_entropies(names, lines) if given is None else given)
     if not read.rows:
-        raise ValueError("the table has no rows")
+        raise ValueError("the table has no rows; check that its run found images")
     return read
 
 
@@ -150,7 +152,9 @@ def _entropies(names: Sequence[str], lines: Iterable[tuple[str, Sequence[str]]])
         if name not in _ENTROPY_NUMBERS:
             return cell or None
         if (number := as_number(cell)) is None:
-            raise ValueError(f"{name} is {cell!r}, not a number")
+            raise ValueError(
+                f"{name} is {cell!r}, not a number; correct it, or leave the cell empty"
+            )
         return number if math.isfinite(number) else None
 
     rows: list[Row] = []

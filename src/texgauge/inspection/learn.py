@@ -7,6 +7,7 @@ Each pass over the samples is a job of the batch engine, so it runs in parallel 
 """
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 
@@ -34,8 +35,8 @@ from texgauge.inspection.verdict import global_message
 def learn_again(
     old: Reference, items: Sequence[GoodImage], defective: Sequence[GoodImage], runner: Runner
 ) -> Reference:
-    """Learn from samples with the framing and the settings of an earlier reference."""
-    return learn_items(
+    """Learn from samples with an earlier reference's settings, and keep the good parts it knew."""
+    new = learn_items(
         items,
         defective,
         old.framing,
@@ -46,6 +47,21 @@ def learn_again(
         weights=old.network_weights,
         pixel_size=old.pixel_size,
     )
+    taught = old.model.lessons
+    if not (len(taught.marks) or len(taught.surfaces)):
+        return new
+    channels = [[(c.detector.NAME, c.median.shape) for c in r.model.local] for r in (old, new)]
+    if channels[0] != channels[1]:
+        raise ValueError(
+            "these samples give other detectors than the reference has, so the good parts that it "
+            "was taught would be lost; give the samples that it was learned from"
+        )
+    lessons = replace(new.model.lessons, marks=taught.marks, surfaces=taught.surfaces)
+    ranges = {
+        name: [min(ends := (*own, *old.ranges.get(name, ()))), max(ends)]
+        for name, own in new.ranges.items()
+    }
+    return replace(new, model=replace(new.model, lessons=lessons), ranges=ranges)
 
 
 def learn_items(

@@ -323,7 +323,7 @@ def read_manifest(path: PathName, encoding: str | None = None) -> list[Entry]:
             if column
         }
     if not entries:
-        raise ValueError(f"{path} lists no images")
+        raise ValueError(f"{path} lists no images; add a row for each")
     return [entry._replace(cells=tuple(cells.items())) for entry, cells in entries.items()]
 
 

@@ -19,7 +19,9 @@ def check_free(*paths: PathName | None, overwrite: bool = False) -> None:
             raise FileExistsError(f"{path} exists; choose another name, or pass --overwrite")
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
-            raise ValueError(f"cannot write {path}: {folder} is not a writable folder")
+            raise ValueError(
+                f"cannot write {path}: {folder} is not a writable folder; choose another"
+            )
 
 
 @contextmanager

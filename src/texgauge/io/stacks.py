@@ -81,7 +81,9 @@ class Stack:
         for pages in self.pages if self.is_volume else ():
             _check_slices(self.series, [self.file.locate(page).number for page in pages])
         if len({*map(len, self.pages)}) > 1:
-            raise UnreadableError("its channels have different numbers of slices")
+            raise UnreadableError(
+                "its channels have different numbers of slices; choose one with --channel"
+            )
         if cubic and self.tilt:
             raise SettingError(
                 f"its gantry is tilted by {self.tilt:.3g}°, which shears templates that span "
@@ -103,7 +105,9 @@ class Stack:
         for page in wanted or pages[:1]:
             picture = self.first if page == self.pages[0][0] else self.file.read(page)
             if picture.pixels.shape[:2] != self.shape[1:]:
-                raise UnreadableError(f"page {page} has another size than the first of its volume")
+                raise UnreadableError(
+                    f"page {page} has another size than the first of its volume; leave out --volume"
+                )
             slice_views = views(self.file, page, picture, self.channel)
             planes.append([view._replace(image=view.image[box[1:]].copy()) for view in slice_views])
         # A slice of a color volume that is all gray is read as one plane, which serves each color.

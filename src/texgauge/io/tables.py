@@ -240,7 +240,10 @@ def sheet_rows(
     ) -> Iterator[tuple[int, list[str]]]:
         for line, cells in lines:
             if any(cells[len(titles) :]):
-                raise ValueError(f"{path}, line {line}: more cells than the header has names")
+                raise ValueError(
+                    f"{path}, line {line}: it has more cells than the header has names; put quotes "
+                    "around a cell that holds the separator"
+                )
             if any(cells) and cells != titles:  # Joined tables repeat their header.
                 yield line, cells[: len(titles)] + [""] * (len(titles) - len(cells))
 

@@ -4,6 +4,7 @@ import base64
 import io
 import math
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -39,6 +40,11 @@ def figure_uri(figure: Figure) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", metadata={"Software": None})
     return _data_uri(buffer, "png")
+
+
+def png_uri(path: Path) -> str:
+    """Return a PNG file as a ``data:`` address."""
+    return _data_uri(io.BytesIO(path.read_bytes()), "png")
 
 
 def image_uri(image: Array, side: int = 160, kind: str = "png") -> str:

@@ -33,17 +33,26 @@ class Teaching:
     def start(self) -> None:
         """Raises `ValueError` if there is nothing that can be taught."""
         with self._lock:
-            parts, can_relearn = self.overruled(), self._product.samples is not None
-            taught = [row for row in parts if can_relearn or row["overruled_to"] == "pass"]
-            note = (
-                f"{len(parts) - len(taught)} bad part(s) that passed are not taught, since that "
-                "needs the good samples; start the station with --samples."
-            ) * (len(taught) < len(parts))
+            parts, obstacle = self.overruled(), self._why_no_bad_parts()
+            taught = [row for row in parts if not obstacle or row["overruled_to"] == "pass"]
+            note = f"{len(parts) - len(taught)} bad part(s) that passed are not taught: {obstacle}."
+            note *= len(taught) < len(parts)
             if not taught:
                 raise ValueError(note or "No part with a picture has been overruled.")
             if self.proposal["status"] != "running":
                 self.proposal = {"status": "running", "message": "Learning."}
                 threading.Thread(target=self._run, args=[taught, note], daemon=True).start()
+
+    def _why_no_bad_parts(self) -> str | None:
+        """Bad parts are taught by learning again. Return what stands in the way of that."""
+        if self._product.basis.known_scores:
+            return (
+                "the reference would lose the defects that it knows; download their pictures, and "
+                "give them to learn --defective with the earlier ones"
+            )
+        if self._product.samples is None:
+            return "that needs the good samples; start the station with --samples"
+        return None
 
     def accept(self, sha256: str, who: str) -> None:
         with self._lock:

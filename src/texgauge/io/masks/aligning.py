@@ -35,7 +35,9 @@ class AlignedMask(MaskFile):
     ) -> PlacedStructures:
         """Return its structures on the series that a page of the image belongs to."""
         if image is None:
-            raise BadMaskError("it holds regions in space, and an array has no position")
+            raise BadMaskError(
+                "it holds regions in space, and an array has no position; pass the image as a file"
+            )
         series = image.locate(page).series
         self._bind_to(series, resample)
         if self._placed is None:

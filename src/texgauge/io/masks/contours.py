@@ -28,7 +28,10 @@ class PlacedContours:
     ) -> None:
         placements = [image.placement(number) for number in range(len(image))]
         if any(placement is None for placement in placements):
-            raise BadMaskError("it holds contours in space, and the image has no position there")
+            raise BadMaskError(
+                "it holds contours in space, and the image has no position there; measure the "
+                "scan that it was drawn on"
+            )
         self._image, self._shape = image, shape
         self._tolerance = 0.5 if resample else _SLICE_TOLERANCE
         self._origins = np.array(placements)[:, :, 2]
@@ -79,7 +82,10 @@ class PlacedContours:
                 raise BadMaskError("one of its contours is damaged; export it again")
             heights = contour.points @ self._normal
             if np.ptp(heights) > 2 * _SLICE_TOLERANCE * self._step:
-                raise BadMaskError("it was drawn on planes in another direction than the image's")
+                raise BadMaskError(
+                    "it was drawn on planes in another direction than the image's; measure the "
+                    "series that it was drawn on"
+                )
             nearest = int(np.abs(self._heights - heights.mean()).argmin())
             offset = heights.mean() - self._heights[nearest]
             if (gap := abs(offset) / self._step) <= self._tolerance:

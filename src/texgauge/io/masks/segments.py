@@ -136,7 +136,7 @@ def _matches(
         if len(image) > 1 and mask.drawn_on and mask.placement(0) is None:
             raise BadMaskError("it has no position; measure the DICOM images that it was drawn on")
         return {depth: ([depth], _SAME_PIXELS) for depth in planes}
-    raise BadMaskError("it or the image has no position, and their sizes differ")
+    raise BadMaskError("it or the image has no position, and their sizes differ; check the pair")
 
 
 def _by_reference(mask: Series, planes: dict[int, int], image: Series) -> _Matches:

@@ -26,7 +26,7 @@ def precision(path: Path) -> int:
 def decode(encoded: bytes) -> Array:
     """Decode a JPEG of more than 8 bits. One that is cut short is refused, not padded."""
     if encoded.rfind(b"\xff\xd9") < encoded.rfind(b"\xff\xda"):  # No end follows its last scan.
-        raise ValueError("the file is cut short")
+        raise ValueError("the file is cut short; copy it again")
     return np.asarray(imagecodecs.jpeg8_decode(encoded))
 
 

@@ -13,7 +13,9 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
     """Return one series. A last axis of 1, 3 or 4 is gray, RGB or RGBA; others have no names."""
     array = np.load(path, mmap_mode="r", allow_pickle=False)
     if array.ndim < 2:
-        raise ValueError(f"it holds an array of shape {array.shape}, not an image")
+        raise ValueError(
+            f"it holds an array of shape {array.shape}, not an image; save one of two or more axes"
+        )
     if array.ndim == 2 or array.shape[-1] not in (1, 3, 4):
         array = array[..., None]
     check_pixels(*array.shape[-3:-1])

@@ -52,7 +52,9 @@ def open_series(path: Path, resources: ExitStack) -> list[Series]:
         if acquisitions := tiff_metadata.acquisitions(file):
             listed = {page for image in acquisitions for page in image.pages}
             if max(listed) >= len(file.pages):
-                raise ValueError("the file is cut short: it lacks planes that its header lists")
+                raise ValueError(
+                    "the file is cut short: it lacks planes that its header lists; copy it again"
+                )
             others = (page for page in range(len(file.pages)) if page not in listed)
             series = [_acquisition_series(file, image, spacing) for image in acquisitions]
             series += _runs_of_pages(file, others, spacing)
@@ -304,7 +306,9 @@ def _samples(
     else:
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
         if max(ends) > file.filehandle.size and page.compression != COMPRESSION.NONE:
-            raise ValueError("the file is cut short")  # Some codecs would pad it instead.
+            raise ValueError(
+                "the file is cut short; copy it again"
+            )  # Some codecs would pad it instead.
         if len(wanted) == separate and depths == 1:
             check_pixels(page.imagelength * _gray_samples(page), page.imagewidth)
             planes = page.asarray(maxworkers=1).reshape(page.shaped)[:, 0]
@@ -328,7 +332,7 @@ def _from_segments(file: TiffFile, page: Any, plane: int, depth: int, box: Box) 
         file.filehandle.seek(page.dataoffsets[index])
         data = file.filehandle.read(page.databytecounts[index])
         if len(data) < page.databytecounts[index] and page.compression != COMPRESSION.NONE:
-            raise ValueError("the file is cut short")
+            raise ValueError("the file is cut short; copy it again")
         tables = {"jpegtables": page.jpegtables, "jpegheader": page.jpegheader}
         segment, (_, start, *_), _ = page.decode(data or None, index, **tables)
         if segment is not None:
