@@ -54,7 +54,7 @@ def cells(side):
 
 
 def compiled_seconds(call):
-    """The time of a call outside Python: in kernels, NumPy, SciPy and decoders."""
+    """The time of a call in kernels and built-in functions. A profile misses NumPy's operators."""
     profile = cProfile.Profile()
     profile.runcall(call)
     return sum(
@@ -90,7 +90,8 @@ def on_arrays(side, dtype):
     for kind in (tg.Multiscale, tg.Material, tg.Cooccurrence, tg.C2O, tg.RC2O, tg.ColorLBP):
         yield kind.__name__, "", partial(kind().describe, rgb), None
     if dtype == "float64":
-        yield "mix2d", "", partial(tg.mix2d, side, 0.5), None
+        drawn = partial(np.random.default_rng(0).random, (2, side, side))
+        yield "mix2d", "", partial(tg.mix2d, side, 0.5), drawn
         yield "fbm", "", partial(tg.fbm, side, 0.5), None
         yield "color_fbm", "", partial(tg.color_fbm, side, 0.5, MEAN, COVARIANCE), None
 

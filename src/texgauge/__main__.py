@@ -11,6 +11,7 @@ _WORKER_IMPORTS = {
     "features": ("texgauge.feature_table.job",),
     "train": ("texgauge.classification.job",),
     "classify": ("texgauge.classification.job",),
+    "segment": ("texgauge.classification.segmenting",),
     "search": ("texgauge.descriptors.multiscale", "texgauge.io.loader"),
     "learn": ("texgauge.batch.pages",),
     "check": ("texgauge.inspection.job",),

@@ -26,6 +26,22 @@ def test_deep_images_keep_their_type_without_overflow():
         assert (gray.dtype, int(gray[0, 0])) == (dtype, top - 1)
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", ["u1", "i1", ">u2", "i4", "i8", "f2", "f4", "f8", "g"])
+def test_gray_is_the_weighted_sum(dtype):
+    noise = np.random.default_rng(0).random((5, 14, 3))[:, ::2]
+    if np.dtype(dtype).kind == "f":
+        image = noise.astype(dtype)
+        expected = image.astype(float) @ (0.299, 0.587, 0.114)
+        np.testing.assert_allclose(tg.to_gray(image), expected, rtol=1e-7)
+    else:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        image = (low + noise * (high - low)).astype(dtype)
+        pixels = image.reshape(-1, 3).tolist()
+        expected = [(299 * r + 587 * g + 114 * b + 500) // 1000 for r, g, b in pixels]
+        assert tg.to_gray(image).ravel().tolist() == expected
+
+
 def test_pixels_outside_do_not_change_the_rest():
     image = COLOR / 255
     image[0, 0, 1] = np.nan

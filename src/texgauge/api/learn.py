@@ -201,7 +201,7 @@ def learn(
 
     def fit(journal: Journal | None) -> Reference:
         with limited(threads), running.runner() as runner:
-            if jobs and are_small_and_safe(runner, input_files, loading):
+            if jobs and are_small_and_safe(runner, [*filter(None, input_files)], loading):
                 runner = replace(runner, executor=None, threads=threads or min(jobs, available()))
             if old is not None:
                 return update_reference(old, items, runner, strict=strict)

@@ -239,10 +239,19 @@ def _run_on_workers(
     local = executor if isinstance(executor, Workers) else None
     in_flight: dict[Future[tuple[list[Result], float]], list[Item]] = {}
     suspects: deque[Item] = deque()  # These were in flight when a worker died, and run alone.
-    size = 1
+    size, start, used = 1, time.perf_counter(), 1
+
+    def has_room() -> bool:
+        """Return whether to submit more. A worker has a task in reserve, unless it is the only one
+        in use, since a waiting task would start another."""
+        nonlocal used
+        seconds = time.perf_counter() - start
+        used = max(used, local.worth_using(queue.waiting, seconds) if local else width)
+        limit = 2 * width if used == width else used
+        return bool(queue.waiting) and not suspects and len(in_flight) < limit
 
     def submit(chunk: list[Item]) -> None:
-        sharing = min(width, queue.total - queue.done)
+        sharing = min(used, queue.total - queue.done)
         limit = threads or (max(available() // sharing, 1) if local else 1)
         in_flight[executor.submit(_run_chunk, task, chunk, limit, __version__)] = chunk
 
@@ -251,9 +260,11 @@ def _run_on_workers(
             alone = bool(suspects) and not in_flight
             if alone:
                 submit([suspects.popleft()])
-            while queue.waiting and not suspects and not alone and len(in_flight) < 2 * width:
-                submit(queue.take(max(min(size, queue.waiting // (2 * width)), 1)))
+            while not alone and has_room():
+                submit(queue.take(max(min(size, queue.waiting // (2 * used)), 1)))
             while not (ready := wait(in_flight, 0.1, FIRST_COMPLETED).done):
+                if not alone and has_room():
+                    break
                 queue.report(local.partly_done() if local else 0)
             # What has finished is handed on before an error ends the run.
             for future in sorted(ready, key=lambda f: f.cancelled() or f.exception() is not None):

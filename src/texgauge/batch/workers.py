@@ -33,6 +33,9 @@ from texgauge.core.startup import cores, gc_paused
 Result = TypeVar("Result")
 
 _MOST_ON_WINDOWS = 61  # the limit of `ProcessPoolExecutor` there
+#: A new worker takes about this long to import and load what a job needs.
+_START_SECONDS = 0.8
+_FEW_ITEMS = 64
 _until_worker_exits = ExitStack()
 #: The pool that `start_early` made, until `take_workers` hands it out.
 _early: list[Workers] = []
@@ -129,6 +132,14 @@ class Workers(Executor):
             self.shutdown()
         else:
             self.stop()
+
+    def worth_using(self, waiting: int, seconds: float) -> int:
+        """Return how many workers to use for `waiting` items, after `seconds` of a run.
+
+        The worker of `start_early` may well finish a few items before another could have started.
+        """
+        is_short = waiting < _FEW_ITEMS and seconds < _START_SECONDS
+        return 1 if self._importing and is_short else self._max_workers
 
     def partly_done(self) -> float:
         """Return the sum of the finished shares of the items being worked on.

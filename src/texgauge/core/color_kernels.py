@@ -84,3 +84,21 @@ def linear_from_lab(lightness: Array, a: Array, b: Array, matrix: Array) -> None
         lightness[i] = rx * x + ry * y + rz * z
         a[i] = gx * x + gy * y + gz * z
         b[i] = bx * x + by * y + bz * z
+
+
+@kernel
+def luma_of_floats(rgb: Array, thousandths: tuple[int, int, int], gray: Array) -> None:
+    """Fill `gray` with the weighted sums of interleaved channels."""
+    red, green, blue = thousandths
+    for i in range(len(gray)):
+        r, g, b = np.float64(rgb[3 * i]), np.float64(rgb[3 * i + 1]), np.float64(rgb[3 * i + 2])
+        gray[i] = (r * red + g * green + b * blue) / 1000
+
+
+@kernel
+def luma_of_integers(rgb: Array, thousandths: tuple[int, int, int], gray: Array) -> None:
+    """Do as `luma_of_floats` for up to 32 bits, which floats sum exactly, and round half up."""
+    red, green, blue = thousandths
+    for i in range(len(gray)):
+        r, g, b = np.float64(rgb[3 * i]), np.float64(rgb[3 * i + 1]), np.float64(rgb[3 * i + 2])
+        gray[i] = np.floor((r * red + g * green + b * blue + 500.5) * 0.001)

@@ -65,7 +65,7 @@ def to_gray(image: ArrayLike) -> Array:
     hidden: Array | None = None
     if np.ma.isMaskedArray(image):
         hidden = np.asarray(np.ma.getmaskarray(image).any(axis=2))
-    elif pixels.dtype.kind == "f" and np.isnan(pixels).any():
+    elif pixels.dtype.kind == "f" and np.isnan(pixels.min(initial=0)):
         hidden = np.asarray(np.isnan(pixels).any(axis=2))
     if hidden is not None:  # Hidden pixels must not decide how the rest is converted.
         pixels = np.where(hidden[..., None], pixels.dtype.type(0), pixels)
@@ -73,7 +73,7 @@ def to_gray(image: ArrayLike) -> Array:
         gray = pixels[..., 0].copy()
     else:
         pixels = _as_uint8_if_exact(pixels)
-        gray = np.concatenate([_luma(band) for band in _bands(pixels)])
+        gray = _luma(pixels)
     if hidden is None:
         return gray
     if np.ma.isMaskedArray(image):
@@ -105,22 +105,25 @@ def _as_uint8_if_exact(pixels: Array) -> Array:
 
 
 def _bands(pixels: Array) -> list[Array]:
-    """Split an image into bands of about a megapixel, which keeps temporary arrays small."""
-    rows = 2**20 // max(pixels.shape[1], 1)
+    """Split an image into bands that fit in the cache. A test often ends at the first one."""
+    rows = 2**12 // max(pixels.shape[1], 1)
     return [pixels[start:stop] for start, stop in spans(len(pixels), rows)]
 
 
-def _luma(band: Array) -> Array:
+def _luma(pixels: Array) -> Array:
     """Return the weighted sum of the channels. Integers are summed exactly in a wider type."""
-    kind, size = band.dtype.kind, band.dtype.itemsize
-    wide = np.float64 if kind == "f" else {1: np.int32, 2: np.int32, 4: np.int64, 8: object}[size]
-    red, green, blue = (
-        band[..., c].astype(wide) * weight for c, weight in enumerate(_LUMA_WEIGHTS)
-    )
-    total = red + green + blue
-    if kind == "f":
-        return np.asarray(total / 1000, np.promote_types(band.dtype, np.float32))
-    return np.asarray((total + 500) // 1000).astype(band.dtype)
+    from texgauge.core.color_kernels import luma_of_floats, luma_of_integers
+
+    kind = pixels.dtype.newbyteorder("=")
+    if kind.kind == "f":
+        kind, luma = np.dtype(np.float32 if kind.itemsize <= 4 else np.float64), luma_of_floats
+    elif kind.kind == "b" or kind.itemsize == 8:
+        return np.asarray((pixels.astype(object) @ _LUMA_WEIGHTS + 500) // 1000).astype(kind)
+    else:
+        luma = luma_of_integers
+    gray = np.empty(pixels.shape[:2], kind)
+    luma(np.require(pixels, kind, ("C", "A", "W")).ravel(), _LUMA_WEIGHTS, gray.ravel())
+    return gray
 
 
 def channel_of(image: Array, channel: str = "gray") -> Array:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 
 from texgauge import glossary
 from texgauge.core.color import ColorImage
@@ -67,4 +67,4 @@ class SixNumbers(BuiltIn):
         ValueError
             If the signatures are not this descriptor's.
         """
-        return np.asarray(cdist(as_stack(a, 6), as_stack(b, 6)))
+        return np.asarray(scipy.spatial.distance.cdist(as_stack(a, 6), as_stack(b, 6)))

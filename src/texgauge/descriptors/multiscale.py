@@ -13,8 +13,8 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 
 from texgauge import glossary
 from texgauge.core import parallel
@@ -267,7 +267,9 @@ class Multiscale(BuiltIn):
     def _parts(self, a: Array, b: Array) -> Array:
         groups = self.layout
         squared = {
-            name: cdist(a[:, groups[name]], b[:, groups[name]], "sqeuclidean")
+            name: scipy.spatial.distance.cdist(
+                a[:, groups[name]], b[:, groups[name]], "sqeuclidean"
+            )
             for name in (*TERMS, "slope")
         }
         color = squared["lightness"] + squared["chroma"]

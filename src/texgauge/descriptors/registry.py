@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 
 from texgauge.core.color import ColorImage
 from texgauge.core.types import Array
@@ -86,7 +86,7 @@ class FunctionDescriptor:
                 "use standardize=True"
             )
         try:
-            cdist(np.eye(2), np.eye(2), self.metric)
+            scipy.spatial.distance.cdist(np.eye(2), np.eye(2), self.metric)
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"metric={self.metric!r} is unknown; choose one of SciPy's, such as euclidean, "
@@ -101,7 +101,9 @@ class FunctionDescriptor:
         return self.function(image)
 
     def divergence(self, a: Array, b: Array) -> Array:
-        return np.asarray(cdist(np.atleast_2d(a), np.atleast_2d(b), self.metric))
+        return np.asarray(
+            scipy.spatial.distance.cdist(np.atleast_2d(a), np.atleast_2d(b), self.metric)
+        )
 
 
 def as_descriptor(

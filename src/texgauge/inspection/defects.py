@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array, Spacing
@@ -200,7 +200,11 @@ def _belong_together(one: Array, other: Array) -> bool:
             reach = max(reach, params.LINE_GAP * length)
     small, large = sorted((one, other), key=len)
     near = ((large >= small.min(axis=0) - reach) & (large <= small.max(axis=0) + reach)).all(axis=1)
-    return bool((KDTree(small).query(large[near], distance_upper_bound=reach)[0] < np.inf).any())
+    return bool(
+        (
+            scipy.spatial.KDTree(small).query(large[near], distance_upper_bound=reach)[0] < np.inf
+        ).any()
+    )
 
 
 def _cells_of(places: Array, scene: Scene) -> Array:

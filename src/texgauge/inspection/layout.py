@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array
@@ -104,7 +104,7 @@ class Layout(NamedTuple):
         # A third coordinate keeps the edges of holes from matching those of pieces.
         apart = float(np.abs(points - points.mean()).max())
         heights = np.concatenate([np.full(len(edge.line), apart * edge.is_hole) for edge in edges])
-        tree = KDTree(np.column_stack([as_xy(points), heights]))
+        tree = scipy.spatial.KDTree(np.column_stack([as_xy(points), heights]))
 
         def query(placed: Array, step: int = 1) -> tuple[Array, Array]:
             axes = np.broadcast_arrays(placed.real, placed.imag, apart * is_hole)

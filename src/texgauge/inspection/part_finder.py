@@ -10,8 +10,8 @@ from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from texgauge.core.color import ColorImage, Crop
 from texgauge.core.regions import bounding_box, convex_hull
@@ -266,7 +266,7 @@ def _register(shape: Array, contour: Array, tolerance: float) -> tuple[Array, fl
     # With points between them, the nearest point is also about the nearest place on the line.
     count = OUTLINE_POINTS
     dense = np.interp(np.arange(4 * count) / 4, np.arange(count), contour, period=count)
-    tree = KDTree(as_xy(dense))
+    tree = scipy.spatial.KDTree(as_xy(dense))
     tangents = np.roll(dense, -6) - np.roll(dense, 6)
     normals = tangents * 1j / np.maximum(np.abs(tangents), 1e-9)
     attempts = []
