@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+import texgauge as tg
 from texgauge.core.parallel import limited
 from texgauge.descriptors import network
 from texgauge.descriptors.dinov2 import Architecture
@@ -180,3 +181,19 @@ def test_the_tensors_of_another_architecture_are_not_downloaded(folder, monkeypa
     with pytest.raises(ValueError, match="the weights someone/vit are not a DINOv2"):
         NetworkWeights.of("someone/vit")
     assert asked == ["config.json"]
+
+
+@pytest.mark.slow
+def test_classifiers_searches_and_tables_take_the_network(tmp_path):
+    images = [0.5 + tg.fbm(56, hurst, rng=n) / 40 for hurst in (0.1, 0.9) for n in range(4)]
+    model = tg.train(images[1:-1], ["rough"] * 3 + ["smooth"] * 3, network=True)
+    model.save(tmp_path / "a.classifier")
+    stored, unseen = tg.load_classifier(tmp_path / "a.classifier"), [images[0], images[-1]]
+    np.testing.assert_allclose(stored.probabilities(unseen), model.probabilities(unseen))
+    assert stored.probabilities(unseen).argmax(axis=1).tolist() == [0, 1]
+
+    plain, deep = (tg.Material(network=flag).describe(images[0]) for flag in (False, True))
+    columns = tg.features(images[0], sets="network")
+    values = [column[0] for name, column in columns.items() if name.startswith("network_")]
+    assert len(values) == len(deep) - len(plain) == 384
+    assert np.ptp(values) > 0

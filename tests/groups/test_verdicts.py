@@ -193,7 +193,7 @@ def test_a_table_of_the_first_release():
         ["region size", "the share of undefined values"],
     )
     assert {"gray levels", "stray pixels"} <= set(found.unchecked)
-    assert any("stray pixels" in line and "Not checked" in line for line in found.messages())
+    assert any("stray pixels" in line and "were not checked" in line for line in found.messages())
 
 
 def lesions(folder, thickness=(3, 3), radii=(5, 10), **options):

@@ -186,3 +186,16 @@ def test_a_sound_shape_in_the_wrong_place_is_caught(quick_learn, reference, tmp_
         spot = designed.check(printed(seed, swapped=True)).spot
         assert abs(spot.x - 48) < 16
         assert abs(spot.y - 16) < 16
+
+
+def test_a_rim_is_no_design_where_the_parts_have_unlike_proportions(quick_learn):
+    def rimmed(seed, cols):
+        image = np.hstack([surface(seed), surface(seed + 50)])[:, :cols] // 2
+        image[12:-12, 12:-12] += 100
+        return image
+
+    def memory(widths):
+        reference = quick_learn([*map(rimmed, range(4), widths)], false_reject=0.25, part="frame")
+        return reference.model.detectors[-1].NAME
+
+    assert (memory([96] * 4), memory([64, 80, 104, 128])) == ("structure", "shapes")

@@ -101,8 +101,15 @@ def groups(
     tests, shown = [dict(test) for test in comparison.tests], _ON_TERMINAL
     if comparison.is_screen and sys.stdout.isatty():
         tests, shown = [dict(test) for test in comparison.strongest()[:_MOST]], _OF_FEATURES
+        # With one pair of groups, their names would only crowd out those of the features.
+        if len(pairs := {(test["group_a"], test["group_b"]) for test in tests}) == 1:
+            shown = tuple(name for name in shown if not name.startswith("group_"))
+            a, b = map(printable, *pairs)
+            printing.say(f"A positive effect means that {b} is higher than {a}.")
     printing.print_table(tests, shown)
     if len(tests) < len(comparison.tests):
         printing.say(f"These are the {_MOST} strongest. For all tests, add -o tests.csv.")
     for message in comparison.messages():
         printing.say(printable(message))
+    for path in filter(None, [*(output or ()), write_design]):
+        printing.say(f"Wrote {path}.")

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from texgauge.core.text import first_few
 from texgauge.core.types import Array, PathName, Row
 from texgauge.feature_table.catalog import Sensitivity, feature_named
 from texgauge.groups import confounds as kinds
@@ -67,7 +66,10 @@ class FeatureOutcomes:
             self._subjects.update(_outcomes_of(table, part))
         varying = {outcome.column for outcome in self._subjects}
         if dull := [title for title in table.features if title not in varying]:
-            notes.append(f"Left out, since they are empty or never vary: {first_few(dull, 3)}.")
+            notes.append(
+                f"{len(dull):,} column(s) are empty or never vary, such as {dull[0]}, and were "
+                "left out."
+            )
         if not varying:
             raise ValueError(
                 "no column of the table varies, so there is nothing to compare; choose others "

@@ -197,7 +197,10 @@ class GroupComparison:
                 "Hochberg's method. A single finding is surer if its p_holm is as low."
             )
         if self.unchecked:
-            messages.append(f"The table does not tell: {', '.join(self.unchecked)}. Not checked.")
+            messages.append(
+                "These possible confounds were not checked, since the table lacks them: "
+                f"{', '.join(self.unchecked)}."
+            )
         causes = dict.fromkeys(
             f"{test['group_a']} against {test['group_b']} is confounded by {test['cause']}."
             for test in self.tests
