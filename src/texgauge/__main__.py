@@ -16,7 +16,8 @@ _WORKER_IMPORTS = {
     "learn": ("texgauge.batch.pages",),
     "check": ("texgauge.inspection.job",),
 }
-_OTHER_WORKERS = ("--help", "--jobs", "--scheduler")
+#: With one of these flags, the command has no use for that worker.
+_OTHER_WORKERS = ("--help", "--jobs", "--scheduler", "--watch")
 
 
 def main() -> None:

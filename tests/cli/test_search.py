@@ -129,7 +129,11 @@ def test_a_turned_or_masked_query_finds_its_image(cli):
         (["query.png", "in", "--index", "s.csv", "-o", "s.csv"], 2, "named twice"),
         (["query.png", "in", "--index", "in"], 2, "is a folder"),
         (["query.png", "in", "--resume"], 2, "--index"),
-        (["query.png", "in", "--descriptor", "c2o", "--rotation-invariant"], 2, "not of c2o"),
+        (
+            ["query.png", "in", "--descriptor", "c2o", "--rotation-invariant"],
+            2,
+            "leave it out with c2o",
+        ),
         (["query.png", "in", "--descriptor", "sift"], 2, "unknown"),
     ],
 )

@@ -199,9 +199,12 @@ def learn(
     network_weights = NetworkWeights.of(weights or DEFAULT) if uses_network else None
     outputs.log_passed_over(inputs)
 
+    all_are_files = all(item.is_file for item in (*items, *known))
+
     def fit(journal: Journal | None) -> Reference:
         with limited(threads), running.runner() as runner:
-            if jobs and are_small_and_safe(runner, [*filter(None, input_files)], loading):
+            files = [*filter(None, input_files)]
+            if jobs and all_are_files and are_small_and_safe(runner, files, loading):
                 runner = replace(runner, executor=None, threads=threads or min(jobs, available()))
             if old is not None:
                 return update_reference(old, items, runner, strict=strict)
@@ -246,7 +249,7 @@ def learn(
         }
         run = Run([output, *([report] if report else [])], settings, input_files, running)
         # Arrays and lists of labels may have changed unseen, so they are learned again.
-        is_in_files = all(item.is_file for item in (*items, *known)) and all(
+        is_in_files = all_are_files and all(
             value is None or is_path(value) for value in (mask, groups)
         )
         with run.opened() as journal:

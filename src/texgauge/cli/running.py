@@ -34,9 +34,11 @@ def showing_notices() -> Iterator[None]:
         else:
             show_other(message, category, *place)
 
+    is_terminal = sys.stderr.isatty()  # A progress bar later puts its own stream in that place.
+
     @cache
     def say_compiling() -> None:
-        if sys.stderr.isatty():
+        if is_terminal:
             printing.say("Compiling for this processor. That takes some seconds, and is done once.")
 
     progress.on_compiling.append(say_compiling)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import imagecodecs
 import numpy as np
+import tifffile
 
 from texgauge.batch.engine import Runner
 from texgauge.core import parallel, validation
@@ -97,8 +98,13 @@ def check(setup: Setup, image: bytes, threads: int = 1) -> Judged:
 def warm_up(setup: Setup) -> None:
     """Load the reference, the decoders and the kernels, so that the first part does not wait."""
     for image in _ready(setup).warm_up():
-        for encode in (imagecodecs.png_encode, imagecodecs.jpeg8_encode, imagecodecs.tiff_encode):
-            check(setup, bytes(encode(image)))
+        tifffile.imwrite(tiff := io.BytesIO(), image)
+        for file in (
+            imagecodecs.png_encode(image),
+            imagecodecs.jpeg8_encode(image),
+            tiff.getvalue(),
+        ):
+            check(setup, bytes(file))
 
 
 def draw(setup: Setup, image: bytes, mask: bytes) -> bytes:
