@@ -362,7 +362,8 @@ def test_the_page_in_a_browser(learned, tmp_path, browser):
     page, errors = browser.new_page(viewport={"width": 400, "height": 800}), []
     page.on("pageerror", lambda error: errors.append(error))
     name = "<img src=x onerror=alert(1)>"
-    with serving(learned / "tile.ref", tmp_path / "line.db", quiet=4) as client:
+    (camera := tmp_path / "camera").mkdir()
+    with serving(learned / "tile.ref", tmp_path / "line.db", quiet=4, watch=camera) as client:
         page.goto(str(client.base_url))
         expect(page.locator("#word")).to_have_text("WAITING")
         for image, word in ((png(100), "PASS"), (b"", "NOT INSPECTED"), (png(101, 40), "FAIL")):
@@ -384,5 +385,13 @@ def test_the_page_in_a_browser(learned, tmp_path, browser):
         page.click("#switch")
         expect(page.locator("#undo")).to_be_visible(timeout=60_000)
         expect(page.locator("#word")).to_have_text("NO PARTS", timeout=10_000)
+
+        for seed in range(200, 240):
+            check(client, png(seed, lightness=64))
+        expect(page.locator("#warnings")).to_contain_text("a drift in color")
+        with pytest.warns(tg.FolderWarning):
+            camera.rmdir()
+            expect(page.locator("#word")).to_contain_text("NOT READY", timeout=10_000)
+        expect(page.locator("#open-last")).to_be_hidden()
     expect(page.locator("#word")).to_contain_text("NO CONNECTION", timeout=10_000)
     assert not errors

@@ -62,7 +62,7 @@ function showBanner(kind, word, part, why) {
   for (const [id, text] of Object.entries({ word, part, why })) {
     if ($(id).textContent !== text) $(id).textContent = text;
   }
-  $("open-last").hidden = !state?.last || kind === "lost";
+  $("open-last").hidden = !state?.last || kind === "lost" || kind === "trouble";
 }
 
 function showLive() {
