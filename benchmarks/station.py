@@ -74,7 +74,7 @@ def logged(folder):
 
 
 def run(kills=50):
-    if not (surface := DATA / "surfaces/leather").is_dir():
+    if not (surface := DATA / "surfaces/fabric-02").is_dir():
         return
     files = sorted(surface.glob("good/*"))
     bodies = [file.read_bytes() for file in files]
