@@ -16,10 +16,10 @@ from texgauge.core.parallel import one_blas_thread
 from texgauge.core.types import Array
 from texgauge.inspection import parameters as params
 from texgauge.inspection.detectors.base import Detector
-from texgauge.inspection.detectors.calibrated import CalibratedDetector, peaks
+from texgauge.inspection.detectors.calibrated import CalibratedDetector, median_and_std, peaks
 from texgauge.inspection.detectors.overall import GLOBAL_TESTS, OverallModel
 from texgauge.inspection.framing import Framing
-from texgauge.inspection.model import Model, Pooling, median_and_std
+from texgauge.inspection.model import Model, Pooling
 from texgauge.inspection.photos import scene_of
 from texgauge.inspection.samples import GoodImage, spread
 
@@ -118,7 +118,7 @@ def fit_models(
     """Fit the models to the samples that are `used`, and score all samples.
 
     `variants` are the samples' color variants. With the peaks of known defects, each detector gets
-    matched filters for them.
+    a discriminant for them.
     """
     detectors, all_peaks = scans
     overall, local = {}, {}
@@ -132,7 +132,7 @@ def fit_models(
         )
         if defective_peaks:
             stacks = zip(local[fold], all_peaks, defective_peaks, strict=True)
-            local[fold] = tuple(own.matching(good[rest], bad) for own, good, bad in stacks)
+            local[fold] = tuple(own.discriminating(good[rest], bad) for own, good, bad in stacks)
 
     distances = np.empty((len(folds), len(GLOBAL_TESTS)))
     statistics = np.empty((len(folds), len(all_peaks)))

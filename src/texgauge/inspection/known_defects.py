@@ -1,7 +1,7 @@
 """Learn from known defective parts which responses matter, what to call them, and how many escape.
 
-Each defective part gives every detector a matched filter over its channels, which `calibrated`
-fits. They are used unless they catch fewer of the parts that were left out of their fit.
+The defective parts give every detector a discriminant over its channels, which `calibrated` fits.
+These are used unless they catch fewer of the parts that were left out of their fit.
 """
 
 from collections.abc import Callable, Sequence
@@ -43,7 +43,8 @@ def fit_with_defects(
 ) -> tuple[CrossFit, Array]:
     """Return the better fit, and each defective sample's score by a fit that never saw it.
 
-    `fit` takes the peaks of the defects to match, if any. The scores are on the returned scale.
+    `fit` takes the peaks of the defects to learn from, if any. The scores are on the returned
+    scale.
     """
 
     def margins(fitted: CrossFit, samples: Defective) -> Array:
@@ -54,12 +55,12 @@ def fit_with_defects(
     held_out = plain = margins(best, defective)
     folds = defective.parts % _FOLDS
     if folds.any() and plain.min() < params.CLEAR_FAILURE:
-        matched = np.empty(len(folds))
+        taught = np.empty(len(folds))
         for fold in np.unique(folds):
             others = defective.select(folds != fold)
-            matched[folds == fold] = margins(fit(others.peaks), defective.select(folds == fold))
-        if np.count_nonzero(matched > 1) >= np.count_nonzero(plain > 1):
-            best, held_out = fit(defective.peaks), matched
+            taught[folds == fold] = margins(fit(others.peaks), defective.select(folds == fold))
+        if np.count_nonzero(taught > 1) >= np.count_nonzero(plain > 1):
+            best, held_out = fit(defective.peaks), taught
     return best, held_out * threshold_of(best)
 
 

@@ -15,7 +15,7 @@ from texgauge.core.types import Array
 from texgauge.descriptors.network import NetworkWeights
 from texgauge.inspection import parameters as params
 from texgauge.inspection.detectors.base import Detector
-from texgauge.inspection.detectors.calibrated import CalibratedDetector, Detection
+from texgauge.inspection.detectors.calibrated import CalibratedDetector, Detection, median_and_std
 from texgauge.inspection.detectors.filters import Filters
 from texgauge.inspection.detectors.network import Network
 from texgauge.inspection.detectors.overall import GlobalTest, OverallModel
@@ -32,9 +32,6 @@ DETECTORS: dict[str, type[Detector]] = {
     kind.NAME: kind for kind in (Filters, Whitening, Shapes, Structure, Network)
 }
 
-#: The 90th percentile of a normal variable is this many deviations above its median.
-_Z_90 = 1.2816
-
 
 def detectors_for(
     side: float, colored: bool, weights: NetworkWeights | None, previews: Iterable[Scene]
@@ -48,12 +45,6 @@ def detectors_for(
     memory = structure if has_design else Shapes.for_side(side)
     detectors = [Filters(), Whitening(3 if colored else 1), memory]
     return [*detectors, Network.for_side(side, weights)] if weights else detectors
-
-
-def median_and_std(values: Array, min_std: float = 0) -> Array:
-    """Return two rows: the median of each column, and a deviation that outliers do not move."""
-    median, high = np.quantile(values, [0.5, 0.9], axis=0)
-    return np.array([median, np.maximum((high - median) / _Z_90, min_std)])
 
 
 def statistics_of(detections: Sequence[Detection]) -> Array:

@@ -372,9 +372,10 @@ TEACHING_MARGIN, MAX_ACCEPTED_MARKS = 1.1, 100
 #: A defect is named after a known one whose signature has this cosine with its own. Going by the
 #: color too named fewer of the leather's defects rightly.
 NAMING_COSINE = 0.75
-#: A matched filter is this far ahead of a detector's own statistic, in distances from the median of
-#: good samples to their 90th percentile. More would hide faint defects of other kinds.
-MATCHED_LEAD = 2.0
+#: A few known defects say little, so their discriminant adds this many mean variances to the
+#: diagonal of the covariance. No defect counts with a higher z-score than the second number. Both
+#: were tuned on every second defective tile too.
+DISCRIMINANT_RIDGE, DISCRIMINANT_MAX_Z = 3.0, 4.0
 
 # Drift. No data of the tuning is on record; docs/explanation/inspection.md gives the rate of false
 # warnings on generated surfaces.

@@ -168,8 +168,8 @@ def _members(reference: ReferenceData, release: str) -> Members:
     for calibrated in model.local:
         folder = _folder(calibrated.detector)
         arrays[f"{folder}usual"], arrays[f"{folder}spread"] = calibrated.median, calibrated.spread
-        if calibrated.matched is not None:
-            arrays[f"{folder}matched"] = calibrated.matched
+        if calibrated.discriminant is not None:
+            arrays[f"{folder}discriminant"] = calibrated.discriminant
         arrays |= {folder + name: array for name, array in calibrated.detector.learned.items()}
     if reference.version > 1:
         header |= {
@@ -260,12 +260,16 @@ def _parse_model(header: Mapping[str, Any], members: Members) -> Model:
         detector = DETECTORS[name](**settings)
         folder = _folder(detector)
         stems = [PurePosixPath(path).stem for path in members if folder and path.startswith(folder)]
-        learned = {s: array(folder + s) for s in stems if s not in ("usual", "spread", "matched")}
-        matched = array(f"{folder}matched") if f"{folder}matched.npy" in members else None
+        learned = {
+            s: array(folder + s) for s in stems if s not in ("usual", "spread", "discriminant")
+        }
+        discriminant = (
+            array(f"{folder}discriminant") if f"{folder}discriminant.npy" in members else None
+        )
         median = array(f"{folder}usual", *detector.shape, infinite=True)
         spread = array(f"{folder}spread", *detector.shape)
         local.append(
-            CalibratedDetector(replace(detector, learned=learned), median, spread, matched)
+            CalibratedDetector(replace(detector, learned=learned), median, spread, discriminant)
         )
     if header["version"] == 1:
         # This pooling leaves the statistic of the filters, the only detector, as it is.

@@ -2,14 +2,15 @@
 
 A *peak* is the logarithm of an image's largest response in one level, channel and zone. The good
 samples give each peak a median and an upward spread, and so every response a z-score. The
-detector's statistic is the mean of the few highest z-scores. If defects are known, it is at least
-the response of a matched filter to each: a sum of the z-scores in the channels that it excites.
+detector's statistic is the mean of the few highest z-scores. If defects are known, their
+discriminant is added: a weighted sum of the z-scores in the channels that they excite.
 """
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 
 from texgauge.core.types import Array
 from texgauge.inspection import parameters as params
@@ -20,6 +21,8 @@ from texgauge.inspection.scene import Scene
 #: This is taken off the z-scores of each zone, so that its false alarms are in proportion to its
 #: area. About three deviations out, a normal tail falls by a factor of e in a third of a deviation.
 _ZONE_OFFSETS = -np.log(np.outer(BAND_SHARES, BAND_SHARES)).ravel() / 3
+#: The 90th percentile of a normal variable is this many deviations above its median.
+_Z_90 = 1.2816
 
 
 def peaks(detector: Detector, scene: Scene) -> Array:
@@ -51,8 +54,8 @@ class CalibratedDetector:
     detector: Detector
     median: Array
     spread: Array
-    #: A row for each known defect: a weight for each level and channel, and then an offset.
-    matched: Array | None = None
+    #: If defects are known: a weight for each level and channel.
+    discriminant: Array | None = None
 
     @classmethod
     def fit(cls, detector: Detector, sample_peaks: Array) -> Self:
@@ -72,25 +75,27 @@ class CalibratedDetector:
             spread[used] = np.sqrt(variance + params.MIN_PEAK_STD**2)
         return cls(detector, median, np.where(used, spread, np.float32(1)))
 
-    def matching(self, good_peaks: Array, defective_peaks: Array) -> Self:
-        """Return a copy with a matched filter for each defective sample that it responds to."""
+    def discriminating(self, good_peaks: Array, defective_peaks: Array) -> Self:
+        """Return a copy with Fisher's discriminant between these good and defective samples.
+
+        No weight is negative, so that a further defect can never lower the statistic.
+        """
         good = self._z(good_peaks)
-        channels = good.max(axis=-1).reshape(len(good), -1).astype(float)
-        defects = self._z(defective_peaks).max(axis=-1).reshape(len(defective_peaks), -1)
-        weights = np.maximum(defects - channels.mean(axis=0), 0) ** 2
-        weights = weights[weights.max(axis=1) > 1]
-        if not len(weights):
+        channels = _by_channel(good).astype(float)
+        excess = _by_channel(self._z(defective_peaks)) - channels.mean(axis=0)
+        # The faint defects are the ones that escape, so a glaring one counts no more than they do.
+        shift = np.minimum(excess, params.DISCRIMINANT_MAX_Z).mean(axis=0)
+        covariance = np.cov(channels.T, bias=True)
+        ridge = params.DISCRIMINANT_RIDGE * covariance.diagonal().mean() + 1e-6
+        root = np.linalg.cholesky(covariance + ridge * np.eye(len(shift)))
+        weights = scipy.optimize.nnls(root.T, np.linalg.solve(root, shift))[0]
+        if not weights.any():
             return self
-        weights /= np.linalg.norm(weights, axis=1, keepdims=True)
-        # Each filter is standardized on the good samples, and then so is the highest of them.
-        median, unit = _median_and_unit(channels @ weights.T)
-        rows = np.column_stack([weights, -median]) / unit[:, None]
-        median, unit = _median_and_unit((channels @ rows[:, :-1].T + rows[:, -1]).max(axis=1))
-        usual, own_unit = _median_and_unit(self.statistic(good))
-        rows[:, -1] += params.MATCHED_LEAD * unit - median
-        rows *= own_unit / unit
-        rows[:, -1] += usual
-        return replace(self, matched=rows)
+        weights /= np.linalg.norm(weights)
+        # It counts as much as the detector's own statistic. More would hide defects of other kinds.
+        both = np.column_stack([self.statistic(good), channels @ weights])
+        own_std, std = median_and_std(both, params.MIN_STATISTIC_STD)[1]
+        return replace(self, discriminant=weights * own_std / std)
 
     def detect(self, scene: Scene) -> "Detection":
         """Scan an image, and keep its hits."""
@@ -106,10 +111,9 @@ class CalibratedDetector:
         count = self.detector.TOP_K
         highest = np.partition(z.reshape(len(z), -1), -count)[:, -count:]
         top_mean: Array = np.sort(highest).mean(axis=-1)
-        if self.matched is None:
+        if self.discriminant is None:
             return top_mean
-        responses = z.max(axis=-1).reshape(len(z), -1) @ self.matched[:, :-1].T
-        return np.asarray(np.maximum(top_mean, (responses + self.matched[:, -1]).max(axis=1)))
+        return np.asarray(top_mean + _by_channel(z) @ self.discriminant)
 
     def _z(self, sample_peaks: Array) -> Array:
         z = (sample_peaks - self.median) / self.spread - self._zone_offsets
@@ -130,10 +134,15 @@ class CalibratedDetector:
         return Hits(level, row, col, (number * len(median) + channel) * median.shape[1] + zone, z)
 
 
-def _median_and_unit(values: Array) -> tuple[Array, Array]:
-    """Return the median along the first axis, and the distance from it to the 90th percentile."""
+def _by_channel(z: Array) -> Array:
+    """Return a row for each image, with its highest z-score in each level and channel."""
+    return np.asarray(z.max(axis=-1).reshape(len(z), -1))
+
+
+def median_and_std(values: Array, min_std: float = 0) -> Array:
+    """Return two rows: the median of each column, and a deviation that outliers do not move."""
     median, high = np.quantile(values, [0.5, 0.9], axis=0)
-    return median, np.maximum(high - median, params.MIN_STATISTIC_STD)
+    return np.array([median, np.maximum((high - median) / _Z_90, min_std)])
 
 
 class Detection:
