@@ -164,7 +164,7 @@ output : path
 mask : path
     One mask for all images.
 manifest : path
-    A table with the columns ``file`` and ``mask``, in place of `paths`.
+    A table with the column ``file``, and ``mask`` if there are masks, in place of `paths`.
 labels : bool
     Each value or color of a mask is a region.
 erode : int

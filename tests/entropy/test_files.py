@@ -68,6 +68,21 @@ def test_a_manifest_s_other_columns_are_carried_and_follow_its_edits():
     assert ",'=p1,well,T1,800" in Path("t.csv").read_text()
 
 
+def test_a_manifest_without_masks_lists_whole_images():
+    manifest = Path("study/m.csv")
+    manifest.write_text("file,subject,dose\nin/a.npy,in,2.5\n")
+    (row,) = tg.measure_files(manifest=manifest)
+    assert (row["value"], row["dose"]) == (tg.distribution_entropy(IMAGE), "2.5")
+    with pytest.raises(ValueError, match="labels needs masks"):
+        tg.measure_files(manifest=manifest, labels=True)
+    with pytest.raises(ValueError, match="stability needs masks"):
+        tg.feature_files(manifest=manifest, stability=True)
+    for column, cell in (("outline", "left.npy"), ("tumor_mask", "moved.npy")):
+        manifest.write_text(f"file,{column}\nin/a.npy,{cell}\n")
+        with pytest.raises(ValueError, match=f"its column {column} may hold masks"):
+            tg.measure_files(manifest=manifest)
+
+
 def test_inverting_and_resampling_a_mask(cli):
     np.save("small.npy", LEFT[::2, ::2])
     options = ["--mask", "small.npy", "--invert-mask", "--resample-mask"]

@@ -105,7 +105,7 @@ def classify_files(
         manifest=manifest,
     )
     inputs = find_inputs(paths, mask=mask, masks=masks, manifest=manifest, encoding=encoding)
-    job, files = job.carrying(inputs.entries), TableOutputs(table=output)
+    job, files = job.for_entries(inputs.entries), TableOutputs(table=output)
     check_apart([output], [None if isinstance(model, Classifier) else model])
     files.check(job, inputs, running)
     outputs.log_passed_over(inputs)

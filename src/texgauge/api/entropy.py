@@ -138,7 +138,7 @@ def measure_files(
         encoding=encoding,
         volume=job.loading.volume,
     )
-    job = job.carrying(inputs.entries)
+    job = job.for_entries(inputs.entries)
     files = TableOutputs(table=output, report=report)
     files.check(job, inputs, running)
     outputs.log_passed_over(inputs)

@@ -138,7 +138,7 @@ def feature_files(
     inputs = find_inputs(
         paths, mask=mask, masks=masks, manifest=manifest, encoding=encoding, volume=chosen.volume
     )
-    job, files = job.carrying(inputs.entries), TableOutputs(table=output)
+    job, files = job.for_entries(inputs.entries), TableOutputs(table=output)
     files.check(job, inputs, running)
     beside = None
     if stability:

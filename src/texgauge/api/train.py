@@ -19,7 +19,7 @@ from texgauge.classification.labeling import Labeling
 from texgauge.core.types import PathName, Source, is_path
 from texgauge.core.validation import as_array, as_names
 from texgauge.descriptors.material import Material
-from texgauge.io.discovery import Entry, find_inputs
+from texgauge.io.discovery import Entry, find_inputs, require_masks
 from texgauge.io.loader import LoadOptions
 from texgauge.io.output import check_apart, check_page, write_text
 
@@ -112,10 +112,6 @@ def train(
     require_sklearn()
     loading = LoadOptions.for_color(channel, spacing)
     loading = replace(loading, labels=labels, region=as_names(region), resample_mask=resample_mask)
-    if (labels or loading.region or resample_mask) and not (mask or masks or manifest):
-        raise ValueError(
-            "labels, region and resample_mask need masks; give mask, masks or manifest"
-        )
     descriptor = Material(network, weights)
     given = [] if images is None else listed(images)
     labeling = Labeling(
@@ -133,6 +129,7 @@ def train(
         sources = [examples.Source(entry) for entry in inputs.entries]
     else:
         sources = [_source(image, number, mask, masks) for number, image in enumerate(given)]
+    require_masks([own.entry for own in sources], loading.mask_options)
     read = [
         design,
         manifest,

@@ -1,7 +1,7 @@
 """What the jobs share that give a row for each region of a mask."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -9,7 +9,7 @@ from texgauge.batch.tables import TableJob
 from texgauge.core.text import as_read_back
 from texgauge.core.types import PathName, Row
 from texgauge.io.channels import page_coordinates
-from texgauge.io.discovery import Entry
+from texgauge.io.discovery import Entry, require_masks
 from texgauge.io.image import LoadedImage
 from texgauge.io.loader import Page
 
@@ -30,16 +30,15 @@ class RegionJob(TableJob):
         for name in ("mask", "masks", "manifest"):
             path = getattr(self, name)
             object.__setattr__(self, name, os.path.abspath(path) if path else None)
-        for name in ("labels", "region", "invert_mask", "resample_mask"):
-            if getattr(self.loading, name) and not self.has_masks:
-                raise ValueError(f"{name} needs masks; give mask, masks or manifest")
 
     @property
-    def has_masks(self) -> bool:
-        return bool(self.mask or self.masks or self.manifest)
+    def mask_options(self) -> list[str]:
+        """The names of the options in use that work on masks."""
+        return self.loading.mask_options
 
-    def carrying(self, entries: Iterable[Entry]) -> Self:
+    def for_entries(self, entries: Sequence[Entry]) -> Self:
         """Return the job that also writes the entries' cells, under names that are still free."""
+        require_masks(entries, self.mask_options)
         taken, carried = {name.casefold() for name in self.columns}, {}
         for name in dict.fromkeys(name for entry in entries for name, _ in entry.cells):
             column = name

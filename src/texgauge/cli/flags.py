@@ -122,7 +122,9 @@ Masks = Annotated[
 ]
 Manifest = Annotated[
     Path | None,
-    typer.Option(help="A table of file and mask, in place of paths.", rich_help_panel=_REGIONS),
+    typer.Option(
+        help="A table of files and any masks, in place of paths.", rich_help_panel=_REGIONS
+    ),
 ]
 Labels = Annotated[
     bool,

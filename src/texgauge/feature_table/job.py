@@ -73,10 +73,9 @@ class FeatureJob(RegionJob):
     #: The settings that change a value, as flags, so that `groups` can refuse to mix them.
     flags: str = ""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.stability and not self.has_masks:
-            raise ValueError("stability perturbs the masks; give mask, masks or manifest")
+    @property
+    def mask_options(self) -> list[str]:
+        return super().mask_options + ["stability"] * bool(self.stability)
 
     @cached_property
     def columns(self) -> Columns:

@@ -4,7 +4,7 @@ import glob
 import importlib.util
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -294,7 +294,7 @@ def _same(path: Path, other: PathName) -> bool:
 
 
 def read_manifest(path: PathName, encoding: str | None = None) -> list[Entry]:
-    """Read a table with the columns ``file`` and ``mask``, whose paths start from it.
+    """Read a table with the column ``file``, and perhaps ``mask``, whose paths start from it.
 
     An image may be listed with several masks. The other named columns become `Entry.cells`.
     """
@@ -305,13 +305,20 @@ def read_manifest(path: PathName, encoding: str | None = None) -> list[Entry]:
         return os.path.normpath(typed if os.path.lexists(typed) else typed.replace("\\", "/"))
 
     entries: dict[Entry, dict[str, str]] = {}
-    for line, cells in read_sheet(path, ("file", "mask"), _MANIFEST_SYNONYMS, encoding):
-        file, mask = cells.pop("file"), cells.pop("mask")
+    for line, cells in read_sheet(path, ("file",), _MANIFEST_SYNONYMS, encoding):
+        file, mask = cells.pop("file"), cells.pop("mask", None)
         if is_blank(file):
             raise ValueError(f"{path}, line {line}: it names no file; fill it in, or drop the row")
         name = located(file)
         entry = Entry(name, os.path.abspath(name), os.path.basename(name))
-        if is_blank(mask):
+        if mask is None:
+            for column, cell in cells.items():
+                if "mask" in column or os.path.isfile(located(cell)):
+                    raise ValueError(
+                        f"{path} has no column mask, and its column {column} may hold masks; "
+                        "name that one mask, or drop it"
+                    )
+        elif is_blank(mask):
             entry = entry._replace(mask_problem=f"{path}, line {line}: it names no mask")
         else:
             entry = entry._replace(mask=os.path.abspath(located(mask)))
@@ -332,6 +339,12 @@ def check_masks(mask: object, masks: PathName | None) -> None:
     if mask is not None and masks:
         raise ValueError("mask is one file for all images and masks a folder; choose one")
     _check_exists(mask=mask, masks=masks)
+
+
+def require_masks(entries: Sequence[Entry], options: Sequence[str]) -> None:
+    """Raise if any of the `options` that work on masks is in use, and no entry was given one."""
+    if options and entries and not any(entry.mask or entry.mask_problem for entry in entries):
+        raise ValueError(f"{options[0]} needs masks; give mask, masks or a manifest that has them")
 
 
 def _check_exists(**options: object) -> None:

@@ -79,6 +79,12 @@ class LoadOptions:
         return cls(channel=name, spacing=spacing)
 
     @property
+    def mask_options(self) -> list[str]:
+        """The names of the options in use that work on masks."""
+        names = ("labels", "region", "invert_mask", "resample_mask")
+        return [name for name in names if getattr(self, name)]
+
+    @property
     def reads_stacks(self) -> bool:
         """Whether an image is made of several pages."""
         return self.volume or self.side_by_side or self.channel == JOINT
