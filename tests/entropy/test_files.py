@@ -77,7 +77,7 @@ def test_a_manifest_without_masks_lists_whole_images():
         tg.measure_files(manifest=manifest, labels=True)
     with pytest.raises(ValueError, match="stability needs masks"):
         tg.feature_files(manifest=manifest, stability=True)
-    for column, cell in (("outline", "left.npy"), ("tumor_mask", "moved.npy")):
+    for column, cell in (("roi", "left.npy"), ("roi", "moved.nii.gz"), ("tumor_mask", "RS")):
         manifest.write_text(f"file,{column}\nin/a.npy,{cell}\n")
         with pytest.raises(ValueError, match=f"its column {column} may hold masks"):
             tg.measure_files(manifest=manifest)

@@ -152,6 +152,8 @@ def test_known_defects_lessen_the_escapes_of_their_kind(quick_learn, reference, 
     assert failed(taught, faint, seeds) > failed(reference, faint, seeds)
     assert failed(taught, surface, seeds) <= 5
     assert failed(taught, lambda seed: marked(seed, "light")) == 10
+    # With a negative weight, a second defect could make a part pass.
+    assert taught.model.local[0].discriminant.min() == 0
 
 
 def test_many_clear_defects_raise_the_threshold_to_the_highest_good_score(quick_learn, reference):

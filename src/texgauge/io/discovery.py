@@ -25,6 +25,7 @@ from texgauge.io.tables import FILE_SYNONYMS, is_blank, read_sheet
 
 _CLUTTER = ("thumbs.db", "dicomdir")
 _DIGITS = re.compile(r"([0-9]+)")
+_SUFFIX = re.compile(r"\.[A-Za-z]\w+$")
 _MASK_WORDS = (
     "mask|masks|cp_masks|label|labels|seg|segmentation|roi|rois|RoiSet|lesion|gt"
     "|Simple Segmentation|Object Identities"
@@ -313,7 +314,7 @@ def read_manifest(path: PathName, encoding: str | None = None) -> list[Entry]:
         entry = Entry(name, os.path.abspath(name), os.path.basename(name))
         if mask is None:
             for column, cell in cells.items():
-                if "mask" in column or os.path.isfile(located(cell)):
+                if "mask" in column or _SUFFIX.search(cell) or os.path.isfile(located(cell)):
                     raise ValueError(
                         f"{path} has no column mask, and its column {column} may hold masks; "
                         "name that one mask, or drop it"
