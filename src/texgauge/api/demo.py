@@ -203,7 +203,6 @@ def run_demo(
     output: PathName | None = None,
     *,
     overwrite: bool = False,
-    on_start: Callable[[], None] | None = None,
     on_table: Callable[[str, list[Row]], None] | None = None,
 ) -> Path:
     """Answer the four questions on built-in images, and write a page that links the answers.
@@ -215,8 +214,6 @@ def run_demo(
     output : path
         The HTML page, or a folder for ``demo.html``. By default it is a new name in this folder.
         The images and the full results go into a folder beside the page, such as ``demo-files``.
-    on_start : callable
-        Called once the output is known to be free, before the work starts.
     on_table : callable
         Called with the title and the rows of each section, as soon as it is made.
 
@@ -242,8 +239,6 @@ def run_demo(
     check_page(page, overwrite=overwrite)
     if (folder := _files_of(page)).exists() and not overwrite:
         raise FileExistsError(f"{folder} exists; pass --overwrite, or choose another name")
-    if on_start:
-        on_start()
     sections = []
     for answer in (_groups, _materials, _inspection, _calibration):
         sections.append(section := answer(folder))

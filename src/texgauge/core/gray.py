@@ -111,7 +111,7 @@ def _bands(pixels: Array) -> list[Array]:
 
 
 def _luma(pixels: Array) -> Array:
-    """Return the weighted sum of the channels. Integers are summed exactly in a wider type."""
+    """Return the weighted sum of the channels. Integers are summed exactly."""
     from texgauge.core.color_kernels import luma_of_floats, luma_of_integers
 
     kind = pixels.dtype.newbyteorder("=")

@@ -20,7 +20,7 @@ from texgauge.core.parallel import limited, splitting
 from texgauge.core.regions import bounding_box
 from texgauge.core.types import Array
 from texgauge.core.validation import MAX_LEVELS, as_flag, as_int, as_range, as_real
-from texgauge.entropy.image import PreparedImage, as_channels, as_image, prepare
+from texgauge.entropy.image import NARROW_BULK, PreparedImage, as_channels, as_image, prepare
 from texgauge.entropy.outliers import Outliers
 from texgauge.entropy.result import (
     Result,
@@ -326,7 +326,7 @@ class Measure(ABC):
             used = counted.summary.used
             details |= nonempty[0].facts
             details["gray_step"] = float(counted.level_scale.step) if counted.top else math.nan
-            if details["bulk_share"] < 0.5 and self.uses_range and self.value_range is None:
+            if details["bulk_share"] < NARROW_BULK and self.uses_range and self.value_range is None:
                 remark = _FEW_SET_RANGE
 
         if self.templates and windows < self.templates:

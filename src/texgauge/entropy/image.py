@@ -27,6 +27,15 @@ from texgauge.entropy.outliers import Outliers, find_outliers
 
 #: A smaller region has no stray pixels.
 MIN_PIXELS_FOR_STRAYS = 400
+#: A smaller region counts as all bulk.
+MIN_PIXELS_FOR_BULK = 100
+#: A region whose bulk spans more than the first share of its range has no stray pixels. Below the
+#: second, a few pixels set the range.
+BULK_WITHOUT_STRAYS, NARROW_BULK = 0.8, 0.5
+#: Floats of a magnitude outside these are rescaled, since their squares could overflow.
+MIN_MAGNITUDE, MAX_MAGNITUDE = 1e-50, 1e50
+#: Below this, not even float32 can have rounded a whole number.
+MAX_SURE_WHOLE = 2**24
 
 #: An exact number. Whole numbers stay `int` where they can, which is many times quicker.
 Number = Fraction | int
@@ -139,7 +148,8 @@ class PreparedImage:
             used = int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1
             ends = np.array([ordered[:n_ends], ordered[::-1][:n_ends]])
         (low, inner_low), (high, inner_high) = [(row[0], row[-1]) for row in ends.tolist()]
-        bulk = (inner_high - inner_low) / (high - low) if count >= 100 and high > low else 1.0
+        has_tails = count >= MIN_PIXELS_FOR_BULK and high > low
+        bulk = (inner_high - inner_low) / (high - low) if has_tails else 1.0
         return ValueSummary(used, bulk, ends)
 
     @cached_property
@@ -168,7 +178,7 @@ class PreparedImage:
 
     def find_strays(self) -> Array | None:
         """Return a mask of the stray pixels, or `None` if there are none."""
-        if len(self.region) < MIN_PIXELS_FOR_STRAYS or self.summary.bulk > 0.8:
+        if len(self.region) < MIN_PIXELS_FOR_STRAYS or self.summary.bulk > BULK_WITHOUT_STRAYS:
             return None
         return _find_strays(self.values, self.inside, self.summary.ends)
 
@@ -378,11 +388,10 @@ def _from_floats(pixels: Array, inside: Array | None) -> PreparedImage:
         return PreparedImage(
             np.zeros(values.shape, np.uint8), inside, 0, LevelScale(as_decimal(low), 1, 0, 0)
         )
-    # Below 2²⁴ not even float32 can have rounded a whole number.
-    if whole and (magnitude < 2**24 or (magnitude < 2**53 and pixels.itemsize > 4)):
+    if whole and (magnitude < MAX_SURE_WHOLE or (magnitude < 2**53 and pixels.itemsize > 4)):
         return _from_integers(values.astype(np.int32 if magnitude < 2**31 else np.int64), inside)
     unit: Number = 1
-    if not 1e-50 < magnitude < 1e50:  # squares could overflow; a power of two changes no digit
+    if not MIN_MAGNITUDE < magnitude < MAX_MAGNITUDE:  # A power of two changes no digit.
         power = math.frexp(magnitude)[1]
         values, unit = np.ldexp(values, -power), Fraction(2) ** power
         low, high = math.ldexp(low, -power), math.ldexp(high, -power)

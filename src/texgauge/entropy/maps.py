@@ -181,9 +181,8 @@ def all_maps(
         counted = (measure.robust_value and whole.clean) or whole
         if outliers := measure.scaling_outliers(counted):
             on_outliers(outliers)
-    _Mapping(measure, names, pixels, inside, windows, whole and whole.with_fixed_moments()).fill(
-        maps
-    )
+    fixed = whole and whole.with_fixed_moments()
+    _Mapping(measure, names, pixels, inside, windows, fixed).fill(maps)
     return by_name
 
 

@@ -200,11 +200,8 @@ def _belong_together(one: Array, other: Array) -> bool:
             reach = max(reach, params.LINE_GAP * length)
     small, large = sorted((one, other), key=len)
     near = ((large >= small.min(axis=0) - reach) & (large <= small.max(axis=0) + reach)).all(axis=1)
-    return bool(
-        (
-            scipy.spatial.KDTree(small).query(large[near], distance_upper_bound=reach)[0] < np.inf
-        ).any()
-    )
+    gaps = scipy.spatial.KDTree(small).query(large[near], distance_upper_bound=reach)[0]
+    return bool((gaps < np.inf).any())
 
 
 def _cells_of(places: Array, scene: Scene) -> Array:

@@ -23,7 +23,15 @@ from texgauge.entropy.distribution.bins import (
 )
 from texgauge.entropy.distribution.histogram import count_binned, count_scaled, floor_offsets
 from texgauge.entropy.distribution.shortcuts import count_levels
-from texgauge.entropy.image import MIN_PIXELS_FOR_STRAYS
+from texgauge.entropy.image import (
+    BULK_WITHOUT_STRAYS,
+    MAX_MAGNITUDE,
+    MAX_SURE_WHOLE,
+    MIN_MAGNITUDE,
+    MIN_PIXELS_FOR_BULK,
+    MIN_PIXELS_FOR_STRAYS,
+    NARROW_BULK,
+)
 from texgauge.entropy.kernels.pairs import (
     LINE,
     gather_planes,
@@ -92,8 +100,9 @@ def _check_tails(ordered: Array, regions: RegionValues) -> None:
     most, next_most, last_decile = (
         ordered[rows, count - 1 - place] for place in (0, 1, count // 10)
     )
-    regions.bulk[rows] = bulk = np.where(count >= 100, (next_most - second) / (most - least), 1)
-    is_usual = np.where(count >= MIN_PIXELS_FOR_STRAYS, bulk > 0.8, bulk >= 0.5)
+    bulk = np.where(count >= MIN_PIXELS_FOR_BULK, (next_most - second) / (most - least), 1)
+    regions.bulk[rows], may_have_strays = bulk, count >= MIN_PIXELS_FOR_STRAYS
+    is_usual = np.where(may_have_strays, bulk > BULK_WITHOUT_STRAYS, bulk >= NARROW_BULK)
     regions.templates[rows] *= is_usual & are_within_fences(decile, last_decile, least, most)
 
 
@@ -141,7 +150,8 @@ def _measure_regions(
         region = region[:count]
         low, high, whole = float_range(region)
         magnitude = high if high > -low else -low
-        if low == high or not 1e-50 < magnitude < (2**24 if whole else 1e50):
+        limit = MAX_SURE_WHOLE if whole else MAX_MAGNITUDE
+        if low == high or not MIN_MAGNITUDE < magnitude < limit:
             continue
         top = _whole_steps(region, low, high) if whole else find_grid(region, low, high)[0]
         if top > 0xFFFF or (top and top <= 2 and not whole):

@@ -306,9 +306,8 @@ def _samples(
     else:
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
         if max(ends) > file.filehandle.size and page.compression != COMPRESSION.NONE:
-            raise ValueError(
-                "the file is cut short; copy it again"
-            )  # Some codecs would pad it instead.
+            # Some codecs would pad it instead.
+            raise ValueError("the file is cut short; copy it again")
         if len(wanted) == separate and depths == 1:
             check_pixels(page.imagelength * _gray_samples(page), page.imagewidth)
             planes = page.asarray(maxworkers=1).reshape(page.shaped)[:, 0]
